@@ -1,0 +1,1 @@
+"""Digital twins of deformable objects, fitted to recordings."""

@@ -1,0 +1,1 @@
+"""Episodes: their file, their validation and their actions."""

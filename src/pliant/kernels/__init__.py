@@ -1,0 +1,1 @@
+"""Compiled loops and element laws: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Solvers, and the structures that they act on."""

@@ -1,0 +1,1 @@
+"""The twin, its file, fitting and scoring."""
