@@ -1,0 +1,43 @@
+"""Lengths, volumes and rigid fits."""
+
+from math import factorial
+
+import numpy as np
+
+
+def edge_lengths(nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(E,) m, the lengths of `edges` (E, 2) between `nodes` (P, D) m."""
+    return np.linalg.norm(nodes[edges[:, 1]] - nodes[edges[:, 0]], axis=-1)
+
+
+def signed_measures(nodes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(C,) m^D, the signed areas or volumes of `cells` (C, D + 1) between `nodes` (P, D) m."""
+    return np.linalg.det(nodes[cells[:, 1:]] - nodes[cells[:, :1]]) / factorial(nodes.shape[1])
+
+
+def measures(nodes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(C,) the lengths, areas or volumes of `cells` (C, 2, 3 or 4) between `nodes` (P, D) m."""
+    sides = nodes[cells[:, 1:]] - nodes[cells[:, :1]]
+    return np.sqrt(np.abs(np.linalg.det(sides @ sides.mT))) / factorial(cells.shape[1] - 1)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """`vectors` (..., D) at length 1; zero stays zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+
+
+def carry_rigidly(points: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Move `points` (..., M, 3) m by the rigid motion that best takes `source` to `target` (..., K, 3) m.
+
+    Where `source` lies on a line, the free turn about it keeps up pointing up.
+    """
+    source_centre = source.mean(axis=-2, keepdims=True)
+    target_centre = target.mean(axis=-2, keepdims=True)
+    covariance = (source - source_centre).mT @ (target - target_centre)
+    strengths = np.linalg.svd(covariance, compute_uv=False)
+    covariance[..., 2, 2] += np.maximum(0.01 * strengths[..., 0] - strengths[..., 1], 0.0)
+    # A vertical line or a single point leaves the heading free as well: then don't turn.
+    covariance += (1e-10 * strengths[..., :1, None] + 1e-24) * np.eye(3)
+    left, _, right = np.linalg.svd(covariance)
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return (points - source_centre) @ left @ right + target_centre
