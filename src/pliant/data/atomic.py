@@ -1,0 +1,72 @@
+"""Output that appears whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+from pliant.errors import InputError
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse an output path that cannot be written, before long work is spent on it. Creates nothing."""
+    given = os.fspath(path)
+    if not given or "\0" in given:
+        raise InputError(f"{given!r} is not a file name. Give the path of the file to write.")
+    try:
+        target = _follow_links(given)
+        if target.is_dir() or given.endswith(("/", os.sep)):
+            raise InputError(f"{given}: is a folder. Give the name of a file to write in it.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"{given}: is a device or a pipe. Give the name of an ordinary file.")
+        folder = next((parent for parent in target.parents if parent.exists()), target.parent)
+        if not folder.is_dir():
+            raise InputError(f"{given}: {folder} is a file, not a folder. Choose another path.")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise InputError(f"{given}: no permission to write in {folder}. Choose another folder.")
+    except OSError as error:
+        raise _cannot_write(given, error) from error
+
+
+@contextmanager
+def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a binary file that takes the place of `path` when the block ends without an exception.
+
+    Missing folders are created. After any exception the old file is untouched and nothing new is left.
+    """
+    require_writable(path)
+    target = _follow_links(path)
+    # Beside the target, as a rename is atomic only within a file system; hidden, so that readers skip it.
+    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+    new_folders = list(takewhile(lambda folder: not folder.exists(), target.parents))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except BaseException as error:
+        with suppress(OSError):
+            temporary.unlink()
+        for folder in new_folders:
+            with suppress(OSError):
+                folder.rmdir()
+        if isinstance(error, OSError):
+            raise _cannot_write(os.fspath(path), error) from error
+        raise
+
+
+def _follow_links(path: str | os.PathLike[str]) -> Path:
+    # Unlike Path.resolve before Python 3.13, realpath does not raise on a loop of links.
+    return Path(os.path.realpath(path))
+
+
+def _cannot_write(given: str, error: OSError) -> InputError:
+    return InputError(
+        f"{given}: cannot be written ({error.strerror or error}). "
+        "Check the path, its permissions and the free space."
+    )

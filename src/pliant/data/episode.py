@@ -1,0 +1,151 @@
+"""One recording of an object: its points over time, and the actions that moved it."""
+
+import dataclasses
+import os
+import warnings
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pliant.data.atomic import write_atomically
+from pliant.data.schema import FIELDS, VERSION
+from pliant.data.validation import LARGEST_VALUE, as_array, normalise
+from pliant.errors import InputError, PliantWarning
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Episode:
+    """A validated recording, in SI units with z up. Array-likes are accepted, and copied.
+
+    Attributes:
+        time: (T,) seconds, increasing, possibly uneven.
+        points: (T, N, 3) metres, float32 or float64; all three coordinates are NaN where unseen.
+        tracked: False when each frame is a cloud with no identity between frames.
+        driven: (K,) indices of the points whose motion is the action; empty if there are none.
+        gripper_position: (S, G, 3) tool centres in metres, NaN in gaps.
+        gripper_rotation: (S, G, 4) unit quaternions, world from gripper, w first, NaN in gaps.
+        gripper_closed: (S, G) true while grasping; None means always.
+        gripper_opening: (S, G) metres between the fingers.
+        controls: (S, A) actuator signals.
+        gripper_time: (S,) seconds, the clock of the five arrays above; None means `time`.
+        gripper_radius: (G,) metres, each gripper's size as a pusher.
+        load_position: (L, 3) metres, weights fixed to the object, placed as in the first frame.
+        load_mass: (L,) kilograms.
+        world_from_camera: (C, 4, 4) the camera poses that tracking used.
+        edges: (E, 2) point indices.
+        faces: (F, 3) point indices.
+        ground: Height of the table in metres; None means no table.
+        mass: Kilograms, if weighed.
+        name: The file's stem, which names outputs.
+        source: The path as it was given, for messages.
+    """
+
+    time: np.ndarray
+    points: np.ndarray
+    tracked: bool = True
+    driven: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
+    gripper_position: np.ndarray | None = None
+    gripper_rotation: np.ndarray | None = None
+    gripper_closed: np.ndarray | None = None
+    gripper_opening: np.ndarray | None = None
+    controls: np.ndarray | None = None
+    gripper_time: np.ndarray | None = None
+    gripper_radius: np.ndarray | None = None
+    load_position: np.ndarray | None = None
+    load_mass: np.ndarray | None = None
+    world_from_camera: np.ndarray | None = None
+    edges: np.ndarray | None = None
+    faces: np.ndarray | None = None
+    ground: float | None = None
+    mass: float | None = None
+    name: str = "episode"
+    source: str | None = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(normalise(self.label, {key: getattr(self, key) for key in FIELDS}))
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.label}: {self.frame_count} frames of {self.point_count} points>"
+
+    @property
+    def label(self) -> str:
+        """How messages name this episode."""
+        return self.source or self.name
+
+    @property
+    def frame_count(self) -> int:
+        return self.points.shape[0]
+
+    @property
+    def point_count(self) -> int:
+        return self.points.shape[1]
+
+    @property
+    def gripper_count(self) -> int:
+        return 0 if self.gripper_position is None else self.gripper_position.shape[1]
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the first frame to the last."""
+        return float(self.time[-1] - self.time[0])
+
+    @property
+    def action_time(self) -> np.ndarray:
+        """(S,) seconds, the clock of the grippers and controls."""
+        return self.time if self.gripper_time is None else self.gripper_time
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a plain `.npz` to exactly `path`, whole or not at all."""
+        arrays = {key: value for key in FIELDS if (value := getattr(self, key)) is not None}
+        if not self.driven.size:
+            del arrays["driven"]
+        with write_atomically(path) as file:
+            np.savez(file, version=VERSION, **arrays)
+
+    def frames(self, start: int, stop: int | None = None) -> Self:
+        """The frames `start:stop` as an episode. Times are not shifted, and all action samples are kept."""
+        kept = range(self.frame_count)[start:stop]
+        if len(kept) < 2:
+            raise InputError(
+                f"{self.label}: frames {start}:{stop} are {len(kept)} of its {self.frame_count}. "
+                "Keep at least 2 frames."
+            )
+        has_action_samples = self.gripper_position is not None or self.controls is not None
+        return dataclasses.replace(
+            self,
+            time=self.time[start:stop],
+            points=self.points[start:stop],
+            gripper_time=self.action_time if has_action_samples else None,
+            load_position=self._load_position_at(kept.start),
+        )
+
+    def with_points(self, points: ArrayLike) -> Self:
+        """This episode with other points, (T, N, 3) in metres.
+
+        Finite float32 or float64 points take a fast path, on which they and all other arrays are shared.
+        """
+        array = as_array(self.label, "points", points)
+        if array.shape != self.points.shape:
+            raise InputError(
+                f"{self.label}: the new `points` have shape {array.shape}. Give {self.points.shape}."
+            )
+        if array.dtype not in (np.float32, np.float64) or not np.abs(array).max() <= LARGEST_VALUE:
+            essentials = {"time": self.time, "points": array, "driven": self.driven}
+            array = normalise(self.label, essentials)["points"]
+        episode = object.__new__(type(self))
+        vars(episode).update(vars(self), points=np.ascontiguousarray(array))
+        return episode
+
+    def _load_position_at(self, frame: int) -> np.ndarray | None:
+        """(L, 3) metres. Loads are placed as in the first frame, so each follows its nearest point."""
+        if self.load_position is None or frame == 0:
+            return self.load_position
+        first, shift = self.points[0], self.points[frame] - self.points[0]
+        followed = ~np.isnan(shift[:, 0])
+        if not (self.tracked and followed.any()):
+            message = f"no point is tracked from frame 0 to frame {frame}, so the loads stay where they were."
+            warnings.warn(f"{self.label}: {message}", PliantWarning, stacklevel=3)
+            return self.load_position
+        distance = np.linalg.norm(self.load_position[:, None] - first[followed], axis=-1)
+        return self.load_position + shift[followed][distance.argmin(axis=1)]

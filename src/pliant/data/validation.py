@@ -1,0 +1,163 @@
+"""Checks on the values of an episode, and their conversion to one form."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pliant.data.schema import AXIS_NOUNS, FIELDS, Layout, check_layouts, describe_field, stored_type
+from pliant.errors import InputError
+
+LARGEST_VALUE = np.finfo(np.float32).max
+QUATERNION_TOLERANCE = 0.05
+
+
+def normalise(label: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a value for every key of an episode, in its stored form and in memory of its own."""
+    arrays = {key: as_array(label, key, value) for key, value in given.items() if value is not None}
+    shapes = check_layouts(label, {key: Layout(array.shape, array.dtype) for key, array in arrays.items()})
+    point_count = shapes["points"][1]
+    arrays = {
+        key: _convert(label, key, arrays[key].reshape(shape), point_count) for key, shape in shapes.items()
+    }
+
+    _check_clocks(label, arrays)
+    _check_signs(label, arrays)
+    _check_connectivity(label, arrays)
+    _check_seen(label, arrays)
+    if "gripper_rotation" in arrays:
+        _make_unit(label, arrays["gripper_rotation"])
+
+    defaults = dict.fromkeys(FIELDS) | {"tracked": True, "driven": np.empty(0, np.int64)}
+    return defaults | {key: array if array.ndim else array.item() for key, array in arrays.items()}
+
+
+def as_array(label: str, key: str, value: Any) -> np.ndarray:
+    """Turn an array-like into an array, without a copy where possible. Masked numbers become NaN."""
+    if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "iuf":
+        return np.where(np.ma.getmaskarray(value), np.nan, value.data)
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{label}: `{key}` is not a rectangular array of numbers ({error}). Give {describe_field(key)}."
+        ) from error
+
+
+def _convert(label: str, key: str, array: np.ndarray, point_count: int) -> np.ndarray:
+    field = FIELDS[key]
+    has_gaps = array.dtype.kind == "f" and _check_floats(label, key, array)
+    if field.kind == "flag":
+        _refuse(label, key, array, (array != 0) & (array != 1), "Give true or false, or 1 or 0.")
+    if field.kind == "index":
+        _refuse(label, key, array, array % 1 != 0, "Indices must be whole numbers.")
+        _refuse(
+            label,
+            key,
+            array,
+            (array < 0) | (array >= np.int64(point_count)),
+            f"That index is out of range: `points` has {point_count} points, so use 0 to {point_count - 1}.",
+        )
+    with np.errstate(invalid="ignore"):  # Widening a signalling NaN is harmless.
+        stored = array.astype(stored_type(key, array.dtype), order="C")
+    if has_gaps:
+        stored[np.isnan(stored).any(axis=-1)] = np.nan
+    return stored
+
+
+def _check_floats(label: str, key: str, array: np.ndarray) -> bool:
+    """Refuse infinities, huge values and misplaced NaN. Return whether there are gaps."""
+    if array.min() >= -LARGEST_VALUE and array.max() <= LARGEST_VALUE:
+        return False
+    may_have_gaps = FIELDS[key].may_have_gaps
+    advice = "Mark what was not seen with NaN." if may_have_gaps else "Give a finite number."
+    _refuse(label, key, array, np.isinf(array), f"Infinite values cannot be used. {advice}")
+    too_large = (array > LARGEST_VALUE) | (array < -LARGEST_VALUE)
+    _refuse(label, key, array, too_large, f"That is too large for float32. {advice}")
+    if not may_have_gaps:
+        _refuse(label, key, array, np.isnan(array), f"This key cannot have gaps. {advice}")
+    return True
+
+
+def _refuse(label: str, key: str, array: np.ndarray, is_bad: np.ndarray, advice: str) -> None:
+    """Raise for the first entry of `array` that `is_bad` marks, if there is one."""
+    if is_bad.any():
+        index = np.unravel_index(is_bad.argmax(), is_bad.shape)
+        found = str(array[index]).replace("nan", "NaN")
+        raise InputError(f"{label}: `{key}` is {found}{_place(key, index)}. {advice}")
+
+
+def _place(key: str, index: tuple[np.intp, ...]) -> str:
+    axes = zip(FIELDS[key].shape, index, strict=False)
+    parts = [f"{AXIS_NOUNS[axis]} {position}" for axis, position in axes if isinstance(axis, str)]
+    return " at " + ", ".join(parts) if parts else ""
+
+
+def _check_clocks(label: str, arrays: Mapping[str, np.ndarray]) -> None:
+    for key, noun in (("time", "frame"), ("gripper_time", "sample")):
+        if key not in arrays:
+            continue
+        clock = arrays[key]
+        stalls = np.flatnonzero(clock[1:] <= clock[:-1])
+        if stalls.size:
+            late = stalls[0] + 1
+            raise InputError(
+                f"{label}: `{key}` does not increase at {noun} {late}: {clock[late]} follows "
+                f"{clock[late - 1]}. Sort the {noun}s by time and drop repeated ones."
+            )
+
+
+def _check_signs(label: str, arrays: Mapping[str, np.ndarray]) -> None:
+    for key in ("mass", "load_mass", "gripper_radius"):
+        if key in arrays:
+            _refuse(label, key, arrays[key], arrays[key] <= 0, "Give a positive number, or leave it out.")
+    if "gripper_opening" in arrays:
+        opening = arrays["gripper_opening"]
+        _refuse(label, "gripper_opening", opening, opening < 0, "It cannot be negative: use 0 for shut.")
+
+
+def _check_connectivity(label: str, arrays: Mapping[str, np.ndarray]) -> None:
+    for key in ("driven", "edges", "faces"):
+        if key not in arrays:
+            continue
+        if not arrays.get("tracked", True):
+            raise InputError(
+                f"{label}: `{key}` names points by index, but `tracked` is false, so an index means another "
+                f"point in each frame. Leave `{key}` out, or set `tracked` to true."
+            )
+        ordered = np.sort(arrays[key], axis=-1)
+        repeats = ordered[..., 1:] == ordered[..., :-1]
+        if repeats.any():
+            index = np.unravel_index(repeats.argmax(), repeats.shape)
+            advice = "List each point once." if key == "driven" else "Remove it, or join different points."
+            raise InputError(
+                f"{label}: `{key}` names point {ordered[index]} twice{_place(key, index[:-1])}. {advice}"
+            )
+
+
+def _check_seen(label: str, arrays: Mapping[str, np.ndarray]) -> None:
+    never_seen = np.isnan(arrays["points"][..., 0]).all(axis=0)
+    if never_seen.all():
+        raise InputError(f"{label}: `points` is NaN throughout, so no point is ever seen. Give positions.")
+    if "driven" in arrays and never_seen[arrays["driven"]].any():
+        point = arrays["driven"][never_seen[arrays["driven"]].argmax()]
+        raise InputError(
+            f"{label}: `driven` names point {point}, which is never seen (NaN in every frame). "
+            "Give its motion, or take it out of `driven`."
+        )
+    for key in ("gripper_position", "gripper_rotation"):
+        if key in arrays and (missing := np.isnan(arrays[key][..., 0]).all(axis=0)).any():
+            raise InputError(
+                f"{label}: `{key}` is NaN in every sample of gripper {missing.argmax()}, which is thus "
+                "never seen. Give at least one sample, or leave that gripper out."
+            )
+
+
+def _make_unit(label: str, quaternions: np.ndarray) -> None:
+    length = np.linalg.norm(quaternions, axis=-1)
+    departure = np.abs(length - 1)
+    advice = "Give unit quaternions, w first: (1, 0, 0, 0) is no rotation."
+    _refuse(label, "gripper_rotation", quaternions, departure > QUATERNION_TOLERANCE, advice)
+    # Dividing again would change last bits, and saving and loading should give the same episode back.
+    rough = departure > 1e-14
+    quaternions[rough] /= length[rough, None]
