@@ -1,0 +1,35 @@
+"""The kinds of element in a spring system."""
+
+from typing import Any, NamedTuple
+
+from pliant.kernels.laws.beam import BEAM_VALUES
+from pliant.kernels.laws.motion import FRAME_HOLD_VALUES, FRAME_VALUES, HOLD_VALUES, NODE_VALUES
+from pliant.kernels.laws.spring import SPRING_VALUES
+from pliant.kernels.laws.volume import VOLUME_VALUES
+
+
+class Elements(NamedTuple):
+    """One array per kind of element: its state rows, its values or their gradients.
+
+    The two kinds of hold have values for each step; the others keep theirs for the whole rollout.
+    """
+
+    nodes: Any
+    frames: Any
+    springs: Any
+    beams: Any
+    volumes: Any
+    holds: Any
+    frame_holds: Any
+
+
+# A beam names its two nodes and then their two frames.
+ROWS_PER_ELEMENT = Elements(1, 1, 2, 4, 4, 1, 1)
+LAYOUTS = Elements(
+    NODE_VALUES, FRAME_VALUES, SPRING_VALUES, BEAM_VALUES, VOLUME_VALUES, HOLD_VALUES, FRAME_HOLD_VALUES
+)
+VALUES_PER_ELEMENT = Elements(*(len(layout) + 2 * layout.count("v") for layout in LAYOUTS))
+PER_STEP = Elements(False, False, False, False, False, True, True)
+
+# The tables of a state. A row is a node (position, velocity, force) or a frame (quaternion, spin, torque).
+POSE, RATE, LOAD = 0, 1, 2

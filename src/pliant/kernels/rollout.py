@@ -1,0 +1,82 @@
+"""Whole rollouts and their adjoints, in one compiled call each.
+
+Only each step's state is kept. The adjoint recomputes a step's substeps onto a short tape, in pieces
+when there are many, so memory grows with the steps alone.
+"""
+
+from numpy import ndarray
+
+from pliant.kernels.compiling import inlined, kernel, subroutine
+from pliant.kernels.elements import LOAD, Elements
+from pliant.kernels.substep import substep, substep_adjoint
+
+TAPE_LENGTH = 64
+MAX_SUBSTEPS = TAPE_LENGTH * TAPE_LENGTH
+
+
+@inlined
+def _copy_motion(source: ndarray, target: ndarray) -> None:
+    """Copy the POSE and RATE tables."""
+    read, write = source.flat, target.flat
+    for place in range(LOAD * source[0].size):
+        write[place] = read[place]
+
+
+@inlined
+def _add_motion(source: ndarray, target: ndarray) -> None:
+    read, write = source.flat, target.flat
+    for place in range(LOAD * source[0].size):
+        write[place] += read[place]
+
+
+@subroutine
+def _forward(
+    states: ndarray, work: ndarray, rows: Elements, values: Elements, dt: float, substeps: int
+) -> None:
+    """Fill `states` (T + 1, 2, R, 4[, 8]) from its first entry. `work` is one scratch state."""
+    _copy_motion(states[0], work)
+    for step in range(len(states) - 1):
+        for done in range(substeps):
+            substep(work, work, rows, values, step, dt, (substeps - done) * dt)
+        _copy_motion(work, states[step + 1])
+
+
+@subroutine
+def _backward(
+    states: ndarray,
+    marks: ndarray,
+    tape: ndarray,
+    rows: Elements,
+    values: Elements,
+    dt: float,
+    substeps: int,
+    d_states: ndarray,
+    d_start: ndarray,
+    d_values: Elements,
+) -> None:
+    """From `d_states` (T, 2, R, 4[, 8]), add up the gradients of the first state and of the values.
+
+    `tape` holds the states of one piece of a step, and `marks` the state where each piece starts.
+    """
+    length = len(tape) - 1
+    for step in range(len(d_states) - 1, -1, -1):
+        _add_motion(d_states[step], d_start)
+        _copy_motion(states[step], marks[0])
+        for piece in range(1, len(marks)):
+            _copy_motion(marks[piece - 1], marks[piece])
+            for done in range((piece - 1) * length, piece * length):
+                substep(marks[piece], marks[piece], rows, values, step, dt, (substeps - done) * dt)
+        for piece in range(len(marks) - 1, -1, -1):
+            left = substeps - piece * length
+            count = min(length, left)
+            _copy_motion(marks[piece], tape[0])
+            for k in range(count):
+                substep(tape[k], tape[k + 1], rows, values, step, dt, (left - k) * dt)
+            for k in range(count - 1, -1, -1):
+                substep_adjoint(
+                    tape[k], tape[k + 1], rows, values, step, dt, (left - k) * dt, d_start, d_values
+                )
+
+
+forward = kernel(_forward)
+backward = kernel(_backward)
