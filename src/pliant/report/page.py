@@ -1,0 +1,138 @@
+"""The report's HTML: tables, the plot and the player, put into one file."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+
+import numpy as np
+
+from pliant.data.atomic import write_atomically
+from pliant.errors import InputError
+from pliant.report.clips import pack_clips
+from pliant.report.horizon_plot import horizon_svg
+from pliant.twin.evaluation import ROWS, Evaluation
+from pliant.twin.metrics import Errors
+
+_MAX_EPISODE_ROWS = 200
+_HEADINGS = {
+    "l1": "L1 (mm)",
+    "mde": "MDE (mm)",
+    "velocity": "Velocity (mm/s)",
+    "chamfer": "Chamfer (mm)",
+    "emd": "EMD (mm)",
+}
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    evaluation: Evaluation,
+    *,
+    title: str,
+    material: Sequence[tuple[str, str]] = (),
+    edges: np.ndarray | None = None,
+) -> None:
+    """Write one HTML file that needs no other file and no network, whole or not at all.
+
+    Args:
+        path: The file to write.
+        evaluation: What to show. Long, large or many episodes are thinned, and the page says so.
+        title: The heading, as plain text.
+        material: Rows of (quantity, value with its unit), as plain text.
+        edges: (E, 2) point indices to draw lines between; by default each episode's edges or faces.
+    """
+    clips = pack_clips(evaluation, None if edges is None else _checked_edges(edges))
+    count = len(evaluation.episodes)
+    page = Template(_asset("page.html")).substitute(
+        title=escape(title),
+        model=escape(evaluation.model),
+        episode_count=_counted(count, "episode"),
+        observed=_counted(evaluation.observe, "frame"),
+        errors=_error_table(evaluation),
+        animated=f"The animation holds {len(clips)} of {count:,} episodes." if len(clips) < count else "",
+        horizon=horizon_svg(evaluation),
+        material=_material_section(material),
+        episodes=_episode_table(evaluation),
+        # Without "<", no name can close the script element or open a comment in it.
+        clips=json.dumps(clips, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        style=_asset("style.css"),
+        player=_asset("player.js"),
+    )
+    with write_atomically(path) as file:
+        # Names come from file names, which need not be valid Unicode.
+        file.write(page.encode("utf-8", errors="replace"))
+
+
+def _checked_edges(edges: np.ndarray) -> np.ndarray:
+    edges = np.asarray(edges)
+    if edges.shape[1:] != (2,) or edges.dtype.kind not in "iu" or (edges < 0).any():
+        raise InputError(
+            f"`edges` is {edges.dtype} of shape {edges.shape}. Give (E, 2) point indices, none negative."
+        )
+    return edges
+
+
+def _error_table(evaluation: Evaluation) -> str:
+    rows = [(row, _error_cells(evaluation.mean(row))) for row in ROWS]
+    return _table("summary", list(_HEADINGS.values()), rows)
+
+
+def _episode_table(evaluation: Evaluation) -> str:
+    twin, still, carried = (evaluation.errors[row] for row in ROWS)
+    listed = list(range(len(twin)))
+    note = "The first five columns are the twin's errors."
+    if len(listed) > _MAX_EPISODE_ROWS:
+        badness = np.nan_to_num([each.chamfer if math.isnan(each.mde) else each.mde for each in twin])
+        listed = np.argsort(-badness, kind="stable")[:_MAX_EPISODE_ROWS].tolist()
+        note += f" The table lists the worst {len(listed)} of {len(twin):,} episodes."
+    rows = [
+        (
+            evaluation.episodes[index].name,
+            [*_error_cells(twin[index]), _thousandths(still[index].mde), _thousandths(carried[index].mde)],
+        )
+        for index in listed
+    ]
+    return _note(note) + _table("episodes", [*_HEADINGS.values(), "Still MDE", "Carried MDE"], rows)
+
+
+def _material_section(material: Sequence[tuple[str, str]]) -> str:
+    if not material:
+        return ""
+    table = _table("material", [], [(quantity, [value]) for quantity, value in material])
+    return f"<section><h2>Fitted material</h2>{table}</section>"
+
+
+def _table(kind: str, headings: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]]) -> str:
+    """Every heading, label and cell is plain text, and is escaped here."""
+    columns = "".join(f'<th scope="col">{escape(heading)}</th>' for heading in headings)
+    head = f"<thead><tr><td></td>{columns}</tr></thead>" if headings else ""
+    body = ""
+    for label, cells in rows:
+        values = "".join(f"<td>{escape(cell)}</td>" for cell in cells)
+        body += f'<tr><th scope="row">{escape(label)}</th>{values}</tr>\n'
+    return f'<div class="scrolls"><table class="{kind}">{head}<tbody>\n{body}</tbody></table></div>'
+
+
+def _error_cells(errors: Errors) -> list[str]:
+    return [_thousandths(getattr(errors, measure)) for measure in _HEADINGS]
+
+
+def _thousandths(value: float) -> str:
+    if not math.isfinite(value):
+        return "n/a"
+    return f"{1e3 * value:.2f}" if value < 1e-3 else f"{1e3 * value:.1f}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _note(text: str) -> str:
+    return f'<p class="note">{escape(text)}</p>'
+
+
+def _asset(name: str) -> str:
+    return files("pliant.report").joinpath(name).read_text(encoding="utf-8")
