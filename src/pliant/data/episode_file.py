@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from pliant.data.archive import Archive, open_archive
+from pliant.data.checks import suspicions
 from pliant.data.episode import Episode
 from pliant.data.schema import FIELDS, REQUIRED_KEYS, VERSION, check_layouts, describe_field
 from pliant.errors import InputError, PliantWarning
@@ -44,6 +45,8 @@ def _load(path: str, warn: bool) -> Episode:
         ignored = [key for key in archive.layouts if key not in _KNOWN_KEYS] + archive.other_members
     episode = Episode(**fields, name=Path(path).stem, source=path)
     messages = [f"`{key}` is not a key of an episode, and is ignored." for key in ignored]
+    if warn:
+        messages += suspicions(episode)
     for message in messages:
         warnings.warn(f"{path}: {message}", PliantWarning, stacklevel=3)
     return episode

@@ -1,0 +1,202 @@
+"""What an episode holds, and what looks wrong with it although it is valid."""
+
+import numpy as np
+
+from pliant.data.episode import Episode
+from pliant.data.sampling import extent, gripper_gaps, is_seen, sample_points, scatter, travel
+from pliant.data.up_axis import y_up_evidence
+
+_LARGEST_SIZE = 10.0  # metres
+_LONGEST_STEP = 0.999  # seconds
+_JUMP_SAMPLES = 1_000_000
+
+
+def describe(episode: Episode) -> list[tuple[str, str]]:
+    """Rows of label and value that sum the episode up."""
+    steps = np.diff(episode.time)
+    typical_step = np.median(steps)
+    evenness = "even"
+    if np.ptp(steps) > 0.02 * typical_step:
+        evenness = f"uneven (steps of {1000 * steps.min():.4g} to {1000 * steps.max():.4g} ms)"
+    unseen_share = 1 - is_seen(episode.points).mean()
+    links = {"edge": episode.edges, "face": episode.faces}
+    given_links = [_count(len(indices), noun) for noun, indices in links.items() if indices is not None]
+    rows = [
+        ("frames", f"{episode.frame_count:,} over {episode.duration:.4g} s"),
+        ("rate", f"{1 / float(typical_step):.4g} Hz, {evenness}"),
+        ("points", f"{episode.point_count:,}, {'tracked' if episode.tracked else 'untracked'}"),
+        ("unseen", f"{100 * unseen_share:.3g}%" if unseen_share else "none"),
+        ("size", " x ".join(f"{side:.3f}" for side in extent(sample_points(episode)[1])) + " m"),
+        ("actions", ", ".join(_actions(episode)) or "none"),
+        ("connectivity", ", ".join(given_links) or "not given"),
+        ("table", "none" if episode.ground is None else f"at z = {episode.ground:.4g} m"),
+        ("mass", "not given" if episode.mass is None else f"{episode.mass:.4g} kg"),
+    ]
+    if (clock := episode.gripper_time) is not None:
+        rows.append(("action clock", f"{_count(len(clock), 'sample')}, {_span(clock)}"))
+    if episode.load_mass is not None:
+        rows.append(("loads", f"{len(episode.load_mass)}, {episode.load_mass.sum():.4g} kg in all"))
+    if episode.world_from_camera is not None:
+        rows.append(("cameras", str(len(episode.world_from_camera))))
+    return rows
+
+
+def suspicions(episode: Episode) -> list[str]:
+    """Signs of wrong units, axes or clocks, which would spoil a fit. Loading warns of each."""
+    frames, points = sample_points(episode)
+    found = [
+        _wrong_length_unit(episode, frames, points),
+        _wrong_up_axis(episode, frames, points),
+        _wrong_time_unit(episode),
+        _wrong_action_clock(episode),
+    ]
+    return [message for message in found if message]
+
+
+def remarks(episode: Episode) -> list[str]:
+    """Flaws that a fit can live with, but that are worth knowing."""
+    frames, points = sample_points(episode)
+    size = float(np.linalg.norm(extent(points)))
+    found = [*_jumps(episode, size), *_gaps(episode)]
+    for gripper, gap in enumerate(gripper_gaps(episode, frames, points)):
+        if gap > max(0.15, 0.5 * size):
+            found.append(
+                f"Gripper {gripper} stays about {gap:.2g} m or more from the object. "
+                "Check that both are in the same world frame."
+            )
+    if len(frames) > 1 and travel(points, episode.tracked).max() <= 0.005 * size:
+        found.append("Nothing moves, so this episode shows a shape but no dynamics.")
+    if not _actions(episode):
+        found.append("There are no actions: no driven points, grippers or controls.")
+    return found
+
+
+def _actions(episode: Episode) -> list[str]:
+    actions = []
+    if episode.driven.size:
+        actions.append(f"{_count(episode.driven.size, 'driven point')} ({_list(episode.driven)})")
+    if episode.gripper_count:
+        rotation = "without" if episode.gripper_rotation is None else "with"
+        actions.append(f"{_count(episode.gripper_count, 'gripper')} {rotation} rotation")
+    if episode.controls is not None:
+        actions.append(_count(episode.controls.shape[1], "control"))
+    return actions
+
+
+def _wrong_length_unit(episode: Episode, frames: np.ndarray, points: np.ndarray) -> str | None:
+    size = np.linalg.norm(extent(points))
+    if size > _LARGEST_SIZE:
+        return (
+            f"`points` looks like millimetres or centimetres: the object is {size:,.0f} across. "
+            "Lengths are in metres, so divide them all by 1000 or 100."
+        )
+    gaps = gripper_gaps(episode, frames, points)
+    if (gaps > _LARGEST_SIZE).any():
+        return (
+            f"`gripper_position` looks like millimetres or centimetres: gripper {gaps.argmax()} stays "
+            f"{gaps.max():,.0f} from the object. Give metres, in the world frame of `points`."
+        )
+    return None
+
+
+def _wrong_up_axis(episode: Episode, frames: np.ndarray, points: np.ndarray) -> str | None:
+    turn = "Up is z, so turn every position from (x, y, z) to (x, -z, y), and the rotations with them."
+    if evidence := y_up_evidence(episode, frames, points):
+        return f"`points` looks y-up: {evidence}. {turn}"
+    if episode.ground is not None:
+        depth = episode.ground - np.nanquantile(points[..., 2], 0.2)
+        if depth > max(0.02, 0.1 * np.linalg.norm(extent(points))):
+            return (
+                f"A fifth of the points lie {depth:.3g} or more under `ground`, so that height is wrong or "
+                f"the data is y-up. {turn}"
+            )
+    return None
+
+
+def _wrong_time_unit(episode: Episode) -> str | None:
+    step = np.median(np.diff(episode.time))
+    if step < _LONGEST_STEP:
+        return None
+    if step == 1:
+        unit, divisor = "frame numbers", "the frame rate"
+    elif step < 1e3:
+        unit, divisor = "milliseconds", "1000"
+    elif step < 1e6:
+        unit, divisor = "microseconds", "1e6"
+    else:
+        unit, divisor = "nanoseconds", "1e9"
+    return f"`time` looks like {unit}: frames are {step:.4g} apart. Give seconds: divide it by {divisor}."
+
+
+def _wrong_action_clock(episode: Episode) -> str | None:
+    clock = episode.gripper_time
+    if clock is None or len(clock) < 2:
+        return None
+    spans = f"`gripper_time` runs {_span(clock)} and `time` {_span(episode.time)}"
+    if clock[0] >= episode.time[-1] or clock[-1] <= episode.time[0]:
+        return f"{spans}. They do not overlap, so the actions stand still. Put both on one clock."
+    if np.median(np.diff(clock)) >= _LONGEST_STEP and np.ptp(clock) > 20 * episode.duration:
+        return f"{spans}, so it looks like milliseconds or sample numbers. Give seconds."
+    return None
+
+
+def _jumps(episode: Episode, size: float) -> list[str]:
+    if not episode.tracked or episode.frame_count < 4:
+        return []
+    columns = scatter(np.arange(episode.point_count), max(1, _JUMP_SAMPLES // episode.frame_count))
+    points = episode.points[:, columns].astype(np.float64)
+    # Fast smooth motion stays near the line between a frame's neighbours; a spike or a jump does not.
+    share = (episode.time[1:-1] - episode.time[:-2]) / (episode.time[2:] - episode.time[:-2])
+    between = points[:-2] + share[:, None, None] * (points[2:] - points[:-2])
+    departure = np.linalg.norm(points[1:-1] - between, axis=-1)
+    if np.isnan(departure).all():
+        return []
+    is_jump = departure > max(0.02 * size, 5 * np.nanquantile(departure, 0.9), 1e-4)
+    if not is_jump.any():
+        return []
+    row, column = np.unravel_index(np.nanargmax(departure), departure.shape)
+    return [
+        f"Points jump or spike in {_count(is_jump.any(axis=1).sum(), 'frame')}. The worst is point "
+        f"{columns[column]} at frame {row + 1}, {1000 * departure[row, column]:.0f} mm off its course."
+    ]
+
+
+def _gaps(episode: Episode) -> list[str]:
+    found = []
+    steps = np.diff(episode.time)
+    if (pauses := np.count_nonzero(steps > 2.5 * np.median(steps))) > 0:
+        found.append(
+            f"`time` has {_count(pauses, 'gap')}. The longest, {steps.max():.3g} s, "
+            f"follows frame {steps.argmax()}."
+        )
+    seen = is_seen(episode.points)
+    if (blank := np.flatnonzero(~seen.any(axis=1))).size:
+        found.append(f"Nothing is seen in {_count(blank.size, 'frame')}: {_list(blank)}.")
+    if episode.tracked and (hidden := np.flatnonzero(~seen.any(axis=0))).size:
+        verb = "is" if hidden.size == 1 else "are"
+        found.append(f"{_count(hidden.size, 'point')} {verb} never seen: {_list(hidden)}.")
+    if missing := np.count_nonzero(~seen[:, episode.driven].all(axis=1)):
+        found.append(f"Driven points have gaps in {_count(missing, 'frame')}.")
+    for key in ("gripper_position", "gripper_rotation"):
+        samples = getattr(episode, key)
+        if samples is not None and (missing := np.count_nonzero(~is_seen(samples).all(axis=1))):
+            found.append(f"`{key}` has gaps in {_count(missing, 'sample')}.")
+    clock = episode.action_time
+    covered = (min(clock[-1], episode.time[-1]) - max(clock[0], episode.time[0])) / episode.duration
+    if 0 < covered < 0.9:
+        found.append(
+            f"`gripper_time` covers {covered:.0%} of the recording; outside it the actions stand still."
+        )
+    return found
+
+
+def _span(clock: np.ndarray) -> str:
+    return f"from {clock[0]:.2f} to {clock[-1]:.2f} s"
+
+
+def _count(number: int | np.integer, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _list(indices: np.ndarray) -> str:
+    return ", ".join(str(index) for index in indices[:8]) + (", ..." if len(indices) > 8 else "")

@@ -1,0 +1,72 @@
+"""Repeatable thinning of large episodes, and rough measures taken on the result."""
+
+import numpy as np
+
+from pliant.data.episode import Episode
+
+SAMPLE_FRAMES = 64
+SAMPLE_POINTS = 512
+
+
+def spread(indices: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` of `indices`, evenly spaced, with the first and the last."""
+    if len(indices) <= limit:
+        return indices
+    return indices[np.linspace(0, len(indices) - 1, limit).round().astype(np.int64)]
+
+
+def scatter(rows: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` of `rows`, in order, drawn with a fixed seed: a stride could follow a grid's edge."""
+    if len(rows) <= limit:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False))]
+
+
+def is_seen(points: np.ndarray) -> np.ndarray:
+    """(...,) whether each of an episode's points (..., 3) is seen."""
+    return ~np.isnan(points[..., 0])
+
+
+def sample_points(episode: Episode) -> tuple[np.ndarray, np.ndarray]:
+    """Frame indices (t,) and float64 points (t, n, 3) in metres. Something is seen in each frame."""
+    seen = is_seen(episode.points)
+    columns = scatter(np.flatnonzero(seen.any(axis=0)), SAMPLE_POINTS)
+    counts = seen[:, columns].sum(axis=1)
+    # Frames that show only a few points, such as the driven ones, would misjudge size and shape.
+    frames = spread(np.flatnonzero(2 * counts >= counts.max()), SAMPLE_FRAMES)
+    return frames, episode.points[np.ix_(frames, columns)].astype(np.float64)
+
+
+def extent(points: np.ndarray) -> np.ndarray:
+    """(3,) metres, the typical bounding box of one frame of sampled `points` (t, n, 3)."""
+    return np.median(np.nanmax(points, axis=1) - np.nanmin(points, axis=1), axis=0)
+
+
+def travel(points: np.ndarray, tracked: bool) -> np.ndarray:
+    """Metres that each of the sampled `points` (t, n, 3) ranges over; for a cloud, its centre alone."""
+    paths = points if tracked else np.nanmean(points, axis=1, keepdims=True)
+    paths = paths[:, is_seen(paths).any(axis=0)]
+    return np.linalg.norm(np.nanmax(paths, axis=0) - np.nanmin(paths, axis=0), axis=-1)
+
+
+def grippers_at(episode: Episode, frames: np.ndarray) -> np.ndarray:
+    """(t, G, 3) metres, the tool centres at the times of `frames`: gaps are bridged and the ends held."""
+    centres = np.empty((len(frames), episode.gripper_count, 3))
+    if episode.gripper_position is not None:
+        for gripper, path in enumerate(episode.gripper_position.swapaxes(0, 1)):
+            seen = is_seen(path)
+            for axis in range(3):
+                centres[:, gripper, axis] = np.interp(
+                    episode.time[frames], episode.action_time[seen], path[seen, axis]
+                )
+    return centres
+
+
+def gripper_gaps(episode: Episode, frames: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(G,) metres, how near each gripper comes to the sampled `points` (t, n, 3) of `frames`."""
+    return np.array(
+        [
+            np.nanmin(np.linalg.norm(points - path[:, None], axis=-1))
+            for path in grippers_at(episode, frames).swapaxes(0, 1)
+        ]
+    )
