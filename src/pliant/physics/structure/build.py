@@ -3,11 +3,13 @@
 import numpy as np
 
 from pliant.errors import InputError
+from pliant.physics.structure.clusters import merge
 from pliant.physics.structure.definition import KINDS, MAX_NODES, Kind, Structure
 from pliant.physics.structure.given import among_seen, check_usable, checked_cells
+from pliant.physics.structure.meshing import given_mesh, inferred_mesh
+from pliant.physics.structure.node_choice import choose_nodes
 from pliant.physics.structure.point_map import affine_weights
 from pliant.physics.structure.reference import reference_pose
-from pliant.physics.structure.rope import rope_elements
 from pliant.physics.structure.tracks import Tracks, sample_frames
 
 
@@ -47,9 +49,11 @@ def build_structure(
         nodes, owner = tracks, np.arange(len(tracks))
         edges, faces = among_seen(edges, faces, seen)
         check_usable(nodes, edges, np.flatnonzero(seen))
-        kind, elements = "rope", rope_elements(nodes, edges)
+        kind, elements = given_mesh(nodes, edges, faces, kind)
     else:
-        raise InputError("The episodes have no 'edges'. Add them.")
+        owner, is_rope = choose_nodes(tracks, kind, max_nodes)
+        nodes = merge(tracks, owner)
+        kind, elements = inferred_mesh(nodes, "rope" if is_rope else kind)
     point_nodes, point_weights = affine_weights(
         tracks.reference, owner, nodes.reference, elements.edges, kind
     )

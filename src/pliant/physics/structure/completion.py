@@ -9,7 +9,7 @@ from pliant.physics.structure.definition import Structure
 from pliant.physics.structure.geometry import carry_rigidly, edge_lengths, unit
 from pliant.physics.structure.graphs import incidence
 
-_SWEEPS = 6
+_SWEEPS = 10
 _DENSE_LIMIT = 30_000  # matrix entries below which sparse algebra costs more than it saves
 
 
