@@ -1,1 +1,60 @@
-"""Digital twins of deformable objects, fitted to recordings."""
+"""Digital twins of deformable objects, fitted to recordings.
+
+twin = pliant.fit(pliant.load_episodes("train/"))
+twin.save("cable.twin")
+future = pliant.load("cable.twin").predict(episode)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pliant._version import __version__
+from pliant.errors import DivergenceError, InputError, PliantError, PliantWarning
+
+if TYPE_CHECKING:
+    from pliant.data.episode import Episode
+    from pliant.data.episode_file import load_episode, load_episodes
+    from pliant.twin.evaluation import Evaluation
+    from pliant.twin.fitting import FitInterrupted, FitProgress, fit
+    from pliant.twin.inspection import Inspection, check
+    from pliant.twin.twin import Twin, load
+
+__all__ = [
+    "DivergenceError",
+    "Episode",
+    "Evaluation",
+    "FitInterrupted",
+    "FitProgress",
+    "InputError",
+    "Inspection",
+    "PliantError",
+    "PliantWarning",
+    "Twin",
+    "__version__",
+    "check",
+    "fit",
+    "load",
+    "load_episode",
+    "load_episodes",
+]
+
+# Imported on first use, since PyTorch and Numba take seconds to load.
+_LAZY = {
+    "data.episode": ("Episode",),
+    "data.episode_file": ("load_episode", "load_episodes"),
+    "twin.evaluation": ("Evaluation",),
+    "twin.fitting": ("FitInterrupted", "FitProgress", "fit"),
+    "twin.inspection": ("Inspection", "check"),
+    "twin.twin": ("Twin", "load"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"pliant.{module}"), name)
+    raise AttributeError(f"module 'pliant' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -9,6 +9,7 @@ import torch
 
 from pliant.errors import InputError
 from pliant.kernels.elements import Elements
+from pliant.kernels.runner import Topology
 from pliant.physics.reference import reference_rollout
 from pliant.physics.solver import rollout
 
@@ -62,14 +63,18 @@ def scene(batch, *, shared=False, steps=3, seed=0):
     return start, rows, values
 
 
+def all_states(function, tensors, rows, **options):
+    """The path and the last state as one list of vectors."""
+    path, last = function(tensors[0], Topology(rows, 2 * NODES), Elements(*tensors[1:]), **(TIMING | options))
+    scalar_parts = last[:, 0, NODES:, :1].expand(-1, -1, 3)
+    return torch.cat([path.flatten(1, 2), last[..., 1:].flatten(1, 2), scalar_parts], 1)
+
+
 def run(function, start, rows, values, dtype, **options):
     """The states, then the gradients of a fixed random projection of them."""
     inputs = [torch.tensor(array, dtype=dtype, requires_grad=True) for array in (start, *values)]
-    states = function(inputs[0], rows, Elements(*inputs[1:]), **(TIMING | options))
+    states = all_states(function, inputs, rows, **options)
     weights = torch.tensor(np.random.default_rng(1).normal(size=states.shape), dtype=dtype)
-    # The first place of a vector's row is padding.
-    weights[..., :NODES, 0] = 0
-    weights[:, :, 1, :, 0] = 0
     (states * weights).sum().backward()
     return [states.detach().double(), *(tensor.grad.double() for tensor in inputs)], weights
 
@@ -105,7 +110,7 @@ def test_every_gradient_matches_finite_differences():
 
     def loss(which, change):
         moved = [torch.tensor(array + change if k == which else array) for k, array in enumerate(arrays)]
-        return float((rollout(moved[0], rows, Elements(*moved[1:]), **TIMING) * weights).sum())
+        return float((all_states(rollout, moved, rows) * weights).sum())
 
     for which, name in enumerate(("start", *Elements._fields)):
         # A hold's first value is a switch, which has no gradient.
@@ -137,7 +142,7 @@ def test_memory_does_not_grow_with_substeps():
 def _states_in_child(queue):
     start, rows, values = scene(16)
     tensors = [torch.from_numpy(array.astype(np.float32)) for array in (start, *values)]
-    queue.put(rollout(tensors[0], rows, Elements(*tensors[1:]), **TIMING).numpy())
+    queue.put(all_states(rollout, tensors, rows).numpy())
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

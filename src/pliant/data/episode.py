@@ -117,7 +117,7 @@ class Episode:
             time=self.time[start:stop],
             points=self.points[start:stop],
             gripper_time=self.action_time if has_action_samples else None,
-            load_position=self._load_position_at(kept.start),
+            load_position=self.load_position_at(kept.start),
         )
 
     def with_points(self, points: ArrayLike) -> Self:
@@ -137,7 +137,7 @@ class Episode:
         vars(episode).update(vars(self), points=np.ascontiguousarray(array))
         return episode
 
-    def _load_position_at(self, frame: int) -> np.ndarray | None:
+    def load_position_at(self, frame: int) -> np.ndarray | None:
         """(L, 3) metres. Loads are placed as in the first frame, so each follows its nearest point."""
         if self.load_position is None or frame == 0:
             return self.load_position

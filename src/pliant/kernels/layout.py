@@ -1,6 +1,8 @@
 """Packs plain arrays into the layouts of `tables`, one job at a time, and unpacks the results."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -13,10 +15,25 @@ KernelPath = Literal["scalar", "elements", "batch"]
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> ndarray:
     """Zeros that start on a cache line, so that no register straddles two."""
-    size = int(np.prod(shape)) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
+    if size < 4096:  # Aligning would take longer than it saves.
+        return np.zeros(shape, dtype)
     raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+
+
+@lru_cache(maxsize=64)
+def _dealt(count: int) -> ndarray:
+    """(count / 8, 8) the element in each lane: an eighth of the list per lane, and `count` past its end.
+
+    Neighbours in the list tend to share a node. Dealt like this they never meet in one register, where
+    each would wait for the other's store.
+    """
+    return np.minimum(np.arange(-(-count // WIDTH) * WIDTH), count).reshape(WIDTH, -1).T.copy()
+
+
+def _lanes_first(packed: ndarray) -> ndarray:
+    return packed.transpose(packed.ndim - 1, *range(packed.ndim - 1))
 
 
 @dataclass(frozen=True)
@@ -43,22 +60,25 @@ class Layout:
     def plain_tables(self, tables: ndarray) -> ndarray:
         """A view (job size, ..., R, 4) of packed tables."""
         if self.path == "batch":
-            return np.moveaxis(tables, -1, 0)
+            return _lanes_first(tables)
         return tables[None, ..., : self.row_count, :]
 
     def pack_rows(self, rows: ndarray) -> ndarray:
         """Element rows (E, C)."""
         if self.path == "elements":
-            rows = self._deal(rows, self.row_count)
+            spare = np.full((1, rows.shape[1]), self.row_count)
+            rows = np.vstack([rows, spare])[_dealt(len(rows))].swapaxes(1, 2)
         return np.ascontiguousarray(rows, np.uint32)
 
     def pack_values(self, values: ndarray) -> ndarray:
         """Element values (rollouts, ..., E, V). One rollout's serve all; missing rollouts get zeros."""
         if self.path == "batch":
             packed = aligned_zeros((*values.shape[1:], WIDTH), self.dtype)
-            packed[..., : WIDTH if len(values) == 1 else len(values)] = np.moveaxis(values, 0, -1)
+            _lanes_first(packed)[: WIDTH if len(values) == 1 else len(values)] = values
             return packed
-        arranged = self._deal(values[0], 0) if self.path == "elements" else values[0]
+        arranged = values[0]
+        if self.path == "elements":
+            arranged = arranged.take(_dealt(arranged.shape[-2]), -2, mode="clip").swapaxes(-1, -2)
         packed = aligned_zeros(arranged.shape, self.dtype)
         packed[...] = arranged
         return packed
@@ -66,21 +86,8 @@ class Layout:
     def plain_values(self, packed: ndarray, count: int) -> ndarray:
         """(job size, ..., count, V) from packed values."""
         if self.path == "batch":
-            return np.moveaxis(packed, -1, 0)
+            return _lanes_first(packed)
         if self.path == "elements":
             *leading, blocks, size, _ = packed.shape
             packed = np.moveaxis(packed, -1, -3).reshape(*leading, WIDTH * blocks, size)[..., :count, :]
         return packed[None]
-
-    @staticmethod
-    def _deal(array: ndarray, padding: int) -> ndarray:
-        """(..., E, V) to (..., E / 8, V, 8), an eighth of the list per lane.
-
-        Neighbours in the list tend to share a node. Dealt like this they never meet in one register,
-        where each would wait for the other's store.
-        """
-        *leading, count, size = array.shape
-        blocks = -(-count // WIDTH)
-        padded = np.full((*leading, blocks * WIDTH, size), padding, array.dtype)
-        padded[..., :count, :] = array
-        return np.moveaxis(padded.reshape(*leading, WIDTH, blocks, size), -3, -1)

@@ -7,7 +7,7 @@ when there are many, so memory grows with the steps alone.
 from numpy import ndarray
 
 from pliant.kernels.compiling import inlined, kernel, subroutine
-from pliant.kernels.elements import LOAD, Elements
+from pliant.kernels.elements import LOAD, POSE, Elements
 from pliant.kernels.substep import substep, substep_adjoint
 
 TAPE_LENGTH = 64
@@ -23,9 +23,9 @@ def _copy_motion(source: ndarray, target: ndarray) -> None:
 
 
 @inlined
-def _add_motion(source: ndarray, target: ndarray) -> None:
+def _add(source: ndarray, target: ndarray) -> None:
     read, write = source.flat, target.flat
-    for place in range(LOAD * source[0].size):
+    for place in range(source.size):
         write[place] += read[place]
 
 
@@ -50,17 +50,17 @@ def _backward(
     values: Elements,
     dt: float,
     substeps: int,
-    d_states: ndarray,
-    d_start: ndarray,
+    d_poses: ndarray,
+    d_state: ndarray,
     d_values: Elements,
 ) -> None:
-    """From `d_states` (T, 2, R, 4[, 8]), add up the gradients of the first state and of the values.
+    """Take `d_state` from the last state to the first, adding each step's `d_poses` (T, R, 4[, 8]).
 
     `tape` holds the states of one piece of a step, and `marks` the state where each piece starts.
     """
     length = len(tape) - 1
-    for step in range(len(d_states) - 1, -1, -1):
-        _add_motion(d_states[step], d_start)
+    for step in range(len(d_poses) - 1, -1, -1):
+        _add(d_poses[step], d_state[POSE])
         _copy_motion(states[step], marks[0])
         for piece in range(1, len(marks)):
             _copy_motion(marks[piece - 1], marks[piece])
@@ -74,7 +74,7 @@ def _backward(
                 substep(tape[k], tape[k + 1], rows, values, step, dt, (left - k) * dt)
             for k in range(count - 1, -1, -1):
                 substep_adjoint(
-                    tape[k], tape[k + 1], rows, values, step, dt, (left - k) * dt, d_start, d_values
+                    tape[k], tape[k + 1], rows, values, step, dt, (left - k) * dt, d_state, d_values
                 )
 
 

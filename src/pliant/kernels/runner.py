@@ -6,25 +6,43 @@ from numpy import ndarray
 from pliant.errors import InputError
 from pliant.kernels import rollout
 from pliant.kernels.compiling import in_parallel
-from pliant.kernels.elements import PER_STEP, ROWS_PER_ELEMENT, VALUES_PER_ELEMENT, Elements
+from pliant.kernels.elements import PER_STEP, POSE, ROWS_PER_ELEMENT, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath, Layout, aligned_zeros
 
 # Eight rollouts in lanes cost about as much as three on their own.
 SMALLEST_LANE_BATCH = 4
 
 
+class Topology:
+    """The state rows (E, C) of each kind of element. The kernels check no bounds, so this does."""
+
+    def __init__(self, rows: Elements, row_count: int) -> None:
+        self.rows, self.row_count = Elements(*(np.array(kind, np.int64) for kind in rows)), row_count
+        for name, own, columns in zip(Elements._fields, self.rows, ROWS_PER_ELEMENT, strict=True):
+            if own.shape[1:] != (columns,):
+                raise InputError(f"The rows of {name} must have shape (E, {columns}), not {own.shape}.")
+            if own.size and (own.min() < 0 or own.max() >= row_count):
+                raise InputError(f"The {name} name a row outside 0 to {row_count - 1}.")
+        self._packed: dict[KernelPath, Elements] = {}
+
+    def packed(self, layout: Layout) -> Elements:
+        if layout.path not in self._packed:
+            self._packed[layout.path] = Elements(*map(layout.pack_rows, self.rows))
+        return self._packed[layout.path]
+
+
 class Rollouts:
     """B rollouts of `steps` steps, each of `substeps` substeps of `dt` seconds.
 
-    `start` (B, 2, R, 4) holds the poses and rates. Per kind of element, `rows` is (E, C) and `values` is
-    (B or 1, E, V), or (B or 1, steps, E, V) for holds. With no `path`, float32 takes the fastest one and
-    float64 the scalar one. The choice ignores the number of cores, so results do too.
+    `start` (B, 2, R, 4) holds the poses and rates, with the P nodes in its first rows. Per kind of element,
+    `values` is (B or 1, E, V), or (B or 1, steps, E, V) for holds. With no `path`, float32 takes the fastest
+    one and float64 the scalar one. The choice ignores the number of cores, so results do too.
     """
 
     def __init__(
         self,
         start: ndarray,
-        rows: Elements,
+        topology: Topology,
         values: Elements,
         *,
         steps: int,
@@ -32,59 +50,62 @@ class Rollouts:
         dt: float,
         path: KernelPath | None = None,
     ) -> None:
-        _validate(start, rows, values, steps, substeps)
+        _validate(start, topology, values, steps, substeps)
         if path is None:
             lanes: KernelPath = "batch" if len(start) >= SMALLEST_LANE_BATCH else "elements"
             path = lanes if start.dtype == np.float32 else "scalar"
         layout = self._layout = Layout(path, start.dtype, start.shape[2])
-        self._start, self._values = start, values
-        self._steps, self._substeps, self._dt = steps, int(substeps), float(dt)
-        self._rows = Elements(*map(layout.pack_rows, rows))
+        self._start, self._values, self._rows = start, values, topology.packed(layout)
+        self._nodes = len(topology.rows.nodes)
+        self._steps, self._timing = steps, (float(dt), int(substeps))
         self._shared = [layout.pack_values(kind) if len(kind) == 1 else None for kind in values]
         firsts = range(0, len(start), layout.job_size)
         self._jobs = [slice(first, min(first + layout.job_size, len(start))) for first in firsts]
         self._kept: dict[int, tuple[ndarray, Elements]] = {}
 
-    def forward(self, *, keep: bool = False) -> ndarray:
-        """The state after each step, (B, steps, 2, R, 4). `backward` needs `keep`."""
+    def forward(self, *, keep: bool = False) -> tuple[ndarray, ndarray]:
+        """The nodes after each step (B, steps, P, 3), and the last state. `backward` needs `keep`."""
         layout = self._layout
-        result = np.empty((len(self._start), self._steps, *self._start.shape[1:]), layout.dtype)
+        path = np.empty((len(self._start), self._steps, self._nodes, 3), layout.dtype)
+        last = np.empty(self._start.shape, layout.dtype)
 
         def run(job: slice) -> None:
-            count = job.stop - job.start
             pairs = zip(self._shared, self._values, strict=True)
             values = Elements(
                 *(layout.pack_values(own[job]) if all_ is None else all_ for all_, own in pairs)
             )
             states = layout.tables(self._steps + 1, 2)
-            layout.plain_tables(states)[:count, 0] = self._start[job]
-            rollout.forward(states, layout.tables(3), self._rows, values, self._dt, self._substeps)
-            result[job] = layout.plain_tables(states)[:count, 1:]
+            plain = layout.plain_tables(states)[: job.stop - job.start]
+            plain[:, 0] = self._start[job]
+            rollout.forward(states, layout.tables(3), self._rows, values, *self._timing)
+            for axis in range(3):  # NumPy is slow on a short last axis.
+                path[job, ..., axis] = plain[:, 1:, POSE, : self._nodes, 1 + axis]
+            last[job] = plain[:, -1]
             if keep:
                 self._kept[job.start] = states, values
 
         in_parallel(run, self._jobs)
-        return result
+        return path, last
 
-    def backward(self, d_result: ndarray) -> tuple[ndarray, Elements]:
-        """The gradients of `start` and `values`, from that of `forward`'s result."""
-        layout = self._layout
-        length = min(self._substeps, rollout.TAPE_LENGTH)
-        pieces = -(-self._substeps // length)
+    def backward(self, d_path: ndarray, d_last: ndarray) -> tuple[ndarray, Elements]:
+        """The gradients of `start` and `values`, from those of `forward`'s results."""
+        layout, substeps = self._layout, self._timing[1]
+        length = min(substeps, rollout.TAPE_LENGTH)
 
         def run(job: slice) -> list[ndarray]:
             count = job.stop - job.start
             states, values = self._kept[job.start]
-            d_states, d_start = layout.tables(self._steps, 2), layout.tables(3)
-            layout.plain_tables(d_states)[:count] = d_result[job]
+            d_poses, d_state = layout.tables(self._steps), layout.tables(3)
+            layout.plain_tables(d_poses)[:count, :, : self._nodes, 1:] = d_path[job]
+            plain = layout.plain_tables(d_state)[:count, :2]
+            plain[...] = d_last[job]
             d_values = Elements(*(aligned_zeros(kind.shape, layout.dtype) for kind in values))
-            scratch = layout.tables(pieces, 3), layout.tables(length + 1, 3)
-            timing = self._dt, self._substeps
-            rollout.backward(states, *scratch, self._rows, values, *timing, d_states, d_start, d_values)
-            gradients = [layout.plain_tables(d_start)[:count, :2]]
+            scratch = layout.tables(-(-substeps // length), 3), layout.tables(length + 1, 3)
+            rollout.backward(states, *scratch, self._rows, values, *self._timing, d_poses, d_state, d_values)
+            gradients = [plain]
             for packed, given in zip(d_values, self._values, strict=True):
-                plain = layout.plain_values(packed, given.shape[-2])[:count]
-                gradients.append(plain.sum(0, keepdims=True) if len(given) == 1 else plain)
+                own = layout.plain_values(packed, given.shape[-2])[:count]
+                gradients.append(own.sum(0, keepdims=True) if len(given) == 1 else own)
             return gradients
 
         d_start, *d_values = map(np.concatenate, zip(*in_parallel(run, self._jobs), strict=True))
@@ -92,23 +113,19 @@ class Rollouts:
         return d_start, Elements(*(d.sum(0, keepdims=True) if len(given) == 1 else d for d, given in pairs))
 
 
-def _validate(start: ndarray, rows: Elements, values: Elements, steps: int, substeps: int) -> None:
-    """The kernels check no bounds, so everything that they index is checked here."""
-    if start.ndim != 4 or start.shape[1::2] != (2, 4) or start.dtype not in (np.float32, np.float64):
-        raise InputError(f"The start must be floats of shape (B, 2, R, 4), not {start.dtype} {start.shape}.")
+def _validate(start: ndarray, topology: Topology, values: Elements, steps: int, substeps: int) -> None:
+    if start.shape[1:] != (2, topology.row_count, 4) or start.dtype not in (np.float32, np.float64):
+        raise InputError(
+            f"The start must be floats of shape (B, 2, {topology.row_count}, 4), not {start.dtype} {start.shape}."
+        )
     if steps < 1 or not 1 <= substeps <= rollout.MAX_SUBSTEPS:
         raise InputError(
-            f"A rollout needs at least one step of 1 to {rollout.MAX_SUBSTEPS} substeps, "
-            f"not {steps} of {substeps}."
+            f"A rollout needs at least one step of 1 to {rollout.MAX_SUBSTEPS} substeps, not {steps} of {substeps}."
         )
-    kinds = zip(Elements._fields, rows, values, ROWS_PER_ELEMENT, VALUES_PER_ELEMENT, PER_STEP, strict=True)
-    for name, own_rows, own_values, columns, size, per_step in kinds:
-        if own_rows.shape[1:] != (columns,):
-            raise InputError(f"The rows of {name} must have shape (E, {columns}), not {own_rows.shape}.")
-        if own_rows.size and (own_rows.min() < 0 or own_rows.max() >= start.shape[2]):
-            raise InputError(f"The {name} name a row outside 0 to {start.shape[2] - 1}.")
-        shape = (steps, len(own_rows), size) if per_step else (len(own_rows), size)
-        if own_values.shape[1:] != shape or len(own_values) not in (1, len(start)):
+    kinds = zip(Elements._fields, topology.rows, values, VALUES_PER_ELEMENT, PER_STEP, strict=True)
+    for name, rows, own, size, per_step in kinds:
+        shape = (steps, len(rows), size) if per_step else (len(rows), size)
+        if own.shape[1:] != shape or len(own) not in (1, len(start)):
             raise InputError(
-                f"The values of {name} must be {shape} for 1 or {len(start)} rollouts, not {own_values.shape}."
+                f"The values of {name} must be {shape} for 1 or {len(start)} rollouts, not {own.shape}."
             )

@@ -39,6 +39,13 @@ def _transpose(builder: ir.IRBuilder, registers: list[ir.Value]) -> list[ir.Valu
     return [shuffle(builder, *pair, half) for pair in pairs for half in (front, back)]
 
 
+def _update(builder: ir.IRBuilder, address: ir.Value, item: ir.Value, combine: Any) -> None:
+    """Store `item`, or what `combine` makes of the old content and it."""
+    if combine is not None:
+        item = combine(builder, builder.load(address, align=4), item, flags=FLAGS)
+    builder.store(item, address, align=4)
+
+
 class _Access:
     """Emits the reads and writes of one element's rows, from arguments (table, rows, e, ...)."""
 
@@ -88,20 +95,15 @@ class _Access:
     def write(self, column: ir.Value, registers: list[ir.Value], combine: Any) -> None:
         """Rows are updated one after another, so lanes may name the same row."""
         builder = self.builder
-
-        def update(address: ir.Value, item: ir.Value) -> None:
-            if combine is not None:
-                item = combine(builder, builder.load(address, align=4), item, flags=FLAGS)
-            builder.store(item, address, align=4)
-
         if not self.transposed:
             for place, register in zip(self._places(column)[-len(registers) :], registers, strict=True):
-                update(place, register)
+                _update(builder, place, register, combine)
             return
         blocks = _transpose(builder, [self.kind.register(None), *registers][-4:])
         for lane in range(WIDTH):
             block, start = blocks[lane % 4], lane // 4 * 4
-            update(self._whole_row(column, lane), shuffle(builder, block, block, range(start, start + 4)))
+            row = shuffle(builder, block, block, range(start, start + 4))
+            _update(builder, self._whole_row(column, lane), row, combine)
 
 
 def _registers(builder: ir.IRBuilder, kind: Any, value: ir.Value) -> list[ir.Value]:
@@ -185,14 +187,27 @@ def values_of(_: Any, array: Any, element: Any, layout: Any) -> Any:
     return result(array, element, layout), emit
 
 
+def _value_writer(combine: Any) -> Any:
+    def write(_: Any, array: Any, element: Any, amounts: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+            registers = _registers(builder, amounts, values[2])
+            places = _value_places(context, builder, signature, values, len(registers))
+            for place, register in zip(places, registers, strict=True):
+                _update(builder, place, register, combine)
+
+        return types.none(array, element, amounts), emit
+
+    return intrinsic(write)
+
+
+# Each takes (array, e, a tuple that covers all of the element's values).
+set_values = _value_writer(None)
+add_to_values = _value_writer(ir.IRBuilder.fadd)
+
+
 @intrinsic
-def add_to_values(_: Any, array: Any, element: Any, amounts: Any) -> Any:
-    """Add a tuple that covers all of an element's values to them."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        registers = _registers(builder, amounts, values[2])
-        places = _value_places(context, builder, signature, values, len(registers))
-        for place, register in zip(places, registers, strict=True):
-            builder.store(builder.fadd(builder.load(place, align=4), register, flags=FLAGS), place, align=4)
-
-    return types.none(array, element, amounts), emit
+def number(_: Any, real: Any) -> Any:
+    """A real of the scalar path as a plain float."""
+    if real.width != 1:
+        return None
+    return real.dtype(real), lambda context, builder, signature, values: split(builder, values[0])[0]

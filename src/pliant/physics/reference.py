@@ -11,23 +11,24 @@ from pliant.kernels.laws.beam import beam
 from pliant.kernels.laws.motion import hold, hold_frame, kick, kick_frame, turn
 from pliant.kernels.laws.spring import spring
 from pliant.kernels.laws.volume import volume
+from pliant.kernels.runner import Topology
 
 
 def reference_rollout(
-    start: Tensor, rows: Elements, values: Elements, *, steps: int, substeps: int, dt: float
-) -> Tensor:
+    start: Tensor, topology: Topology, values: Elements, *, steps: int, substeps: int, dt: float
+) -> tuple[Tensor, Tensor]:
     """The same arguments and result as `pliant.physics.solver.rollout`."""
-    index = Elements(*(torch.as_tensor(kind).T for kind in rows))
+    index = Elements(*(torch.as_tensor(kind).T for kind in topology.rows))
     # Components lead, as the laws expect: a table is (4, B, R).
     pose, rate = start.permute(1, 3, 0, 2)
-    states = []
+    path = []
     for step in range(steps):
         now = values._replace(holds=values.holds[:, step], frame_holds=values.frame_holds[:, step])
         own = Elements(*(_unpack(kind, layout) for kind, layout in zip(now, LAYOUTS, strict=True)))
         for done in range(substeps):
             pose, rate = _substep(pose, rate, index, own, dt, (substeps - done) * dt)
-        states.append(torch.stack([pose, rate]).permute(2, 0, 3, 1))
-    return torch.stack(states, 1)
+        path.append(pose[1:, :, : len(topology.rows.nodes)].permute(1, 2, 0))
+    return torch.stack(path, 1), torch.stack([pose, rate]).permute(2, 0, 3, 1)
 
 
 def _unpack(values: Tensor, layout: str) -> tuple[Tensor, ...]:

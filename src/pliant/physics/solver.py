@@ -2,43 +2,46 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pliant.kernels.elements import Elements
 from pliant.kernels.layout import KernelPath
-from pliant.kernels.runner import Rollouts
+from pliant.kernels.runner import Rollouts, Topology
 
 
 class _Rollout(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, rollouts: Rollouts, *inputs: Tensor) -> Tensor:
+    def forward(context: Any, rollouts: Rollouts, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         context.rollouts = rollouts
-        return torch.from_numpy(rollouts.forward(keep=True))
+        return _tensors(*rollouts.forward(keep=True))
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, d_result: Tensor) -> tuple[Tensor | None, ...]:
-        d_start, d_values = context.rollouts.backward(d_result.numpy())
+    def backward(context: Any, d_path: Tensor, d_last: Tensor) -> tuple[Tensor | None, ...]:
+        d_start, d_values = context.rollouts.backward(d_path.numpy(), d_last.numpy())
         return None, *map(torch.from_numpy, (d_start, *d_values))
+
+
+def _tensors(path: np.ndarray, last: np.ndarray) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(path), torch.from_numpy(last)
 
 
 def rollout(
     start: Tensor,
-    rows: Elements,
+    topology: Topology,
     values: Elements,
     *,
     steps: int,
     substeps: int,
     dt: float,
     path: KernelPath | None = None,
-) -> Tensor:
-    """States (B, steps, 2, R, 4), with gradients to `start` and `values`. `Rollouts` gives the shapes."""
-    arrays = Elements(*(kind.detach().numpy() for kind in values))
-    rollouts = Rollouts(
-        start.detach().numpy(), rows, arrays, steps=steps, substeps=substeps, dt=dt, path=path
-    )
+) -> tuple[Tensor, Tensor]:
+    """The nodes' path and the last state, with gradients to `start` and `values`. See `Rollouts`."""
+    first, *arrays = (tensor.numpy(force=True) for tensor in (start, *values))
+    rollouts = Rollouts(first, topology, Elements(*arrays), steps=steps, substeps=substeps, dt=dt, path=path)
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (start, *values)):
         return _Rollout.apply(rollouts, start, *values)
-    return torch.from_numpy(rollouts.forward())
+    return _tensors(*rollouts.forward())

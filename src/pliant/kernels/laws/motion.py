@@ -3,7 +3,7 @@
 from pliant.kernels.algebra import Quaternion, Real, Vector, cross, dot, if_positive, sqrt, upward, vertical
 from pliant.kernels.compiling import inlined
 from pliant.kernels.laws import TINY
-from pliant.kernels.laws.rotation import turn_between, turn_between_adjoint
+from pliant.kernels.laws.rotation import normalise, normalise_adjoint, turn_between, turn_between_adjoint
 
 # gravity (m/s^2), 1 / mass (1/kg), share of the velocity that a substep keeps, floor (m), friction
 NODE_VALUES = "vrrrr"
@@ -105,24 +105,21 @@ def hold_frame_adjoint(frame: Quaternion, values: tuple, time_left: float, d_res
 
 
 @inlined
-def _turn_unscaled(frame: Quaternion, half_angle: Vector) -> tuple:
-    w = frame[0] - dot(half_angle, frame[1])
-    axis = frame[1] + half_angle * frame[0] + cross(half_angle, frame[1])
-    return w, axis, 1.0 / sqrt(w * w + dot(axis, axis) + TINY)
+def _turn_unscaled(frame: Quaternion, half_angle: Vector) -> Quaternion:
+    return frame[0] - dot(half_angle, frame[1]), frame[1] + half_angle * frame[0] + cross(
+        half_angle, frame[1]
+    )
 
 
 @inlined
 def turn(frame: Quaternion, spin: Vector, dt: float) -> Quaternion:
     """The frame one substep later."""
-    w, axis, scale = _turn_unscaled(frame, spin * (0.5 * dt))
-    return w * scale, axis * scale
+    return normalise(_turn_unscaled(frame, spin * (0.5 * dt)))
 
 
 @inlined
 def turn_adjoint(frame: Quaternion, spin: Vector, dt: float, d_result: Quaternion) -> tuple:
     half_angle = spin * (0.5 * dt)
-    w, axis, scale = _turn_unscaled(frame, half_angle)
-    radial = (d_result[0] * w + dot(d_result[1], axis)) * scale * scale
-    d_w, d_axis = (d_result[0] - w * radial) * scale, (d_result[1] - axis * radial) * scale
+    d_w, d_axis = normalise_adjoint(_turn_unscaled(frame, half_angle), d_result)
     d_frame = (d_w + dot(d_axis, half_angle), d_axis - half_angle * d_w + cross(d_axis, half_angle))
     return d_frame, (d_axis * frame[0] - frame[1] * d_w + cross(frame[1], d_axis)) * (0.5 * dt)

@@ -1,7 +1,8 @@
 """Unit quaternions as (w, vector)."""
 
-from pliant.kernels.algebra import Quaternion, Vector, cross, dot
+from pliant.kernels.algebra import Quaternion, Vector, cross, dot, sqrt
 from pliant.kernels.compiling import inlined
+from pliant.kernels.laws import TINY
 
 
 @inlined
@@ -41,3 +42,54 @@ def turn_between_adjoint(
             start[1] * d_w + d_axis * start[0] + cross(d_axis, start[1]),
         ),
     )
+
+
+@inlined
+def inverse(rotation: Quaternion) -> Quaternion:
+    return rotation[0], -rotation[1]
+
+
+@inlined
+def compose(second: Quaternion, first: Quaternion) -> Quaternion:
+    return turn_between(inverse(first), second)
+
+
+@inlined
+def compose_adjoint(
+    second: Quaternion, first: Quaternion, d_result: Quaternion
+) -> tuple[Quaternion, Quaternion]:
+    d_inverse, d_second = turn_between_adjoint(inverse(first), second, d_result)
+    return d_second, inverse(d_inverse)
+
+
+@inlined
+def normalise(raw: Quaternion) -> Quaternion:
+    scale = 1.0 / sqrt(raw[0] * raw[0] + dot(raw[1], raw[1]) + TINY)
+    return raw[0] * scale, raw[1] * scale
+
+
+@inlined
+def normalise_adjoint(raw: Quaternion, d_result: Quaternion) -> Quaternion:
+    scale = 1.0 / sqrt(raw[0] * raw[0] + dot(raw[1], raw[1]) + TINY)
+    radial = (d_result[0] * raw[0] + dot(d_result[1], raw[1])) * scale * scale
+    return (d_result[0] - raw[0] * radial) * scale, (d_result[1] - raw[1] * radial) * scale
+
+
+@inlined
+def swing(frame: Quaternion, rest_axis: Vector, span: Vector) -> Quaternion:
+    """`frame`, turned by the shortest way until it takes the unit `rest_axis` along `span`.
+
+    Exact opposites have no shortest way, and give zero.
+    """
+    axis = rotate(frame, rest_axis)
+    return normalise(compose((sqrt(dot(span, span) + TINY) + dot(axis, span), cross(axis, span)), frame))
+
+
+@inlined
+def swing_adjoint(frame: Quaternion, rest_axis: Vector, span: Vector, d_result: Quaternion) -> tuple:
+    axis, length = rotate(frame, rest_axis), sqrt(dot(span, span) + TINY)
+    tilt = (length + dot(axis, span), cross(axis, span))
+    d_tilt, d_frame = compose_adjoint(tilt, frame, normalise_adjoint(compose(tilt, frame), d_result))
+    by_axis, d_rest_axis = rotate_adjoint(frame, rest_axis, span * d_tilt[0] + cross(span, d_tilt[1]))
+    d_span = (span * (1.0 / length) + axis) * d_tilt[0] + cross(d_tilt[1], axis)
+    return (d_frame[0] + by_axis[0], d_frame[1] + by_axis[1]), d_rest_axis, d_span

@@ -1,6 +1,6 @@
 """A Hooke spring with a dashpot along it."""
 
-from pliant.kernels.algebra import Real, Vector, dot, sqrt
+from pliant.kernels.algebra import Vector, dot, sqrt
 from pliant.kernels.compiling import inlined
 from pliant.kernels.laws import TINY
 

@@ -1,0 +1,67 @@
+"""What the benchmarks share: options, cached fits, timing and tables."""
+
+import hashlib
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pliant
+
+ROOT = Path(__file__).resolve().parent.parent
+_QUICK_STEPS = 4
+# The packages whose code decides what a fit gives.
+_FITTING_CODE = ("data", "kernels", "physics", "models", "twin")
+
+
+@dataclass(frozen=True)
+class Options:
+    data: Path
+    quick: bool
+    cache: Path
+
+
+def fitted_twin(options: Options, recording: str, model: str, minutes: float) -> pliant.Twin:
+    """A twin of `recording`'s training clips with default settings. A stopped run goes on where it was."""
+    episodes = pliant.load_episodes(options.data / recording / "train")
+    digest = hashlib.sha256(repr((model, minutes, options.quick)).encode())
+    package = Path(pliant.__file__).parent
+    sources = sorted(path for name in _FITTING_CODE for path in (package / name).rglob("*.py"))
+    for path in (*sources, *(Path(str(episode.source)) for episode in episodes)):
+        digest.update(path.read_bytes())
+    path = options.cache / f"{recording}-{model}-{digest.hexdigest()[:12]}.twin"
+    if not path.exists():
+        print(f"Fitting {model} to {recording}.", file=sys.stderr)
+        checkpoint, steps = path.with_suffix(".resume"), _QUICK_STEPS if options.quick else None
+        twin = pliant.fit(
+            episodes,
+            model=model,
+            minutes=minutes,
+            steps=steps,
+            checkpoint=checkpoint,
+            resume=checkpoint.exists(),
+        )
+        twin.save(path)
+        checkpoint.unlink(missing_ok=True)
+    return pliant.load(path)
+
+
+def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each job's median time after one warm-up. They take turns, so that a busy moment hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            began = time.perf_counter()
+            job()
+            times[name].append(time.perf_counter() - began)
+    return {name: statistics.median(own[1:]) for name, own in times.items()}
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown, ready for the docs."""
+    widths = [max(len(row[column]) for row in (headings, *rows)) for column in range(len(headings))]
+    for row in (headings, ["-" * width for width in widths], *rows):
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
+    print()

@@ -1,0 +1,55 @@
+"""The product's solver on the speed table's work, called as the `springs` model calls it."""
+
+import math
+
+import numpy as np
+import torch
+
+from benchmarks.spring_work import Work
+from pliant.kernels.elements import POSE, RATE, ROWS_PER_ELEMENT, VALUES_PER_ELEMENT, Elements
+from pliant.kernels.layout import KernelPath
+from pliant.kernels.runner import Topology
+from pliant.physics.solver import rollout
+from pliant.physics.system import NO_FLOOR
+
+SUBSTEPS_PER_STEP = 20
+
+
+class ProductKernel:
+    """`batch` rollouts of `work`. Packing, unpacking and autograd are all inside the timed calls."""
+
+    def __init__(self, work: Work, batch: int = 1, path: KernelPath | None = None) -> None:
+        count, substeps = len(work.positions), math.gcd(work.substeps, SUBSTEPS_PER_STEP)
+        steps = work.substeps // substeps
+        self._options = {"steps": steps, "substeps": substeps, "dt": work.dt, "path": path}
+        none = Elements(*(np.empty((0, columns), np.int64) for columns in ROWS_PER_ELEMENT))
+        self._topology = Topology(none._replace(nodes=np.arange(count)[:, None], springs=work.edges), count)
+
+        start = np.zeros((batch, 2, count, 4), np.float32)
+        start[:, POSE, :, 1:], start[:, RATE, :, 1:] = work.positions, work.velocities
+        self._start = torch.tensor(start, requires_grad=True)
+        nodes = np.broadcast_arrays(
+            *work.gravity, 1 / work.mass, math.exp(-work.drag * work.dt), NO_FLOOR, 0.5
+        )
+        springs = (work.stiffness, work.damping, work.rest_length)
+        empty = Elements(*(torch.empty(1, 0, size) for size in VALUES_PER_ELEMENT))
+        self._values = empty._replace(
+            nodes=torch.tensor(np.stack(nodes, -1)[None], dtype=torch.float32, requires_grad=True),
+            springs=torch.tensor(np.stack(springs, -1)[None], requires_grad=True),
+            holds=empty.holds.expand(1, steps, -1, -1),
+            frame_holds=empty.frame_holds.expand(1, steps, -1, -1),
+        )
+
+    def forward(self) -> np.ndarray:
+        """(N, 3) m, the first rollout's final positions."""
+        with torch.no_grad():
+            return self._final_positions()[0].numpy()
+
+    def forward_backward(self) -> np.ndarray:
+        """(E,) the gradient by the stiffness of a rollout's summed squared final positions."""
+        final = self._final_positions()
+        inputs = (self._values.springs, self._values.nodes, self._start)
+        return torch.autograd.grad(final.square().sum() / len(final), inputs)[0][0, :, 0].numpy()
+
+    def _final_positions(self) -> torch.Tensor:
+        return rollout(self._start, self._topology, self._values, **self._options)[0][:, -1]

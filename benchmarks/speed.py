@@ -1,0 +1,130 @@
+"""The kernels beside Warp, a fitted cable beside MuJoCo, and the command's start-up."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import torch
+
+import pliant
+from benchmarks import cables, mujoco_peers
+from benchmarks.common import Options, fitted_twin, median_seconds, print_table
+from benchmarks.product_kernel import ProductKernel
+from benchmarks.spring_work import make_work
+from benchmarks.warp_baseline import WarpBaseline
+from pliant.kernels.compiling import thread_count
+from pliant.models import ModelSettings, Springs
+
+BATCH = 64
+
+
+def measure(options: Options) -> dict[str, float]:
+    # As in a fit: PyTorch's idle threads would spin on the kernels' cores.
+    torch.set_num_threads(1)
+    command = partial(
+        subprocess.run, [sys.executable, "-m", "pliant", "--help"], capture_output=True, check=True
+    )
+    figures = _kernels(options.quick) | _rates(options) | median_seconds({"help_seconds": command}, 5)
+    print(f"`pliant --help` takes {figures['help_seconds']:.2f} s.")
+    return figures
+
+
+def _kernels(quick: bool) -> dict[str, float]:
+    particles, springs, substeps = (100, 1500, 20) if quick else (1000, 15_000, 200)
+    work = make_work(particles, springs, substeps)
+    # Each with the number of times that it does the work.
+    solvers = {
+        "Warp, three launches per substep, graph capture": (WarpBaseline(work), 1),
+        "Pliant, scalar path": (ProductKernel(work, path="scalar"), 1),
+        "Pliant, one rollout": (ProductKernel(work), 1),
+        f"Pliant, {BATCH} rollouts on {thread_count()} threads": (ProductKernel(work, BATCH), BATCH),
+        "Pliant, one rollout of ten times the springs": (
+            ProductKernel(make_work(10 * particles, 10 * springs, substeps)),
+            10,
+        ),
+    }
+    warp, scalar, single, batch, large = solvers
+    expected = solvers[warp][0].forward_backward()
+    for name in (scalar, single, batch):
+        gap = np.linalg.norm(solvers[name][0].forward_backward() - expected) / np.linalg.norm(expected)
+        if not gap < 0.02:
+            raise RuntimeError(f"{name} is {gap:.1%} from Warp's gradient, so they don't do the same work.")
+
+    def nanoseconds(call: str) -> dict[str, float]:
+        jobs = {name: getattr(solver, call) for name, (solver, _) in solvers.items()}
+        seconds = median_seconds(jobs, 1 if quick else 9)
+        return {
+            name: 1e9 * seconds[name] / (springs * substeps * times) for name, (_, times) in solvers.items()
+        }
+
+    forward, both = nanoseconds("forward"), nanoseconds("forward_backward")
+    print_table(
+        ("ns per spring and substep", "Forward", "Forward and backward", "Speed-up"),
+        [(n, f"{forward[n]:.2f}", f"{both[n]:.2f}", f"{both[warp] / both[n]:.1f}") for n in solvers],
+    )
+    return {
+        "speedup_single": both[warp] / both[single],
+        "speedup_batch": both[warp] / both[batch],
+        "scaling": 10 * both[large] / both[single],
+    }
+
+
+def _rates(options: Options) -> dict[str, float]:
+    seconds = 0.2 if options.quick else 3.0
+    twin = fitted_twin(options, "cable1", "springs", cables.MINUTES)
+    clips = pliant.load_episodes(options.data / "cable1" / "test")
+    rates = {
+        "cable_realtime": (
+            "Pliant, the fitted cable1, 13 nodes",
+            _rate(twin, clips, 1 if options.quick else 15),
+        ),
+        "rod_realtime": ("Pliant, 50-segment rod", _unfitted_rate(_rod(seconds))),
+        "mujoco_rod_10ms_realtime": (
+            "MuJoCo, 50-segment rod, 10 ms steps",
+            mujoco_peers.rod_rate(seconds, 0.01),
+        ),
+        "mujoco_rod_2ms_realtime": (
+            "MuJoCo, 50-segment rod, 2 ms steps",
+            mujoco_peers.rod_rate(seconds, 0.002),
+        ),
+        "cloth_realtime": ("Pliant, 32 x 32 cloth", _unfitted_rate(_cloth(seconds))),
+        "mujoco_cloth_realtime": ("MuJoCo, 32 x 32 cloth", mujoco_peers.cloth_rate(seconds)),
+    }
+    print_table(
+        ("One rollout", "Simulated s per s"), [(name, f"{rate:.4g}") for name, rate in rates.values()]
+    )
+    return {key: rate for key, (_, rate) in rates.items()}
+
+
+def _rate(twin: pliant.Twin, clips: list[pliant.Episode], rounds: int) -> float:
+    """Through `predict`, one clip after another."""
+    seconds = median_seconds({"all": lambda: [twin.predict(clip) for clip in clips]}, rounds)["all"]
+    return sum(clip.time[-1] - clip.time[1] for clip in clips) / seconds
+
+
+def _unfitted_rate(episode: pliant.Episode) -> float:
+    """With the material that a fit starts from."""
+    return _rate(pliant.Twin(Springs.create([episode], ModelSettings())), [episode], 3)
+
+
+def _released(points: np.ndarray, seconds: float, **keys: object) -> pliant.Episode:
+    time = np.arange(round(100 * seconds) + 2) / 100
+    return pliant.Episode(time=time, points=np.tile(points, (len(time), 1, 1)), **keys)
+
+
+def _rod(seconds: float) -> pliant.Episode:
+    """1 m long, clamped at one end and let go from horizontal."""
+    return _released(np.linspace([0, 0, 0], [1, 0, 0], 51), seconds, driven=[0, 1])
+
+
+def _cloth(seconds: float) -> pliant.Episode:
+    """0.62 m square, held by two corners and let go from horizontal."""
+    return _released(
+        np.mgrid[0:32, 0:32, 0:1].reshape(3, -1).T * 0.02, seconds, driven=[0, 31], faces=_faces(32)
+    )
+
+
+def _faces(side: int) -> np.ndarray:
+    corner = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1)
+    return np.vstack([corner + np.array([0, 1, side]), corner + np.array([1, side + 1, side])])

@@ -1,0 +1,79 @@
+"""An episode's actions as functions of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pliant.data.episode import Episode
+
+
+def locate(clock: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The samples of `clock` on either side of each time, and how far it is towards the second."""
+    place = np.interp(times, clock, np.arange(len(clock), dtype=np.float64))
+    before = place.astype(np.int64)
+    return before, np.minimum(before + 1, len(clock) - 1), place - before
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Samples (S, M, D) on a `clock` (S,) in seconds: linear between them, and constant outside."""
+
+    clock: np.ndarray
+    samples: np.ndarray
+
+    @classmethod
+    def bridging_gaps(cls, clock: np.ndarray, samples: np.ndarray, *, quaternions: bool = False) -> "Signal":
+        samples = samples.astype(np.float64, order="C")
+        if not samples.size or not (quaternions or np.isnan(samples.sum())):
+            return cls(clock, samples)
+        seen = ~np.isnan(samples[..., 0])
+        for column in np.flatnonzero(quaternions | ~seen.all(axis=0)):
+            known = samples[seen[:, column], column]
+            if quaternions:
+                # q and -q are one rotation, and only the nearer of the two interpolates.
+                known[1:] *= np.cumprod(np.where((known[1:] * known[:-1]).sum(-1) < 0, -1, 1))[:, None]
+            samples[:, column] = cls(clock[seen[:, column]], known[:, None]).at(clock)[:, 0]
+        return cls(clock, samples)
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        """(T, M, D) at `times` (T,)."""
+        if not self.samples.size:
+            return np.empty((len(times), *self.samples.shape[1:]))
+        before, after, share = locate(self.clock, times)
+        start = self.samples.take(before, 0)
+        return start + (self.samples.take(after, 0) - start) * share[:, None, None]
+
+
+class ActionTrack:
+    """What moves the object in one episode, with gaps bridged."""
+
+    def __init__(self, episode: Episode) -> None:
+        clock, shape = episode.action_time, (len(episode.action_time), episode.gripper_count)
+        position, rotation, closed = (
+            episode.gripper_position,
+            episode.gripper_rotation,
+            episode.gripper_closed,
+        )
+        if position is None:
+            position = np.empty((*shape, 3))
+        if rotation is None:
+            rotation = np.full((*shape, 4), [1.0, 0.0, 0.0, 0.0])
+        self._driven = Signal.bridging_gaps(episode.time, episode.points[:, episode.driven])
+        self._position = Signal.bridging_gaps(clock, position)
+        self._rotation = Signal.bridging_gaps(clock, rotation, quaternions=True)
+        self._clock = clock
+        self._closed = np.ones(shape, bool) if closed is None else closed
+
+    def at(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Driven points (T, K, 3) m, then the grippers: (T, G, 3) m, (T, G, 4) and closed (T, G)."""
+        rotation = self._rotation.at(times)
+        if not rotation.size:
+            return self._driven.at(times), rotation[..., 1:], rotation, np.empty(rotation.shape[:2], bool)
+        # A time that rounding puts just before its sample still belongs to it.
+        latest = np.searchsorted(self._clock, times + 1e-6, side="right") - 1
+        return (
+            self._driven.at(times),
+            self._position.at(times),
+            rotation / np.linalg.norm(rotation, axis=-1, keepdims=True),
+            self._closed[np.maximum(latest, 0)],
+        )

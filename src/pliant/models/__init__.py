@@ -1,0 +1,25 @@
+"""The models, and the interface that they share."""
+
+from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.models.batch import Actions, Observation, PointMap, State
+from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.springs.model import Springs
+
+__all__ = ["Actions", "Model", "ModelSettings", "Observation", "PointMap", "Quantity", "Springs", "State"]
+
+MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs,)}
+
+
+def model_named(name: str) -> type[Model]:
+    if name not in MODELS:
+        raise InputError(f"There is no model called {name!r}. Choose from: {', '.join(MODELS)}.")
+    return MODELS[name]
+
+
+def require_suited(model: type[Model], episode: Episode) -> None:
+    """Refuse an episode that `model` cannot use, and name the models that can."""
+    if objection := model.objection(episode):
+        suited = [name for name, other in MODELS.items() if not other.objection(episode)]
+        advice = f"It suits: {', '.join(suited)}." if suited else "No other model suits it either."
+        raise InputError(f"{episode.label}: the `{model.name}` model cannot use it: {objection}. {advice}")

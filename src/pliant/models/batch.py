@@ -1,0 +1,109 @@
+"""What passes between a model and its users. Every tensor leads with a batch of B rollouts."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Batched:
+    """A record whose tensors, and those of the records in it, share their first axis."""
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """A copy with `change` applied to every tensor."""
+        changed: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor | Batched):
+                changed[name] = value.map(change) if isinstance(value, Batched) else change(value)
+        return dataclasses.replace(self, **changed)
+
+    def select(self, rollouts: Tensor | list[int]) -> Self:
+        """A copy of the given rollouts. Repeat an index to branch one rollout into many."""
+        return self.map(lambda tensor: tensor[rollouts])
+
+
+@dataclass(frozen=True)
+class State(Batched):
+    """Everything that changes in a rollout, a model's memory included. Advancing never alters one."""
+
+    @property
+    def positions(self) -> Tensor:
+        """(B, P, 3) m, the particles."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Actions(Batched):
+    """Actions at the T + 1 boundaries of T model steps. The first sample is at the state's own time.
+
+    Attributes:
+        driven: The K points whose motion is given.
+        driven_position: (B, T + 1, K, 3) m.
+        gripper_position: (B, T + 1, G, 3) m.
+        gripper_rotation: (B, T + 1, G, 4), world from gripper.
+        gripper_closed: (B, T + 1, G), during the step that starts at the sample.
+    """
+
+    driven: tuple[int, ...]
+    driven_position: Tensor
+    gripper_position: Tensor
+    gripper_rotation: Tensor
+    gripper_closed: Tensor
+
+    @property
+    def steps(self) -> int:
+        return self.driven_position.shape[1] - 1
+
+    def between(self, start: int, stop: int) -> Self:
+        """The actions of steps `start:stop`."""
+        if (start, stop) == (0, self.steps):
+            return self
+        return self.map(lambda tensor: tensor[:, start : stop + 1])
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The K frames that a rollout starts from, and what is known of its scene.
+
+    Attributes:
+        points: (B, K, N, 3) m, NaN where unseen.
+        time: (B, K) s, rising to zero at the last frame.
+        driven: The points whose motion is given.
+        grippers: How many there are.
+        ground: (B,) m, the table's height; NaN for none.
+        load_position: (B, L, 3) m, weights on the object, placed as in the first of the frames.
+        load_mass: (B, L) kg.
+    """
+
+    points: np.ndarray
+    time: np.ndarray
+    driven: tuple[int, ...]
+    grippers: int
+    ground: np.ndarray
+    load_position: np.ndarray
+    load_mass: np.ndarray
+
+
+@dataclass(frozen=True)
+class PointMap:
+    """From a twin's P particles to an episode's N points: each point is a weighted sum of k particles.
+
+    Attributes:
+        particles: (N, k) indices, or None when the points are the particles.
+        weights: (N, k), NaN for a point that the twin does not know.
+    """
+
+    particles: Tensor | None = None
+    weights: Tensor | None = None
+
+    def __call__(self, positions: Tensor) -> Tensor:
+        """(..., N, 3) m from (..., P, 3) m, with gradients."""
+        if self.particles is None or self.weights is None:
+            return positions
+        points = (positions[..., self.particles, :] * self.weights.nan_to_num()[..., None]).sum(-2)
+        return torch.where(self.weights[:, :1].isnan(), torch.nan, points)

@@ -1,0 +1,130 @@
+"""The one interface that fitting, scoring and planning are written against."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.errors import DivergenceError, InputError
+from pliant.models.batch import Actions, Observation, PointMap, State
+from pliant.models.stages import Stage
+
+# No object stretches to this many times its size, so a rollout that does has diverged.
+_LARGEST_GROWTH = 1000.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """What a user may say about the object.
+
+    Attributes:
+        structure: "rope", "cloth" or "solid"; None finds out from the recording.
+        max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
+    """
+
+    structure: str | None = None
+    max_nodes: int = 400
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A fitted value in physical units."""
+
+    name: str
+    value: float
+    unit: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.value:.3g} {self.unit}".strip()
+
+
+class Model(torch.nn.Module, ABC):
+    """Starts a batch of states from observed frames, and advances it under a batch of actions."""
+
+    name: ClassVar[str]
+    # Seconds per step. The rollout loop resamples actions and results.
+    time_step: float
+
+    @classmethod
+    @abstractmethod
+    def objection(cls, episode: Episode) -> str | None:
+        """Why no model of this kind can use `episode`, or None if one can."""
+
+    @classmethod
+    @abstractmethod
+    def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
+        """An unfitted model of the object in `episodes`."""
+
+    @abstractmethod
+    def blueprint(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The JSON values and arrays that `rebuild` needs. Parameters are saved apart."""
+
+    @classmethod
+    @abstractmethod
+    def rebuild(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """The model of a `blueprint`, ready for its parameters."""
+
+    @abstractmethod
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        """Why the given frames of `episode` cannot be this model's object, or None if they can."""
+
+    @abstractmethod
+    def start(self, seen: Observation) -> tuple[State, PointMap]:
+        """The state at the last observed frame, and the map from its particles to the observed points."""
+
+    def advance(self, state: State, actions: Actions) -> tuple[Tensor, State]:
+        """The particles (B, T, P, 3) m after each step, and the last state. Both carry gradients.
+
+        Raises:
+            DivergenceError: With the first bad step as its `frame`.
+        """
+        start = state.positions
+        if actions.steps < 1 or len(actions.driven_position) != len(start):
+            raise InputError(
+                f"The actions have {actions.steps} steps for {len(actions.driven_position)} rollouts. "
+                f"Give at least one step for each of the state's {len(start)}."
+            )
+        path, state = self._advance(state, actions)
+        limit = _LARGEST_GROWTH * np.maximum(_extent(start), 1e-3)
+        if not (_extent(path[:, -1]) <= limit).all():
+            step, rollout = np.argwhere(~(limit >= _extent(path).T))[0].tolist()
+            raise DivergenceError(f"Rollout {rollout} diverged in step {step}.", step, rollout)
+        return path, state
+
+    @abstractmethod
+    def _advance(self, state: Any, actions: Actions) -> tuple[Tensor, State]: ...
+
+    @abstractmethod
+    def stages(self) -> list[Stage]:
+        """How to fit this model."""
+
+    def penalty(self) -> Tensor:
+        """() added to the logarithm of the training error, so 0.01 is worth one per cent of it."""
+        return torch.zeros(())
+
+    def constrain(self) -> None:
+        """Bring the parameters back inside their bounds. The trainer calls it after every change."""
+
+    def describe(self) -> str:
+        """The model in a few words."""
+        return self.name
+
+    def material(self) -> list[Quantity]:
+        """The fitted values that mean something physical."""
+        return []
+
+    def point_edges(self) -> np.ndarray | None:
+        """(E, 2) pairs of observed points to draw lines between."""
+        return None
+
+
+def _extent(positions: Tensor) -> np.ndarray:
+    """(...,) m, the longest side of the box around `positions` (..., P, 3); NaN if one is NaN."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.ptp(positions.numpy(force=True), axis=-2).max(-1)

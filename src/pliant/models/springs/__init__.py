@@ -1,0 +1,1 @@
+"""The `springs` model: springs, beams and volumes, held by clamps and grippers."""

@@ -1,0 +1,185 @@
+"""The fitted material, and the spring system that it makes of a structure.
+
+Motion fixes only stiffness over mass, so the system always weighs one kilogram. Its moduli are those of
+the continuum, and each edge gets its part by the length, area or volume that it stands for.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pliant.models.interface import Quantity
+from pliant.models.springs.rest_shape import RestShape
+from pliant.physics.structure import Structure
+from pliant.physics.structure.geometry import edge_lengths
+from pliant.physics.system import GRAVITY, Beams, SpringSystem, Volumes
+
+# Springs in all directions share the load, so each needs this many times the modulus.
+_LATTICE_FACTOR = {"rope": 1.0, "cloth": 3.0, "solid": 6.0}
+# Radians per second. No edge alone shakes or brakes a node faster, which bounds the substeps.
+_FASTEST = 30_000.0
+# How far the logarithm of a local factor may go.
+_LOCAL_LIMIT = 2.0
+
+
+class Material(nn.Module):
+    """Logarithms of the object's constants, by name in `log`, and of local factors on three of them.
+
+    Per density, `stretch` is in m^2/s^2, `stretch_viscosity` in m^2/s, `bend` in m^4/s^2 and
+    `bend_viscosity` in m^4/s. `twist` is GJ / EI, `bulk` is the volume springs' modulus over the edges',
+    `inertia` is a node's squared radius of gyration over its edges' squared length, `drag` is in 1/s,
+    and `clearance` is the height in metres at which a node lies on the table.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        super().__init__()
+        self._structure = structure
+        self._ends = torch.from_numpy(structure.edges)
+        self._degree = torch.from_numpy(np.bincount(structure.edges.ravel()))
+        self._total = float(structure.node_share.sum())
+        self.spacing = float(np.median(edge_lengths(structure.rest, structure.edges)))
+        self.ranges = _ranges(structure, self.spacing)
+        self.log = nn.ParameterDict(
+            {name: nn.Parameter(torch.tensor(math.log(start))) for name, (_, start, _) in self.ranges.items()}
+        )
+        edges = len(structure.edges)
+        sizes = {"mass": len(structure.rest), "stretch": edges} | (
+            {"bend": edges} if "bend" in self.log else {}
+        )
+        self.local = nn.ParameterDict({name: nn.Parameter(torch.zeros(size)) for name, size in sizes.items()})
+        self.node_share: Tensor
+        self.edge_share: Tensor
+        for name in ("node_share", "edge_share"):
+            share = torch.tensor(getattr(structure, name) / self._total, dtype=torch.float32)
+            self.register_buffer(name, share, persistent=False)
+
+    def value(self, name: str) -> Tensor:
+        return self.log[name].exp()
+
+    def set(self, **values: float) -> None:
+        """Set constants by name, in the units above."""
+        for name, value in values.items():
+            self.log[name].data.fill_(math.log(value))
+
+    def constrain(self) -> None:
+        for name, (lowest, _, highest) in self.ranges.items():
+            self.log[name].clamp_(math.log(lowest), math.log(highest))
+        # The fastest modes keep some damping, or a violent start would make them ring without end.
+        self.log["stretch_viscosity"].clamp_(min=self.log["stretch"] / 2 + math.log(0.1 * self.spacing))
+        if "bend" in self.log:
+            self.log["bend_viscosity"].clamp_(min=self.log["bend"] / 2 + math.log(0.05 * self.spacing**2))
+        for factors in self.local.values():
+            # The constants carry the mean, so that they keep their meaning.
+            factors.sub_(factors.mean()).clamp_(-_LOCAL_LIMIT, _LOCAL_LIMIT)
+
+    def system(self, rest: RestShape, gravity: Tensor) -> SpringSystem:
+        structure, rest_edges = self._structure, rest.edges()
+        mass = self.node_share * self.local["mass"].exp()
+        mass = mass / mass.sum()
+        squared_length = rest_edges.square().sum(-1)
+        # The mass that each edge may count on at its lighter end.
+        own_mass = (mass / self._degree)[self._ends].amin(1)
+        lattice = _LATTICE_FACTOR[structure.kind] * self.edge_share / squared_length
+        stiffness = self.value("stretch") * self.local["stretch"].exp() * lattice
+        volumes = None
+        if len(structure.tetrahedra):
+            spans = rest.tetrahedron_spans()
+            modulus = self.value("bulk") * self.value("stretch") / self._total
+            corner_mass = mass[torch.from_numpy(structure.tetrahedra)].amin(1)
+            highest = corner_mass * _FASTEST**2 / (20 * spans.norm(dim=-1).amax(-1))
+            volumes = Volumes(structure.tetrahedra, spans, torch.minimum(modulus, highest))
+        return SpringSystem(
+            mass=mass,
+            edges=structure.edges,
+            rest_edges=rest_edges,
+            stiffness=torch.minimum(stiffness, own_mass * _FASTEST**2),
+            damping=torch.minimum(self.value("stretch_viscosity") * lattice, own_mass * _FASTEST),
+            gravity=gravity,
+            clearance=self.value("clearance"),
+            drag=self.value("drag"),
+            friction=self.value("friction"),
+            beams=self._beams(mass, squared_length) if "bend" in self.log else None,
+            volumes=volumes,
+        )
+
+    def _beams(self, mass: Tensor, squared_length: Tensor) -> Beams:
+        # A node turns like the piece of rope that it stands for, which vanishes as the nodes get closer.
+        around = torch.zeros_like(mass).index_add(
+            0, self._ends.flatten(), squared_length.repeat_interleave(2)
+        )
+        inertia = self.value("inertia") * mass * around / self._degree
+        length = squared_length.sqrt()
+        own_inertia = (inertia / self._degree)[self._ends].amin(1) * length
+        twist = self.value("twist")
+        # In a sheet, the edges at an angle to a bend take part of it as twist.
+        width = self.edge_share / length * (8 / (3 + twist) if self._structure.kind == "cloth" else 1.0)
+        bending = torch.minimum(
+            self.value("bend") * self.local["bend"].exp() * width, own_inertia * _FASTEST**2
+        )
+        viscosity = torch.minimum(self.value("bend_viscosity") * width, own_inertia * _FASTEST)
+        return Beams(bending, bending * twist, viscosity, inertia)
+
+    def quantities(self, mass: float | None) -> list[Quantity]:
+        """In SI units, or per kilogram of the whole object when its `mass` is not known."""
+        value = {name: float(log.detach().exp()) for name, log in self.log.items()}
+        density, per = (mass or 1.0) / self._total, "" if mass else " per kg"
+
+        def modulus(name: str, per_density: float, unit: str) -> Quantity:
+            return Quantity(name, per_density * density, unit + per)
+
+        stretch = value["stretch"]
+        if self._structure.kind == "rope":
+            own = [
+                Quantity("length", self._total, "m"),
+                modulus("stretch stiffness EA", stretch, "N"),
+                modulus("bending stiffness EI", value["bend"], "N m^2"),
+                modulus("twist stiffness GJ", value["bend"] * value["twist"], "N m^2"),
+            ]
+        elif self._structure.kind == "cloth":
+            own = [
+                Quantity("area", self._total, "m^2"),
+                modulus("stretch stiffness", stretch, "N/m"),
+                modulus("bending stiffness", value["bend"], "N m"),
+            ]
+        else:
+            # A lattice of springs alone has equal Lame constants, and the volumes add to the first.
+            shear = 0.4 * stretch
+            lame = shear + value["bulk"] * stretch
+            own = [
+                Quantity("volume", self._total, "m^3"),
+                modulus("Young's modulus", shear * (3 * lame + 2 * shear) / (lame + shear), "Pa"),
+                Quantity("Poisson ratio", lame / (2 * (lame + shear)), ""),
+            ]
+        own.append(Quantity("stretch damping time", value["stretch_viscosity"] / stretch, "s"))
+        if "bend" in value:
+            own.append(Quantity("bending damping time", value["bend_viscosity"] / value["bend"], "s"))
+        return [*own, Quantity("air drag", value["drag"], "1/s")]
+
+
+def _ranges(structure: Structure, spacing: float) -> dict[str, tuple[float, float, float]]:
+    """Each constant's lowest, first and highest value, scaled to the object.
+
+    The softest stretches by about half under its own weight. The stiffest is what the spacing of the nodes
+    can carry at a bearable number of substeps.
+    """
+    size = 2 * float(np.linalg.norm(structure.rest - structure.rest.mean(0), axis=1).max())
+    weight = -GRAVITY[2] * size
+    stiffest = max((5000 * spacing) ** 2, 100 * weight)
+    ranges = {
+        "stretch": (weight, 20 * weight, stiffest),
+        "stretch_viscosity": (0.1 * spacing**2, 20 * spacing**2, 2000 * spacing**2),
+        "drag": (1e-3, 0.3, 30.0),
+        "friction": (0.02, 0.5, 3.0),
+        "clearance": (1e-4 * size, 2e-3 * size, 0.2 * size),
+    }
+    if structure.kind == "solid":
+        return ranges | {"bulk": (0.01, 0.5, 20.0)}
+    stiffest_bend = stiffest * spacing**2
+    return ranges | {
+        "bend": (1e-7 * weight * size**2, min(1e-3 * weight * size**2, 0.1 * stiffest_bend), stiffest_bend),
+        "bend_viscosity": (1e-3 * spacing**4, spacing**4, 200 * spacing**4),
+        "twist": (0.05, 0.75, 3.0),
+        "inertia": (1 / 24, 1 / 12, 1 / 2),
+    }

@@ -1,0 +1,211 @@
+"""The `springs` model."""
+
+import dataclasses
+import itertools
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pliant.data.episode import Episode
+from pliant.kernels.elements import POSE
+from pliant.models.batch import Actions, Observation, PointMap
+from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.springs import survey
+from pliant.models.springs.driven import Driven
+from pliant.models.springs.grippers import Grippers, grip_changes, open_grips
+from pliant.models.springs.material import Material
+from pliant.models.springs.rest_shape import RestShape
+from pliant.models.springs.rig import Rig
+from pliant.models.springs.start import estimate_heading, estimate_motion
+from pliant.models.springs.state import SpringState
+from pliant.models.stages import GradientStage, SearchStage, Stage
+from pliant.physics.structure import Structure
+from pliant.physics.system import GRAVITY, NO_FLOOR, SpringSystem
+
+ENV = lambda k, d: float(os.environ.get(k, d))
+
+
+class Springs(Model):
+    """A differentiable spring-mass model of a rope, a cloth or a solid.
+
+    Attributes:
+        mass: Kilograms, or None if the object was not weighed.
+        gravity: (3,) m/s^2.
+    """
+
+    name = "springs"
+
+    def __init__(self, structure: Structure, scene: survey.Scene) -> None:
+        super().__init__()
+        self.structure, self.scene, self.time_step = structure, scene, scene.time_step
+        self.rest = RestShape(structure)
+        self.constants = Material(structure)
+        self.grippers = Grippers(scene.grippers, self.constants.spacing)
+        self.clamp_roll = nn.Parameter(torch.zeros(len(structure.rest), 1))
+        # In node spacings.
+        self.clamp_offset = nn.Parameter(torch.zeros(len(structure.rest), 3))
+        self._driven: dict[tuple[int, ...], Driven] = {}
+        self._kept_rig: tuple[tuple, Rig] | None = None
+        self.gravity: Tensor
+        self.reference_frames: Tensor
+        self.register_buffer("gravity", torch.tensor(GRAVITY))
+        self.register_buffer("reference_frames", torch.eye(1, 4).repeat(len(structure.rest), 1))
+
+    @classmethod
+    def objection(cls, episode: Episode) -> str | None:
+        if not episode.tracked:
+            return "`tracked` is false, and it needs points that keep their identity"
+        if episode.controls is not None and episode.controls.size:
+            return "it has `controls`, and the model has no actuators"
+        if episode.point_count < 2:
+            return "it has a single point"
+        return None
+
+    @classmethod
+    def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
+        model = cls.of(survey.find_structure(episodes, settings), survey.describe_scene(episodes))
+        if clearance := survey.find_clearance(episodes, model.structure):
+            model.constants.set(clearance=clearance)
+            model.constrain()
+        return model
+
+    @classmethod
+    def of(cls, structure: Structure, scene: survey.Scene) -> Self:
+        """An unfitted model of `structure`."""
+        model = cls(structure, scene)
+        model.constrain()
+        model._orient_reference()
+        return model
+
+    def blueprint(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        arrays = {field.name: getattr(self.structure, field.name) for field in dataclasses.fields(Structure)}
+        return {"kind": arrays.pop("kind"), "scene": dataclasses.asdict(self.scene)}, arrays
+
+    @classmethod
+    def rebuild(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        return cls(Structure(kind=values["kind"], **arrays), survey.Scene(**values["scene"]))
+
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        return survey.mismatch(self.structure, self.scene, episode, frames)
+
+    def system(self) -> SpringSystem:
+        """The object as the solver sees it."""
+        return self.constants.system(self.rest, self.gravity)
+
+    def rig(self, driven: tuple[int, ...]) -> Rig:
+        """The object with these points driven. Without gradients, it is kept until a parameter changes."""
+        if driven not in self._driven:
+            self._driven[driven] = Driven(self.structure, driven)
+        if torch.is_grad_enabled():
+            return self._new_rig(driven)
+        key = (driven, *(tensor.numpy(force=True).tobytes() for tensor in _tensors_in(self)))
+        if self._kept_rig is None or self._kept_rig[0] != key:
+            self._kept_rig = key, self._new_rig(driven)
+        return self._kept_rig[1]
+
+    def _new_rig(self, driven: tuple[int, ...]) -> Rig:
+        clamps = self.reference_frames, self.clamp_roll, self.clamp_offset * self.constants.spacing
+        return Rig(self.system(), self._driven[driven], self.time_step, *clamps)
+
+    @torch.no_grad()
+    def start(self, seen: Observation) -> tuple[SpringState, PointMap]:
+        structure, rig, tensor = self.structure, self.rig(seen.driven), self.gravity.new_tensor
+        positions, velocities = estimate_motion(structure, seen)
+        heading = estimate_heading(structure.reference, positions, rig.driven.nodes)
+        state = SpringState(
+            motion=rig.motion(positions, velocities, heading),
+            heading=tensor(heading),
+            ground=tensor(np.where(np.isnan(seen.ground), NO_FLOOR, seen.ground)),
+            added_mass=tensor(survey.place_loads(self.scene, seen, positions)),
+            grips=open_grips(len(positions), seen.grippers, len(structure.rest), self.gravity.dtype),
+        )
+        if structure.nodes_are_points:
+            return state, PointMap()
+        return state, PointMap(torch.from_numpy(structure.point_nodes), tensor(structure.point_weights))
+
+    def _advance(self, state: SpringState, actions: Actions) -> tuple[Tensor, SpringState]:
+        rig, paths = self.rig(actions.driven), []
+        # What a gripper takes depends on where the object has got to, so each grasp starts a new call.
+        for first, last in itertools.pairwise([0, *grip_changes(actions), actions.steps]):
+            part = actions.between(first, last)
+            state = dataclasses.replace(state, grips=self.grippers.regrip(state, part))
+            path, motion = rig.run(state, part)
+            state = dataclasses.replace(state, motion=motion)
+            paths.append(path)
+        return (torch.cat(paths, 1) if len(paths) > 1 else path), state
+
+    @torch.no_grad()
+    def _orient_reference(self) -> None:
+        """Find the frames of the reference pose, which later starts take their roll from."""
+        positions = self.structure.reference[None]
+        frames = self.rig(()).motion(positions, 0 * positions, np.eye(1, 4))[0, POSE, positions.shape[1] :]
+        if len(frames):
+            self.reference_frames.copy_(frames)
+
+    def stages(self) -> list[Stage]:
+        fitted = [
+            name for name in self.constants.log if self.scene.table or name not in ("friction", "clearance")
+        ]
+        spreads = {f"constants.log.{name}": 0.4 if name in ("clearance", "twist") else 1.0 for name in fitted}
+        if self.scene.grippers:
+            spreads |= {"grippers.centre": 0.3, "grippers.log_radii": 0.3}
+        rates = {f"constants.log.{name}": 0.04 for name in fitted}
+        rope = self.structure.kind == "rope"
+        rates |= {"constants.local": 0.02, "rest.log_length": 1e-3, "rest.change": 0.02 if rope else 0.004}
+        rates |= {"clamp_roll": 0.03, "clamp_offset": 0.01}
+        return [
+            SearchStage(
+                name="search", share=0.15, horizon=(1.0, 1.0), batch=16, spreads=spreads, most_steps=25
+            ),
+            GradientStage(
+                name="gradients",
+                share=0.85,
+                horizon=(1.0, ENV("HORIZON", 2.0)),
+                batch=int(ENV("BATCH", 16)),
+                rates=rates,
+            ),
+        ]
+
+    def penalty(self) -> Tensor:
+        rate = self.rig(self.scene.driven).substep_rate
+        unevenness = sum(factors.square().mean() for factors in self.constants.local.values())
+        # Stiffness that the recording doesn't ask for would only slow every prediction.
+        return ENV("COST", 0.1) * (rate + 1 / self.time_step).log() + ENV("LOCAL", 0.02) * unevenness
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        self.constants.constrain()
+        self.rest.constrain()
+        self.grippers.constrain()
+        self.clamp_roll.clamp_(-math.pi, math.pi)
+        self.clamp_offset.clamp_(-0.25, 0.25)
+
+    def describe(self) -> str:
+        structure = self.structure
+        return (
+            f"{self.name}: a {structure.kind} of {len(structure.rest)} nodes and {len(structure.edges)} edges"
+        )
+
+    def material(self) -> list[Quantity]:
+        quantities = self.constants.quantities(self.scene.mass)
+        if self.scene.table:
+            quantities.append(
+                Quantity("table friction", float(self.constants.value("friction").detach()), "")
+            )
+        return quantities
+
+    def point_edges(self) -> np.ndarray | None:
+        return self.structure.edges if self.structure.nodes_are_points else None
+
+
+def _tensors_in(module: Any) -> Iterator[Tensor]:
+    """All parameters and buffers, several times faster than `state_dict`."""
+    yield from module._parameters.values()
+    yield from module._buffers.values()
+    for child in module._modules.values():
+        yield from _tensors_in(child)

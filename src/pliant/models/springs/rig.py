@@ -1,0 +1,125 @@
+"""The object at its present parameters, with a given set of points driven, ready for the solver."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.kernels.elements import POSE, RATE, Elements
+from pliant.kernels.orienting import orient
+from pliant.kernels.rollout import MAX_SUBSTEPS
+from pliant.kernels.runner import Topology
+from pliant.models.batch import Actions
+from pliant.models.springs.driven import Driven
+from pliant.models.springs.grippers import grip_targets
+from pliant.models.springs.state import SpringState
+from pliant.physics import quaternions as q
+from pliant.physics.settling import Settler
+from pliant.physics.solver import rollout
+from pliant.physics.system import SpringSystem, in_scene
+
+_REFINEMENTS = 3
+# No position, speed or spin of a sound rollout comes near this, in SI units.
+_BLOWN_UP = 1e7
+
+
+class Rig:
+    """`reference_frames` (P, 4) are the nodes' frames in the reference pose.
+
+    A node that is in a clamp has its `clamp_roll` (P, 1) rad on top, and its `clamp_offset` (P, 3) m.
+    """
+
+    def __init__(
+        self,
+        system: SpringSystem,
+        driven: Driven,
+        time_step: float,
+        reference_frames: Tensor,
+        clamp_roll: Tensor,
+        clamp_offset: Tensor,
+    ) -> None:
+        self.system, self.driven, self._time_step = system, driven, time_step
+        self._reference_frames, self._clamp_roll, self._clamp_offset = (
+            reference_frames,
+            clamp_roll,
+            clamp_offset,
+        )
+
+    @cached_property
+    def substep_rate(self) -> Tensor:
+        """() substeps per second, at the least."""
+        return self.system.substep_rate(self.driven.free, self.driven.free_frames)
+
+    @cached_property
+    def substeps(self) -> int:
+        return max(1, math.ceil(self._time_step * float(self.substep_rate.detach())))
+
+    def motion(self, positions: np.ndarray, velocities: np.ndarray, heading: np.ndarray) -> Tensor:
+        """The solver's state (B, 2, R, 4) for nodes (B, P, 3) in a scene of `heading` (B, 4)."""
+        count = positions.shape[1]
+        motion = np.zeros((len(positions), 2, 2 * count if self.system.beams else count, 4))
+        motion[:, POSE, :count, 1:], motion[:, RATE, :count, 1:] = positions, velocities
+        if self.system.beams:
+            orient(motion, heading, *self._guide_values, self.driven.guides, np.empty(count))
+        motion = motion.astype(np.float64 if self.system.mass.dtype == torch.float64 else np.float32)
+        if self.system.beams:
+            motion[:, POSE] = self._settler.settle(motion[:, POSE])
+        return torch.from_numpy(motion)
+
+    def run(self, state: SpringState, actions: Actions) -> tuple[Tensor, Tensor]:
+        """The nodes' path (B, T, P, 3) m and the solver's last state, while the grips stay as they are."""
+        driven, topology = self.driven, self._topology
+        holds, frame_holds = driven.holds(actions.driven_position[:, 1:], self._clamp_mounts, state.heading)
+        if (held := state.grips.held.numpy()).any():
+            gripped = np.flatnonzero(held.any((0, 1)) & driven.free.numpy())
+            grip_holds, grip_frame_holds = grip_targets(state.grips, actions, torch.from_numpy(gripped))
+            aimed = gripped if self.system.beams else gripped[:0]
+            topology = self.system.topology(
+                np.append(driven.nodes, gripped), np.append(driven.clamped, aimed)
+            )
+            holds = torch.cat([holds, grip_holds], 2)
+            frame_holds = torch.cat([frame_holds, grip_frame_holds[:, :, : len(aimed)]], 2)
+
+        # The stability limit is that of moderate strains, so a violent rollout may need shorter substeps.
+        substeps = self.substeps
+        for attempt in range(_REFINEMENTS + 1):
+            dt = self._time_step / substeps
+            values = self.system.values(dt) if attempt else self._values
+            nodes = in_scene(values.nodes, state.ground, state.added_mass)
+            values = values._replace(nodes=nodes, holds=holds, frame_holds=frame_holds)
+            path, last = rollout(
+                state.motion, topology, values, steps=actions.steps, substeps=substeps, dt=dt
+            )
+            if np.abs(last.numpy(force=True)).max() < _BLOWN_UP or substeps == MAX_SUBSTEPS:
+                break
+            substeps = min(2 * substeps, MAX_SUBSTEPS)
+        return path, last
+
+    @cached_property
+    def _values(self) -> Elements:
+        return self.system.values(self._time_step / self.substeps)
+
+    @cached_property
+    def _topology(self) -> Topology:
+        return self.system.topology(self.driven.nodes, self.driven.clamped)
+
+    @cached_property
+    def _settler(self) -> Settler:
+        return Settler(self.system, self.driven.clamped)
+
+    @cached_property
+    def _mounts(self) -> tuple[Tensor, Tensor]:
+        """Each node's mount (P, 10) as in `kernels.clamps`, and the rest direction across it (P, 3)."""
+        tangent, across = self.driven.rest_directions(self.system.rest_edges)
+        frames = q.compose(self._reference_frames, q.about(tangent, self._clamp_roll))
+        return torch.cat([frames, tangent, self._clamp_offset], -1), across
+
+    @cached_property
+    def _guide_values(self) -> list[np.ndarray]:
+        return [np.array(each.numpy(force=True), np.float64, order="C") for each in self._mounts]
+
+    @cached_property
+    def _clamp_mounts(self) -> Tensor:
+        return self._mounts[0][self.driven.clamped]

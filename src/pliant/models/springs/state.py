@@ -1,0 +1,55 @@
+"""The state of the `springs` model."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from pliant.kernels.elements import POSE, RATE
+from pliant.models.batch import Batched, State
+
+
+@dataclass(frozen=True)
+class Grips(Batched):
+    """What each of G grippers holds of the P nodes.
+
+    Attributes:
+        closed: (B, G).
+        held: (B, G, P).
+        offsets: (B, G, P, 3) m, in the gripper's axes.
+        frames: (B, G, P, 4), gripper from node.
+    """
+
+    closed: Tensor
+    held: Tensor
+    offsets: Tensor
+    frames: Tensor
+
+
+@dataclass(frozen=True)
+class SpringState(State):
+    """Attributes:
+    motion: (B, 2, R, 4) the solver's poses and rates: a row per node, then one per frame unless solid.
+    heading: (B, 4) the turn about z from the twin's reference pose to the scene.
+    ground: (B,) m, the table's height, far below if there is none.
+    added_mass: (B, P) loads, as shares of the object's mass.
+    """
+
+    motion: Tensor
+    heading: Tensor
+    ground: Tensor
+    added_mass: Tensor
+    grips: Grips
+
+    @property
+    def positions(self) -> Tensor:
+        return self.motion[:, POSE, : self.added_mass.shape[1], 1:]
+
+    @property
+    def velocities(self) -> Tensor:
+        """(B, P, 3) m/s."""
+        return self.motion[:, RATE, : self.added_mass.shape[1], 1:]
+
+    @property
+    def frames(self) -> Tensor:
+        """(B, P, 4) each node's rotation from the rest shape; (B, 0, 4) for a solid."""
+        return self.motion[:, POSE, self.added_mass.shape[1] :]

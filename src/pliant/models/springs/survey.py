@@ -1,0 +1,131 @@
+"""What the episodes say about the object and its scene before any fitting, and whether a new one agrees."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from pliant.data.episode import Episode
+from pliant.data.sampling import spread
+from pliant.errors import InputError
+from pliant.models.batch import Observation
+from pliant.models.interface import ModelSettings
+from pliant.physics.structure import KINDS, MAX_NODES, Kind, Structure, build_structure, nodes_from_points
+from pliant.physics.structure.geometry import edge_lengths
+
+SHORTEST_STEP, LONGEST_STEP = 0.004, 0.034  # s
+_POOLED_POINTS = 4_000_000
+_POOLED_FRAMES = 4000
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Attributes:
+    time_step: Seconds; a whole fraction or multiple of the usual frame interval.
+    mass: Kilograms, or None if no episode gives it.
+    table: Whether any episode has one.
+    grippers: The most that any episode has.
+    driven: The first episode's driven points.
+    """
+
+    time_step: float = 0.01
+    mass: float | None = None
+    table: bool = False
+    grippers: int = 0
+    driven: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "driven", tuple(self.driven))
+        if not (
+            1e-4 <= self.time_step <= 0.1 and 0 <= self.grippers <= 1000 and 0 < (self.mass or 1) < math.inf
+        ):
+            raise InputError(f"The scene is out of range: {self}.")
+
+
+def describe_scene(episodes: Sequence[Episode]) -> Scene:
+    interval = float(np.median([np.median(np.diff(episode.time)) for episode in episodes]))
+    step = interval * math.ceil(SHORTEST_STEP / interval) / math.ceil(interval / LONGEST_STEP)
+    masses = [episode.mass for episode in episodes if episode.mass is not None]
+    if masses and max(masses) > 1.1 * min(masses):
+        raise InputError(
+            f"The episodes give masses from {min(masses):g} to {max(masses):g} kg. A twin is of one object: "
+            "fit each on its own, and give weights on it as `load_mass`."
+        )
+    return Scene(
+        time_step=round(step, 9),
+        mass=float(np.median(masses)) if masses else None,
+        table=any(episode.ground is not None for episode in episodes),
+        grippers=max(episode.gripper_count for episode in episodes),
+        driven=tuple(episodes[0].driven.tolist()),
+    )
+
+
+def find_structure(episodes: Sequence[Episode], settings: ModelSettings) -> Structure:
+    if settings.structure not in (None, *KINDS):
+        raise InputError(f"There is no structure {settings.structure!r}. Choose from: {', '.join(KINDS)}.")
+    if not 2 <= settings.max_nodes <= MAX_NODES:
+        raise InputError(f"`max_nodes` is {settings.max_nodes}. Give 2 to {MAX_NODES}.")
+    first = episodes[0]
+    for episode in episodes:
+        if episode.point_count != first.point_count:
+            raise InputError(
+                f"{episode.label}: has {episode.point_count} points, and {first.label} has "
+                f"{first.point_count}. Fit on episodes that follow the same points of one object."
+            )
+    share = max(2, min(_POOLED_FRAMES, _POOLED_POINTS // first.point_count) // len(episodes))
+    pooled = np.concatenate([each.points[spread(np.arange(each.frame_count), share)] for each in episodes])
+    try:
+        return build_structure(
+            pooled,
+            edges=next((each.edges for each in episodes if each.edges is not None), None),
+            faces=next((each.faces for each in episodes if each.faces is not None), None),
+            kind=cast(Kind | None, settings.structure),
+            max_nodes=settings.max_nodes,
+        )
+    except InputError as error:
+        raise InputError(f"{first.label}: {error}") from error
+
+
+def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float | None:
+    """Metres from the table to the lowest nodes, if any episode has a table below them."""
+    lowest = []
+    for episode in episodes:
+        if episode.ground is not None:
+            nodes = nodes_from_points(structure, episode.points[spread(np.arange(episode.frame_count), 100)])
+            lowest.extend(np.fmin.reduce(nodes[..., 2], axis=1) - episode.ground)
+    clearance = float(np.nanquantile(lowest, 0.25)) if np.isfinite(lowest).any() else 0.0
+    return clearance if clearance > 0 else None
+
+
+def mismatch(structure: Structure, scene: Scene, episode: Episode, frames: slice) -> str | None:
+    """Why the `frames` of `episode` cannot be of this object, or None."""
+    if episode.point_count != len(structure.point_owner):
+        return f"it has {episode.point_count} points, and the twin was fitted on {len(structure.point_owner)}"
+    if episode.load_mass is not None and episode.load_mass.size and scene.mass is None:
+        return "it has `load_mass`, which means nothing until the twin is fitted with the object's `mass`"
+    points = episode.points[frames]
+    nodes = nodes_from_points(structure, points[spread(np.arange(len(points)), 32)])
+    if np.isnan(nodes).all():
+        return "none of the twin's points is seen in the observed frames"
+    lengths = np.linalg.norm(nodes[:, structure.edges[:, 1]] - nodes[:, structure.edges[:, 0]], axis=-1)
+    ratios = lengths / edge_lengths(structure.rest, structure.edges)
+    ratios = ratios[~np.isnan(ratios)]
+    wrong = ratios[(ratios < 0.5) | (ratios > 2)]
+    if len(wrong) > 0.25 * len(ratios) + 1:
+        return (
+            f"{len(wrong) / len(ratios):.0%} of the neighbouring points are typically {np.median(wrong):.3g} "
+            "times as far apart as the twin's; check that it is the same object, in metres, with the points "
+            "in the same order"
+        )
+    return None
+
+
+def place_loads(scene: Scene, seen: Observation, positions: np.ndarray) -> np.ndarray:
+    """(B, P) each load's mass over the object's, on the nearest of `positions` (B, P, 3) m."""
+    added = np.zeros(positions.shape[:2])
+    if seen.load_mass.size and scene.mass:
+        nearest = np.linalg.norm(seen.load_position[:, :, None] - positions[:, None], axis=-1).argmin(-1)
+        np.add.at(added, (np.arange(len(added))[:, None], nearest), seen.load_mass / scene.mass)
+    return added

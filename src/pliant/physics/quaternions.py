@@ -1,0 +1,41 @@
+"""Tensors of unit quaternions (..., 4), w first, and of vectors (..., 3). Shapes broadcast.
+
+These are the kernels' own laws, with the components last.
+"""
+
+import torch
+from torch import Tensor
+
+from pliant.kernels.algebra import Quaternion
+from pliant.kernels.laws import TINY, rotation
+
+
+def _parts(quaternion: Tensor, other: Tensor) -> Quaternion:
+    leading = quaternion.expand(*torch.broadcast_shapes(quaternion.shape[:-1], other.shape[:-1]), -1).movedim(
+        -1, 0
+    )
+    return leading[0], leading[1:]
+
+
+def unit(vector: Tensor) -> Tensor:
+    return vector * (vector.square().sum(-1, keepdim=True) + TINY).rsqrt()
+
+
+def inverse(quaternion: Tensor) -> Tensor:
+    return quaternion * quaternion.new_tensor([1.0, -1.0, -1.0, -1.0])
+
+
+def compose(second: Tensor, first: Tensor) -> Tensor:
+    """The rotation by `first` and then by `second`."""
+    w, vector = rotation.compose(_parts(second, first), _parts(first, second))
+    return torch.cat([w[None], vector]).movedim(0, -1)
+
+
+def rotate(quaternion: Tensor, vector: Tensor) -> Tensor:
+    parts = _parts(quaternion, vector)
+    return rotation.rotate(parts, vector.expand(*parts[0].shape, 3).movedim(-1, 0)).movedim(0, -1)
+
+
+def about(axis: Tensor, angle: Tensor) -> Tensor:
+    """The rotation by `angle` (..., 1) radians about the unit `axis` (..., 3)."""
+    return torch.cat([(angle / 2).cos(), axis * (angle / 2).sin()], -1)

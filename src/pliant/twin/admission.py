@@ -1,0 +1,46 @@
+"""Which episodes a model may be run on."""
+
+from collections.abc import Iterable
+from numbers import Integral
+
+from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.models import Model, require_suited
+
+MAX_STEPS = 1_000_000
+MAX_POINT_STEPS = 200_000_000
+
+
+def as_episodes(episodes: Episode | Iterable[Episode]) -> list[Episode]:
+    listed = list(episodes) if isinstance(episodes, Iterable) else [episodes]
+    if not listed:
+        raise InputError("No episodes were given. Give at least one.")
+    for episode in listed:
+        _require_episode(episode)
+    return listed
+
+
+def require_match(model: Model, episode: Episode, observe: int | None = None) -> None:
+    """Refuse an episode whose first `observe` frames, or all if None, are not of the model's object."""
+    _require_episode(episode)
+    if observe is not None and not (isinstance(observe, Integral) and 1 <= observe < episode.frame_count):
+        raise InputError(
+            f"{episode.label}: `observe` is {observe}, and the episode has {episode.frame_count} frames. "
+            f"Observe 1 to {episode.frame_count - 1}, so that some are left to predict."
+        )
+    require_suited(type(model), episode)
+    if reason := model.mismatch(episode, slice(observe)):
+        raise InputError(f"{episode.label}: cannot be matched to the twin: {reason}.")
+    longest = min(MAX_STEPS, MAX_POINT_STEPS // episode.point_count) * model.time_step
+    if episode.duration > longest:
+        raise InputError(
+            f"{episode.label}: `time` spans {episode.duration:.6g} s, past this twin's limit of {longest:.6g} s. "
+            "Give the time in seconds, or cut the episode into parts."
+        )
+
+
+def _require_episode(episode: object) -> None:
+    if not isinstance(episode, Episode):
+        raise InputError(
+            f"Expected an Episode and got {type(episode).__name__}. Read files with `pliant.load_episodes`."
+        )

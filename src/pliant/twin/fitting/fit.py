@@ -1,0 +1,154 @@
+"""From episodes to a twin."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from pathlib import Path
+
+import torch
+
+from pliant.data.atomic import require_writable
+from pliant.data.episode import Episode
+from pliant.errors import InputError, PliantWarning
+from pliant.models import model_named, require_suited
+from pliant.models.interface import ModelSettings
+from pliant.twin.admission import as_episodes, require_match
+from pliant.twin.fitting.budget import Budget, FitProgress
+from pliant.twin.fitting.checkpoint import Checkpoint
+from pliant.twin.fitting.objective import distances
+from pliant.twin.fitting.split import Split
+from pliant.twin.fitting.trainer import Trainer
+from pliant.twin.twin import Twin
+
+
+class FitInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a fit. `twin` is the best one so far."""
+
+    def __init__(self, twin: Twin) -> None:
+        super().__init__("The fit was interrupted.")
+        self.twin = twin
+
+
+def fit(
+    episodes: Episode | Iterable[Episode],
+    *,
+    model: str = "springs",
+    minutes: float = 10.0,
+    steps: int | None = None,
+    seed: int = 0,
+    structure: str | None = None,
+    max_nodes: int = ModelSettings.max_nodes,
+    checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    progress: Callable[[FitProgress], None] | None = None,
+) -> Twin:
+    """Fit a twin to recordings of one object, and return the one that did best on validation.
+
+    Args:
+        episodes: Some are held out for validation, or the end of a lone one.
+        model: The model's name.
+        minutes: Wall time for all stages together. A fit that has converged stops early.
+        steps: Replaces `minutes`. With it, a fit repeats bit for bit on the same machine and versions.
+        seed: Of the split and of all that is random.
+        structure: "rope", "cloth" or "solid"; None finds out from the recording.
+        max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
+        checkpoint: A file in which to keep the fit's state as it runs. It is left for the caller to remove.
+        resume: Go on from `checkpoint`, with what was left of the budget.
+        progress: Called after every step.
+
+    Raises:
+        InputError: The episodes or the settings cannot be used.
+        FitInterrupted: On Ctrl-C, with the best twin so far.
+    """
+    episodes, kind = as_episodes(episodes), model_named(model)
+    _check_settings(minutes, steps, seed, max_nodes)
+    if resume and checkpoint is None:
+        raise InputError("`resume` needs the `checkpoint` to resume from.")
+    if checkpoint is not None:
+        require_writable(checkpoint)
+    for episode in episodes:
+        require_suited(kind, episode)
+    settings = (
+        {"minutes": float(minutes), "steps": None}
+        if steps is None
+        else {"minutes": None, "steps": int(steps)}
+    )
+    settings |= {"model": model, "seed": int(seed), "structure": structure, "max_nodes": int(max_nodes)}
+    keeper = None if checkpoint is None else Checkpoint(checkpoint, episodes, settings)
+
+    with _own_torch_state(seed):
+        split = Split(episodes, seed)
+        fitted = kind.create(
+            split.training_episodes(), ModelSettings(structure=structure, max_nodes=max_nodes)
+        )
+        for episode in episodes:
+            require_match(fitted, episode)
+        trainer = Trainer(fitted, split, Budget(minutes, steps), seed)
+
+        def after_step(state: FitProgress) -> None:
+            if keeper:
+                keeper.save_if_due(trainer)
+            if progress:
+                progress(state)
+
+        trainer.compile()
+        trainer.budget.start(0, 0.0)
+        if keeper and resume and checkpoint is not None:
+            if Path(checkpoint).exists():
+                keeper.restore(trainer)
+            else:
+                warnings.warn(
+                    f"{checkpoint}: does not exist, so the fit starts anew.", PliantWarning, stacklevel=2
+                )
+        try:
+            trainer.run(after_step)
+        except KeyboardInterrupt:
+            raise FitInterrupted(_best_twin(trainer, split, settings, interrupted=True)) from None
+        if trainer.best_error is None:
+            # No validation ended, so running one again raises with the episode and the frame.
+            for windows in split.validation_batches():
+                distances(fitted, windows)
+        return _best_twin(trainer, split, settings, interrupted=False)
+
+
+def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: bool) -> Twin:
+    trainer.model.load_state_dict(trainer.best.parameters)
+    trainer.model.zero_grad()
+    summary = {
+        "validation_error": trainer.best_error,
+        "training_episodes": [span.episode.name for span in split.training],
+        "validation_episodes": [span.episode.name for span in split.validation],
+        "steps": trainer.budget.steps,
+        # A fit by steps stores no time, so that its file repeats too.
+        "seconds": round(trainer.budget.seconds, 1) if trainer.budget.timed else None,
+        "interrupted": interrupted,
+    }
+    return Twin(trainer.model.eval(), settings, summary)
+
+
+def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int) -> None:
+    if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
+        raise InputError(f"`minutes` is {minutes!r}. Give a positive number.")
+    for name, value, lowest in (
+        ("steps", 1 if steps is None else steps, 1),
+        ("seed", seed, 0),
+        ("max_nodes", max_nodes, 2),
+    ):
+        if not (isinstance(value, Integral) and lowest <= value < 2**63):
+            raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
+
+
+@contextmanager
+def _own_torch_state(seed: int) -> Iterator[None]:
+    """Seeded, with gradients, and on one thread: PyTorch's idle threads spin on the kernels' cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)

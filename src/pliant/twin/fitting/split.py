@@ -1,0 +1,110 @@
+"""The split into training and validation, and the windows drawn from each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from pliant.data.actions import ActionTrack
+from pliant.data.episode import Episode
+from pliant.data.sampling import is_seen, spread
+from pliant.errors import InputError
+from pliant.twin.windows import Window, layout
+
+VALIDATION_SHARE = 0.15
+# Of a lone episode, whose end is held out.
+VALIDATION_SHARE_OF_TIME = 0.2
+VALIDATION_HORIZON = 5.0  # s
+_MOST_VALIDATION_WINDOWS = 32
+FEWEST_FRAMES = 8
+
+
+class Span:
+    """The frames `first:stop` of an episode, and those of them where a rollout can start."""
+
+    def __init__(self, episode: Episode, first: int, stop: int) -> None:
+        self.episode, self.first, self.stop = episode, first, stop
+        self.track = ActionTrack(episode)
+        seen = np.delete(is_seen(episode.points[first:stop]), episode.driven, axis=1).sum(axis=1)
+        # The last observed frame shows much of the object, and something follows it.
+        usable = (2 * seen >= max(seen.max(), 1)) & (np.cumsum(seen[::-1])[::-1] > seen)
+        usable[0] = False
+        self.starts = first + np.flatnonzero(usable)
+
+    def window(self, last_observed: int, observe: int, horizon: float) -> Window:
+        time = self.episode.time
+        stop = int(np.searchsorted(time, time[last_observed] + horizon + 1e-9))
+        stop = min(max(stop, last_observed + 2), self.stop)
+        return Window(self.episode, self.track, last_observed + 1 - observe, observe, stop)
+
+    def random_window(self, rng: np.random.Generator, observe: int, horizon: float) -> Window:
+        """Most windows last the whole `horizon`; those near the end are cut short."""
+        time = self.episode.time
+        latest = time[self.stop - 1] - min(horizon, time[self.stop - 1] - time[self.first]) / 2
+        count = max(1, int(np.searchsorted(time[self.starts], latest)))
+        return self.window(int(self.starts[rng.integers(count)]), observe, horizon)
+
+    def consecutive_windows(self, observe: int) -> list[Window]:
+        windows: list[Window] = []
+        starts = self.starts
+        while len(starts):
+            windows.append(self.window(int(starts[0]), observe, VALIDATION_HORIZON))
+            starts = starts[starts >= windows[-1].stop]
+        return windows
+
+
+class Split:
+    """Whole episodes are held out, or the end of a lone one."""
+
+    def __init__(self, episodes: Sequence[Episode], seed: int) -> None:
+        spans = [Span(episode, 0, episode.frame_count) for episode in episodes]
+        for span in spans:
+            _require_usable(span, "")
+        if len(spans) == 1:
+            (episode,) = episodes
+            if episode.frame_count < FEWEST_FRAMES:
+                raise InputError(
+                    f"{episode.label}: has {episode.frame_count} frames. A lone episode needs {FEWEST_FRAMES} "
+                    "or more, since its end is held out for validation."
+                )
+            cut = episode.frame_count - max(2, round(VALIDATION_SHARE_OF_TIME * episode.frame_count))
+            # The validation starts from the last training frames, and is scored only past them.
+            self.training, self.validation = (
+                [Span(episode, 0, cut)],
+                [Span(episode, cut - 2, episode.frame_count)],
+            )
+            _require_usable(self.training[0], " before the part that is held out")
+            _require_usable(self.validation[0], " in its last fifth, which is held out")
+        else:
+            order = np.random.default_rng(seed).permutation(len(spans))
+            held_out = max(1, round(VALIDATION_SHARE * len(spans)))
+            self.validation = [spans[index] for index in sorted(order[:held_out])]
+            self.training = [spans[index] for index in sorted(order[held_out:])]
+        self._weights = np.array([len(span.starts) for span in self.training], np.float64)
+        layouts = [layout(span.episode) for span in self.training]
+        self._group = np.array([layouts.index(each) for each in layouts])
+
+    def training_episodes(self) -> list[Episode]:
+        return [span.episode.frames(span.first, span.stop) for span in self.training]
+
+    def training_batch(self, rng: np.random.Generator, size: int, horizon: float) -> list[Window]:
+        """Random windows that can share a batch."""
+        group = rng.choice(self._group, p=self._weights / self._weights.sum())
+        weights = self._weights * (self._group == group)
+        chosen = rng.choice(len(weights), size, p=weights / weights.sum())
+        return [self.training[index].random_window(rng, 2, horizon) for index in chosen]
+
+    def validation_batches(self) -> list[list[Window]]:
+        windows = [window for span in self.validation for window in span.consecutive_windows(2)]
+        batches = defaultdict(list)
+        for index in spread(np.arange(len(windows)), _MOST_VALIDATION_WINDOWS):
+            batches[layout(windows[index].episode)].append(windows[index])
+        return list(batches.values())
+
+
+def _require_usable(span: Span, where: str) -> None:
+    if not len(span.starts):
+        raise InputError(
+            f"{span.episode.label}: there is nothing to fit{where}: undriven points must be seen in at least "
+            "three frames."
+        )

@@ -1,0 +1,179 @@
+"""Runs a model's stages within a budget, and keeps the parameters that validate best."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.models import Model
+from pliant.models.stages import SearchStage, Stage
+from pliant.twin.fitting.budget import Budget, FitProgress
+from pliant.twin.fitting.objective import training_loss, validation_error
+from pliant.twin.fitting.optimisers import Descent, Search, optimiser_for
+from pliant.twin.fitting.split import Split
+from pliant.twin.tensor_file import section, sections
+
+_VALIDATIONS_PER_STAGE = 20
+_MOST_STEPS_UNVALIDATED = 100
+# Validation may take this share of a time budget.
+_VALIDATION_LOAD = 0.15
+# A stage has converged when the later half of its steps, and at least this many, gained under 0.5%.
+_PATIENCE = 600
+_GAIN = 0.005
+
+
+@dataclass
+class Place:
+    """Where in a stage the fit is. `start` and `end` are in the budget's unit, and the rest in steps."""
+
+    stage: int = 0
+    start: float = 0.0
+    end: float = 0.0
+    step: int = 0
+    validated_at: int = 0
+    validated_progress: float = 0.0
+    improved_at: int = 0
+    score_to_beat: float | None = None
+    # Once converged, the rest of the schedule is run quickly: from this step and this progress.
+    hurry_step: int | None = None
+    hurry_progress: float = 0.0
+
+
+@dataclass(frozen=True)
+class Best:
+    """`error` is in metres, and `score` is the same with the model's penalty, as in training."""
+
+    score: float
+    error: float
+    parameters: dict[str, Tensor]
+
+
+class Trainer:
+    def __init__(self, model: Model, split: Split, budget: Budget, seed: int) -> None:
+        self.model, self.budget = model, budget
+        self._split, self._seed, self._stages = split, seed, model.stages()
+        self._validation = split.validation_batches()
+        self.best = Best(math.inf, math.inf, self._copy_parameters())
+        self._place = Place()
+        self._optimiser: Search | Descent | None = None
+        self._validation_seconds = 0.0
+        self._validated_seconds = -math.inf
+
+    def compile(self) -> None:
+        """Run every kernel that the fit will need, so that compiling them takes none of the budget."""
+        rng = np.random.default_rng(0)
+        for batch in {stage.batch for stage in self._stages}:
+            training_loss(self.model, self._split.training_batch(rng, batch, 0.0)).backward()
+        short = [
+            [dataclasses.replace(w, stop=w.predicted.start + 1) for w in each] for each in self._validation
+        ]
+        validation_error(self.model, short)
+
+    def run(self, after_step: Callable[[FitProgress], None]) -> None:
+        if not self._optimiser:
+            self._validate()
+            self._enter_stage(0)
+        while self._optimiser:
+            stage, place = self._stages[self._place.stage], self._place
+            if (progress := self._progress(stage)) >= 1:
+                if place.step > place.validated_at:
+                    self._validate()
+                self._enter_stage(place.stage + 1)
+                continue
+            # Seeded by its place, a step is the same whether or not the fit was resumed.
+            rng = np.random.default_rng([self._seed, place.stage, place.step])
+            torch.manual_seed(int(rng.integers(2**63)))
+            horizon = stage.horizon[0] * (stage.horizon[1] / stage.horizon[0]) ** progress
+            self._optimiser.step(
+                self._split.training_batch(rng, stage.batch, horizon), progress, self._out_of_time
+            )
+            place.step += 1
+            self.budget.steps += 1
+            if self._validation_is_due(progress):
+                self._note(self._validate(), progress)
+            after_step(self.budget.progress(stage.name, self.best_error))
+
+    @property
+    def best_error(self) -> float | None:
+        return self.best.error if self.best.error < math.inf else None
+
+    def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """All that `restore` needs, between two steps."""
+        assert self._optimiser
+        spent = {"steps": self.budget.steps, "seconds": self.budget.seconds}
+        header = {"place": dataclasses.asdict(self._place), "spent": spent}
+        now, best = self.model.state_dict(), self.best.parameters
+        errors = {"score": self.best.score, "error": self.best.error}
+        return header, sections(now=now, best=best, errors=errors, optimiser=self._optimiser.save())
+
+    def restore(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        best, now = ({k: torch.from_numpy(v) for k, v in section(arrays, n).items()} for n in ("best", "now"))
+        self.model.load_state_dict(now)
+        self.best = Best(float(arrays["errors/score"]), float(arrays["errors/error"]), best)
+        self._place = Place(**header["place"])
+        self._optimiser = optimiser_for(self.model, self._stages[self._place.stage], self._seed)
+        self._optimiser.restore(section(arrays, "optimiser"))
+        self.budget.start(**header["spent"])
+
+    def _enter_stage(self, index: int) -> None:
+        """Go on from the best parameters, with this stage's share of what is left."""
+        self.model.load_state_dict(self.best.parameters)
+        if index == len(self._stages):
+            self._optimiser = None
+            return
+        shares, start = [stage.share for stage in self._stages[index:]], self.budget.spent
+        self._place = Place(index, start, start + (self.budget.total - start) * shares[0] / sum(shares))
+        self._optimiser = optimiser_for(self.model, self._stages[index], self._seed)
+
+    def _progress(self, stage: Stage) -> float:
+        """From 0 to 1: by the budget, or by the steps if those end the stage sooner."""
+        place = self._place
+        end = place.end - (self._validation_seconds if self.budget.timed else 0.0)
+        progress = (self.budget.spent - place.start) / (end - place.start) if end > place.start else 1.0
+        if isinstance(stage, SearchStage):
+            return max(progress, place.step / stage.most_steps)
+        if place.hurry_step:
+            hurried = 2 * (place.step - place.hurry_step) / place.hurry_step
+            return max(progress, place.hurry_progress + (1 - place.hurry_progress) * hurried)
+        return progress
+
+    def _out_of_time(self) -> bool:
+        return self.budget.timed and self.budget.seconds > self._place.end
+
+    def _validation_is_due(self, progress: float) -> bool:
+        place, since = self._place, self.budget.seconds - self._validated_seconds
+        if self.budget.timed and self._validation_seconds > _VALIDATION_LOAD * since:
+            return False
+        steps = place.step - place.validated_at
+        return (
+            steps >= _MOST_STEPS_UNVALIDATED
+            or progress - place.validated_progress >= 1 / _VALIDATIONS_PER_STAGE
+        )
+
+    def _validate(self) -> float:
+        began = self.budget.seconds
+        error = validation_error(self.model.eval(), self._validation)
+        self.model.train()
+        with torch.no_grad():
+            score = error * math.exp(self.model.penalty())
+        if score < self.best.score:
+            self.best = Best(score, error, self._copy_parameters())
+        self._validated_seconds = self.budget.seconds
+        self._validation_seconds = self._validated_seconds - began
+        return score
+
+    def _note(self, score: float, progress: float) -> None:
+        place = self._place
+        place.validated_at, place.validated_progress = place.step, progress
+        if score < (place.score_to_beat or math.inf):
+            place.improved_at, place.score_to_beat = place.step, (1 - _GAIN) * score
+        elif not place.hurry_step and place.step - place.improved_at >= max(_PATIENCE, place.improved_at):
+            place.hurry_step, place.hurry_progress = place.step, progress
+
+    def _copy_parameters(self) -> dict[str, Tensor]:
+        return {name: value.clone() for name, value in self.model.state_dict().items()}

@@ -1,0 +1,69 @@
+"""What a file or a folder holds, and what looks wrong with it."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from pliant.data.checks import describe, remarks, suspicions
+from pliant.data.episode import Episode
+from pliant.data.episode_file import load_episodes
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Attributes:
+    facts: Rows of a label and a value.
+    warnings: Signs of wrong units, axes or clocks, which would spoil a fit.
+    notes: Flaws that a fit can live with.
+    """
+
+    facts: list[tuple[str, str]]
+    warnings: list[str]
+    notes: list[str]
+
+
+def check(path: str | os.PathLike[str]) -> Inspection:
+    """Look into an episode, a folder of episodes or a twin.
+
+    Raises:
+        InputError: It cannot be used at all.
+    """
+    if _is_twin(Path(path)):
+        # Imported here, so that checking episodes doesn't wait for PyTorch.
+        from pliant.twin.twin import load
+
+        return Inspection(load(path).describe(), [], [])
+    episodes = load_episodes(path, warn=False)
+    return Inspection(
+        facts=describe(episodes[0]) if len(episodes) == 1 else _describe_all(episodes),
+        warnings=[f"{each.label}: {text}" for each in episodes for text in suspicions(each)]
+        + _odd_ones(episodes),
+        notes=[f"{each.label}: {text}" for each in episodes for text in remarks(each)],
+    )
+
+
+def _is_twin(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            start = file.read(10)
+    except (OSError, ValueError):
+        return False
+    return path.suffix.lower() == ".twin" or start[8:] == b'{"'
+
+
+def _describe_all(episodes: list[Episode]) -> list[tuple[str, str]]:
+    frames, seconds = sum(each.frame_count for each in episodes), sum(each.duration for each in episodes)
+    total = f"{len(episodes)}, with {frames:,} frames and {seconds:.1f} s in all"
+    return [("Episodes", total), ("The first", episodes[0].name), *describe(episodes[0])]
+
+
+def _odd_ones(episodes: list[Episode]) -> list[str]:
+    ((usual, _),) = Counter(each.point_count for each in episodes).most_common(1)
+    return [
+        f"{each.label}: has {each.point_count} points, and most have {usual}, so they cannot be fitted together."
+        for each in episodes
+        if each.point_count != usual
+    ]

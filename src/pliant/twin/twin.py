@@ -1,0 +1,110 @@
+"""A fitted twin, and its file."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from pliant._version import __version__
+from pliant.data.actions import ActionTrack
+from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.models import MODELS, Model, Quantity
+from pliant.twin.admission import as_episodes, require_match
+from pliant.twin.evaluation import Evaluation, evaluate_predictions
+from pliant.twin.tensor_file import read_tensor_file, section, sections, write_tensor_file
+from pliant.twin.windows import Window, roll_out
+
+FORMAT_VERSION = 1
+
+
+@dataclass(eq=False, repr=False)
+class Twin:
+    """A model of one object that predicts its motion under new actions.
+
+    Attributes:
+        model: The `torch.nn.Module`, for batched and differentiable rollouts.
+        settings: Those of the fit, the seed included.
+        summary: How the fit went.
+    """
+
+    model: Model
+    settings: dict[str, Any] = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Twin: {self.model.name}>"
+
+    def predict(self, episode: Episode, *, observe: int = 2) -> Episode:
+        """`episode` with its points predicted from the first `observe` frames and the actions alone.
+
+        The observed frames and the driven points are copied.
+
+        Raises:
+            InputError: The episode cannot be matched to this twin.
+            DivergenceError: The rollout diverged, at the error's `frame`.
+        """
+        require_match(self.model, episode, observe)
+        window = Window(episode, ActionTrack(episode), 0, observe, episode.frame_count)
+        points = episode.points.copy()
+        with torch.no_grad():
+            points[observe:] = roll_out(self.model, [window])[0].numpy()
+        points[:, episode.driven] = episode.points[:, episode.driven]
+        return episode.with_points(points)
+
+    def evaluate(self, episodes: Episode | Iterable[Episode], *, observe: int = 2) -> Evaluation:
+        """The errors of `predict` on each episode, beside those of the still and carried baselines."""
+        episodes = as_episodes(episodes)
+        predictions = [self.predict(episode, observe=observe) for episode in episodes]
+        return evaluate_predictions(episodes, predictions, model=self.model.name, observe=observe)
+
+    def material(self) -> list[Quantity]:
+        """The fitted material in physical units."""
+        return self.model.material()
+
+    def describe(self) -> list[tuple[str, str]]:
+        """Rows of a label and a value: the model, how the fit went, and the material."""
+        rows = [("Model", self.model.describe())]
+        if isinstance(error := self.summary.get("validation_error"), float):
+            steps = self.summary.get("steps")
+            rows.append(("Validation", f"{1e3 * error:.2f} mm mean distance, the best of {steps} steps"))
+        return rows + [(each.name[0].upper() + each.name[1:], each.text) for each in self.material()]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained file, whole or not at all."""
+        values, arrays = self.model.blueprint()
+        header = {
+            "format": "twin",
+            "version": FORMAT_VERSION,
+            "pliant": __version__,
+            "model": self.model.name,
+            "blueprint": values,
+            "settings": self.settings,
+            "summary": self.summary,
+        }
+        write_tensor_file(path, header, sections(blueprint=arrays, parameters=self.model.state_dict()))
+
+
+def load(path: str | os.PathLike[str]) -> Twin:
+    """Read a twin. No code in the file is ever run."""
+    header, arrays = read_tensor_file(path, "twin", FORMAT_VERSION)
+    name = str(header.get("model"))
+    if name not in MODELS:
+        raise InputError(
+            f"{path}: holds a {name!r} model, which must be from a newer Pliant; this one has "
+            f"{', '.join(MODELS)}. Upgrade Pliant."
+        )
+    try:
+        parameters = section(arrays, "parameters")
+        for key, array in parameters.items():
+            if not np.isfinite(array).all():
+                raise ValueError(f"{key} is not finite")
+        model = MODELS[name].rebuild(header["blueprint"], section(arrays, "blueprint"))
+        model.load_state_dict({key: torch.from_numpy(array) for key, array in parameters.items()})
+        return Twin(model.eval(), dict(header["settings"]), dict(header["summary"]))
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise InputError(f"{path}: the twin is damaged ({cause}). Copy it again.") from error

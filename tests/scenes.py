@@ -1,0 +1,128 @@
+"""Small generated objects, and springs models with known constants."""
+
+import dataclasses
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+
+import pliant
+from pliant.data.actions import ActionTrack
+from pliant.models import ModelSettings, Springs
+from pliant.twin.windows import Window, observe, sample_actions
+
+G = 9.81
+
+
+def chain(count):
+    return np.column_stack([np.arange(count - 1), np.arange(1, count)])
+
+
+def rope(count=9, length=0.8):
+    return {"points": np.linspace([0, 0, 0], [length, 0, 0], count), "edges": chain(count)}
+
+
+def arc(count=9):
+    angle = np.linspace(0.3, np.pi - 0.3, count)
+    return {
+        "points": 0.3 * np.column_stack([np.cos(angle), 0 * angle, -np.sin(angle)]),
+        "edges": chain(count),
+    }
+
+
+def branched():
+    main = arc(7)
+    branch = main["points"][3] + np.outer([1, 2], [0.02, 0.07, -0.08])
+    return {
+        "points": np.vstack([main["points"], branch]),
+        "edges": np.vstack([main["edges"], [[3, 7], [7, 8]]]),
+    }
+
+
+def cloth(rows=4, columns=4, spacing=0.08):
+    corner = np.arange(rows * columns).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+    faces = np.vstack([corner + np.array([0, 1, columns]), corner + np.array([1, columns + 1, columns])])
+    return {"points": np.mgrid[:rows, :columns, :1].reshape(3, -1).T * spacing, "faces": faces}
+
+
+def block(side=3, spacing=0.06):
+    return {"points": np.mgrid[:side, :side, :side].reshape(3, -1).T * spacing}
+
+
+SHAPES = {"rope": arc, "branched": branched, "cloth": cloth, "solid": block}
+
+
+def at_rest(shape, seconds=1.0, rate=100, **keys):
+    """An episode in which the shape never moves: a start, and actions that hold still."""
+    time = np.arange(round(seconds * rate) + 2) / rate
+    points = np.tile(shape["points"], (len(time), 1, 1))
+    return pliant.Episode(**(shape | keys | {"time": time, "points": points}))
+
+
+def wave(time, seed, size=0.08):
+    """(T, 3) m, smooth and starting at rest."""
+    rng = np.random.default_rng(seed)
+    ramp = np.clip((time - time[1]) / 0.4, 0, 1)[:, None] ** 2
+    return size * ramp * np.sin(time[:, None] * rng.uniform(3, 9, 3) + rng.uniform(0, 6, 3))
+
+
+def shaken(shape, driven, seconds=1.0, seed=0, **keys):
+    """As `at_rest`, with each pair of driven points waved about."""
+    episode = at_rest(shape, seconds, driven=driven, **keys)
+    points = episode.points.copy()
+    for place, point in enumerate(driven):
+        points[:, point] += wave(episode.time, [seed, place // 2])
+    return episode.with_points(points)
+
+
+def springs(episode, *, rests_as_seen=False, gravity=None, **constants):
+    """A model of the episode's object. By default its rest shape is the straightened first guess."""
+    model = Springs.create([episode], ModelSettings())
+    if rests_as_seen:
+        model = Springs.of(dataclasses.replace(model.structure, rest=model.structure.reference), model.scene)
+    if gravity is not None:
+        model.gravity.copy_(torch.tensor(gravity))
+    model.constants.set(**constants)
+    return model
+
+
+def simulate(model, episode, **options):
+    return pliant.Twin(model).predict(episode, **options)
+
+
+def start_and_actions(model, episode, steps):
+    windows = [Window(episode, ActionTrack(episode), 0, 2, episode.frame_count)]
+    state, _ = model.start(observe(windows))
+    return state, sample_actions(windows, np.arange(steps + 1) * model.time_step, state.positions.dtype)
+
+
+def moved(episode, rotation, shift=(0, 0, 0)):
+    """The whole scene, turned by a SciPy rotation and then shifted."""
+
+    def move(points):
+        return points @ rotation.as_matrix().T + shift
+
+    changes = {"points": move(episode.points)}
+    if episode.gripper_position is not None:
+        own = Rotation.from_quat(episode.gripper_rotation.reshape(-1, 4), scalar_first=True)
+        turned = (rotation * own).as_quat(scalar_first=True).reshape(episode.gripper_rotation.shape)
+        changes |= {"gripper_position": move(episode.gripper_position), "gripper_rotation": turned}
+    return dataclasses.replace(episode, **changes)
+
+
+def gripped(shape, point, seconds=1.0, closed=slice(None), seed=0, **keys):
+    """As `at_rest`, with a gripper that starts on `point`, rises, waves and turns."""
+    episode = at_rest(shape, seconds, **keys)
+    time, switch = episode.time, np.zeros((episode.frame_count, 1), bool)
+    switch[closed] = True
+    since = np.maximum(time - time[max(1, switch.argmax())], 0)
+    path = shape["points"][point] + np.outer(since**2, [0, 0, 0.2]) + wave(time, seed) * since[:, None]
+    rotation = Rotation.from_rotvec(np.outer(since**2, [0.3, -0.5, 0.8])) * Rotation.from_rotvec(
+        [0.4, 0.2, 0]
+    )
+    return dataclasses.replace(
+        episode,
+        gripper_position=path[:, None],
+        gripper_rotation=rotation.as_quat(scalar_first=True)[:, None],
+        gripper_closed=switch,
+    )
