@@ -8,7 +8,7 @@ import torch
 from benchmarks.spring_work import Work
 from pliant.kernels.elements import POSE, RATE, ROWS_PER_ELEMENT, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath
-from pliant.kernels.runner import Topology
+from pliant.kernels.topology import Topology
 from pliant.physics.solver import rollout
 from pliant.physics.system import NO_FLOOR
 

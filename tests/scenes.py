@@ -7,9 +7,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import pliant
-from pliant.data.actions import ActionTrack
 from pliant.models import ModelSettings, Springs
-from pliant.twin.windows import Window, observe, sample_actions
 
 G = 9.81
 
@@ -91,9 +89,8 @@ def simulate(model, episode, **options):
 
 
 def start_and_actions(model, episode, steps):
-    windows = [Window(episode, ActionTrack(episode), 0, 2, episode.frame_count)]
-    state, _ = model.start(observe(windows))
-    return state, sample_actions(windows, np.arange(steps + 1) * model.time_step, state.positions.dtype)
+    state, _, actions = pliant.Twin(model).start(episode)
+    return state, actions.between(0, steps)
 
 
 def moved(episode, rotation, shift=(0, 0, 0)):
@@ -126,3 +123,15 @@ def gripped(shape, point, seconds=1.0, closed=slice(None), seed=0, **keys):
         gripper_rotation=rotation.as_quat(scalar_first=True)[:, None],
         gripper_closed=switch,
     )
+
+
+TRUE_CABLE = {"bend": 0.03, "stretch": 600.0, "bend_viscosity": 1e-3, "drag": 1.0}
+
+
+def swings(count, seconds=1.2):
+    """A cable of 0.1 kg with the constants `TRUE_CABLE`, swung by two clamps."""
+    scripts = [shaken(arc(), [0, 1, 7, 8], seconds, seed, mass=0.1) for seed in range(count)]
+    model = springs(scripts[0], **TRUE_CABLE)
+    return [
+        dataclasses.replace(simulate(model, script), name=f"swing{k}") for k, script in enumerate(scripts)
+    ]

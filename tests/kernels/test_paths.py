@@ -9,7 +9,7 @@ import torch
 
 from pliant.errors import InputError
 from pliant.kernels.elements import Elements
-from pliant.kernels.runner import Topology
+from pliant.kernels.topology import Topology
 from pliant.physics.reference import reference_rollout
 from pliant.physics.solver import rollout
 
@@ -95,6 +95,14 @@ def test_path_matches_reference(path, dtype, tolerance, shared):
     problem = scene(11, shared=shared)
     expected, _ = run(reference_rollout, *problem, torch.float64)
     assert_same(run(rollout, *problem, dtype, path=path)[0], expected, tolerance)
+
+
+def test_renumbering_changes_no_result(monkeypatch):
+    problem = scene(3)
+    expected, _ = run(rollout, *problem, torch.float64)
+    monkeypatch.setattr("pliant.kernels.topology._WORTH_ORDERING", 1)
+    assert Topology(problem[1], 2 * NODES).node_order.indices.tolist() != list(range(NODES))
+    assert_same(run(rollout, *problem, torch.float64)[0], expected, 1e-12)
 
 
 def test_adjoint_in_pieces_matches_reference():

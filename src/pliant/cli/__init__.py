@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tyro
 
@@ -13,7 +13,7 @@ from pliant.cli.demo import demo
 from pliant.cli.output import show_message
 from pliant.errors import InputError, PliantError, PliantWarning
 
-_COMMANDS = {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "check": commands.check,
     "fit": commands.fit,

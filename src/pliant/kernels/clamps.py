@@ -10,6 +10,7 @@ the reference frames to each scene; `holds` (B, T, D, 4) and `frame_holds` (B, T
 
 from numpy import ndarray
 
+from pliant.kernels.algebra import Vector
 from pliant.kernels.compiling import inlined, kernel, subroutine
 from pliant.kernels.laws.motion import FRAME_HOLD_VALUES, HOLD_VALUES
 from pliant.kernels.laws.rotation import (
@@ -26,7 +27,7 @@ MOUNT_VALUES = "rvvv"
 
 
 @inlined
-def _axis_span(markers: ndarray, clamp: ndarray) -> object:
+def _axis_span(markers: ndarray, clamp: ndarray) -> Vector:
     return values_of(markers, clamp[2], "v")[0] - values_of(markers, clamp[1], "v")[0]
 
 

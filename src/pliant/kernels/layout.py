@@ -11,6 +11,7 @@ from numpy import ndarray
 from pliant.kernels.lanes import WIDTH
 
 KernelPath = Literal["scalar", "elements", "batch"]
+_RUN = 64
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> ndarray:
@@ -24,12 +25,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> ndarray:
 
 @lru_cache(maxsize=64)
 def _dealt(count: int) -> ndarray:
-    """(count / 8, 8) the element in each lane: an eighth of the list per lane, and `count` past its end.
+    """(count / 8, 8) the element in each lane, or `count` for none.
 
-    Neighbours in the list tend to share a node. Dealt like this they never meet in one register, where
-    each would wait for the other's store.
+    Neighbours in the list tend to share a node, and in one register each would wait for the other's store.
+    So each lane gets a run of the list, though a short one, so that all eight stay close in memory.
     """
-    return np.minimum(np.arange(-(-count // WIDTH) * WIDTH), count).reshape(WIDTH, -1).T.copy()
+    every = np.minimum(np.arange(-(-count // WIDTH) * WIDTH), count)
+    pieces = np.split(every, range(WIDTH * _RUN, len(every), WIDTH * _RUN))
+    return np.vstack([piece.reshape(WIDTH, -1).T for piece in pieces])
 
 
 def _lanes_first(packed: ndarray) -> ndarray:
@@ -89,5 +92,6 @@ class Layout:
             return _lanes_first(packed)
         if self.path == "elements":
             *leading, blocks, size, _ = packed.shape
-            packed = np.moveaxis(packed, -1, -3).reshape(*leading, WIDTH * blocks, size)[..., :count, :]
+            in_turn = packed.swapaxes(-1, -2).reshape(*leading, blocks * WIDTH, size)
+            packed = in_turn.take(np.argsort(_dealt(count), axis=None)[:count], -2)
         return packed[None]

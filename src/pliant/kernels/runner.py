@@ -6,29 +6,12 @@ from numpy import ndarray
 from pliant.errors import InputError
 from pliant.kernels import rollout
 from pliant.kernels.compiling import in_parallel
-from pliant.kernels.elements import PER_STEP, POSE, ROWS_PER_ELEMENT, VALUES_PER_ELEMENT, Elements
+from pliant.kernels.elements import PER_STEP, POSE, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath, Layout, aligned_zeros
+from pliant.kernels.topology import Order, Topology
 
 # Eight rollouts in lanes cost about as much as three on their own.
 SMALLEST_LANE_BATCH = 4
-
-
-class Topology:
-    """The state rows (E, C) of each kind of element. The kernels check no bounds, so this does."""
-
-    def __init__(self, rows: Elements, row_count: int) -> None:
-        self.rows, self.row_count = Elements(*(np.array(kind, np.int64) for kind in rows)), row_count
-        for name, own, columns in zip(Elements._fields, self.rows, ROWS_PER_ELEMENT, strict=True):
-            if own.shape[1:] != (columns,):
-                raise InputError(f"The rows of {name} must have shape (E, {columns}), not {own.shape}.")
-            if own.size and (own.min() < 0 or own.max() >= row_count):
-                raise InputError(f"The {name} name a row outside 0 to {row_count - 1}.")
-        self._packed: dict[KernelPath, Elements] = {}
-
-    def packed(self, layout: Layout) -> Elements:
-        if layout.path not in self._packed:
-            self._packed[layout.path] = Elements(*map(layout.pack_rows, self.rows))
-        return self._packed[layout.path]
 
 
 class Rollouts:
@@ -55,7 +38,9 @@ class Rollouts:
             lanes: KernelPath = "batch" if len(start) >= SMALLEST_LANE_BATCH else "elements"
             path = lanes if start.dtype == np.float32 else "scalar"
         layout = self._layout = Layout(path, start.dtype, start.shape[2])
-        self._start, self._values, self._rows = start, values, topology.packed(layout)
+        values = Elements(*map(Order.apply, topology.element_orders, values))
+        self._start, self._values = topology.row_order.apply(start), values
+        self._topology, self._rows = topology, topology.packed(layout)
         self._nodes = len(topology.rows.nodes)
         self._steps, self._timing = steps, (float(dt), int(substeps))
         self._shared = [layout.pack_values(kind) if len(kind) == 1 else None for kind in values]
@@ -85,12 +70,13 @@ class Rollouts:
                 self._kept[job.start] = states, values
 
         in_parallel(run, self._jobs)
-        return path, last
+        return self._topology.node_order.undo(path), self._topology.row_order.undo(last)
 
     def backward(self, d_path: ndarray, d_last: ndarray) -> tuple[ndarray, Elements]:
         """The gradients of `start` and `values`, from those of `forward`'s results."""
         layout, substeps = self._layout, self._timing[1]
-        length = min(substeps, rollout.TAPE_LENGTH)
+        length, topology = min(substeps, rollout.TAPE_LENGTH), self._topology
+        d_path, d_last = topology.node_order.apply(d_path), topology.row_order.apply(d_last)
 
         def run(job: slice) -> list[ndarray]:
             count = job.stop - job.start
@@ -110,17 +96,20 @@ class Rollouts:
 
         d_start, *d_values = map(np.concatenate, zip(*in_parallel(run, self._jobs), strict=True))
         pairs = zip(d_values, self._values, strict=True)
-        return d_start, Elements(*(d.sum(0, keepdims=True) if len(given) == 1 else d for d, given in pairs))
+        totals = (d.sum(0, keepdims=True) if len(given) == 1 else d for d, given in pairs)
+        return topology.row_order.undo(d_start), Elements(*map(Order.undo, topology.element_orders, totals))
 
 
 def _validate(start: ndarray, topology: Topology, values: Elements, steps: int, substeps: int) -> None:
     if start.shape[1:] != (2, topology.row_count, 4) or start.dtype not in (np.float32, np.float64):
         raise InputError(
-            f"The start must be floats of shape (B, 2, {topology.row_count}, 4), not {start.dtype} {start.shape}."
+            f"The start must be floats of shape (B, 2, {topology.row_count}, 4), "
+            f"not {start.dtype} {start.shape}."
         )
     if steps < 1 or not 1 <= substeps <= rollout.MAX_SUBSTEPS:
         raise InputError(
-            f"A rollout needs at least one step of 1 to {rollout.MAX_SUBSTEPS} substeps, not {steps} of {substeps}."
+            f"A rollout needs at least one step of 1 to {rollout.MAX_SUBSTEPS} substeps, "
+            f"not {steps} of {substeps}."
         )
     kinds = zip(Elements._fields, topology.rows, values, VALUES_PER_ELEMENT, PER_STEP, strict=True)
     for name, rows, own, size, per_step in kinds:

@@ -5,6 +5,7 @@ A state is an array (3, R, 4[, 8]) of the POSE, RATE and LOAD tables. `d_x` is t
 
 from numpy import ndarray
 
+from pliant.kernels.algebra import Vector
 from pliant.kernels.compiling import inlined, subroutine
 from pliant.kernels.elements import LOAD, POSE, RATE, Elements
 from pliant.kernels.laws.beam import BEAM_VALUES, beam, beam_adjoint
@@ -24,7 +25,7 @@ from pliant.kernels.laws.motion import (
     turn,
     turn_adjoint,
 )
-from pliant.kernels.laws.spring import SPRING_VALUES, spring, spring_adjoint
+from pliant.kernels.laws.spring import SPRING_VALUES, measure, spring, spring_adjoint
 from pliant.kernels.laws.volume import VOLUME_VALUES, volume, volume_adjoint
 from pliant.kernels.tables import (
     add_at,
@@ -76,42 +77,53 @@ def substep_adjoint(
 
 
 @inlined
-def _add_span(table: ndarray, rows: ndarray, e: int, column: int, amount: object) -> None:
+def _add_span(table: ndarray, rows: ndarray, e: int, column: int, amount: Vector) -> None:
     """The adjoint of `span_to`."""
     add_at(table, rows, e, column, amount)
     subtract_at(table, rows, e, 0, amount)
 
 
 @inlined
-def _add_pull(table: ndarray, rows: ndarray, e: int, force: object) -> None:
+def _add_pull(table: ndarray, rows: ndarray, e: int, force: Vector) -> None:
     """Add `force` to the first row, and its reaction to the second."""
     add_at(table, rows, e, 0, force)
     subtract_at(table, rows, e, 1, force)
 
 
 @inlined
+def _spring_force(pose: ndarray, rate: ndarray, rows: ndarray, values: ndarray, e: int) -> Vector:
+    measured = measure(span_to(pose, rows, e, 1))
+    return spring(measured, span_to(rate, rows, e, 1), values_of(values, e, SPRING_VALUES))
+
+
+@inlined
 def _springs(state: ndarray, rows: ndarray, values: ndarray) -> None:
+    if not len(rows):
+        return
     pose, rate, load = state[POSE], state[RATE], state[LOAD]
-    for e in range(len(rows)):
-        force = spring(
-            span_to(pose, rows, e, 1), span_to(rate, rows, e, 1), values_of(values, e, SPRING_VALUES)
-        )
-        _add_pull(load, rows, e, force)
+    # Each force is added one spring late, so that its root and division are done by then.
+    force = _spring_force(pose, rate, rows, values, 0)
+    for e in range(1, len(rows)):
+        upcoming = _spring_force(pose, rate, rows, values, e)
+        _add_pull(load, rows, e - 1, force)
+        force = upcoming
+    _add_pull(load, rows, len(rows) - 1, force)
 
 
 @inlined
 def _springs_adjoint(
     state: ndarray, rows: ndarray, values: ndarray, d_state: ndarray, d_values: ndarray
 ) -> None:
+    if not len(rows):
+        return
     pose, rate = state[POSE], state[RATE]
     d_pose, d_rate, d_load = d_state[POSE], d_state[RATE], d_state[LOAD]
+    # Each spring is measured one turn early, for the same reason.
+    upcoming = measure(span_to(pose, rows, 0, 1))
     for e in range(len(rows)):
-        d_span, d_span_rate, d_own = spring_adjoint(
-            span_to(pose, rows, e, 1),
-            span_to(rate, rows, e, 1),
-            values_of(values, e, SPRING_VALUES),
-            -span_to(d_load, rows, e, 1),
-        )
+        measured, upcoming = upcoming, measure(span_to(pose, rows, min(e + 1, len(rows) - 1), 1))
+        own, d_force = values_of(values, e, SPRING_VALUES), -span_to(d_load, rows, e, 1)
+        d_span, d_span_rate, d_own = spring_adjoint(measured, span_to(rate, rows, e, 1), own, d_force)
         add_to_values(d_values, e, d_own)
         _add_span(d_pose, rows, e, 1, d_span)
         _add_span(d_rate, rows, e, 1, d_span_rate)
@@ -165,7 +177,7 @@ def _corner_spans(table: ndarray, rows: ndarray, e: int) -> tuple:
 
 
 @inlined
-def _add_corner_spans(table: ndarray, rows: ndarray, e: int, a: object, b: object, c: object) -> None:
+def _add_corner_spans(table: ndarray, rows: ndarray, e: int, a: Vector, b: Vector, c: Vector) -> None:
     subtract_at(table, rows, e, 0, a + b + c)
     add_at(table, rows, e, 1, a)
     add_at(table, rows, e, 2, b)

@@ -14,6 +14,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types import containers, misc
 from numba.extending import intrinsic
 
 from pliant.kernels.lanes import FLAGS, WIDTH, LaneType, join, shuffle, split
@@ -137,7 +138,7 @@ def span_to(_: Any, table: Any, rows: Any, element: Any, column: Any) -> Any:
 @intrinsic
 def quaternion_at(_: Any, table: Any, rows: Any, element: Any, column: Any) -> Any:
     """The quaternion in the element's row `column`."""
-    result = types.Tuple([_lane_type(table, rows, 1), _lane_type(table, rows, 3)])
+    result = containers.Tuple([_lane_type(table, rows, 1), _lane_type(table, rows, 3)])
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         w, *xyz = _Access(context, builder, signature, values).read(values[3])
@@ -174,10 +175,10 @@ def _value_places(context: Any, builder: ir.IRBuilder, signature: Any, values: A
 @intrinsic(prefer_literal=True)
 def values_of(_: Any, array: Any, element: Any, layout: Any) -> Any:
     """All of an element's values as a tuple. `layout` has an `r` per real and a `v` per vector."""
-    if not isinstance(layout, types.StringLiteral):
+    if not isinstance(layout, misc.StringLiteral):
         return None
     sizes = [3 if letter == "v" else 1 for letter in layout.literal_value]
-    result = types.Tuple([_lane_type(array, array, size) for size in sizes])
+    result = containers.Tuple([_lane_type(array, array, size) for size in sizes])
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         places = iter(_value_places(context, builder, signature, values, sum(sizes)))

@@ -21,7 +21,7 @@ def find_guides(structure: Structure, driven: np.ndarray) -> Guides:
     edges, count, is_rope = structure.edges, len(structure.rest), structure.kind == "rope"
     spans = np.diff(structure.rest[edges], axis=1)[:, 0]
     directions = spans / np.linalg.norm(spans, axis=1, keepdims=True)
-    in_clamp = np.isin(edges, driven).all(axis=1) & is_rope
+    in_clamp = np.isin(edges[:, 0], driven) & np.isin(edges[:, 1], driven) & is_rope
     clamped = np.unique(edges[in_clamp])
     order, parent, roots = _walk(count, edges, clamped)
     node, other, edge = edges.ravel(), edges[:, ::-1].ravel(), np.repeat(np.arange(len(edges)), 2)

@@ -9,9 +9,9 @@ from torch import Tensor
 from pliant.kernels.elements import LAYOUTS, Elements
 from pliant.kernels.laws.beam import beam
 from pliant.kernels.laws.motion import hold, hold_frame, kick, kick_frame, turn
-from pliant.kernels.laws.spring import spring
+from pliant.kernels.laws.spring import measure, spring
 from pliant.kernels.laws.volume import volume
-from pliant.kernels.runner import Topology
+from pliant.kernels.topology import Topology
 
 
 def reference_rollout(
@@ -40,7 +40,7 @@ def _loads(pose: Tensor, rate: Tensor, index: Elements, values: Elements) -> Ten
     """Forces and torques (3, B, R)."""
     x, v = pose[1:], rate[1:]
     i, j = index.springs
-    force = spring(x[..., j] - x[..., i], v[..., j] - v[..., i], values.springs)
+    force = spring(measure(x[..., j] - x[..., i]), v[..., j] - v[..., i], values.springs)
     parts = [(i, force), (j, -force)]
 
     i, j, p, q = index.beams

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pliant.kernels.elements import POSE, VALUES_PER_ELEMENT, Elements
-from pliant.kernels.runner import Rollouts, Topology
+from pliant.kernels.runner import Rollouts
+from pliant.kernels.topology import Topology
 from pliant.physics.system import SpringSystem
 
 _ITERATIONS = 48

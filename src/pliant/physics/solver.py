@@ -9,7 +9,8 @@ from torch.autograd.function import once_differentiable
 
 from pliant.kernels.elements import Elements
 from pliant.kernels.layout import KernelPath
-from pliant.kernels.runner import Rollouts, Topology
+from pliant.kernels.runner import Rollouts
+from pliant.kernels.topology import Topology
 
 
 class _Rollout(torch.autograd.Function):

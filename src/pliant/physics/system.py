@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pliant.kernels.elements import VALUES_PER_ELEMENT, Elements
-from pliant.kernels.runner import Topology
+from pliant.kernels.topology import Topology
 
 GRAVITY = (0.0, 0.0, -9.81)  # m/s^2
 NO_FLOOR = -1e9  # m

@@ -34,8 +34,8 @@ def require_match(model: Model, episode: Episode, observe: int | None = None) ->
     longest = min(MAX_STEPS, MAX_POINT_STEPS // episode.point_count) * model.time_step
     if episode.duration > longest:
         raise InputError(
-            f"{episode.label}: `time` spans {episode.duration:.6g} s, past this twin's limit of {longest:.6g} s. "
-            "Give the time in seconds, or cut the episode into parts."
+            f"{episode.label}: `time` spans {episode.duration:.6g} s, past this twin's limit of "
+            f"{longest:.6g} s. Give the time in seconds, or cut the episode into parts."
         )
 
 

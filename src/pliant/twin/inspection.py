@@ -63,7 +63,7 @@ def _describe_all(episodes: list[Episode]) -> list[tuple[str, str]]:
 def _odd_ones(episodes: list[Episode]) -> list[str]:
     ((usual, _),) = Counter(each.point_count for each in episodes).most_common(1)
     return [
-        f"{each.label}: has {each.point_count} points, and most have {usual}, so they cannot be fitted together."
+        f"{each.label}: has {each.point_count} points, and most have {usual}. A fit needs one count."
         for each in episodes
         if each.point_count != usual
     ]

@@ -12,11 +12,11 @@ from pliant._version import __version__
 from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
 from pliant.errors import InputError
-from pliant.models import MODELS, Model, Quantity
+from pliant.models import MODELS, Actions, Model, PointMap, Quantity, State
 from pliant.twin.admission import as_episodes, require_match
 from pliant.twin.evaluation import Evaluation, evaluate_predictions
 from pliant.twin.tensor_file import read_tensor_file, section, sections, write_tensor_file
-from pliant.twin.windows import Window, roll_out
+from pliant.twin.windows import Window, observation, roll_out, sample_actions, step_clock
 
 FORMAT_VERSION = 1
 
@@ -47,13 +47,23 @@ class Twin:
             InputError: The episode cannot be matched to this twin.
             DivergenceError: The rollout diverged, at the error's `frame`.
         """
-        require_match(self.model, episode, observe)
-        window = Window(episode, ActionTrack(episode), 0, observe, episode.frame_count)
+        window = self._window(episode, observe)
         points = episode.points.copy()
         with torch.no_grad():
             points[observe:] = roll_out(self.model, [window])[0].numpy()
         points[:, episode.driven] = episode.points[:, episode.driven]
         return episode.with_points(points)
+
+    def start(self, episode: Episode, *, observe: int = 2) -> tuple[State, PointMap, Actions]:
+        """For `model.advance`: a batch of one state, the map to the points, and the episode's actions."""
+        window = self._window(episode, observe)
+        state, point_map = self.model.start(observation([window]))
+        clock = step_clock(self.model, float(window.horizons[-1]))
+        return state, point_map, sample_actions([window], clock, state.positions.dtype)
+
+    def _window(self, episode: Episode, observe: int) -> Window:
+        require_match(self.model, episode, observe)
+        return Window(episode, ActionTrack(episode), 0, observe, episode.frame_count)
 
     def evaluate(self, episodes: Episode | Iterable[Episode], *, observe: int = 2) -> Evaluation:
         """The errors of `predict` on each episode, beside those of the still and carried baselines."""
@@ -70,7 +80,7 @@ class Twin:
         rows = [("Model", self.model.describe())]
         if isinstance(error := self.summary.get("validation_error"), float):
             steps = self.summary.get("steps")
-            rows.append(("Validation", f"{1e3 * error:.2f} mm mean distance, the best of {steps} steps"))
+            rows.append(("Validation", f"{1e3 * error:.2f} mm mean distance, after {steps} steps"))
         return rows + [(each.name[0].upper() + each.name[1:], each.text) for each in self.material()]
 
     def save(self, path: str | os.PathLike[str]) -> None:

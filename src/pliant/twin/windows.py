@@ -67,13 +67,12 @@ def roll_out(model: Model, windows: Sequence[Window]) -> Tensor:
     places = np.zeros((len(windows), max(window.frame_count for window in windows)))
     for row, window in zip(places, windows, strict=True):
         row[: window.frame_count] = window.horizons / model.time_step
-    steps = max(1, math.ceil(places.max() - _ON_STEP))
-    clock = np.arange(steps + 1) * model.time_step
+    clock = step_clock(model, places.max() * model.time_step)
 
-    state, point_map = model.start(observe(windows))
+    state, point_map = model.start(observation(windows))
     paths = [state.positions[:, None]]
     at_once = max(1, 3 * _STATES_AT_ONCE // paths[0].numel())
-    for first in range(0, steps, at_once):
+    for first in range(0, len(clock) - 1, at_once):
         actions = sample_actions(windows, clock[first : first + at_once + 1], paths[0].dtype)
         try:
             path, state = model.advance(state, actions)
@@ -94,7 +93,7 @@ def recorded(windows: Sequence[Window]) -> Tensor:
     return torch.from_numpy(points)
 
 
-def observe(windows: Sequence[Window]) -> Observation:
+def observation(windows: Sequence[Window]) -> Observation:
     positions, masses = zip(*map(_loads, windows), strict=True)
     return Observation(
         points=np.array([window.episode.points[window.observed] for window in windows], np.float64),
@@ -105,6 +104,11 @@ def observe(windows: Sequence[Window]) -> Observation:
         load_position=np.array(positions),
         load_mass=np.array(masses),
     )
+
+
+def step_clock(model: Model, seconds: float) -> np.ndarray:
+    """(T + 1,) seconds, the boundaries of the model's steps until `seconds` have passed."""
+    return np.arange(max(1, math.ceil(seconds / model.time_step - _ON_STEP)) + 1) * model.time_step
 
 
 def sample_actions(windows: Sequence[Window], clock: np.ndarray, dtype: torch.dtype) -> Actions:
@@ -138,8 +142,8 @@ def _in_episode(window: Window, last_good: float, rollout: int) -> DivergenceErr
     later = int(np.searchsorted(window.horizons, last_good + 1e-9))
     frame = min(window.predicted.start + later, window.stop - 1)
     return DivergenceError(
-        f"{window.episode.label}: the rollout diverged at frame {frame} ({window.episode.time[frame]:.3f} s). "
-        "Look there for a jump in the driven points or the grippers.",
+        f"{window.episode.label}: the rollout diverged at frame {frame}, at "
+        f"{window.episode.time[frame]:.3f} s. Look there for a jump in the driven points or the grippers.",
         frame,
         rollout,
     )

@@ -1,6 +1,6 @@
 """A Hooke spring with a dashpot along it."""
 
-from pliant.kernels.algebra import Vector, dot, sqrt
+from pliant.kernels.algebra import Real, Vector, dot, sqrt
 from pliant.kernels.compiling import inlined
 from pliant.kernels.laws import TINY
 
@@ -9,20 +9,26 @@ SPRING_VALUES = "rrr"
 
 
 @inlined
-def spring(span: Vector, span_rate: Vector, values: tuple) -> Vector:
-    """The force on the first node, from the vector to the second and its rate."""
-    stiffness, damping, rest_length = values
+def measure(span: Vector) -> tuple[Vector, Real, Real]:
+    """The vector from a spring's first node to its second, with its length and the inverse of that."""
     length = sqrt(dot(span, span) + TINY)
-    inverse = 1.0 / length
+    return span, length, 1.0 / length
+
+
+@inlined
+def spring(measured: tuple, span_rate: Vector, values: tuple) -> Vector:
+    """The force on the first node."""
+    span, length, inverse = measured
+    stiffness, damping, rest_length = values
     tension = stiffness * (length - rest_length) + damping * dot(span_rate, span) * inverse
     return span * (tension * inverse)
 
 
 @inlined
-def spring_adjoint(span: Vector, span_rate: Vector, values: tuple, d_force: Vector) -> tuple:
+def spring_adjoint(measured: tuple, span_rate: Vector, values: tuple, d_force: Vector) -> tuple:
+    """The first gradient is that of the span, through `measure` too."""
+    span, length, inverse = measured
     stiffness, damping, rest_length = values
-    length = sqrt(dot(span, span) + TINY)
-    inverse = 1.0 / length
     stretch = length - rest_length
     speed = dot(span_rate, span) * inverse
     pull = (stiffness * stretch + damping * speed) * inverse

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -27,14 +26,16 @@ from pliant.models.stages import GradientStage, SearchStage, Stage
 from pliant.physics.structure import Structure
 from pliant.physics.system import GRAVITY, NO_FLOOR, SpringSystem
 
-ENV = lambda k, d: float(os.environ.get(k, d))
+# Twice the substeps must buy 7% less error, or the stiffness would only slow every prediction.
+_SUBSTEP_PENALTY = 0.1
+_UNEVENNESS_PENALTY = 0.02
 
 
 class Springs(Model):
     """A differentiable spring-mass model of a rope, a cloth or a solid.
 
     Attributes:
-        mass: Kilograms, or None if the object was not weighed.
+        constants: The material.
         gravity: (3,) m/s^2.
     """
 
@@ -158,24 +159,16 @@ class Springs(Model):
         rope = self.structure.kind == "rope"
         rates |= {"constants.local": 0.02, "rest.log_length": 1e-3, "rest.change": 0.02 if rope else 0.004}
         rates |= {"clamp_roll": 0.03, "clamp_offset": 0.01}
+        batch = 32 if len(self.structure.rest) <= 40 else 16
         return [
-            SearchStage(
-                name="search", share=0.15, horizon=(1.0, 1.0), batch=16, spreads=spreads, most_steps=25
-            ),
-            GradientStage(
-                name="gradients",
-                share=0.85,
-                horizon=(1.0, ENV("HORIZON", 2.0)),
-                batch=int(ENV("BATCH", 16)),
-                rates=rates,
-            ),
+            SearchStage(name="search", share=0.15, horizon=(1, 1), batch=16, spreads=spreads, most_steps=25),
+            GradientStage(name="gradients", share=0.85, horizon=(1, 3), batch=batch, rates=rates),
         ]
 
     def penalty(self) -> Tensor:
         rate = self.rig(self.scene.driven).substep_rate
         unevenness = sum(factors.square().mean() for factors in self.constants.local.values())
-        # Stiffness that the recording doesn't ask for would only slow every prediction.
-        return ENV("COST", 0.1) * (rate + 1 / self.time_step).log() + ENV("LOCAL", 0.02) * unevenness
+        return _SUBSTEP_PENALTY * (rate * self.time_step + 1).log() + _UNEVENNESS_PENALTY * unevenness
 
     @torch.no_grad()
     def constrain(self) -> None:

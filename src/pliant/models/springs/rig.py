@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pliant.errors import InputError
 from pliant.kernels.elements import POSE, RATE, Elements
 from pliant.kernels.orienting import orient
 from pliant.kernels.rollout import MAX_SUBSTEPS
-from pliant.kernels.runner import Topology
+from pliant.kernels.topology import Topology
 from pliant.models.batch import Actions
 from pliant.models.springs.driven import Driven
 from pliant.models.springs.grippers import grip_targets
@@ -54,7 +55,13 @@ class Rig:
 
     @cached_property
     def substeps(self) -> int:
-        return max(1, math.ceil(self._time_step * float(self.substep_rate.detach())))
+        needed = self._time_step * float(self.substep_rate.detach())
+        if not needed <= MAX_SUBSTEPS:
+            raise InputError(
+                f"The twin's material needs {needed:.3g} substeps per step, past the limit of {MAX_SUBSTEPS}. "
+                "No fit gives such values, so the twin was altered or is damaged."
+            )
+        return max(1, math.ceil(needed))
 
     def motion(self, positions: np.ndarray, velocities: np.ndarray, heading: np.ndarray) -> Tensor:
         """The solver's state (B, 2, R, 4) for nodes (B, P, 3) in a scene of `heading` (B, 4)."""

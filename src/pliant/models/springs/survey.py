@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from pliant.data.sampling import spread
 from pliant.errors import InputError
 from pliant.models.batch import Observation
 from pliant.models.interface import ModelSettings
-from pliant.physics.structure import KINDS, MAX_NODES, Kind, Structure, build_structure, nodes_from_points
+from pliant.physics.structure import KINDS, MAX_NODES, Structure, build_structure, nodes_from_points
 from pliant.physics.structure.geometry import edge_lengths
 
 SHORTEST_STEP, LONGEST_STEP = 0.004, 0.034  # s
@@ -81,7 +80,7 @@ def find_structure(episodes: Sequence[Episode], settings: ModelSettings) -> Stru
             pooled,
             edges=next((each.edges for each in episodes if each.edges is not None), None),
             faces=next((each.faces for each in episodes if each.faces is not None), None),
-            kind=cast(Kind | None, settings.structure),
+            kind=settings.structure,
             max_nodes=settings.max_nodes,
         )
     except InputError as error:

@@ -71,12 +71,14 @@ def fit(
         require_writable(checkpoint)
     for episode in episodes:
         require_suited(kind, episode)
-    settings = (
-        {"minutes": float(minutes), "steps": None}
-        if steps is None
-        else {"minutes": None, "steps": int(steps)}
-    )
-    settings |= {"model": model, "seed": int(seed), "structure": structure, "max_nodes": int(max_nodes)}
+    settings = {
+        "model": model,
+        "minutes": float(minutes) if steps is None else None,
+        "steps": None if steps is None else int(steps),
+        "seed": int(seed),
+        "structure": structure,
+        "max_nodes": int(max_nodes),
+    }
     keeper = None if checkpoint is None else Checkpoint(checkpoint, episodes, settings)
 
     with _own_torch_state(seed):

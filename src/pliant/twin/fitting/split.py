@@ -64,8 +64,8 @@ class Split:
             (episode,) = episodes
             if episode.frame_count < FEWEST_FRAMES:
                 raise InputError(
-                    f"{episode.label}: has {episode.frame_count} frames. A lone episode needs {FEWEST_FRAMES} "
-                    "or more, since its end is held out for validation."
+                    f"{episode.label}: has {episode.frame_count} frames. A lone episode needs "
+                    f"{FEWEST_FRAMES} or more, since its end is held out for validation."
                 )
             cut = episode.frame_count - max(2, round(VALIDATION_SHARE_OF_TIME * episode.frame_count))
             # The validation starts from the last training frames, and is scored only past them.

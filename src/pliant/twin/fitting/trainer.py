@@ -25,6 +25,8 @@ _VALIDATION_LOAD = 0.15
 # A stage has converged when the later half of its steps, and at least this many, gained under 0.5%.
 _PATIENCE = 600
 _GAIN = 0.005
+# A few held-out episodes flatter some early step by chance, so a later one wins unless it is this much worse.
+_TOLERANCE = 0.02
 
 
 @dataclass
@@ -46,7 +48,10 @@ class Place:
 
 @dataclass(frozen=True)
 class Best:
-    """`error` is in metres, and `score` is the same with the model's penalty, as in training."""
+    """The chosen `parameters`, their `error` in metres, and the lowest `score` of any validation.
+
+    A score is the error with the model's penalty, as in training.
+    """
 
     score: float
     error: float
@@ -161,8 +166,8 @@ class Trainer:
         self.model.train()
         with torch.no_grad():
             score = error * math.exp(self.model.penalty())
-        if score < self.best.score:
-            self.best = Best(score, error, self._copy_parameters())
+        if score < self.best.score * (1 + _TOLERANCE):
+            self.best = Best(min(score, self.best.score), error, self._copy_parameters())
         self._validated_seconds = self.budget.seconds
         self._validation_seconds = self._validated_seconds - began
         return score

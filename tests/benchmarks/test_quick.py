@@ -1,0 +1,43 @@
+"""Each benchmark's quick form, on generated recordings and on the real ones where they are present."""
+
+import json
+import math
+
+import pytest
+
+import pliant
+from benchmarks.__main__ import main
+from benchmarks.common import ROOT
+
+REAL = ROOT.parent / "shared" / "data"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, recordings):
+    folder = tmp_path_factory.mktemp("data")
+    for name in ("cable1", "cable2", "cable3"):
+        for index, episode in enumerate(recordings):
+            episode.save(folder / name / ("train" if index else "test") / f"{episode.name}.npz")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("cables", {"cable1_l1_mm", "cable2_l1_mm", "cable3_l1_mm"}),
+        ("speed", {"speedup_single", "speedup_batch", "cable_realtime", "scaling"}),
+    ],
+)
+def test_quick_form_ends_with_its_figures(data, capsys, name, keys):
+    main(name, data, json=True, quick=True, cache=data / "cache")
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert keys <= set(figures)
+    assert all(0 < value < math.inf for value in figures.values())
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside the checkout")
+@pytest.mark.parametrize("name", ["cable3", "harness1"])
+def test_a_short_fit_of_a_real_recording_beats_the_baselines(name):
+    *training, first, second = pliant.load_episodes(sorted((REAL / name / "train").iterdir())[::5])
+    evaluation = pliant.fit(training, steps=60).evaluate([first, second])
+    assert evaluation.mean("twin").mde < 0.5 * evaluation.mean("carried").mde

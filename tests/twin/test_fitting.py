@@ -1,0 +1,191 @@
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+import pliant
+from pliant.twin.fitting import budget, checkpoint, trainer
+from pliant.twin.fitting.objective import validation_error
+from pliant.twin.fitting.split import Split
+from tests.scenes import TRUE_CABLE, block, cloth, gripped, rope, shaken, simulate, springs, swings
+
+
+def saved(twin, path):
+    twin.save(path)
+    return path.read_bytes()
+
+
+def constant(twin, name):
+    return float(twin.model.constants.value(name).detach())
+
+
+def test_recovers_a_known_cable_through_gaps_and_spikes():
+    rng, episodes = np.random.default_rng(0), []
+    *clean, unseen = swings(7, seconds=2)
+    for episode in clean:
+        points = episode.points.copy()
+        free = points[:, 2:-2]
+        free[rng.random(free.shape[:2]) < 0.05] = np.nan
+        free[rng.random(free.shape[:2]) < 0.002] += 0.05
+        episodes.append(episode.with_points(points))
+    twin = pliant.fit(episodes, steps=250)
+    assert constant(twin, "bend") == pytest.approx(TRUE_CABLE["bend"], rel=0.15)
+    assert constant(twin, "drag") == pytest.approx(TRUE_CABLE["drag"], rel=0.15)
+    evaluation = twin.evaluate(unseen)
+    assert evaluation.mean("twin").mde < 0.05 * evaluation.mean("carried").mde
+
+
+def test_recovers_friction_under_a_gripper():
+    scripts = []
+    for seed in range(3):
+        script = gripped(rope(6, 0.5), 0, 1.5, ground=0.0, seed=seed)
+        speed = 2.5 * np.sin(np.pi * np.clip(script.time / 0.5, 0, 1))[:, None, None]
+        path = np.cumsum(speed * 0.01, axis=0) * [-np.cos(seed), np.sin(seed), 0]
+        closed = (script.time < 0.25)[:, None]
+        scripts.append(
+            dataclasses.replace(script, gripper_position=path, gripper_rotation=None, gripper_closed=closed)
+        )
+    truth = springs(scripts[0], friction=0.25, clearance=1e-4)
+    twin = pliant.fit([simulate(truth, script) for script in scripts], steps=120)
+    assert constant(twin, "friction") == pytest.approx(0.25, rel=0.15)
+
+
+@pytest.mark.parametrize(("shape", "driven", "stretch"), [(cloth, [0, 3], 15.0), (block, [2, 5, 8], 8.0)])
+def test_recovers_the_stiffness_of_cloth_and_solids(shape, driven, stretch):
+    scripts = [shaken(shape(), driven, 1.0, seed) for seed in range(3)]
+    for script in scripts:
+        script.points[:, driven] += (script.points[:, driven[0]] - script.points[0, driven[0]])[:, None] + (
+            script.points[0, driven] - script.points[:, driven]
+        )
+    truth = springs(scripts[0], stretch=stretch)
+    twin = pliant.fit([simulate(truth, script) for script in scripts], steps=120)
+    assert twin.model.structure.kind == truth.structure.kind
+    assert constant(twin, "stretch") == pytest.approx(stretch, rel=0.3)
+
+
+def test_a_seed_and_a_step_count_repeat_bit_for_bit(recordings, twin, tmp_path):
+    first = saved(twin, tmp_path / "a")
+    assert saved(pliant.fit(recordings, steps=12), tmp_path / "b") == first
+    other = pliant.fit(recordings, steps=12, seed=1)
+    assert constant(other, "bend") != constant(twin, "bend")
+
+
+@pytest.mark.parametrize("stop", [1, 7])
+def test_an_interrupted_fit_resumes_to_the_same_twin(recordings, twin, tmp_path, monkeypatch, stop):
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0.0)
+    steps, path = itertools.count(1), tmp_path / "fit.resume"
+
+    def interrupt(progress):
+        if next(steps) == stop:
+            raise KeyboardInterrupt
+
+    with pytest.raises(pliant.FitInterrupted) as caught:
+        pliant.fit(recordings, steps=12, checkpoint=path, progress=interrupt)
+    assert caught.value.twin.summary["interrupted"]
+    assert np.isfinite(caught.value.twin.predict(recordings[0]).points).all()
+
+    with pytest.raises(pliant.InputError, match="`seed` 0, not 1"):
+        pliant.fit(recordings, steps=12, seed=1, checkpoint=path, resume=True)
+    with pytest.raises(pliant.InputError, match="other episodes"):
+        pliant.fit(recordings[1:], steps=12, checkpoint=path, resume=True)
+    seen = []
+    resumed = pliant.fit(recordings, steps=12, checkpoint=path, resume=True, progress=seen.append)
+    assert len(seen) == 12 - stop
+    assert saved(resumed, tmp_path / "b") == saved(twin, tmp_path / "a")
+
+
+def test_the_schedule_adapts_to_the_minutes(recordings, monkeypatch):
+    class Clock:
+        now = 0.0
+
+        def monotonic(self):
+            return self.now
+
+    clock, seen = Clock(), []
+    monkeypatch.setattr(budget, "time", clock)
+
+    def three_seconds_a_step(progress):
+        seen.append(progress)
+        clock.now += 3
+
+    twin = pliant.fit(recordings, minutes=1, progress=three_seconds_a_step)
+    assert [each.stage for each in seen] == ["search"] * 3 + ["gradients"] * 17
+    assert seen[10].seconds_left == pytest.approx(30)
+    assert twin.summary["seconds"] == 60
+
+
+def test_a_converged_fit_stops_early(recordings, monkeypatch):
+    monkeypatch.setattr(trainer, "_PATIENCE", 4)
+    monkeypatch.setattr(trainer, "_MOST_STEPS_UNVALIDATED", 2)
+    monkeypatch.setattr(trainer, "_GAIN", 0.9)
+    assert pliant.fit([each.frames(0, 20) for each in recordings], steps=10_000).summary["steps"] < 50
+
+
+def test_validation_holds_out_whole_episodes_and_picks_the_twin(recordings, twin):
+    training, validation = twin.summary["training_episodes"], twin.summary["validation_episodes"]
+    assert sorted(training + validation) == [each.name for each in recordings]
+    assert len(validation) == 1
+    batches = Split(recordings, 0).validation_batches()
+    assert validation_error(twin.model, batches) == twin.summary["validation_error"]
+
+
+def test_a_lone_episode_is_split_in_time(recordings):
+    split = Split(recordings[:1], 0)
+    ((held_out,),) = split.validation_batches()
+    windows = split.training_batch(np.random.default_rng(0), 200, 1.0)
+    assert max(window.stop for window in windows) == held_out.predicted.start == 98
+    assert split.training_episodes()[0].frame_count == 98
+
+
+def test_episodes_may_differ_in_length_and_in_their_holds(recordings):
+    one_clamp = simulate(
+        springs(recordings[0], **TRUE_CABLE), dataclasses.replace(recordings[1], driven=[0, 1])
+    )
+    twin = pliant.fit([recordings[0].frames(0, 60), one_clamp, *recordings[2:]], steps=8)
+    assert twin.evaluate(one_clamp).mean("twin").mde < twin.evaluate(one_clamp).mean("still").mde
+
+
+def test_fit_leaves_torch_as_it_was(recordings):
+    before = torch.get_num_threads(), torch.get_rng_state()
+    pliant.fit(recordings, steps=2)
+    assert torch.get_num_threads() == before[0]
+    assert torch.equal(torch.get_rng_state(), before[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "spring"}, "Choose from: springs"),
+        ({"minutes": 0}, "`minutes` is 0"),
+        ({"minutes": float("nan")}, "`minutes` is nan"),
+        ({"steps": 0}, "`steps` is 0"),
+        ({"seed": -1}, "`seed` is -1"),
+        ({"structure": "string"}, "rope, cloth, solid"),
+        ({"resume": True}, "needs the `checkpoint`"),
+    ],
+)
+def test_bad_settings_are_refused(recordings, options, message):
+    with pytest.raises(pliant.InputError, match=message):
+        pliant.fit(recordings, **options)
+
+
+def test_episodes_that_cannot_be_fitted_are_refused(recordings):
+    first = recordings[0]
+    hidden = first.points.copy()
+    hidden[2:, 2:-2] = np.nan
+    cases = {
+        "No episodes": [],
+        "got str": ["train/"],
+        "needs 8": [first.frames(0, 5)],
+        "nothing to fit": [first.with_points(hidden), *recordings[1:]],
+        "has 9 points|has 5 points": [*recordings, shaken(rope(5), [0])],
+        "`tracked` is false": [pliant.Episode(time=first.time, points=first.points, tracked=False)],
+        "no actuators": [dataclasses.replace(first, controls=first.time[:, None])],
+        "masses from": [dataclasses.replace(each, mass=k + 1) for k, each in enumerate(recordings)],
+        "in seconds": [dataclasses.replace(each, time=each.time * 1e9) for each in recordings],
+    }
+    for message, episodes in cases.items():
+        with pytest.raises(pliant.InputError, match=message):
+            pliant.fit(episodes, steps=1)
