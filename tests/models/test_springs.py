@@ -55,7 +55,7 @@ def test_turning_the_scene_about_z_turns_the_prediction(shape, hold):
 def test_gripper_grasps_carries_and_releases():
     episode = gripped(cloth(), 0, seconds=2.5, closed=slice(20, 120), ground=0.0)
     model = springs(episode, clearance=1e-9)
-    model.grippers.log_radii.data.fill_(np.log(0.09))
+    model.grippers.log_radii.data.fill_(np.log(0.09 / model.constants.spacing))
     points = simulate(model, episode).points
     np.testing.assert_allclose(points[:21], episode.points[:21], atol=1e-5)
     tool = Rotation.from_quat(episode.gripper_rotation[:, 0], scalar_first=True)
@@ -106,7 +106,12 @@ def test_gradients_of_parameters_state_and_actions(shape):
     state, actions = start_and_actions(model, episode, 14)
     inputs = dict(model.named_parameters())
     # A region is a choice of nodes, so it is searched for. Only a rope has clamps.
-    del inputs["grippers.centre"], inputs["grippers.log_radii"]
+    del (
+        inputs["grippers.centre"],
+        inputs["grippers.log_radii"],
+        inputs["grippers.delay"],
+        inputs["grippers.places"],
+    )
     if model.structure.kind != "rope":
         del inputs["clamp_roll"], inputs["clamp_offset"]
     inputs |= {"state": state.motion, "gravity": model.gravity}

@@ -64,15 +64,18 @@ class ActionTrack:
         self._clock = clock
         self._closed = np.ones(shape, bool) if closed is None else closed
 
-    def at(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Driven points (T, K, 3) m, then the grippers: (T, G, 3) m, (T, G, 4) and closed (T, G)."""
+    def at(
+        self, times: np.ndarray, delay: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Driven points (T, K, 3) m, and the grippers `delay` s earlier: (T, G, 3) m, (T, G, 4), closed."""
+        driven, times = self._driven.at(times), times - delay
         rotation = self._rotation.at(times)
         if not rotation.size:
-            return self._driven.at(times), rotation[..., 1:], rotation, np.empty(rotation.shape[:2], bool)
+            return driven, rotation[..., 1:], rotation, np.empty(rotation.shape[:2], bool)
         # A time that rounding puts just before its sample still belongs to it.
         latest = np.searchsorted(self._clock, times + 1e-6, side="right") - 1
         return (
-            self._driven.at(times),
+            driven,
             self._position.at(times),
             rotation / np.linalg.norm(rotation, axis=-1, keepdims=True),
             self._closed[np.maximum(latest, 0)],

@@ -74,6 +74,10 @@ class Model(torch.nn.Module, ABC):
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         """Why the given frames of `episode` cannot be this model's object, or None if they can."""
 
+    def gripper_delay(self) -> float:
+        """Seconds by which the points lag the grippers. The rollout loop reads their poses so much earlier."""
+        return 0.0
+
     @abstractmethod
     def start(self, seen: Observation) -> tuple[State, PointMap]:
         """The state at the last observed frame, and the map from its particles to the observed points."""

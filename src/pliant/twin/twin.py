@@ -59,7 +59,7 @@ class Twin:
         window = self._window(episode, observe)
         state, point_map = self.model.start(observation([window]))
         clock = step_clock(self.model, float(window.horizons[-1]))
-        return state, point_map, sample_actions([window], clock, state.positions.dtype)
+        return state, point_map, sample_actions(self.model, [window], clock, state.positions.dtype)
 
     def _window(self, episode: Episode, observe: int) -> Window:
         require_match(self.model, episode, observe)

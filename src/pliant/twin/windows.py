@@ -73,7 +73,7 @@ def roll_out(model: Model, windows: Sequence[Window]) -> Tensor:
     paths = [state.positions[:, None]]
     at_once = max(1, 3 * _STATES_AT_ONCE // paths[0].numel())
     for first in range(0, len(clock) - 1, at_once):
-        actions = sample_actions(windows, clock[first : first + at_once + 1], paths[0].dtype)
+        actions = sample_actions(model, windows, clock[first : first + at_once + 1], paths[0].dtype)
         try:
             path, state = model.advance(state, actions)
         except DivergenceError as error:
@@ -111,9 +111,10 @@ def step_clock(model: Model, seconds: float) -> np.ndarray:
     return np.arange(max(1, math.ceil(seconds / model.time_step - _ON_STEP)) + 1) * model.time_step
 
 
-def sample_actions(windows: Sequence[Window], clock: np.ndarray, dtype: torch.dtype) -> Actions:
+def sample_actions(model: Model, windows: Sequence[Window], clock: np.ndarray, dtype: torch.dtype) -> Actions:
     """Each window's actions at `clock` (T + 1,), in seconds from its last observed frame."""
-    samples = [window.track.at(window.now + clock) for window in windows]
+    delay = model.gripper_delay()
+    samples = [window.track.at(window.now + clock, delay) for window in windows]
     *reals, closed = (torch.from_numpy(np.array(kind)) for kind in zip(*samples, strict=True))
     driven, position, rotation = (tensor.to(dtype) for tensor in reals)
     return Actions(tuple(windows[0].episode.driven.tolist()), driven, position, rotation, closed)

@@ -1,5 +1,6 @@
 """Grippers as attachments: closing fixes a region of nodes to the tool until it opens."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,52 +8,105 @@ import torch
 from torch import Tensor, nn
 
 from pliant.models.batch import Actions
+from pliant.models.interface import Quantity
+from pliant.models.springs.grasp_survey import LONGEST_DELAY, Hold
 from pliant.models.springs.state import Grips, SpringState
 from pliant.physics import quaternions as q
 
 
 class Grippers(nn.Module):
-    """Each gripper's region: an ellipsoid in its own axes, with its `centre` counted in node spacings.
+    """How each of G grippers takes hold. Lengths are in its own axes, and counted in node spacings.
 
-    Grippers past those that the twin was fitted with take the last one's region.
+    A gripper takes the nodes in its region, an ellipsoid about `centre`. One that held the same `usual`
+    nodes in every recording, as a fixture does, takes those at their `places` whenever it finds them near
+    there, so that noise in one frame is not frozen into the grip. Grippers past the G act as the last.
+
+    Attributes:
+        delay: () seconds by which the points lag the grippers.
     """
 
-    def __init__(self, count: int, spacing: float) -> None:
+    def __init__(self, count: int, nodes: int, spacing: float) -> None:
         super().__init__()
-        self.spacing = spacing
-        self.centre = nn.Parameter(torch.zeros(max(count, 1), 3))
-        self.log_radii = nn.Parameter(torch.full((max(count, 1), 3), float(np.log(0.75 * spacing))))
+        count, self.spacing = max(count, 1), spacing
+        self.delay = nn.Parameter(torch.zeros(()))
+        self.centre = nn.Parameter(torch.zeros(count, 3))
+        self.log_radii = nn.Parameter(torch.full((count, 3), math.log(0.75)))
+        self.places = nn.Parameter(torch.zeros(count, nodes, 3))
+        self.usual: Tensor
+        self.tolerance: Tensor
+        self.register_buffer("usual", torch.zeros(count, nodes, dtype=torch.bool))
+        # How far the usual nodes may be from their places, on average.
+        self.register_buffer("tolerance", torch.zeros(count))
+
+    @torch.no_grad()
+    def adopt(self, delay: float, holds: dict[int, Hold]) -> None:
+        self.delay.fill_(delay)
+        for gripper, hold in holds.items():
+            self.centre[gripper] = torch.from_numpy(hold.centre / self.spacing)
+            self.places[gripper] = torch.from_numpy(hold.places / self.spacing)
+            self.usual[gripper] = torch.from_numpy(hold.usual)
+            self.tolerance[gripper] = max(0.4, 4 * hold.wander / self.spacing)
+            if hold.usual.any():
+                reach = np.ptp(hold.places[hold.usual], axis=0) / (2 * self.spacing)
+                self.log_radii[gripper] = torch.from_numpy(np.log(np.maximum(1.2 * reach, 0.75)))
 
     def constrain(self) -> None:
-        self.log_radii.clamp_(float(np.log(0.1 * self.spacing)), float(np.log(30 * self.spacing)))
+        self.log_radii.clamp_(math.log(0.1), math.log(100))
+        self.delay.clamp_(-2 * LONGEST_DELAY, 2 * LONGEST_DELAY)
 
     def regrip(self, state: SpringState, actions: Actions) -> Grips:
         """The grips for the first step of `actions`."""
         old, closed = state.grips, actions.gripper_closed[:, 0]
         if torch.equal(old.closed, closed):
             return old
+        own = torch.arange(closed.shape[1]).clamp(max=len(self.centre) - 1)
         gripper_from_world = q.inverse(actions.gripper_rotation[:, 0, :, None])
         offsets = q.rotate(
             gripper_from_world, state.positions[:, None] - actions.gripper_position[:, 0, :, None]
         )
         frames = q.compose(gripper_from_world, state.frames[:, None]) if state.frames.numel() else old.frames
+
+        found, usual = offsets.detach() / self.spacing, self.usual[own]
+        miss = ((found - self.places.detach()[own]).norm(dim=-1) * usual).sum(-1) / usual.sum(-1)
+        as_usual = (miss < self.tolerance[own])[..., None]
+        region = self._region(found, own)
+        held = torch.where(as_usual, usual, region)
+        offsets = torch.where(as_usual[..., None], self.places[own] * self.spacing, offsets)
+
         closing = (closed & ~old.closed)[..., None]
         return Grips(
             closed=closed,
-            held=torch.where(closing, self._region(offsets.detach()), old.held & closed[..., None]),
+            held=torch.where(closing, held, old.held & closed[..., None]),
             offsets=torch.where(closing[..., None], offsets, old.offsets),
             frames=torch.where(closing[..., None], frames, old.frames),
         )
 
-    def _region(self, offsets: Tensor) -> Tensor:
-        """(B, G, P) which nodes at `offsets` (B, G, P, 3) m are grasped."""
-        own = torch.arange(offsets.shape[1]).clamp(max=len(self.centre) - 1)
-        from_centre = offsets - self.centre.detach()[own, None] * self.spacing
-        radii = self.log_radii.detach()[own, None].exp()
+    def _region(self, offsets: Tensor, own: Tensor) -> Tensor:
+        """(B, G, P) which nodes at `offsets` (B, G, P, 3) lie in the regions of the grippers `own` (G,)."""
+        from_centre, radii = (
+            offsets - self.centre.detach()[own, None],
+            self.log_radii.detach()[own, None].exp(),
+        )
         reach = (from_centre / radii).norm(dim=-1)
         # A grasp between two nodes takes the nearer one, and a grasp in the air takes nothing.
-        within_a_step = (from_centre / (radii + self.spacing)).norm(dim=-1) <= 1
+        within_a_step = (from_centre / (radii + 1)).norm(dim=-1) <= 1
         return (reach <= 1) | (within_a_step & (reach == reach.amin(-1, keepdim=True)))
+
+    @torch.no_grad()
+    def quantities(self) -> list[Quantity]:
+        found = [Quantity("delay of the points behind the grippers", float(self.delay), "s")]
+        for index, usual in enumerate(self.usual):
+            name = "gripper" if len(self.usual) == 1 else f"gripper {index}"
+            centre = self.places[index, usual].mean(0) if usual.any() else self.centre[index]
+            found.append(
+                Quantity(f"{name}, grasp from the tool centre", self.spacing * float(centre.norm()), "m")
+            )
+            if usual.any():
+                found.append(Quantity(f"{name}, nodes that it always holds", int(usual.sum()), ""))
+            else:
+                radius = self.spacing * float(self.log_radii[index].mean().exp())
+                found.append(Quantity(f"{name}, radius of the grasp", radius, "m"))
+        return found
 
 
 def open_grips(batch: int, grippers: int, nodes: int, dtype: torch.dtype) -> Grips:

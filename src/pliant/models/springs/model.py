@@ -16,11 +16,12 @@ from pliant.models.batch import Actions, Observation, PointMap
 from pliant.models.interface import Model, ModelSettings, Quantity
 from pliant.models.springs import survey
 from pliant.models.springs.driven import Driven
+from pliant.models.springs.grasp_survey import survey_grasps
 from pliant.models.springs.grippers import Grippers, grip_changes, open_grips
 from pliant.models.springs.material import Material
 from pliant.models.springs.rest_shape import RestShape
 from pliant.models.springs.rig import Rig
-from pliant.models.springs.start import estimate_heading, estimate_motion
+from pliant.models.springs.start import estimate_heading, estimate_motion, measure_noise
 from pliant.models.springs.state import SpringState
 from pliant.models.stages import GradientStage, SearchStage, Stage
 from pliant.physics.structure import Structure
@@ -46,7 +47,7 @@ class Springs(Model):
         self.structure, self.scene, self.time_step = structure, scene, scene.time_step
         self.rest = RestShape(structure)
         self.constants = Material(structure)
-        self.grippers = Grippers(scene.grippers, self.constants.spacing)
+        self.grippers = Grippers(scene.grippers, len(structure.rest), self.constants.spacing)
         self.clamp_roll = nn.Parameter(torch.zeros(len(structure.rest), 1))
         # In node spacings.
         self.clamp_offset = nn.Parameter(torch.zeros(len(structure.rest), 3))
@@ -69,7 +70,10 @@ class Springs(Model):
 
     @classmethod
     def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
-        model = cls.of(survey.find_structure(episodes, settings), survey.describe_scene(episodes))
+        structure = survey.find_structure(episodes, settings)
+        scene = dataclasses.replace(survey.describe_scene(episodes), **measure_noise(episodes, structure))
+        model = cls.of(structure, scene)
+        model.grippers.adopt(*survey_grasps(episodes, structure, model.constants.spacing))
         if clearance := survey.find_clearance(episodes, model.structure):
             model.constants.set(clearance=clearance)
             model.constrain()
@@ -94,6 +98,9 @@ class Springs(Model):
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         return survey.mismatch(self.structure, self.scene, episode, frames)
 
+    def gripper_delay(self) -> float:
+        return self.grippers.delay.item()
+
     def system(self) -> SpringSystem:
         """The object as the solver sees it."""
         return self.constants.system(self.rest, self.gravity)
@@ -116,7 +123,7 @@ class Springs(Model):
     @torch.no_grad()
     def start(self, seen: Observation) -> tuple[SpringState, PointMap]:
         structure, rig, tensor = self.structure, self.rig(seen.driven), self.gravity.new_tensor
-        positions, velocities = estimate_motion(structure, seen)
+        positions, velocities = estimate_motion(structure, self.scene, rig.rest_lengths, seen)
         heading = estimate_heading(structure.reference, positions, rig.driven.nodes)
         state = SpringState(
             motion=rig.motion(positions, velocities, heading),
@@ -153,12 +160,14 @@ class Springs(Model):
             name for name in self.constants.log if self.scene.table or name not in ("friction", "clearance")
         ]
         spreads = {f"constants.log.{name}": 0.4 if name in ("clearance", "twist") else 1.0 for name in fitted}
-        if self.scene.grippers:
+        if self.scene.grippers and not self.grippers.usual.any(1).all():
             spreads |= {"grippers.centre": 0.3, "grippers.log_radii": 0.3}
+        if self.gripper_delay():
+            spreads |= {"grippers.delay": 0.015}
         rates = {f"constants.log.{name}": 0.04 for name in fitted}
         rope = self.structure.kind == "rope"
         rates |= {"constants.local": 0.02, "rest.log_length": 1e-3, "rest.change": 0.02 if rope else 0.004}
-        rates |= {"clamp_roll": 0.03, "clamp_offset": 0.01}
+        rates |= {"clamp_roll": 0.03, "clamp_offset": 0.01, "grippers.places": 0.01}
         batch = 32 if len(self.structure.rest) <= 40 else 16
         return [
             SearchStage(name="search", share=0.15, horizon=(1, 1), batch=16, spreads=spreads, most_steps=25),
@@ -190,7 +199,7 @@ class Springs(Model):
             quantities.append(
                 Quantity("table friction", float(self.constants.value("friction").detach()), "")
             )
-        return quantities
+        return quantities + (self.grippers.quantities() if self.scene.grippers else [])
 
     def point_edges(self) -> np.ndarray | None:
         return self.structure.edges if self.structure.nodes_are_points else None

@@ -58,10 +58,15 @@ class Rig:
         needed = self._time_step * float(self.substep_rate.detach())
         if not needed <= MAX_SUBSTEPS:
             raise InputError(
-                f"The twin's material needs {needed:.3g} substeps per step, past the limit of {MAX_SUBSTEPS}. "
-                "No fit gives such values, so the twin was altered or is damaged."
+                f"The twin's material needs {needed:.3g} substeps per step, past the limit of "
+                f"{MAX_SUBSTEPS}. No fit gives such values, so the twin was altered or is damaged."
             )
         return max(1, math.ceil(needed))
+
+    @cached_property
+    def rest_lengths(self) -> np.ndarray:
+        """(E,) m."""
+        return np.linalg.norm(self.system.rest_edges.numpy(force=True), axis=-1)
 
     def motion(self, positions: np.ndarray, velocities: np.ndarray, heading: np.ndarray) -> Tensor:
         """The solver's state (B, 2, R, 4) for nodes (B, P, 3) in a scene of `heading` (B, 4)."""

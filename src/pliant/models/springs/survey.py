@@ -27,6 +27,10 @@ class Scene:
     table: Whether any episode has one.
     grippers: The most that any episode has.
     driven: The first episode's driven points.
+    noise: Metres per axis, of a node's position from frame to frame.
+    acceleration: Metres per second squared per axis, that nodes typically have.
+    strain: How much an edge's length typically differs from its median, as a share of it.
+    strain_noise: The part of that which changes from frame to frame, and so is taken as noise.
     """
 
     time_step: float = 0.01
@@ -34,6 +38,10 @@ class Scene:
     table: bool = False
     grippers: int = 0
     driven: tuple[int, ...] = ()
+    noise: float = 0.0
+    acceleration: float = 1.0
+    strain: float = 0.0
+    strain_noise: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "driven", tuple(self.driven))
