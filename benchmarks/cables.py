@@ -12,7 +12,7 @@ def measure(options: Options) -> dict[str, float]:
     figures, rows = {}, []
     for name, published in PUBLISHED.items():
         clips = pliant.load_episodes(options.data / name / "test")
-        twin = fitted_twin(options, name, "springs", MINUTES)
+        twin = fitted_twin(options, name, model="springs", minutes=MINUTES)
         result = twin.evaluate(clips[:2] if options.quick else clips).as_dict()
         still, carried, own = (result[row]["l1_mm"] for row in ("still", "carried", "twin"))
         figures |= {f"{name}_l1_mm": own, f"{name}_still_l1_mm": still, f"{name}_carried_l1_mm": carried}

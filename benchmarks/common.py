@@ -7,8 +7,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import pliant
+from pliant.data.sampling import spread
 
 ROOT = Path(__file__).resolve().parent.parent
 _QUICK_STEPS = 4
@@ -23,26 +27,21 @@ class Options:
     cache: Path
 
 
-def fitted_twin(options: Options, recording: str, model: str, minutes: float) -> pliant.Twin:
-    """A twin of `recording`'s training clips with default settings. A stopped run goes on where it was."""
-    episodes = pliant.load_episodes(options.data / recording / "train")
-    digest = hashlib.sha256(repr((model, minutes, options.quick)).encode())
+def fitted_twin(options: Options, recording: str, clips: int | None = None, **settings: Any) -> pliant.Twin:
+    """A twin of `recording`'s training clips, or of so many of them. A stopped run goes on where it was."""
+    every = pliant.load_episodes(options.data / recording / "train")
+    episodes = [every[index] for index in spread(np.arange(len(every)), clips or len(every))]
+    settings |= {"steps": _QUICK_STEPS} if options.quick else {}
+    digest = hashlib.sha256(repr(sorted(settings.items())).encode())
     package = Path(pliant.__file__).parent
     sources = sorted(path for name in _FITTING_CODE for path in (package / name).rglob("*.py"))
     for path in (*sources, *(Path(str(episode.source)) for episode in episodes)):
         digest.update(path.read_bytes())
-    path = options.cache / f"{recording}-{model}-{digest.hexdigest()[:12]}.twin"
+    path = options.cache / f"{recording}-{settings['model']}-{digest.hexdigest()[:12]}.twin"
     if not path.exists():
-        print(f"Fitting {model} to {recording}.", file=sys.stderr)
-        checkpoint, steps = path.with_suffix(".resume"), _QUICK_STEPS if options.quick else None
-        twin = pliant.fit(
-            episodes,
-            model=model,
-            minutes=minutes,
-            steps=steps,
-            checkpoint=checkpoint,
-            resume=checkpoint.exists(),
-        )
+        print(f"Fitting {recording} with {settings}.", file=sys.stderr)
+        checkpoint = path.with_suffix(".resume")
+        twin = pliant.fit(episodes, **settings, checkpoint=checkpoint, resume=checkpoint.exists())
         twin.save(path)
         checkpoint.unlink(missing_ok=True)
     return pliant.load(path)
@@ -57,6 +56,12 @@ def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[s
             job()
             times[name].append(time.perf_counter() - began)
     return {name: statistics.median(own[1:]) for name, own in times.items()}
+
+
+def rollout_rate(twin: pliant.Twin, clips: Sequence[pliant.Episode], rounds: int) -> float:
+    """Simulated seconds per second through `predict`, one clip after another."""
+    seconds = median_seconds({"all": lambda: [twin.predict(clip) for clip in clips]}, rounds)["all"]
+    return float(sum(clip.time[-1] - clip.time[1] for clip in clips) / seconds)
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

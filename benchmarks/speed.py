@@ -9,7 +9,7 @@ import torch
 
 import pliant
 from benchmarks import cables, mujoco_peers
-from benchmarks.common import Options, fitted_twin, median_seconds, print_table
+from benchmarks.common import Options, fitted_twin, median_seconds, print_table, rollout_rate
 from benchmarks.product_kernel import ProductKernel
 from benchmarks.spring_work import make_work
 from benchmarks.warp_baseline import WarpBaseline
@@ -72,12 +72,12 @@ def _kernels(quick: bool) -> dict[str, float]:
 
 def _rates(options: Options) -> dict[str, float]:
     seconds = 0.2 if options.quick else 3.0
-    twin = fitted_twin(options, "cable1", "springs", cables.MINUTES)
+    twin = fitted_twin(options, "cable1", model="springs", minutes=cables.MINUTES)
     clips = pliant.load_episodes(options.data / "cable1" / "test")
     rates = {
         "cable_realtime": (
             "Pliant, the fitted cable1, 13 nodes",
-            _rate(twin, clips, 1 if options.quick else 15),
+            rollout_rate(twin, clips, 1 if options.quick else 15),
         ),
         "rod_realtime": ("Pliant, 50-segment rod", _unfitted_rate(_rod(seconds))),
         "mujoco_rod_10ms_realtime": (
@@ -97,15 +97,9 @@ def _rates(options: Options) -> dict[str, float]:
     return {key: rate for key, (_, rate) in rates.items()}
 
 
-def _rate(twin: pliant.Twin, clips: list[pliant.Episode], rounds: int) -> float:
-    """Through `predict`, one clip after another."""
-    seconds = median_seconds({"all": lambda: [twin.predict(clip) for clip in clips]}, rounds)["all"]
-    return sum(clip.time[-1] - clip.time[1] for clip in clips) / seconds
-
-
 def _unfitted_rate(episode: pliant.Episode) -> float:
     """With the material that a fit starts from."""
-    return _rate(pliant.Twin(Springs.create([episode], ModelSettings())), [episode], 3)
+    return rollout_rate(pliant.Twin(Springs.create([episode], ModelSettings())), [episode], 3)
 
 
 def _released(points: np.ndarray, seconds: float, **keys: object) -> pliant.Episode:

@@ -12,4 +12,4 @@ def recordings():
 
 @pytest.fixture(scope="session")
 def twin(recordings):
-    return pliant.fit(recordings, steps=12)
+    return pliant.fit(recordings, model="springs", steps=12)

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import pliant
 from pliant.models import ModelSettings, Springs
+from pliant.models.springs.grippers import Grippers
 
 G = 9.81
 
@@ -48,6 +49,7 @@ def block(side=3, spacing=0.06):
 
 
 SHAPES = {"rope": arc, "branched": branched, "cloth": cloth, "solid": block}
+DRIVEN = {"rope": [0, 1, 7, 8], "branched": [0, 1, 5, 6], "cloth": [0, 3], "solid": [2, 5]}
 
 
 def at_rest(shape, seconds=1.0, rate=100, **keys):
@@ -78,6 +80,8 @@ def springs(episode, *, rests_as_seen=False, gravity=None, **constants):
     model = Springs.create([episode], ModelSettings())
     if rests_as_seen:
         model = Springs.of(dataclasses.replace(model.structure, rest=model.structure.reference), model.scene)
+    # The points of a script do not follow its grippers, so what was found out about them is nonsense.
+    model.grippers = Grippers(episode.gripper_count, len(model.structure.rest), model.constants.spacing)
     if gravity is not None:
         model.gravity.copy_(torch.tensor(gravity))
     model.constants.set(**constants)

@@ -24,7 +24,7 @@ def test_examples_run(page, recordings, twin, tmp_path, monkeypatch):
     names = {}
     for example in EXAMPLES[page]:
         exec(example, names)
-    assert set(names) > {"__builtins__", "pliant"}
+    assert set(names) - {"__builtins__", "pliant", "np"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -15,7 +15,7 @@ REAL = ROOT.parent / "shared" / "data"
 @pytest.fixture(scope="module")
 def data(tmp_path_factory, recordings):
     folder = tmp_path_factory.mktemp("data")
-    for name in ("cable1", "cable2", "cable3"):
+    for name in ("cable1", "cable2", "cable3", "harness1", "cloth"):
         for index, episode in enumerate(recordings):
             episode.save(folder / name / ("train" if index else "test") / f"{episode.name}.npz")
     return folder
@@ -26,6 +26,11 @@ def data(tmp_path_factory, recordings):
     [
         ("cables", {"cable1_l1_mm", "cable2_l1_mm", "cable3_l1_mm"}),
         ("speed", {"speedup_single", "speedup_batch", "cable_realtime", "scaling"}),
+        (
+            "residual",
+            {"cloth_mde_mm", "cable1_coverage_percent", "realtime", "stretch_percent", "rest_speed_mm_s"},
+        ),
+        ("ablations", {"full_l1_mm", "detached_l1_mm", "clips_2_l1_mm"}),
     ],
 )
 def test_quick_form_ends_with_its_figures(data, capsys, name, keys):
@@ -39,5 +44,5 @@ def test_quick_form_ends_with_its_figures(data, capsys, name, keys):
 @pytest.mark.parametrize("name", ["cable3", "harness1"])
 def test_a_short_fit_of_a_real_recording_beats_the_baselines(name):
     *training, first, second = pliant.load_episodes(sorted((REAL / name / "train").iterdir())[::5])
-    evaluation = pliant.fit(training, steps=60).evaluate([first, second])
+    evaluation = pliant.fit(training, model="springs", steps=60).evaluate([first, second])
     assert evaluation.mean("twin").mde < 0.5 * evaluation.mean("carried").mde

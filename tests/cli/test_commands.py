@@ -61,9 +61,10 @@ def test_predict_writes_an_episode_per_input(folder, run, twin, recordings):
 def test_eval_prints_a_table_or_json_and_writes_a_report(folder, run, twin, recordings):
     expected = twin.evaluate(recordings).as_dict()
     status, out, _ = run("eval", "cable.twin", "train", "--report", "report.html")
-    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines()[2:]}
+    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines()[2:5]}
     assert status == 0
     assert rows == {row: [f"{v:.1f}" for v in expected[row].values()] for row in ("twin", "still", "carried")}
+    assert f"holds {expected['coverage_percent']:.0f}%" in out
     assert "Bending stiffness EI" in (folder / "report.html").read_text()
     assert json.loads(run("eval", "cable.twin", "train", "--json")[1]) == expected
 
@@ -121,6 +122,8 @@ def test_a_bad_episode_exits_2_and_writes_nothing(folder, run, command, message)
         ("fit train -o train", "is a folder"),
         ("fit train -o train/swing0.npz", "one of the inputs"),
         ("fit train -o a.twin --model magic", "Choose from: springs"),
+        ("fit train -o a.npz", "End it in .twin"),
+        ("fit train -o a.twin --model springs --leave-out gate", "no `leave_out`"),
         ("fit train -o a.twin --minutes -1", "`minutes`"),
         ("predict cable.twin train -o train", "one of the inputs"),
         ("predict cable.twin train train/swing0.npz -o out", "same name"),
@@ -148,7 +151,7 @@ def test_a_name_stays_text(folder, run, recordings):
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_fit_resumes(folder, run, stop):
-    arguments = ["fit", "train", "--steps", "60", "-o"]
+    arguments = ["fit", "train", "--model", "springs", "--steps", "60", "-o"]
     with subprocess.Popen(
         [sys.executable, "-m", "pliant", *arguments, "a.twin"], stdout=subprocess.DEVNULL
     ) as fit:

@@ -3,6 +3,7 @@ import os
 import pickle
 import struct
 import tracemalloc
+import warnings
 import zipfile
 
 import numpy as np
@@ -81,6 +82,7 @@ def test_every_key_survives_saving_bit_for_bit(tmp_path):
         faces=[[0, 1, 2]],
         ground=0,
         mass=0.2,
+        error_radius=random.random((5, 4)),
     )
     path = tmp_path / "new" / "clip.data"
     episode.save(path)
@@ -234,7 +236,9 @@ def test_corrupted_bytes_give_an_episode_or_an_input_error(tmp_path_factory, edi
     if part == "array":  # Zipped after the damage, so that the checksum does not catch it.
         content = zipped({"time.npy": npy(TIME), "points.npy": bytes(content)})
     try:
-        episode = load(tmp_path_factory.getbasetemp(), content)
+        # Damage to an optional key's name makes it an unknown one.
+        with warnings.catch_warnings(action="ignore", category=PliantWarning):
+            episode = load(tmp_path_factory.getbasetemp(), content)
     except InputError as error:
         assert "clip.npz" in str(error)
     else:

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 import pliant
 from pliant.models import ModelSettings, Springs
 from tests.scenes import (
+    DRIVEN,
     SHAPES,
     arc,
     at_rest,
@@ -25,8 +26,6 @@ from tests.scenes import (
     wave,
 )
 
-DRIVEN = {"rope": [0, 1, 7, 8], "branched": [0, 1, 5, 6], "cloth": [0, 3], "solid": [2, 5]}
-
 
 def unevenly(model, seed=0):
     """Every parameter off its first value, as after a fit."""
@@ -35,6 +34,7 @@ def unevenly(model, seed=0):
         for name, value in model.named_parameters():
             size = 0.01 if name.startswith("rest.log") else 0.05 if name.startswith("rest") else 0.2
             value += size * torch.randn(value.shape, generator=generator)
+        model.grippers.delay.zero_()
     return model
 
 
@@ -77,6 +77,16 @@ def test_gripper_on_one_node_turns_a_stiff_rope():
     np.testing.assert_allclose(tip, [0, 0.4, 0], atol=1e-3)
 
 
+@pytest.mark.parametrize("swivel", [-1.0, 1.0])
+def test_without_a_recorded_rotation_the_fit_finds_whether_the_rope_swivels(swivel):
+    episode = at_rest(rope(5, 0.4), gripper_position=np.zeros((102, 1, 3)))
+    truth = springs(episode, bend=0.2, drag=2.0)
+    truth.grippers.swivel.data.fill_(swivel)
+    recording = simulate(truth, episode)
+    assert (recording.points[:, -1, 2].min() < -0.3) == (swivel > 0)
+    assert pliant.fit([recording] * 3, model="springs", steps=80).model.grippers.swivel * swivel > 0
+
+
 def test_gripper_that_closes_in_the_air_takes_nothing():
     episode = gripped(rope(), 0, ground=0.0)
     episode = dataclasses.replace(episode, gripper_position=episode.gripper_position + np.array([0, 0, 0.5]))
@@ -111,6 +121,7 @@ def test_gradients_of_parameters_state_and_actions(shape):
         inputs["grippers.log_radii"],
         inputs["grippers.delay"],
         inputs["grippers.places"],
+        inputs["grippers.swivel"],
     )
     if model.structure.kind != "rope":
         del inputs["clamp_roll"], inputs["clamp_offset"]
@@ -197,6 +208,25 @@ def test_dense_points_ride_on_fewer_nodes():
     turned = moved(episode, Rotation.from_rotvec([0.5, 0.2, 1.0]))
     drop = simulate(model, turned).points[-1] - turned.points[-1]
     np.testing.assert_allclose(drop, np.tile([0, 0, -9.81 * 0.3**2 / 2], (576, 1)), atol=8e-3)
+
+
+def test_points_on_a_rope_s_surface_keep_their_distance_from_its_centreline():
+    along, around = np.mgrid[0:0.8:80j, 0 : 1.6 * np.pi : 5j].reshape(2, -1)
+    tube = np.column_stack([along, 0.008 * np.cos(around), 0.008 * np.sin(around)])
+    episode = at_rest({"points": tube}, driven=list(range(10)))
+    model = Springs.create([episode], ModelSettings())
+    assert model.structure.kind == "rope"
+    rings = simulate(model, episode).points.reshape(-1, 80, 5, 3)[:, 20:]
+    assert rings[..., 2].min() < -0.3
+    radii = np.linalg.norm(rings - rings.mean(2, keepdims=True), axis=-1)
+    np.testing.assert_allclose(np.quantile(radii.mean(-1), [0.02, 0.98]), 0.008, atol=0.001)
+
+
+def test_a_load_stays_on_its_node_however_far_the_observed_frames_move():
+    episode = at_rest(rope(), mass=0.1, load_position=[[0.8, 0, 0]], load_mass=[0.05])
+    episode = episode.with_points(episode.points + episode.time[:, None, None] * [1.0, 0, 0])
+    state, _, _ = pliant.Twin(springs(episode)).start(episode, observe=30)
+    assert state.added_mass[0].tolist() == [0] * 8 + [0.5]
 
 
 @pytest.mark.parametrize(("mass", "expected"), [(None, "0.0625 N m^2 per kg"), (0.08, "0.005 N m^2")])

@@ -73,7 +73,7 @@ def test_untracked_episodes_count_only_for_the_errors_that_they_have():
 def test_the_dictionary_is_strict_json_in_millimetres():
     evaluation = evaluate([sliding(np.arange(5) / 10, tracked=False, name="cloud")], [0.03], np.int64(2))
     result = json.loads(json.dumps(evaluation.as_dict(), allow_nan=False))
-    assert list(result) == ["model", "observe", "twin", "still", "carried", "episodes"]
+    assert list(result) == ["model", "observe", "twin", "still", "carried", "coverage_percent", "episodes"]
     assert (result["model"], result["observe"]) == ("springs", 2)
     thirty = pytest.approx(30.0)
     untracked = {"l1_mm": None, "mde_mm": None, "velocity_mm_s": None}

@@ -1,15 +1,19 @@
 import dataclasses
+import functools
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 import pliant
-from pliant.twin.fitting import budget, checkpoint, trainer
+from pliant.twin.fitting import budget, checkpoint, objective, trainer
 from pliant.twin.fitting.objective import validation_error
 from pliant.twin.fitting.split import Split
-from tests.scenes import TRUE_CABLE, block, cloth, gripped, rope, shaken, simulate, springs, swings
+from tests.scenes import TRUE_CABLE, at_rest, block, cloth, gripped, rope, shaken, simulate, springs, swings
+
+fit = functools.partial(pliant.fit, model="springs")
 
 
 def saved(twin, path):
@@ -30,7 +34,7 @@ def test_recovers_a_known_cable_through_gaps_and_spikes():
         free[rng.random(free.shape[:2]) < 0.05] = np.nan
         free[rng.random(free.shape[:2]) < 0.002] += 0.05
         episodes.append(episode.with_points(points))
-    twin = pliant.fit(episodes, steps=250)
+    twin = fit(episodes, steps=250)
     assert constant(twin, "bend") == pytest.approx(TRUE_CABLE["bend"], rel=0.15)
     assert constant(twin, "drag") == pytest.approx(TRUE_CABLE["drag"], rel=0.15)
     evaluation = twin.evaluate(unseen)
@@ -48,7 +52,7 @@ def test_recovers_friction_under_a_gripper():
             dataclasses.replace(script, gripper_position=path, gripper_rotation=None, gripper_closed=closed)
         )
     truth = springs(scripts[0], friction=0.25, clearance=1e-4)
-    twin = pliant.fit([simulate(truth, script) for script in scripts], steps=120)
+    twin = fit([simulate(truth, script) for script in scripts], steps=120)
     assert constant(twin, "friction") == pytest.approx(0.25, rel=0.15)
 
 
@@ -60,15 +64,15 @@ def test_recovers_the_stiffness_of_cloth_and_solids(shape, driven, stretch):
             script.points[0, driven] - script.points[:, driven]
         )
     truth = springs(scripts[0], stretch=stretch)
-    twin = pliant.fit([simulate(truth, script) for script in scripts], steps=120)
+    twin = fit([simulate(truth, script) for script in scripts], steps=250)
     assert twin.model.structure.kind == truth.structure.kind
     assert constant(twin, "stretch") == pytest.approx(stretch, rel=0.3)
 
 
 def test_a_seed_and_a_step_count_repeat_bit_for_bit(recordings, twin, tmp_path):
     first = saved(twin, tmp_path / "a")
-    assert saved(pliant.fit(recordings, steps=12), tmp_path / "b") == first
-    other = pliant.fit(recordings, steps=12, seed=1)
+    assert saved(fit(recordings, steps=12), tmp_path / "b") == first
+    other = fit(recordings, steps=12, seed=1)
     assert constant(other, "bend") != constant(twin, "bend")
 
 
@@ -82,16 +86,16 @@ def test_an_interrupted_fit_resumes_to_the_same_twin(recordings, twin, tmp_path,
             raise KeyboardInterrupt
 
     with pytest.raises(pliant.FitInterrupted) as caught:
-        pliant.fit(recordings, steps=12, checkpoint=path, progress=interrupt)
+        fit(recordings, steps=12, checkpoint=path, progress=interrupt)
     assert caught.value.twin.summary["interrupted"]
     assert np.isfinite(caught.value.twin.predict(recordings[0]).points).all()
 
     with pytest.raises(pliant.InputError, match="`seed` 0, not 1"):
-        pliant.fit(recordings, steps=12, seed=1, checkpoint=path, resume=True)
+        fit(recordings, steps=12, seed=1, checkpoint=path, resume=True)
     with pytest.raises(pliant.InputError, match="other episodes"):
-        pliant.fit(recordings[1:], steps=12, checkpoint=path, resume=True)
+        fit(recordings[1:], steps=12, checkpoint=path, resume=True)
     seen = []
-    resumed = pliant.fit(recordings, steps=12, checkpoint=path, resume=True, progress=seen.append)
+    resumed = fit(recordings, steps=12, checkpoint=path, resume=True, progress=seen.append)
     assert len(seen) == 12 - stop
     assert saved(resumed, tmp_path / "b") == saved(twin, tmp_path / "a")
 
@@ -110,17 +114,62 @@ def test_the_schedule_adapts_to_the_minutes(recordings, monkeypatch):
         seen.append(progress)
         clock.now += 3
 
-    twin = pliant.fit(recordings, minutes=1, progress=three_seconds_a_step)
+    twin = fit(recordings, minutes=1, progress=three_seconds_a_step)
     assert [each.stage for each in seen] == ["search"] * 3 + ["gradients"] * 17
     assert seen[10].seconds_left == pytest.approx(30)
     assert twin.summary["seconds"] == 60
+
+
+def test_a_dear_object_gets_smaller_windows_and_keeps_its_minutes(recordings, monkeypatch):
+    clock, roll_out = SimpleNamespace(now=0.0, monotonic=lambda: clock.now), objective.roll_out
+    monkeypatch.setattr(budget, "time", clock)
+
+    def a_second_per_simulated_second(model, windows):
+        clock.now += len(windows) * max(window.horizons[-1] for window in windows)
+        return roll_out(model, windows)
+
+    monkeypatch.setattr(objective, "roll_out", a_second_per_simulated_second)
+    twin = fit(recordings, minutes=1)
+    assert twin.summary["steps"] > 50 and twin.summary["validation_horizon"] < 1
+    assert clock.now < 70
+
+
+def test_a_fit_that_is_worse_than_staying_still_says_so():
+    with pytest.warns(pliant.PliantWarning, match="stays still"):
+        fit([at_rest(rope())] * 2, steps=1)
+
+
+def test_ctrl_c_before_the_first_step_gives_no_twin(recordings, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(trainer, "affordable_horizon", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        fit(recordings, steps=3)
+    assert not isinstance(caught.value, pliant.FitInterrupted)
+
+
+def test_a_mass_that_only_a_held_out_episode_gives_is_kept(recordings, twin):
+    held_out = twin.summary["validation_episodes"]
+    episodes = [dataclasses.replace(each, mass=0.1 if each.name in held_out else None) for each in recordings]
+    assert fit(episodes, steps=1).model.scene.mass == 0.1
+
+
+def test_a_scene_far_from_the_origin_fits_and_predicts_the_same(recordings):
+    shift = np.array([5e5, 4e6, 300.0])
+    far = [each.with_points(each.points + shift) for each in recordings]
+    twin = fit(far, steps=12)
+    assert twin.summary["validation_error"] < 0.02
+    np.testing.assert_allclose(
+        twin.predict(far[0]).points - shift, twin.predict(recordings[0]).points, atol=1e-4
+    )
 
 
 def test_a_converged_fit_stops_early(recordings, monkeypatch):
     monkeypatch.setattr(trainer, "_PATIENCE", 4)
     monkeypatch.setattr(trainer, "_MOST_STEPS_UNVALIDATED", 2)
     monkeypatch.setattr(trainer, "_GAIN", 0.9)
-    assert pliant.fit([each.frames(0, 20) for each in recordings], steps=10_000).summary["steps"] < 50
+    assert fit([each.frames(0, 20) for each in recordings], steps=10_000).summary["steps"] < 50
 
 
 def test_validation_holds_out_whole_episodes_and_picks_the_twin(recordings, twin):
@@ -143,13 +192,13 @@ def test_episodes_may_differ_in_length_and_in_their_holds(recordings):
     one_clamp = simulate(
         springs(recordings[0], **TRUE_CABLE), dataclasses.replace(recordings[1], driven=[0, 1])
     )
-    twin = pliant.fit([recordings[0].frames(0, 60), one_clamp, *recordings[2:]], steps=8)
+    twin = fit([recordings[0].frames(0, 60), one_clamp, *recordings[2:]], steps=8)
     assert twin.evaluate(one_clamp).mean("twin").mde < twin.evaluate(one_clamp).mean("still").mde
 
 
 def test_fit_leaves_torch_as_it_was(recordings):
     before = torch.get_num_threads(), torch.get_rng_state()
-    pliant.fit(recordings, steps=2)
+    fit(recordings, steps=2)
     assert torch.get_num_threads() == before[0]
     assert torch.equal(torch.get_rng_state(), before[1])
 
@@ -163,12 +212,14 @@ def test_fit_leaves_torch_as_it_was(recordings):
         ({"steps": 0}, "`steps` is 0"),
         ({"seed": -1}, "`seed` is -1"),
         ({"structure": "string"}, "rope, cloth, solid"),
+        ({"detached": True}, "`springs` model has no `detached`.*residual"),
+        ({"model": "residual", "leave_out": ["door"]}, "window, gate"),
         ({"resume": True}, "needs the `checkpoint`"),
     ],
 )
 def test_bad_settings_are_refused(recordings, options, message):
     with pytest.raises(pliant.InputError, match=message):
-        pliant.fit(recordings, **options)
+        fit(recordings, **options)
 
 
 def test_episodes_that_cannot_be_fitted_are_refused(recordings):
@@ -184,8 +235,9 @@ def test_episodes_that_cannot_be_fitted_are_refused(recordings):
         "`tracked` is false": [pliant.Episode(time=first.time, points=first.points, tracked=False)],
         "no actuators": [dataclasses.replace(first, controls=first.time[:, None])],
         "masses from": [dataclasses.replace(each, mass=k + 1) for k, each in enumerate(recordings)],
+        "hours or days": [dataclasses.replace(each, time=each.time / 3600) for each in recordings],
         "in seconds": [dataclasses.replace(each, time=each.time * 1e9) for each in recordings],
     }
     for message, episodes in cases.items():
         with pytest.raises(pliant.InputError, match=message):
-            pliant.fit(episodes, steps=1)
+            fit(episodes, steps=1)

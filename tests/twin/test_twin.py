@@ -41,7 +41,7 @@ def test_a_point_that_the_twin_never_saw_is_nan_and_unscored(recordings):
         points[:, 4] = np.nan
         return episode.with_points(points)
 
-    twin = pliant.fit(map(without_one, recordings), steps=4)
+    twin = pliant.fit(map(without_one, recordings), model="springs", steps=4)
     assert np.isnan(twin.predict(recordings[0]).points[-1]).any(-1).tolist() == [k == 4 for k in range(9)]
     assert np.isfinite(twin.evaluate(recordings[0]).mean("twin").mde)
 
@@ -79,6 +79,7 @@ def test_episodes_of_another_object_are_refused(twin, recordings):
     cases = {
         "has 5 points, and the twin was fitted on 9": at_rest(rope(5)),
         "times as far apart": episode.with_points(1000 * at_rest(arc(), 1.2).points),
+        "typically 1.5 times": episode.with_points(1.5 * at_rest(arc(), 1.2).points),
         "in the same order": episode.with_points(episode.points[:, [0, 5, 2, 7, 4, 1, 6, 3, 8]]),
         "none of the twin's points is seen": episode.with_points(nothing),
     }

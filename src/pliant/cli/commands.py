@@ -36,12 +36,14 @@ def check(path: Annotated[Positional[str], arg(metavar="PATH")]) -> None:
 def fit(
     inputs: Inputs,
     output: Annotated[str, arg(aliases=["-o"], metavar="OUT.twin")],
-    model: Annotated[str, arg(metavar="NAME")] = "springs",
+    model: Annotated[str, arg(metavar="NAME")] = "residual",
     minutes: float = 10.0,
     steps: int | None = None,
     seed: int = 0,
     structure: Literal["rope", "cloth", "solid"] | None = None,
     max_nodes: int = 400,
+    detached: bool = False,
+    leave_out: tuple[Literal["window", "gate"], ...] = (),
     resume: bool = False,
 ) -> None:
     """Fit a twin to recordings of one object. Ctrl-C saves the best twin so far.
@@ -49,16 +51,20 @@ def fit(
     Args:
         inputs: Episodes, or folders of them.
         output: The twin to write.
-        model: The kind of twin: springs.
+        model: The kind of twin: residual (springs and a learned correction) or springs (faster).
         minutes: Wall time for the fit, which stops early once it has converged.
         steps: Replaces --minutes, for a fit that repeats bit for bit.
         seed: Of the validation split and of all that is random.
         structure: What the object is, if the recording's own shape misleads.
         max_nodes: A cloud of more points, with no edges or faces, is coarsened to this many nodes.
+        detached: Train the network as its paper does, with no gradients through the physics.
+        leave_out: Parts of the network, to see what they are worth.
         resume: Go on with the fit that the same command left unfinished.
     """
     episodes = pliant.load_episodes(inputs)
     _require_new(output, episodes)
+    if Path(output).suffix.lower() == ".npz":
+        raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
     checkpoint = Path(f"{output}.resume")
 
     from pliant.cli.progress import fit_progress
@@ -73,6 +79,8 @@ def fit(
                 seed=seed,
                 structure=structure,
                 max_nodes=max_nodes,
+                detached=detached,
+                leave_out=leave_out,
                 checkpoint=checkpoint,
                 resume=resume,
                 progress=progress,

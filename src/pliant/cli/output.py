@@ -42,3 +42,5 @@ def show_errors(evaluation: "Evaluation") -> None:
         cells = [("-" if result[row][key] is None else f"{result[row][key]:.1f}") for key in _HEADINGS]
         widths = [len(heading) + 3 for heading in _HEADINGS.values()]
         show(f"{row:<8}" + "".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True)))
+    if (coverage := result["coverage_percent"]) is not None:
+        show(f"The error radius holds {coverage:.0f}% of the twin's errors; it aims at 90%.")

@@ -37,6 +37,7 @@ class Episode:
         faces: (F, 3) point indices.
         ground: Height of the table in metres; None means no table.
         mass: Kilograms, if weighed.
+        error_radius: (T, N) metres around each point of a prediction, that hold 90% of its errors.
         name: The file's stem, which names outputs.
         source: The path as it was given, for messages.
     """
@@ -59,6 +60,7 @@ class Episode:
     faces: np.ndarray | None = None
     ground: float | None = None
     mass: float | None = None
+    error_radius: np.ndarray | None = None
     name: str = "episode"
     source: str | None = None
 
@@ -116,12 +118,13 @@ class Episode:
             self,
             time=self.time[start:stop],
             points=self.points[start:stop],
+            error_radius=None if self.error_radius is None else self.error_radius[start:stop],
             gripper_time=self.action_time if has_action_samples else None,
             load_position=self.load_position_at(kept.start),
         )
 
-    def with_points(self, points: ArrayLike) -> Self:
-        """This episode with other points, (T, N, 3) in metres.
+    def with_points(self, points: ArrayLike, *, error_radius: np.ndarray | None = None) -> Self:
+        """This episode with other points, (T, N, 3) in metres, and their `error_radius` if they have one.
 
         Finite float32 or float64 points take a fast path, on which they and all other arrays are shared.
         """
@@ -133,8 +136,12 @@ class Episode:
         if array.dtype not in (np.float32, np.float64) or not np.abs(array).max() <= LARGEST_VALUE:
             essentials = {"time": self.time, "points": array, "driven": self.driven}
             array = normalise(self.label, essentials)["points"]
+        if error_radius is not None and error_radius.shape != array.shape[:2]:
+            raise InputError(
+                f"{self.label}: `error_radius` has shape {error_radius.shape}. Give {array.shape[:2]}."
+            )
         episode = object.__new__(type(self))
-        vars(episode).update(vars(self), points=np.ascontiguousarray(array))
+        vars(episode).update(vars(self), points=np.ascontiguousarray(array), error_radius=error_radius)
         return episode
 
     def load_position_at(self, frame: int) -> np.ndarray | None:

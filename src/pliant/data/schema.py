@@ -58,6 +58,7 @@ FIELDS = {
     "faces": Field(("F", 3), "index", "triples of point indices"),
     "ground": Field((), "real", "the height of the table in metres"),
     "mass": Field((), "real", "the mass of the object in kilograms"),
+    "error_radius": Field(("T", "N"), "real", "metres that hold 90% of a prediction's errors"),
 }
 REQUIRED_KEYS = ("time", "points")
 
@@ -120,7 +121,7 @@ def check_bytes(label: str, byte_count: int) -> None:
 
 def stored_type(key: str, given: np.dtype) -> np.dtype:
     """The type in which an episode keeps `key`, when it comes as `given`."""
-    if key == "points" and given.kind == "f" and given.itemsize <= 4:
+    if key in ("points", "error_radius") and given.kind == "f" and given.itemsize <= 4:
         return np.dtype(np.float32)
     return np.dtype({"real": np.float64, "index": np.int64, "flag": np.bool_}[FIELDS[key].kind])
 

@@ -101,9 +101,12 @@ def _check_clocks(label: str, arrays: Mapping[str, np.ndarray]) -> None:
         stalls = np.flatnonzero(clock[1:] <= clock[:-1])
         if stalls.size:
             late = stalls[0] + 1
+            advice = f"Sort the {noun}s by time and drop repeated ones."
+            if clock[late] == clock[late - 1] == np.float32(clock[late]) and abs(clock[late]) > 1e5:
+                advice = "So large a time loses its digits in float32: keep it in float64, or start it at 0."
             raise InputError(
                 f"{label}: `{key}` does not increase at {noun} {late}: {clock[late]} follows "
-                f"{clock[late - 1]}. Sort the {noun}s by time and drop repeated ones."
+                f"{clock[late - 1]}. {advice}"
             )
 
 

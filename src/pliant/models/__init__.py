@@ -4,11 +4,22 @@ from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.residual.model import Residual
 from pliant.models.springs.model import Springs
 
-__all__ = ["Actions", "Model", "ModelSettings", "Observation", "PointMap", "Quantity", "Springs", "State"]
+__all__ = [
+    "Actions",
+    "Model",
+    "ModelSettings",
+    "Observation",
+    "PointMap",
+    "Quantity",
+    "Residual",
+    "Springs",
+    "State",
+]
 
-MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs,)}
+MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs, Residual)}
 
 
 def model_named(name: str) -> type[Model]:
@@ -23,3 +34,11 @@ def require_suited(model: type[Model], episode: Episode) -> None:
         suited = [name for name, other in MODELS.items() if not other.objection(episode)]
         advice = f"It suits: {', '.join(suited)}." if suited else "No other model suits it either."
         raise InputError(f"{episode.label}: the `{model.name}` model cannot use it: {objection}. {advice}")
+
+
+def require_known_settings(model: type[Model], settings: ModelSettings) -> None:
+    """Refuse a setting that `model` would ignore."""
+    for key, value in vars(settings).items():
+        if key not in model.own_settings and value != getattr(ModelSettings, key):
+            others = ", ".join(name for name, other in MODELS.items() if key in other.own_settings)
+            raise InputError(f"The `{model.name}` model has no `{key}`. It is a setting of: {others}.")

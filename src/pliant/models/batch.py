@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Observation:
         driven: The points whose motion is given.
         grippers: How many there are.
         ground: (B,) m, the table's height; NaN for none.
-        load_position: (B, L, 3) m, weights on the object, placed as in the first of the frames.
+        load_position: (B, L, 3) m, weights on the object, placed as in the last of the frames.
         load_mass: (B, L) kg.
     """
 
@@ -90,20 +91,57 @@ class Observation:
 
 
 @dataclass(frozen=True)
+class Girth:
+    """Holds points at their distance from a rope's centreline, as the edges that carry them swing.
+
+    Attributes:
+        edges: (N, 2) particles.
+        directions: (B, N, 3) of those at the start.
+        offsets: (B, N, 3) m at the start, across them.
+    """
+
+    edges: Tensor
+    directions: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def measure(cls, edges: Tensor, positions: Tensor, offsets: Tensor) -> Self:
+        """From the particles (B, P, 3) m, and the points' `offsets` (B, N, 3) m; NaN counts as none."""
+        directions, offsets = _directions(edges, positions), offsets.nan_to_num()
+        return cls(edges, directions, offsets - directions * (offsets * directions).sum(-1, keepdim=True))
+
+    def __call__(self, positions: Tensor) -> Tensor:
+        """(B, ..., N, 3) m, the offsets at `positions` (B, ..., P, 3) m."""
+        spread = (slice(None), *[None] * (positions.ndim - 3))
+        now, offsets = _directions(self.edges, positions), self.offsets[spread]
+        # For an offset across the edge, the shortest swing is the reflection along the halfway direction.
+        halfway = normalize(now + self.directions[spread], dim=-1, eps=0.1)
+        return offsets - 2 * halfway * (offsets * halfway).sum(-1, keepdim=True)
+
+
+@dataclass(frozen=True)
 class PointMap:
     """From a twin's P particles to an episode's N points: each point is a weighted sum of k particles.
 
     Attributes:
         particles: (N, k) indices, or None when the points are the particles.
         weights: (N, k), NaN for a point that the twin does not know.
+        girth: Added for points on the surface of a rope.
     """
 
     particles: Tensor | None = None
     weights: Tensor | None = None
+    girth: Girth | None = None
 
     def __call__(self, positions: Tensor) -> Tensor:
-        """(..., N, 3) m from (..., P, 3) m, with gradients."""
+        """(B, ..., N, 3) m from (B, ..., P, 3) m, with gradients."""
         if self.particles is None or self.weights is None:
             return positions
         points = (positions[..., self.particles, :] * self.weights.nan_to_num()[..., None]).sum(-2)
+        if self.girth:
+            points = points + self.girth(positions)
         return torch.where(self.weights[:, :1].isnan(), torch.nan, points)
+
+
+def _directions(edges: Tensor, positions: Tensor) -> Tensor:
+    return normalize(positions[..., edges[:, 1], :] - positions[..., edges[:, 0], :], dim=-1)

@@ -20,15 +20,19 @@ _LARGEST_GROWTH = 1000.0
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
-    """What a user may say about the object.
+    """What a user may say about the object and the model.
 
     Attributes:
         structure: "rope", "cloth" or "solid"; None finds out from the recording.
         max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
+        detached: Train a network with no gradients through the physics.
+        leave_out: Parts of a network, to see what they are worth.
     """
 
     structure: str | None = None
     max_nodes: int = 400
+    detached: bool = False
+    leave_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Model(torch.nn.Module, ABC):
     """Starts a batch of states from observed frames, and advances it under a batch of actions."""
 
     name: ClassVar[str]
+    # The `ModelSettings` that mean something to it.
+    own_settings: ClassVar[tuple[str, ...]]
     # Seconds per step. The rollout loop resamples actions and results.
     time_step: float
 
@@ -75,7 +81,7 @@ class Model(torch.nn.Module, ABC):
         """Why the given frames of `episode` cannot be this model's object, or None if they can."""
 
     def gripper_delay(self) -> float:
-        """Seconds by which the points lag the grippers. The rollout loop reads their poses so much earlier."""
+        """Seconds by which the points lag the grippers. The rollout loop reads poses so much earlier."""
         return 0.0
 
     @abstractmethod
@@ -108,6 +114,13 @@ class Model(torch.nn.Module, ABC):
     def stages(self) -> list[Stage]:
         """How to fit this model."""
 
+    def prepare_for(self, stage: Stage | None) -> None:
+        """Called as each stage starts, and with None when fitting ends."""
+
+    def before_trial(self) -> "Model":
+        """The model to keep when its stage on trial does not pay."""
+        return self
+
     def penalty(self) -> Tensor:
         """() added to the logarithm of the training error, so 0.01 is worth one per cent of it."""
         return torch.zeros(())
@@ -122,6 +135,10 @@ class Model(torch.nn.Module, ABC):
     def material(self) -> list[Quantity]:
         """The fitted values that mean something physical."""
         return []
+
+    def constants_by_name(self) -> dict[str, Tensor]:
+        """The logarithms () of the fitted physical constants, by names that a user knows."""
+        return {}
 
     def point_edges(self) -> np.ndarray | None:
         """(E, 2) pairs of observed points to draw lines between."""

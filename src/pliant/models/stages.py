@@ -1,6 +1,7 @@
 """The stages of fitting that a model declares and the trainer runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,12 +11,23 @@ class Stage:
     share: Of the time or the steps, relative to the other stages.
     horizon: Seconds that a training window predicts, at the stage's start and at its end.
     batch: Windows per step.
+    on_trial: Such stages come last, and are undone unless they do better on validation than those before.
     """
 
     name: str
     share: float
     horizon: tuple[float, float]
     batch: int
+    on_trial: bool = False
+
+    def within(self, module: str) -> Self:
+        """The same stage, for a model that has this stage's as its `module`."""
+        renamed: dict[str, Any] = {
+            key: {f"{module}.{name}": value for name, value in by_name.items()}
+            for key, by_name in vars(self).items()
+            if isinstance(by_name, dict)
+        }
+        return replace(self, **renamed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +49,10 @@ class GradientStage(Stage):
 
     Attributes:
         rates: The parameters to fit, by name or by the name of their module, each with its first rate.
+        decays: The weight decay of those that have one, by the same names.
+        turns: The model sees each window turned about the vertical by a random angle.
     """
 
     rates: dict[str, float]
+    decays: dict[str, float] = field(default_factory=dict)
+    turns: bool = False

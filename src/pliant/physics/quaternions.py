@@ -39,3 +39,16 @@ def rotate(quaternion: Tensor, vector: Tensor) -> Tensor:
 def about(axis: Tensor, angle: Tensor) -> Tensor:
     """The rotation by `angle` (..., 1) radians about the unit `axis` (..., 3)."""
     return torch.cat([(angle / 2).cos(), axis * (angle / 2).sin()], -1)
+
+
+def axes(quaternion: Tensor) -> Tensor:
+    """(..., 3, 3), whose rows are the turned x, y and z axes."""
+    products = (quaternion[..., None] * quaternion[..., None, :]).flatten(-2)
+    return (products @ _AXES_FROM_PRODUCTS.to(products)).unflatten(-1, (3, 3))
+
+
+_BASIS = torch.eye(4)
+# A turned vector is q v q*, which is linear in the products of q's components.
+_AXES_FROM_PRODUCTS = compose(compose(_BASIS[:, None, None], _BASIS[1:]), inverse(_BASIS[:, None]))[
+    ..., 1:
+].reshape(16, 9)

@@ -19,12 +19,15 @@ AREA_GROWTH = 1.5
 _IS_INVERSE_MASS, _IS_FLOOR = np.eye(VALUES_PER_ELEMENT.nodes)[[3, 5]]
 
 
-def in_scene(nodes: Tensor, ground: Tensor, added_mass: Tensor) -> Tensor:
-    """The `nodes`' values (B, P, 7) over a table at `ground` (B,) m, with `added_mass` (B, P) kg."""
+def in_scene(nodes: Tensor, ground: Tensor, added_mass: Tensor, push: Tensor | None) -> Tensor:
+    """The `nodes`' values (B, P, 7) over a table at `ground` (B,) m, with `added_mass` (B, P) kg.
+
+    `push` (B, P, 3) m/s^2 is added to gravity.
+    """
     nodes = nodes + ground[:, None, None] * nodes.new_tensor(_IS_FLOOR)
     if added_mass.requires_grad or added_mass.any():
         nodes = nodes / (1 + nodes * added_mass[..., None] * nodes.new_tensor(_IS_INVERSE_MASS))
-    return nodes
+    return nodes if push is None else nodes + torch.nn.functional.pad(push, (0, nodes.shape[-1] - 3))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Which episodes a model may be run on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 from pliant.data.episode import Episode
@@ -18,6 +18,15 @@ def as_episodes(episodes: Episode | Iterable[Episode]) -> list[Episode]:
     for episode in listed:
         _require_episode(episode)
     return listed
+
+
+def require_one_object(episodes: Sequence[Episode]) -> None:
+    masses = [episode.mass for episode in episodes if episode.mass is not None]
+    if masses and max(masses) > 1.1 * min(masses):
+        raise InputError(
+            f"The episodes give masses from {min(masses):g} to {max(masses):g} kg. A twin is of one object: "
+            "fit each on its own, and give weights on it as `load_mass`."
+        )
 
 
 def require_match(model: Model, episode: Episode, observe: int | None = None) -> None:

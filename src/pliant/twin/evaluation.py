@@ -56,12 +56,25 @@ class Evaluation:
                 curves.append((seconds[~np.isnan(metres)], metres[~np.isnan(metres)]))
         return _pool(curves)
 
+    def coverage(self) -> float | None:
+        """The share of the scored errors within the predictions' `error_radius`, if they have one."""
+        inside = scored = 0
+        for episode, prediction in zip(self.episodes, self.predictions, strict=True):
+            if episode.tracked and prediction.error_radius is not None:
+                errors = np.linalg.norm(prediction.points - episode.points, axis=-1)
+                errors[: self.observe] = errors[:, episode.driven] = np.nan
+                inside += int((errors <= prediction.error_radius).sum())
+                scored += int((~np.isnan(errors)).sum())
+        return inside / scored if scored else None
+
     def as_dict(self) -> dict[str, Any]:
         """Strict JSON in millimetres, with None for an error that does not apply."""
+        coverage = self.coverage()
         return {
             "model": self.model,
             "observe": int(self.observe),
             **{row: _in_millimetres(self.mean(row)) for row in ROWS},
+            "coverage_percent": None if coverage is None else 100 * coverage,
             "episodes": [
                 {"name": episode.name, **{row: _in_millimetres(self.errors[row][index]) for row in ROWS}}
                 for index, episode in enumerate(self.episodes)

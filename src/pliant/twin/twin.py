@@ -1,6 +1,7 @@
 """A fitted twin, and its file."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,13 +10,15 @@ import numpy as np
 import torch
 
 from pliant._version import __version__
-from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
-from pliant.errors import InputError
+from pliant.data.origin import near_origin
+from pliant.data.repair import repaired
+from pliant.errors import InputError, PliantWarning
 from pliant.models import MODELS, Actions, Model, PointMap, Quantity, State
 from pliant.twin.admission import as_episodes, require_match
 from pliant.twin.evaluation import Evaluation, evaluate_predictions
 from pliant.twin.tensor_file import read_tensor_file, section, sections, write_tensor_file
+from pliant.twin.trust import ActionRange, ErrorModel
 from pliant.twin.windows import Window, observation, roll_out, sample_actions, step_clock
 
 FORMAT_VERSION = 1
@@ -29,11 +32,15 @@ class Twin:
         model: The `torch.nn.Module`, for batched and differentiable rollouts.
         settings: Those of the fit, the seed included.
         summary: How the fit went.
+        errors: Its validation error by horizon, which gives a prediction its `error_radius`.
+        actions: The range of those that it was fitted on.
     """
 
     model: Model
     settings: dict[str, Any] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
+    errors: ErrorModel | None = None
+    actions: ActionRange | None = None
 
     def __repr__(self) -> str:
         return f"<Twin: {self.model.name}>"
@@ -41,29 +48,34 @@ class Twin:
     def predict(self, episode: Episode, *, observe: int = 2) -> Episode:
         """`episode` with its points predicted from the first `observe` frames and the actions alone.
 
-        The observed frames and the driven points are copied.
+        The observed frames and the driven points are copied. `error_radius` holds 90% of the errors, and
+        actions far outside those of the fit get a `PliantWarning`.
 
         Raises:
             InputError: The episode cannot be matched to this twin.
             DivergenceError: The rollout diverged, at the error's `frame`.
         """
-        window = self._window(episode, observe)
+        require_match(self.model, episode, observe)
+        centred, shift = near_origin(episode)
+        window = Window.whole(repaired(centred), observe)
+        if self.actions and (found := self.actions.surprises(ActionRange.of(window.episode, window.track))):
+            message = f"{episode.label}: is far outside what the twin was fitted on, so expect larger errors"
+            warnings.warn(f"{message}: {'; '.join(found)}.", PliantWarning, stacklevel=2)
         points = episode.points.copy()
         with torch.no_grad():
             points[observe:] = roll_out(self.model, [window])[0].numpy()
+        if centred is not episode:
+            points[observe:] += shift
         points[:, episode.driven] = episode.points[:, episode.driven]
-        return episode.with_points(points)
+        return episode.with_points(points, error_radius=self.errors.radii(window) if self.errors else None)
 
     def start(self, episode: Episode, *, observe: int = 2) -> tuple[State, PointMap, Actions]:
         """For `model.advance`: a batch of one state, the map to the points, and the episode's actions."""
-        window = self._window(episode, observe)
+        require_match(self.model, episode, observe)
+        window = Window.whole(repaired(episode), observe)
         state, point_map = self.model.start(observation([window]))
         clock = step_clock(self.model, float(window.horizons[-1]))
         return state, point_map, sample_actions(self.model, [window], clock, state.positions.dtype)
-
-    def _window(self, episode: Episode, observe: int) -> Window:
-        require_match(self.model, episode, observe)
-        return Window(episode, ActionTrack(episode), 0, observe, episode.frame_count)
 
     def evaluate(self, episodes: Episode | Iterable[Episode], *, observe: int = 2) -> Evaluation:
         """The errors of `predict` on each episode, beside those of the still and carried baselines."""
@@ -81,7 +93,16 @@ class Twin:
         if isinstance(error := self.summary.get("validation_error"), float):
             steps = self.summary.get("steps")
             rows.append(("Validation", f"{1e3 * error:.2f} mm mean distance, after {steps} steps"))
-        return rows + [(each.name[0].upper() + each.name[1:], each.text) for each in self.material()]
+        if self.settings.get("model", self.model.name) != self.model.name:
+            rows.append(
+                ("Network", "did not beat its backbone on validation, so the backbone alone was kept")
+            )
+        elif isinstance(error := self.summary.get("backbone_error"), float):
+            rows.append(("Backbone alone", f"{1e3 * error:.2f} mm"))
+        rows += [(each.name[0].upper() + each.name[1:], each.text) for each in self.material()]
+        if loose := self.summary.get("unconstrained"):
+            rows.append(("Not constrained", f"{', '.join(map(str, loose))} (twice or half fits as well)"))
+        return rows
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained file, whole or not at all."""
@@ -94,8 +115,12 @@ class Twin:
             "blueprint": values,
             "settings": self.settings,
             "summary": self.summary,
+            "actions": vars(self.actions) if self.actions else None,
         }
-        write_tensor_file(path, header, sections(blueprint=arrays, parameters=self.model.state_dict()))
+        errors = vars(self.errors) if self.errors else {}
+        write_tensor_file(
+            path, header, sections(blueprint=arrays, parameters=self.model.state_dict(), errors=errors)
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Twin:
@@ -114,7 +139,9 @@ def load(path: str | os.PathLike[str]) -> Twin:
                 raise ValueError(f"{key} is not finite")
         model = MODELS[name].rebuild(header["blueprint"], section(arrays, "blueprint"))
         model.load_state_dict({key: torch.from_numpy(array) for key, array in parameters.items()})
-        return Twin(model.eval(), dict(header["settings"]), dict(header["summary"]))
+        errors = ErrorModel(**stored) if (stored := section(arrays, "errors")) else None
+        actions = ActionRange(**header["actions"]) if header["actions"] else None
+        return Twin(model.eval(), dict(header["settings"]), dict(header["summary"]), errors, actions)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(f"{path}: the twin is damaged ({cause}). Copy it again.") from error

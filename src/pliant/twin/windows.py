@@ -29,6 +29,10 @@ class Window:
     observe: int
     stop: int
 
+    @classmethod
+    def whole(cls, episode: Episode, observe: int) -> "Window":
+        return cls(episode, ActionTrack(episode), 0, observe, episode.frame_count)
+
     @property
     def observed(self) -> slice:
         return slice(self.first, self.first + self.observe)
@@ -135,7 +139,7 @@ def _resample(path: Tensor, places: np.ndarray) -> Tensor:
 
 
 def _loads(window: Window) -> tuple[np.ndarray, np.ndarray]:
-    positions, masses = window.episode.load_position_at(window.first), window.episode.load_mass
+    positions, masses = window.episode.load_position_at(window.observed.stop - 1), window.episode.load_mass
     return (np.empty((0, 3)), np.empty(0)) if positions is None or masses is None else (positions, masses)
 
 

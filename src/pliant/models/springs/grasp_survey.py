@@ -26,6 +26,8 @@ _CONVINCING = 0.75
 _STEADY = 1.4
 # If more of the object follows the tool than this, the motion was too gentle to show what is held.
 _LARGEST_GRIP = 0.4
+_FEWEST_TO_COMPARE = 4
+_SMALLEST_LAG = 0.005  # s
 _MOST_GRASPS, _MOST_FRAMES, _FEWEST_FRAMES = 24, 120, 5
 
 
@@ -84,7 +86,9 @@ def survey_grasps(
     if not grasps:
         return 0.0, {}
     least = np.mean([grasp.wander.min(1) for grasp in grasps], axis=0)
-    is_delayed = least.min() + 0.01 * spacing < _CONVINCING * least[_NO_DELAY]
+    # An object that merely stays behind looks ever steadier, up to the end of the range.
+    longest = -1 if least.argmin() > _NO_DELAY else 0
+    is_delayed = least.min() + 0.01 * spacing < _CONVINCING * least[[_NO_DELAY, longest]].min()
     delay = _lowest_point(least) if is_delayed else 0.0
 
     by_gripper = {
@@ -113,6 +117,11 @@ def _usual_nodes(grasps: Sequence[Grasp], delay: float, spacing: float) -> tuple
     squares = CubicSpline(_DELAYS, wander**2)
     at_lead, at_own = squares(lead), np.diagonal(squares(own_delays))
     leading = (own_delays <= lead + 1e-9) | (at_lead <= 1.04 * at_own + (0.01 * spacing) ** 2)
+    if len(grasps) >= _FEWEST_TO_COMPARE:
+        # Heavy noise hides a small lag in the wander, but over many grasps the delays themselves show it.
+        each = np.array([[_lowest_point(column) for column in grasp.wander[:, steady].T] for grasp in grasps])
+        scatter = np.median((each - each.mean(1, keepdims=True)).std(0, ddof=1)) / len(grasps) ** 0.5
+        leading &= own_delays <= lead + max(4 * scatter, _SMALLEST_LAG)
     steady[steady] = leading & (leading.sum() <= max(1, _LARGEST_GRIP * len(steady)))
     return steady, float(np.median(own_delays[leading]))
 
@@ -167,5 +176,8 @@ def _places_and_wander(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each node's mean place (P, 3) m and mean distance from it (P,) m, infinite if it is seldom seen."""
     sightings = (~np.isnan(offsets[..., 0])).sum(0)
     places = np.nansum(offsets, 0) / np.maximum(sightings, 1)[:, None]
-    wander = np.nansum(np.linalg.norm(offsets - places, axis=-1), 0) / np.maximum(sightings, 1)
+    distances, wander = np.linalg.norm(offsets - places, axis=-1), np.inf
+    for _ in range(3):
+        # A spike counts as no more than a large stray.
+        wander = np.nansum(np.minimum(distances, 2.5 * wander), 0) / np.maximum(sightings, 1)
     return places, np.where(sightings >= max(_FEWEST_FRAMES, len(offsets) / 4), wander, np.inf)

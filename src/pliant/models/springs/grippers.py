@@ -23,12 +23,14 @@ class Grippers(nn.Module):
 
     Attributes:
         delay: () seconds by which the points lag the grippers.
+        swivel: () above zero, held nodes turn freely. It is searched for when no rotation was recorded.
     """
 
     def __init__(self, count: int, nodes: int, spacing: float) -> None:
         super().__init__()
         count, self.spacing = max(count, 1), spacing
         self.delay = nn.Parameter(torch.zeros(()))
+        self.swivel = nn.Parameter(torch.tensor(-1.0))
         self.centre = nn.Parameter(torch.zeros(count, 3))
         self.log_radii = nn.Parameter(torch.full((count, 3), math.log(0.75)))
         self.places = nn.Parameter(torch.zeros(count, nodes, 3))
@@ -52,6 +54,7 @@ class Grippers(nn.Module):
 
     def constrain(self) -> None:
         self.log_radii.clamp_(math.log(0.1), math.log(100))
+        self.swivel.clamp_(-1, 1)
         self.delay.clamp_(-2 * LONGEST_DELAY, 2 * LONGEST_DELAY)
 
     def regrip(self, state: SpringState, actions: Actions) -> Grips:
@@ -95,6 +98,8 @@ class Grippers(nn.Module):
     @torch.no_grad()
     def quantities(self) -> list[Quantity]:
         found = [Quantity("delay of the points behind the grippers", float(self.delay), "s")]
+        if self.swivel > 0:
+            found.append(Quantity("grippers in which the object swivels", len(self.usual), ""))
         for index, usual in enumerate(self.usual):
             name = "gripper" if len(self.usual) == 1 else f"gripper {index}"
             centre = self.places[index, usual].mean(0) if usual.any() else self.centre[index]

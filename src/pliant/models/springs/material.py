@@ -22,6 +22,17 @@ _LATTICE_FACTOR = {"rope": 1.0, "cloth": 3.0, "solid": 6.0}
 _FASTEST = 30_000.0
 # How far the logarithm of a local factor may go.
 _LOCAL_LIMIT = 2.0
+# The constants that mean something to a user.
+NAMES = {
+    "stretch": "stretch stiffness",
+    "stretch_viscosity": "stretch damping",
+    "bend": "bending stiffness",
+    "bend_viscosity": "bending damping",
+    "twist": "twist stiffness",
+    "bulk": "Poisson ratio",
+    "drag": "air drag",
+    "friction": "table friction",
+}
 
 
 class Material(nn.Module):

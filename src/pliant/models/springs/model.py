@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +12,15 @@ from torch import Tensor, nn
 
 from pliant.data.episode import Episode
 from pliant.kernels.elements import POSE
-from pliant.models.batch import Actions, Observation, PointMap
+from pliant.models.batch import Actions, Girth, Observation, PointMap
 from pliant.models.interface import Model, ModelSettings, Quantity
 from pliant.models.springs import survey
 from pliant.models.springs.driven import Driven
 from pliant.models.springs.grasp_survey import survey_grasps
 from pliant.models.springs.grippers import Grippers, grip_changes, open_grips
-from pliant.models.springs.material import Material
+from pliant.models.springs.material import NAMES, Material
 from pliant.models.springs.rest_shape import RestShape
-from pliant.models.springs.rig import Rig
+from pliant.models.springs.rig import Holds, Rig
 from pliant.models.springs.start import estimate_heading, estimate_motion, measure_noise
 from pliant.models.springs.state import SpringState
 from pliant.models.stages import GradientStage, SearchStage, Stage
@@ -41,6 +41,7 @@ class Springs(Model):
     """
 
     name = "springs"
+    own_settings = ("structure", "max_nodes")
 
     def __init__(self, structure: Structure, scene: survey.Scene) -> None:
         super().__init__()
@@ -74,6 +75,8 @@ class Springs(Model):
         scene = dataclasses.replace(survey.describe_scene(episodes), **measure_noise(episodes, structure))
         model = cls.of(structure, scene)
         model.grippers.adopt(*survey_grasps(episodes, structure, model.constants.spacing))
+        if scene.grippers and not scene.rotations:
+            model.grippers.swivel.data.zero_()
         if clearance := survey.find_clearance(episodes, model.structure):
             model.constants.set(clearance=clearance)
             model.constrain()
@@ -134,16 +137,28 @@ class Springs(Model):
         )
         if structure.nodes_are_points:
             return state, PointMap()
-        return state, PointMap(torch.from_numpy(structure.point_nodes), tensor(structure.point_weights))
+        particles = torch.from_numpy(structure.point_nodes)
+        point_map = PointMap(particles, tensor(structure.point_weights))
+        if structure.kind != "rope" or particles.shape[1] < 2:
+            return state, point_map
+        offsets = tensor(seen.points[:, -1]) - point_map(state.positions)
+        return state, dataclasses.replace(point_map, girth=Girth.measure(particles, state.positions, offsets))
 
     def _advance(self, state: SpringState, actions: Actions) -> tuple[Tensor, SpringState]:
+        return self.simulate(state, actions, Rig.run)
+
+    def simulate(
+        self,
+        state: SpringState,
+        actions: Actions,
+        run: Callable[[Rig, SpringState, Holds], tuple[Tensor, SpringState]],
+    ) -> tuple[Tensor, SpringState]:
+        """As `advance`, with `run` called for each stretch in which no gripper closes or opens."""
         rig, paths = self.rig(actions.driven), []
-        # What a gripper takes depends on where the object has got to, so each grasp starts a new call.
         for first, last in itertools.pairwise([0, *grip_changes(actions), actions.steps]):
             part = actions.between(first, last)
             state = dataclasses.replace(state, grips=self.grippers.regrip(state, part))
-            path, motion = rig.run(state, part)
-            state = dataclasses.replace(state, motion=motion)
+            path, state = run(rig, state, rig.holds(state, part, swivel=self.grippers.swivel.item() > 0))
             paths.append(path)
         return (torch.cat(paths, 1) if len(paths) > 1 else path), state
 
@@ -162,6 +177,8 @@ class Springs(Model):
         spreads = {f"constants.log.{name}": 0.4 if name in ("clearance", "twist") else 1.0 for name in fitted}
         if self.scene.grippers and not self.grippers.usual.any(1).all():
             spreads |= {"grippers.centre": 0.3, "grippers.log_radii": 0.3}
+        if self.scene.grippers and not self.scene.rotations:
+            spreads |= {"grippers.swivel": 0.5}
         if self.gripper_delay():
             spreads |= {"grippers.delay": 0.015}
         rates = {f"constants.log.{name}": 0.04 for name in fitted}
@@ -200,6 +217,10 @@ class Springs(Model):
                 Quantity("table friction", float(self.constants.value("friction").detach()), "")
             )
         return quantities + (self.grippers.quantities() if self.scene.grippers else [])
+
+    def constants_by_name(self) -> dict[str, Tensor]:
+        named = {NAMES[name]: value for name, value in self.constants.log.items() if name in NAMES}
+        return {name: value for name, value in named.items() if self.scene.table or name != NAMES["friction"]}
 
     def point_edges(self) -> np.ndarray | None:
         return self.structure.edges if self.structure.nodes_are_points else None

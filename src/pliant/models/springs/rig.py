@@ -1,6 +1,7 @@
 """The object at its present parameters, with a given set of points driven, ready for the solver."""
 
 import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,32 @@ from pliant.physics.system import SpringSystem, in_scene
 _REFINEMENTS = 3
 # No position, speed or spin of a sound rollout comes near this, in SI units.
 _BLOWN_UP = 1e7
+
+
+@dataclass(frozen=True)
+class Holds:
+    """The solver's values for the held `positions` (B, T, H, 4) and `frames` (B, T, C, 5) of a `topology`."""
+
+    topology: Topology
+    positions: Tensor
+    frames: Tensor
+
+    @property
+    def steps(self) -> int:
+        return self.positions.shape[1]
+
+    def by_node(self, count: int) -> Tensor:
+        """(B, count, 4) the first step's values, with zeros for the nodes that have no hold."""
+        nodes = torch.from_numpy(self.topology.rows.holds[:, 0])
+        return self.positions.new_zeros(len(self.positions), count, 4).index_copy(
+            1, nodes, self.positions[:, 0]
+        )
+
+    def split(self, first: int, others: int) -> list["Holds"]:
+        """Into a piece of `first` steps and then pieces of `others`; the last may be shorter."""
+        sizes = np.diff([0, *range(first, self.steps, others), self.steps]).tolist()
+        pieces = zip(self.positions.split(sizes, 1), self.frames.split(sizes, 1), strict=True)
+        return [Holds(self.topology, *piece) for piece in pieces]
 
 
 class Rig:
@@ -80,34 +107,37 @@ class Rig:
             motion[:, POSE] = self._settler.settle(motion[:, POSE])
         return torch.from_numpy(motion)
 
-    def run(self, state: SpringState, actions: Actions) -> tuple[Tensor, Tensor]:
-        """The nodes' path (B, T, P, 3) m and the solver's last state, while the grips stay as they are."""
-        driven, topology = self.driven, self._topology
-        holds, frame_holds = driven.holds(actions.driven_position[:, 1:], self._clamp_mounts, state.heading)
-        if (held := state.grips.held.numpy()).any():
-            gripped = np.flatnonzero(held.any((0, 1)) & driven.free.numpy())
-            grip_holds, grip_frame_holds = grip_targets(state.grips, actions, torch.from_numpy(gripped))
-            aimed = gripped if self.system.beams else gripped[:0]
-            topology = self.system.topology(
-                np.append(driven.nodes, gripped), np.append(driven.clamped, aimed)
-            )
-            holds = torch.cat([holds, grip_holds], 2)
-            frame_holds = torch.cat([frame_holds, grip_frame_holds[:, :, : len(aimed)]], 2)
+    def holds(self, state: SpringState, actions: Actions, *, swivel: bool) -> Holds:
+        """Of the driven points and of the grips, which stay as they are. A `swivel` holds no frames."""
+        driven = self.driven
+        positions, frames = driven.holds(actions.driven_position[:, 1:], self._clamp_mounts, state.heading)
+        if not (held := state.grips.held.numpy()).any():
+            return Holds(self._topology, positions, frames)
+        gripped = np.flatnonzero(held.any((0, 1)) & driven.free.numpy())
+        aimed = gripped if self.system.beams and not swivel else gripped[:0]
+        grip_positions, grip_frames = grip_targets(state.grips, actions, torch.from_numpy(gripped))
+        return Holds(
+            self.system.topology(np.append(driven.nodes, gripped), np.append(driven.clamped, aimed)),
+            torch.cat([positions, grip_positions], 2),
+            torch.cat([frames, grip_frames[:, :, : len(aimed)]], 2),
+        )
 
+    def run(self, state: SpringState, holds: Holds, push: Tensor | None = None) -> tuple[Tensor, SpringState]:
+        """The nodes' path (B, T, P, 3) m and the last state, with `push` (B, P, 3) m/s^2 added to gravity."""
         # The stability limit is that of moderate strains, so a violent rollout may need shorter substeps.
         substeps = self.substeps
         for attempt in range(_REFINEMENTS + 1):
             dt = self._time_step / substeps
             values = self.system.values(dt) if attempt else self._values
-            nodes = in_scene(values.nodes, state.ground, state.added_mass)
-            values = values._replace(nodes=nodes, holds=holds, frame_holds=frame_holds)
+            nodes = in_scene(values.nodes, state.ground, state.added_mass, push)
+            values = values._replace(nodes=nodes, holds=holds.positions, frame_holds=holds.frames)
             path, last = rollout(
-                state.motion, topology, values, steps=actions.steps, substeps=substeps, dt=dt
+                state.motion, holds.topology, values, steps=holds.steps, substeps=substeps, dt=dt
             )
             if np.abs(last.numpy(force=True)).max() < _BLOWN_UP or substeps == MAX_SUBSTEPS:
                 break
             substeps = min(2 * substeps, MAX_SUBSTEPS)
-        return path, last
+        return path, replace(state, motion=last)
 
     @cached_property
     def _values(self) -> Elements:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +23,7 @@ _NEGLIGIBLE_STRAIN = 0.01
 _SHAPE_ITERATIONS = 6
 
 
-def measure_noise(episodes: Sequence[Episode], structure: Structure) -> dict[str, float]:
+def measure_noise(episodes: Sequence[Episode], structure: Structure) -> dict[str, Any]:
     """The `Scene`'s four measures of noise and motion, from up to 16 runs of frames."""
     measures = []
     for index in spread(np.arange(len(episodes)), 16):
@@ -71,7 +72,7 @@ def _lengths(nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
 def _without_spikes(
     nodes: np.ndarray, edges: np.ndarray, rest_lengths: np.ndarray, strain: float
 ) -> np.ndarray:
-    """`nodes` (B, K, P, 3) with NaN for those that are at the wrong distance from most of their neighbours."""
+    """`nodes` (B, K, P, 3) with NaN for those at the wrong distance from most of their neighbours."""
     misfit = np.abs(_lengths(nodes, edges) / rest_lengths - 1)
     wrong = misfit > 0.25 + 4 * strain
     if not wrong.any():

@@ -1,8 +1,11 @@
 """The state of the `springs` model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from pliant.kernels.elements import POSE, RATE
 from pliant.models.batch import Batched, State
@@ -53,3 +56,10 @@ class SpringState(State):
     def frames(self) -> Tensor:
         """(B, P, 4) each node's rotation from the rest shape; (B, 0, 4) for a solid."""
         return self.motion[:, POSE, self.added_mass.shape[1] :]
+
+    def changed_by(self, positions: Tensor, velocities: Tensor) -> Self:
+        """With `positions` (B, P, 3) m and `velocities` (B, P, 3) m/s added to the nodes'."""
+        frames = self.motion.shape[2] - positions.shape[1]
+        return replace(
+            self, motion=self.motion + pad(torch.stack([positions, velocities], 1), (1, 0, 0, frames))
+        )

@@ -15,6 +15,7 @@ from pliant.physics.structure import KINDS, MAX_NODES, Structure, build_structur
 from pliant.physics.structure.geometry import edge_lengths
 
 SHORTEST_STEP, LONGEST_STEP = 0.004, 0.034  # s
+SHORTEST_INTERVAL = 2e-5  # s
 _POOLED_POINTS = 4_000_000
 _POOLED_FRAMES = 4000
 
@@ -26,6 +27,7 @@ class Scene:
     mass: Kilograms, or None if no episode gives it.
     table: Whether any episode has one.
     grippers: The most that any episode has.
+    rotations: Whether any episode gives their rotation.
     driven: The first episode's driven points.
     noise: Metres per axis, of a node's position from frame to frame.
     acceleration: Metres per second squared per axis, that nodes typically have.
@@ -37,6 +39,7 @@ class Scene:
     mass: float | None = None
     table: bool = False
     grippers: int = 0
+    rotations: bool = True
     driven: tuple[int, ...] = ()
     noise: float = 0.0
     acceleration: float = 1.0
@@ -53,18 +56,19 @@ class Scene:
 
 def describe_scene(episodes: Sequence[Episode]) -> Scene:
     interval = float(np.median([np.median(np.diff(episode.time)) for episode in episodes]))
+    if interval < SHORTEST_INTERVAL:
+        raise InputError(
+            f"{episodes[0].label}: the frames are {interval:.3g} apart in `time`, which is over "
+            f"{1 / SHORTEST_INTERVAL:,.0f} a second. Give the time in seconds, not in hours or days."
+        )
     step = interval * math.ceil(SHORTEST_STEP / interval) / math.ceil(interval / LONGEST_STEP)
     masses = [episode.mass for episode in episodes if episode.mass is not None]
-    if masses and max(masses) > 1.1 * min(masses):
-        raise InputError(
-            f"The episodes give masses from {min(masses):g} to {max(masses):g} kg. A twin is of one object: "
-            "fit each on its own, and give weights on it as `load_mass`."
-        )
     return Scene(
         time_step=round(step, 9),
         mass=float(np.median(masses)) if masses else None,
         table=any(episode.ground is not None for episode in episodes),
         grippers=max(episode.gripper_count for episode in episodes),
+        rotations=any(episode.gripper_rotation is not None for episode in episodes),
         driven=tuple(episodes[0].driven.tolist()),
     )
 
@@ -125,6 +129,11 @@ def mismatch(structure: Structure, scene: Scene, episode: Episode, frames: slice
             f"{len(wrong) / len(ratios):.0%} of the neighbouring points are typically {np.median(wrong):.3g} "
             "times as far apart as the twin's; check that it is the same object, in metres, with the points "
             "in the same order"
+        )
+    if len(ratios) >= 4 and abs((typical := float(np.median(ratios))) - 1) > 0.25 + 4 * scene.strain:
+        return (
+            f"its neighbouring points are typically {typical:.3g} times as far apart as the twin's; "
+            "check that it is the same object"
         )
     return None
 

@@ -8,20 +8,29 @@ from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from pliant.data.atomic import require_writable
 from pliant.data.episode import Episode
+from pliant.data.origin import near_origin
+from pliant.data.repair import repaired
 from pliant.errors import InputError, PliantWarning
-from pliant.models import model_named, require_suited
+from pliant.models import model_named, require_known_settings, require_suited
 from pliant.models.interface import ModelSettings
-from pliant.twin.admission import as_episodes, require_match
+from pliant.twin.admission import as_episodes, require_match, require_one_object
 from pliant.twin.fitting.budget import Budget, FitProgress
 from pliant.twin.fitting.checkpoint import Checkpoint
-from pliant.twin.fitting.objective import distances
-from pliant.twin.fitting.split import Split
+from pliant.twin.fitting.constraints import loose_constants
+from pliant.twin.fitting.objective import distances, still_error
+from pliant.twin.fitting.pace import SMALL_BATCH
+from pliant.twin.fitting.split import VALIDATION_HORIZON, Split
 from pliant.twin.fitting.trainer import Trainer
+from pliant.twin.trust import ActionRange, ErrorModel
 from pliant.twin.twin import Twin
+
+_PROBE_WINDOWS = 16
+_NEGLIGIBLE_ERROR = 1e-3  # m
 
 
 class FitInterrupted(KeyboardInterrupt):
@@ -35,12 +44,14 @@ class FitInterrupted(KeyboardInterrupt):
 def fit(
     episodes: Episode | Iterable[Episode],
     *,
-    model: str = "springs",
+    model: str = "residual",
     minutes: float = 10.0,
     steps: int | None = None,
     seed: int = 0,
     structure: str | None = None,
     max_nodes: int = ModelSettings.max_nodes,
+    detached: bool = False,
+    leave_out: Iterable[str] = (),
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
     progress: Callable[[FitProgress], None] | None = None,
@@ -49,43 +60,49 @@ def fit(
 
     Args:
         episodes: Some are held out for validation, or the end of a lone one.
-        model: The model's name.
+        model: "residual" or "springs".
         minutes: Wall time for all stages together. A fit that has converged stops early.
         steps: Replaces `minutes`. With it, a fit repeats bit for bit on the same machine and versions.
         seed: Of the split and of all that is random.
         structure: "rope", "cloth" or "solid"; None finds out from the recording.
         max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
+        detached: Train the network as its paper does, with no gradients through the physics.
+        leave_out: Parts of the network, "window" or "gate", to see what they are worth.
         checkpoint: A file in which to keep the fit's state as it runs. It is left for the caller to remove.
         resume: Go on from `checkpoint`, with what was left of the budget.
         progress: Called after every step.
 
     Raises:
         InputError: The episodes or the settings cannot be used.
-        FitInterrupted: On Ctrl-C, with the best twin so far.
+        FitInterrupted: On Ctrl-C after the first step, with the best twin so far.
     """
     episodes, kind = as_episodes(episodes), model_named(model)
     _check_settings(minutes, steps, seed, max_nodes)
+    parts = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
+    own = ModelSettings(
+        structure=structure, max_nodes=int(max_nodes), detached=bool(detached), leave_out=parts
+    )
+    require_known_settings(kind, own)
     if resume and checkpoint is None:
         raise InputError("`resume` needs the `checkpoint` to resume from.")
     if checkpoint is not None:
         require_writable(checkpoint)
     for episode in episodes:
         require_suited(kind, episode)
+    require_one_object(episodes)
     settings = {
         "model": model,
         "minutes": float(minutes) if steps is None else None,
         "steps": None if steps is None else int(steps),
         "seed": int(seed),
-        "structure": structure,
-        "max_nodes": int(max_nodes),
+        **vars(own),
+        "leave_out": list(parts),
     }
     keeper = None if checkpoint is None else Checkpoint(checkpoint, episodes, settings)
 
     with _own_torch_state(seed):
-        split = Split(episodes, seed)
-        fitted = kind.create(
-            split.training_episodes(), ModelSettings(structure=structure, max_nodes=max_nodes)
-        )
+        split = Split([repaired(near_origin(episode)[0]) for episode in episodes], seed)
+        fitted = kind.create(split.training_episodes(), own)
         for episode in episodes:
             require_match(fitted, episode)
         trainer = Trainer(fitted, split, Budget(minutes, steps), seed)
@@ -108,19 +125,29 @@ def fit(
         try:
             trainer.run(after_step)
         except KeyboardInterrupt:
+            if not trainer.budget.steps:
+                raise
             raise FitInterrupted(_best_twin(trainer, split, settings, interrupted=True)) from None
         if trainer.best_error is None:
             # No validation ended, so running one again raises with the episode and the frame.
-            for windows in split.validation_batches():
+            for windows in trainer.validation:
                 distances(fitted, windows)
+        elif trainer.best_error > (still := still_error(trainer.validation)) + _NEGLIGIBLE_ERROR:
+            warnings.warn(
+                f"The twin is {1e3 * trainer.best_error:.1f} mm off on validation, and an object that stays "
+                f"still only {1e3 * still:.1f} mm. Fit for longer, or check the actions and `ground`.",
+                PliantWarning,
+                stacklevel=2,
+            )
         return _best_twin(trainer, split, settings, interrupted=False)
 
 
 def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: bool) -> Twin:
-    trainer.model.load_state_dict(trainer.best.parameters)
-    trainer.model.zero_grad()
+    model, best, rival = trainer.outcome()
     summary = {
-        "validation_error": trainer.best_error,
+        "validation_error": best.error if best.error < math.inf else None,
+        "backbone_error": rival.error if rival and rival.error < math.inf else None,
+        "validation_horizon": trainer.validation_horizon,
         "training_episodes": [span.episode.name for span in split.training],
         "validation_episodes": [span.episode.name for span in split.validation],
         "steps": trainer.budget.steps,
@@ -128,7 +155,15 @@ def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: b
         "seconds": round(trainer.budget.seconds, 1) if trainer.budget.timed else None,
         "interrupted": interrupted,
     }
-    return Twin(trainer.model.eval(), settings, summary)
+    twin = Twin(model, settings, summary, actions=ActionRange.of_all(split.training_episodes()))
+    if best.error < math.inf:
+        twin.errors = ErrorModel.measure(model, trainer.validation)
+    if not interrupted:
+        horizon = trainer.validation_horizon
+        count = _PROBE_WINDOWS if horizon == VALIDATION_HORIZON else SMALL_BATCH
+        windows = split.training_batch(np.random.default_rng(0), count, horizon / 3)
+        summary["unconstrained"] = loose_constants(model, windows)
+    return twin
 
 
 def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int) -> None:

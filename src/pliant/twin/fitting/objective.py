@@ -41,3 +41,15 @@ def validation_error(model: Model, batches: Sequence[Sequence[Window]]) -> float
     return sum(float(distance.sum()) for distance, _ in results) / max(
         1, sum(int(n.sum()) for _, n in results)
     )
+
+
+def still_error(batches: Sequence[Sequence[Window]]) -> float:
+    """Metres, the mean distance of the recorded points from where they were last observed."""
+    errors = [
+        (recorded([window]) - torch.from_numpy(window.episode.points[window.observed][-1]))
+        .norm(dim=-1)
+        .ravel()
+        for windows in batches
+        for window in windows
+    ]
+    return float(torch.cat(errors).nanmean())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -88,9 +89,12 @@ class Descent:
 
     def __init__(self, model: Model, stage: GradientStage) -> None:
         self._model, self._rates = model, list(stage.rates.values())
-        groups = [{"params": _named(model, name)} for name in stage.rates]
+        groups: list[dict[str, Any]] = [
+            {"params": _named(model, name), "weight_decay": stage.decays.get(name, 0.0)}
+            for name in stage.rates
+        ]
         self._parameters = [value for group in groups for value in group["params"]]
-        self._adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
         self._steps, self._usual_norm = 0, math.inf
 
     def step(self, windows: Sequence[Window], progress: float, out_of_time: Callable[[], bool]) -> None:

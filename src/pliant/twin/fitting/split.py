@@ -1,5 +1,6 @@
 """The split into training and validation, and the windows drawn from each."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -44,12 +45,13 @@ class Span:
         count = max(1, int(np.searchsorted(time[self.starts], latest)))
         return self.window(int(self.starts[rng.integers(count)]), observe, horizon)
 
-    def consecutive_windows(self, observe: int) -> list[Window]:
+    def consecutive_windows(self, observe: int, horizon: float) -> list[Window]:
+        """They start as far apart as the longest would, so a shorter `horizon` makes them no more."""
         windows: list[Window] = []
         starts = self.starts
         while len(starts):
-            windows.append(self.window(int(starts[0]), observe, VALIDATION_HORIZON))
-            starts = starts[starts >= windows[-1].stop]
+            windows.append(self.window(int(starts[0]), observe, horizon))
+            starts = starts[starts >= self.window(int(starts[0]), observe, VALIDATION_HORIZON).stop]
         return windows
 
 
@@ -85,7 +87,17 @@ class Split:
         self._group = np.array([layouts.index(each) for each in layouts])
 
     def training_episodes(self) -> list[Episode]:
-        return [span.episode.frames(span.first, span.stop) for span in self.training]
+        """The first also gets the facts about the object that only a held-out episode gives."""
+        episodes = [span.episode.frames(span.first, span.stop) for span in self.training]
+        facts = {
+            key: value
+            for key in ("mass", "edges", "faces")
+            if all(getattr(episode, key) is None for episode in episodes)
+            for span in self.validation
+            if (value := getattr(span.episode, key)) is not None
+            and span.episode.point_count == episodes[0].point_count
+        }
+        return [dataclasses.replace(episodes[0], **facts), *episodes[1:]]
 
     def training_batch(self, rng: np.random.Generator, size: int, horizon: float) -> list[Window]:
         """Random windows that can share a batch."""
@@ -94,8 +106,8 @@ class Split:
         chosen = rng.choice(len(weights), size, p=weights / weights.sum())
         return [self.training[index].random_window(rng, 2, horizon) for index in chosen]
 
-    def validation_batches(self) -> list[list[Window]]:
-        windows = [window for span in self.validation for window in span.consecutive_windows(2)]
+    def validation_batches(self, horizon: float = VALIDATION_HORIZON) -> list[list[Window]]:
+        windows = [window for span in self.validation for window in span.consecutive_windows(2, horizon)]
         batches = defaultdict(list)
         for index in spread(np.arange(len(windows)), _MOST_VALIDATION_WINDOWS):
             batches[layout(windows[index].episode)].append(windows[index])

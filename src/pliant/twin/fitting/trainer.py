@@ -15,13 +15,16 @@ from pliant.models.stages import SearchStage, Stage
 from pliant.twin.fitting.budget import Budget, FitProgress
 from pliant.twin.fitting.objective import training_loss, validation_error
 from pliant.twin.fitting.optimisers import Descent, Search, optimiser_for
-from pliant.twin.fitting.split import Split
+from pliant.twin.fitting.pace import affordable_horizon, next_effort, window_size
+from pliant.twin.fitting.split import VALIDATION_HORIZON, Split
 from pliant.twin.tensor_file import section, sections
 
 _VALIDATIONS_PER_STAGE = 20
 _MOST_STEPS_UNVALIDATED = 100
 # Validation may take this share of a time budget.
 _VALIDATION_LOAD = 0.15
+# What follows the last stage takes about as long as so many validations.
+_CLOSING_VALIDATIONS = 5
 # A stage has converged when the later half of its steps, and at least this many, gained under 0.5%.
 _PATIENCE = 600
 _GAIN = 0.005
@@ -44,6 +47,8 @@ class Place:
     # Once converged, the rest of the schedule is run quickly: from this step and this progress.
     hurry_step: int | None = None
     hurry_progress: float = 0.0
+    # The share of a whole step's work that the time allows. See `pace`.
+    effort: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,23 @@ class Best:
     error: float
     parameters: dict[str, Tensor]
 
+    def arrays(self) -> dict[str, Any]:
+        return self.parameters | {"/score": self.score, "/error": self.error}
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray]) -> "Best":
+        score, error = float(arrays.pop("/score")), float(arrays.pop("/error"))
+        return cls(score, error, {name: torch.from_numpy(array) for name, array in arrays.items()})
+
 
 class Trainer:
     def __init__(self, model: Model, split: Split, budget: Budget, seed: int) -> None:
         self.model, self.budget = model, budget
         self._split, self._seed, self._stages = split, seed, model.stages()
-        self._validation = split.validation_batches()
+        self._shorten_validation(VALIDATION_HORIZON)
         self.best = Best(math.inf, math.inf, self._copy_parameters())
+        # The best before a stage on trial, once that has started.
+        self._rival: Best | None = None
         self._place = Place()
         self._optimiser: Search | Descent | None = None
         self._validation_seconds = 0.0
@@ -72,15 +87,16 @@ class Trainer:
     def compile(self) -> None:
         """Run every kernel that the fit will need, so that compiling them takes none of the budget."""
         rng = np.random.default_rng(0)
-        for batch in {stage.batch for stage in self._stages}:
+        sizes = {window_size(stage, 0.0, effort)[0] for stage in self._stages for effort in (1.0, 0.0)}
+        for batch in sizes if self.budget.timed else {stage.batch for stage in self._stages}:
             training_loss(self.model, self._split.training_batch(rng, batch, 0.0)).backward()
-        short = [
-            [dataclasses.replace(w, stop=w.predicted.start + 1) for w in each] for each in self._validation
-        ]
-        validation_error(self.model, short)
+        validation_error(self.model, self._split.validation_batches(0.0))
 
     def run(self, after_step: Callable[[FitProgress], None]) -> None:
         if not self._optimiser:
+            self.model.prepare_for(self._stages[0])
+            self._shorten_validation(affordable_horizon(self.model, self._split, self.budget))
+            self._place.effort = self.validation_horizon / VALIDATION_HORIZON
             self._validate()
             self._enter_stage(0)
         while self._optimiser:
@@ -93,15 +109,26 @@ class Trainer:
             # Seeded by its place, a step is the same whether or not the fit was resumed.
             rng = np.random.default_rng([self._seed, place.stage, place.step])
             torch.manual_seed(int(rng.integers(2**63)))
-            horizon = stage.horizon[0] * (stage.horizon[1] / stage.horizon[0]) ** progress
-            self._optimiser.step(
-                self._split.training_batch(rng, stage.batch, horizon), progress, self._out_of_time
-            )
+            began, size = self.budget.seconds, window_size(stage, progress, place.effort)
+            self._optimiser.step(self._split.training_batch(rng, *size), progress, self._out_of_time)
+            if self.budget.timed:
+                seconds = self.budget.seconds - began
+                place.effort = next_effort(stage, place.effort, seconds, place.end - place.start)
             place.step += 1
             self.budget.steps += 1
             if self._validation_is_due(progress):
                 self._note(self._validate(), progress)
             after_step(self.budget.progress(stage.name, self.best_error))
+
+    def outcome(self) -> tuple[Model, Best, Best | None]:
+        """The model to keep, its validation, and the validation before its stage on trial, if it has one."""
+        rival = (self._rival or self.best) if self._stages[-1].on_trial else None
+        failed = rival is not None and not self.best.error < (1 - _GAIN) * rival.error
+        best = rival if rival and failed else self.best
+        self.model.load_state_dict(best.parameters)
+        self.model.zero_grad()
+        self.model.prepare_for(None)
+        return (self.model.before_trial() if failed else self.model).eval(), best, rival
 
     @property
     def best_error(self) -> float | None:
@@ -111,19 +138,31 @@ class Trainer:
         """All that `restore` needs, between two steps."""
         assert self._optimiser
         spent = {"steps": self.budget.steps, "seconds": self.budget.seconds}
-        header = {"place": dataclasses.asdict(self._place), "spent": spent}
-        now, best = self.model.state_dict(), self.best.parameters
-        errors = {"score": self.best.score, "error": self.best.error}
-        return header, sections(now=now, best=best, errors=errors, optimiser=self._optimiser.save())
+        header = {
+            "place": dataclasses.asdict(self._place),
+            "spent": spent,
+            "horizon": self.validation_horizon,
+        }
+        kept = {
+            "now": self.model.state_dict(),
+            "best": self.best.arrays(),
+            "optimiser": self._optimiser.save(),
+        }
+        return header, sections(**kept, rival=self._rival.arrays() if self._rival else {})
 
     def restore(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        best, now = ({k: torch.from_numpy(v) for k, v in section(arrays, n).items()} for n in ("best", "now"))
-        self.model.load_state_dict(now)
-        self.best = Best(float(arrays["errors/score"]), float(arrays["errors/error"]), best)
+        self.model.load_state_dict({name: torch.from_numpy(a) for name, a in section(arrays, "now").items()})
+        self.best = Best.of(section(arrays, "best"))
+        self._rival = Best.of(rival) if (rival := section(arrays, "rival")) else None
         self._place = Place(**header["place"])
+        self._shorten_validation(header["horizon"])
         self._optimiser = optimiser_for(self.model, self._stages[self._place.stage], self._seed)
+        self.model.prepare_for(self._stages[self._place.stage])
         self._optimiser.restore(section(arrays, "optimiser"))
         self.budget.start(**header["spent"])
+
+    def _shorten_validation(self, horizon: float) -> None:
+        self.validation_horizon, self.validation = horizon, self._split.validation_batches(horizon)
 
     def _enter_stage(self, index: int) -> None:
         """Go on from the best parameters, with this stage's share of what is left."""
@@ -131,14 +170,19 @@ class Trainer:
         if index == len(self._stages):
             self._optimiser = None
             return
+        self.model.prepare_for(self._stages[index])
+        if self._stages[index].on_trial and not self._rival:
+            self._rival = self.best
         shares, start = [stage.share for stage in self._stages[index:]], self.budget.spent
-        self._place = Place(index, start, start + (self.budget.total - start) * shares[0] / sum(shares))
+        end = start + (self.budget.total - start) * shares[0] / sum(shares)
+        self._place = Place(index, start, end, effort=self._place.effort)
         self._optimiser = optimiser_for(self.model, self._stages[index], self._seed)
 
     def _progress(self, stage: Stage) -> float:
         """From 0 to 1: by the budget, or by the steps if those end the stage sooner."""
         place = self._place
-        end = place.end - (self._validation_seconds if self.budget.timed else 0.0)
+        validations = 1 + _CLOSING_VALIDATIONS * (stage is self._stages[-1])
+        end = place.end - (validations * self._validation_seconds if self.budget.timed else 0.0)
         progress = (self.budget.spent - place.start) / (end - place.start) if end > place.start else 1.0
         if isinstance(stage, SearchStage):
             return max(progress, place.step / stage.most_steps)
@@ -162,7 +206,7 @@ class Trainer:
 
     def _validate(self) -> float:
         began = self.budget.seconds
-        error = validation_error(self.model.eval(), self._validation)
+        error = validation_error(self.model.eval(), self.validation)
         self.model.train()
         with torch.no_grad():
             score = error * math.exp(self.model.penalty())

@@ -1,0 +1,1 @@
+"""The `residual` model: `springs`, and a network that learns what they miss."""

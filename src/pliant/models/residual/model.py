@@ -1,0 +1,210 @@
+"""The `residual` model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.models.batch import Actions, Observation, PointMap
+from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.residual.features import FEATURE_COUNT, Features
+from pliant.models.residual.network import Network, mix
+from pliant.models.residual.state import ResidualState, Stillness
+from pliant.models.springs.model import Springs
+from pliant.models.springs.rig import Holds, Rig
+from pliant.models.springs.state import SpringState
+from pliant.models.stages import GradientStage, Stage
+from pliant.physics import quaternions as q
+
+_INTERVAL = 0.1  # s
+# Metres per second that the network can add along one of a particle's axes in a second.
+_LARGEST_PUSH = 24.0
+# The neighbours take back this share of a push, so most of it bends the object and little of it throws it.
+_REACTION = 0.85
+# Of the object's size, along one of a particle's axes.
+_LARGEST_SHIFT = 0.03
+# Once the holds have stayed within this share of the size for so many runs, the corrections become their own
+# mean. A steady force does no lasting work, so the network cannot keep a resting object moving.
+_STILL_WITHIN, _STILL_RUNS = 0.005, 50
+_PARTS = ("window", "gate")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """Parts of the model that can be left out, to see what each is worth.
+
+    Attributes:
+        window: The transformer over recent steps.
+        gate: A learned blend of its correction with the decoder's; without it, their mean.
+        detached: Train as the paper does, with no gradients through the physics.
+    """
+
+    window: bool = True
+    gate: bool = True
+    detached: bool = False
+
+
+class Residual(Model):
+    """Physics-guided residual dynamics: a spring `backbone` whose velocities a network corrects."""
+
+    name = "residual"
+    own_settings = (*Springs.own_settings, "detached", "leave_out")
+
+    def __init__(self, backbone: Springs, design: Design, period: int) -> None:
+        super().__init__()
+        self.backbone, self.design, self.period, self.time_step = backbone, design, period, backbone.time_step
+        self.features = Features(backbone, period * self.time_step)
+        self.network = Network(backbone.structure, FEATURE_COUNT, window=design.window, gate=design.gate)
+        self._correcting, self._turning = True, False
+
+    @classmethod
+    def objection(cls, episode: Episode) -> str | None:
+        return Springs.objection(episode)
+
+    @classmethod
+    def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
+        if unknown := [part for part in settings.leave_out if part not in _PARTS]:
+            raise InputError(
+                f"There is no part {unknown[0]!r} to leave out. Choose from: {', '.join(_PARTS)}."
+            )
+        design = Design(detached=settings.detached, **dict.fromkeys(settings.leave_out, False))
+        backbone = Springs.create(episodes, settings)
+        return cls(backbone, design, max(1, round(_INTERVAL / backbone.time_step)))
+
+    def blueprint(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        values, arrays = self.backbone.blueprint()
+        return {"backbone": values, "design": asdict(self.design), "period": self.period}, arrays
+
+    @classmethod
+    def rebuild(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        if not (isinstance(values["period"], int) and values["period"] >= 1):
+            raise ValueError(f"its period is {values['period']!r}")
+        return cls(Springs.rebuild(values["backbone"], arrays), Design(**values["design"]), values["period"])
+
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        return self.backbone.mismatch(episode, frames)
+
+    def gripper_delay(self) -> float:
+        return self.backbone.gripper_delay()
+
+    def start(self, seen: Observation) -> tuple[ResidualState, PointMap]:
+        physics, point_map = self.backbone.start(seen)
+        positions, heading = physics.positions, physics.heading
+        if self._turning and self.training:
+            angle = 2 * math.pi * torch.rand(len(heading), 1, dtype=heading.dtype)
+            heading = q.about(heading.new_tensor([0.0, 0.0, 1.0]), angle)
+        state = ResidualState(
+            physics=physics,
+            memory=self.network.blank_memory(len(positions)),
+            stillness=Stillness(
+                positions.new_zeros(*positions.shape[:2], 4), positions.new_zeros(len(positions), 1, 1)
+            ),
+            view=q.axes(heading),
+            earlier=positions - physics.velocities * (self.period * self.time_step),
+            push=torch.zeros_like(positions),
+            shifts=positions.new_zeros(len(positions), 2, *positions.shape[1:]),
+            phase=0,
+            period=self.period,
+        )
+        return state, point_map
+
+    def _advance(self, state: ResidualState, actions: Actions) -> tuple[Tensor, ResidualState]:
+        def run_corrected(rig: Rig, physics: SpringState, holds: Holds) -> tuple[Tensor, SpringState]:
+            nonlocal state
+            held = holds.by_node(physics.added_mass.shape[1])[..., :1].detach()
+            paths, state = [], replace(state, physics=physics, shifts=state.shifts * (1 - held[:, None]))
+            for piece in holds.split(self.period - state.phase % self.period, self.period):
+                if not state.phase % self.period:
+                    state = self._correct(state, piece.by_node(held.shape[1]))
+                path, physics = self._run(rig, state, piece)
+                paths.append(path + state.shifts_after(state.phase, piece.steps))
+                state = replace(state, physics=physics, phase=state.phase + piece.steps)
+            return torch.cat(paths, 1), physics
+
+        run = run_corrected if self._correcting else Rig.run
+        path, physics = self.backbone.simulate(state.physics, actions, run)
+        return path, replace(state, physics=physics)
+
+    def _correct(self, state: ResidualState, holds: Tensor) -> ResidualState:
+        """The state with the push and the shift of the coming interval, given the next `holds` (B, P, 4)."""
+        physics, neighbours, size = state.physics, self.network.neighbours, self.features.size
+        held, targets = holds[..., :1].detach(), holds[..., 1:]
+        features, axes = self.features(
+            physics, held, targets, state.earlier, state.push, state.view, neighbours
+        )
+        outputs, memory = self.network(features, state.memory)
+        push, shift = (outputs.unflatten(-1, (2, 3, 1)) * axes[:, :, None]).sum(-2).unbind(-2)
+        push = (push - _REACTION * mix(neighbours, push)).transpose(0, 1) * (1 - held)
+        shift = shift.transpose(0, 1) * ((1 - held) * (_LARGEST_SHIFT * size))
+        stillness, last_shift = state.stillness.after(holds, _STILL_WITHIN * size), state.shifts[:, 1]
+        if stillness.runs.max() > _STILL_RUNS:
+            share = 1 / (stillness.runs - _STILL_RUNS).clamp(min=1)
+            push, shift = torch.lerp(state.push, push, share), torch.lerp(last_shift, shift, share)
+        if not state.phase:
+            # What was observed is the particles, so the nodes start that much away from there.
+            physics, last_shift = physics.changed_by(-shift, torch.zeros_like(shift)), shift
+        shifts = torch.stack([last_shift, shift], 1)
+        return ResidualState(
+            physics, memory, stillness, state.view, physics.positions, push, shifts, 0, self.period
+        )
+
+    def _run(self, rig: Rig, state: ResidualState, holds: Holds) -> tuple[Tensor, SpringState]:
+        """The change of velocity is spread evenly over the interval, so that it sets nothing ringing."""
+        push = _LARGEST_PUSH * state.push
+        if not (self.design.detached and self.training):
+            return rig.run(state.physics, holds, push)
+        with torch.no_grad():
+            path, physics = rig.run(state.physics, holds, push)
+        # These terms are zero, with the gradient that the push would have on free particles.
+        nudge, time = push - push.detach(), self.time_step * torch.arange(1, holds.steps + 1).to(push)
+        moves = nudge[:, None] * (time**2 / 2)[:, None, None]
+        return path + moves, physics.changed_by(moves[:, -1], nudge * time[-1])
+
+    def stages(self) -> list[Stage]:
+        search, gradients = (stage.within("backbone") for stage in self.backbone.stages())
+        assert isinstance(gradients, GradientStage)
+        slowly = {name: rate / 8 for name, rate in gradients.rates.items()}
+        network = replace(
+            gradients,
+            name="network",
+            share=0.45,
+            horizon=(1.0, 2.0),
+            rates={"network": 0.01} | slowly,
+            decays={"network": 0.05},
+            on_trial=True,
+        )
+        turns = replace(network, name="turns", share=0.3, horizon=(0.5, 1.0), turns=True)
+        return [replace(search, share=0.05), replace(gradients, share=0.2), turns, network]
+
+    def prepare_for(self, stage: Stage | None) -> None:
+        # Until its own stage the network gives zero, so running it would only take time.
+        self._correcting = stage is None or stage.on_trial
+        self._turning = isinstance(stage, GradientStage) and stage.turns
+
+    def before_trial(self) -> Model:
+        return self.backbone
+
+    def penalty(self) -> Tensor:
+        return self.backbone.penalty()
+
+    def constrain(self) -> None:
+        self.backbone.constrain()
+
+    def describe(self) -> str:
+        weights = sum(value.numel() for value in self.network.parameters())
+        return f"{self.name}: a network of {weights:,} weights on {self.backbone.describe()}"
+
+    def material(self) -> list[Quantity]:
+        return self.backbone.material()
+
+    def constants_by_name(self) -> dict[str, Tensor]:
+        return self.backbone.constants_by_name()
+
+    def point_edges(self) -> np.ndarray | None:
+        return self.backbone.point_edges()

@@ -1,0 +1,145 @@
+"""How far a twin can be trusted: its validation error by horizon, and the actions that it has seen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+
+from pliant.data.actions import ActionTrack
+from pliant.data.episode import Episode
+from pliant.models import Model
+from pliant.twin.windows import Window, recorded, roll_out
+
+COVERAGE = 0.9
+_HORIZONS = 8
+# A point with few errors of its own leans on the others', as if it had this many of theirs.
+_BORROWED = 20
+# Speeds are taken over this many seconds, so that noise and single jumps don't count.
+_SPEED_INTERVAL = 0.1
+_FAR_FASTER, _FAR_WIDER = 2.0, 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """The radius that holds 90% of a twin's errors is a factor of the horizon times one of the point.
+
+    Attributes:
+        horizons: (H,) s.
+        mean_error: (H,) m, on validation.
+        radius: (H,) m, for a point whose factor is one.
+        point_factor: (N,).
+    """
+
+    horizons: np.ndarray
+    mean_error: np.ndarray
+    radius: np.ndarray
+    point_factor: np.ndarray
+
+    def __post_init__(self) -> None:
+        arrays = [getattr(self, field.name) for field in fields(self)]
+        is_sound = all(
+            each.ndim == 1 and each.size and (np.isfinite(each) & (each >= 0)).all() for each in arrays
+        )
+        if not is_sound or len({len(each) for each in arrays[:3]}) > 1:
+            raise ValueError("its errors by horizon are malformed")
+
+    @classmethod
+    @torch.no_grad()
+    def measure(cls, model: Model, batches: Sequence[Sequence[Window]]) -> "ErrorModel | None":
+        """From rollouts of the given validation windows; None if they score no point."""
+        errors, horizons = [], []
+        for windows in batches:
+            distances = (roll_out(model, windows) - recorded(windows)).norm(dim=-1).numpy()
+            errors += [own[: window.frame_count] for own, window in zip(distances, windows, strict=True)]
+            horizons += [window.horizons for window in windows]
+        error, horizon = np.concatenate(errors).astype(np.float64), np.concatenate(horizons)
+        scored = ~np.isnan(error).all(1)
+        if not scored.any():
+            return None
+        error, horizon = error[scored] + 1e-9, horizon[scored]
+        # Errors grow fastest at first, so the bins double in length.
+        bins = np.minimum(np.log2(horizon.max() / horizon).astype(int), _HORIZONS - 1)
+        members = [bins == each for each in np.unique(bins)[::-1]]
+        centres = np.array([horizon[own].mean() for own in members])
+        means = np.array([np.nanmean(error[own]) for own in members])
+        # An error never truly shrinks with the horizon; where it seems to, the clips were too few.
+        growth = np.maximum.accumulate(means)
+        relative = error / np.interp(horizon, centres, growth)[:, None]
+        counts = (~np.isnan(relative)).sum(0)
+        point_factor = (np.nansum(relative, 0) + _BORROWED * np.nanmean(relative)) / (counts + _BORROWED)
+        return cls(centres, means, growth * np.nanquantile(relative / point_factor, COVERAGE), point_factor)
+
+    def radii(self, window: Window) -> np.ndarray:
+        """(T, N) m for the window's episode: zero where points are copied, and flat past the last horizon."""
+        radii = np.zeros(window.episode.points.shape[:2], np.float32)
+        radii[window.predicted] = np.outer(
+            np.interp(window.horizons, self.horizons, self.radius), self.point_factor
+        )
+        radii[:, window.episode.driven] = 0.0
+        return radii
+
+
+@dataclass(frozen=True)
+class ActionRange:
+    """The most that the holds do, and where.
+
+    Attributes:
+        speed: Metres per second, of a driven point or a closed gripper.
+        reach: Metres, the diagonal of the box around them.
+        grippers: How many are ever closed.
+        driven: How many points are driven.
+        on_table: Whether there ever is a table, and `in_air` whether there ever is none.
+    """
+
+    speed: float
+    reach: float
+    grippers: int
+    driven: int
+    on_table: bool
+    in_air: bool
+
+    def __post_init__(self) -> None:
+        if not all(0 <= value < math.inf for value in vars(self).values()):
+            raise ValueError("its range of actions is malformed")
+
+    @classmethod
+    def of(cls, episode: Episode, track: ActionTrack) -> "ActionRange":
+        driven, grippers, _, closed = track.at(np.arange(episode.time[0], episode.time[-1], _SPEED_INTERVAL))
+        holds = (
+            np.concatenate([driven, np.where(closed[..., None], grippers, np.nan)], 1)
+            if closed.size
+            else driven
+        )
+        tables = episode.ground is not None, episode.ground is None
+        if not holds.size:
+            return cls(0.0, 0.0, 0, 0, *tables)
+        speed = _longest(holds[1:] - holds[:-1]) / _SPEED_INTERVAL
+        reach = _longest(np.fmax.reduce(holds, 1) - np.fmin.reduce(holds, 1))
+        return cls(speed, reach, int(closed.any(0).sum()), driven.shape[1], *tables)
+
+    @classmethod
+    def of_all(cls, episodes: Sequence[Episode]) -> "ActionRange":
+        ranges = [vars(cls.of(episode, ActionTrack(episode))).values() for episode in episodes]
+        return cls(*map(max, zip(*ranges, strict=True)))
+
+    def surprises(self, new: "ActionRange") -> list[str]:
+        """How `new` actions lie far outside these."""
+        found = []
+        if new.speed > _FAR_FASTER * self.speed + 0.05:
+            found.append(f"its holds move at up to {new.speed:.2g} m/s, against {self.speed:.2g} m/s")
+        if self.reach and new.reach > _FAR_WIDER * self.reach:
+            found.append(f"its holds are up to {new.reach:.2g} m apart, against {self.reach:.2g} m")
+        for name, wording in (("grippers", "closed grippers"), ("driven", "driven points")):
+            if getattr(new, name) > getattr(self, name):
+                found.append(f"it has {getattr(new, name)} {wording}, against {getattr(self, name)}")
+        if new.in_air > self.in_air:
+            found.append("it has no `ground`, so the object can fall, and the fit always had a table")
+        if new.on_table > self.on_table:
+            found.append("it has a `ground`, and the fit never saw the object on a table")
+        return found
+
+
+def _longest(vectors: np.ndarray) -> float:
+    return math.sqrt(np.fmax.reduce(np.einsum("...i,...i", vectors, vectors), None, initial=0.0))
