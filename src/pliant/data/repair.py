@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-from scipy.ndimage import maximum_filter, median_filter
 
 from pliant.data.episode import Episode
 
@@ -22,11 +21,10 @@ def repaired(episode: Episode) -> Episode:
     if unusual is None:
         return episode
     intervals, moves = np.diff(episode.time)[:, None], np.nan_to_num(_lengths(np.diff(driven, axis=0)))
-    expected = median_filter(moves / intervals, (7, 1), mode="mirror") * intervals
+    expected = _running_median(moves / intervals, 3) * intervals
     # Beside a jump, the median of five frames may lie two steps from a sound point.
     allowed = unusual + 2 * np.vstack([expected[:1], expected])
-    around = median_filter(driven, (5, 1, 1), mode="nearest")
-    spikes = (_lengths(driven - around) > allowed) & _all_seen_around(driven)
+    spikes = _lengths(driven - _running_median(driven, 2, ends="clip")) > allowed
     points = episode.points.copy()
     points[:, episode.driven] = np.where(spikes[..., None], np.nan, driven)
     # A gripper's clock would no longer agree with a changed one.
@@ -59,9 +57,19 @@ def _dropped_frames(
     return np.divide(total, usual, out=np.ones_like(total), where=found).round() - 1
 
 
-def _all_seen_around(driven: np.ndarray) -> np.ndarray:
-    """(T, K) whether a point is seen in the two frames on either side, so that their median is sound."""
-    return ~maximum_filter(np.isnan(driven[..., 0]), (5, 1))
+def _running_median(values: np.ndarray, reach: int, ends: str = "mirror") -> np.ndarray:
+    """Over `reach` frames on either side of each, and NaN if one of them is."""
+    last, frames = len(values) - 1, np.arange(len(values))[:, None] + np.arange(-reach, reach + 1)
+    frames = frames.clip(0, last) if ends == "clip" else last - abs(last - abs(frames))
+    ranked = list(values.take(frames.T, 0))
+    # A bubble sort of whole arrays is several times faster than sorting each short window.
+    for top in range(2 * reach, reach - 1, -1):
+        for k in range(top):
+            ranked[k], ranked[k + 1] = (
+                np.minimum(ranked[k], ranked[k + 1]),
+                np.maximum(ranked[k], ranked[k + 1]),
+            )
+    return ranked[reach]
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:
