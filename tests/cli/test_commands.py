@@ -153,7 +153,10 @@ def test_a_name_stays_text(folder, run, recordings):
 def test_a_stopped_fit_resumes(folder, run, stop):
     arguments = ["fit", "train", "--model", "springs", "--steps", "60", "-o"]
     with subprocess.Popen(
-        [sys.executable, "-m", "pliant", *arguments, "a.twin"], stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "pliant", *arguments, "a.twin"],
+        stdout=subprocess.DEVNULL,
+        # A test run in a shell's background would pass on its deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as fit:
         while not (folder / "a.twin.resume").exists():
             assert fit.poll() is None

@@ -180,6 +180,7 @@ def test_the_detached_form_moves_the_same_and_trains_the_network_alone():
         paths[-1].square().sum().backward()
         assert (model.backbone.constants.log["bend"].grad is None) == detached
         assert model.network.embed.weight.grad.any()
+        assert (set(model.stages()[-1].rates) == {"network"}) == detached
     torch.testing.assert_close(*paths, rtol=0, atol=0)
 
 

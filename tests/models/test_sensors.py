@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pliant
+from pliant.data.checks import remarks
 from pliant.data.repair import repaired
 from pliant.models import ModelSettings, Springs
 from tests.scenes import TRUE_CABLE, at_rest, cloth, simulate, springs, wave
@@ -74,6 +75,7 @@ def test_frames_that_were_dropped_without_a_trace_in_the_clock(recordings):
     kept = np.r_[:70, 76 : whole.frame_count]
     spliced = dataclasses.replace(whole, time=whole.time[: len(kept)], points=whole.points[kept])
     np.testing.assert_allclose(repaired(spliced).time, whole.time[kept], atol=0.011)
+    assert any("missing after 69" in each for each in remarks(spliced))
     prediction = simulate(model, spliced)
     np.testing.assert_array_equal(prediction.time, spliced.time)
     assert np.linalg.norm(prediction.points - spliced.points, axis=-1)[70:].mean() < 0.005
@@ -86,6 +88,24 @@ def test_a_spike_in_a_driven_point_does_not_kick_the_object(recordings):
     np.testing.assert_array_equal(repaired(episode.with_points(points)).time, episode.time)
     gap = simulate(model, episode.with_points(points)).points - simulate(model, episode).points
     assert np.abs(gap[:, 2:-2]).max() < 0.001
+
+
+@pytest.mark.parametrize(("rate", "frames"), [(30, 2), (30, 3), (10, 3), (100, 6)])
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_true_quick_move_is_not_repaired(rate, frames, comes_back):
+    episode = at_rest(cloth(), 5, rate, driven=[0])
+    bump = np.sin(np.pi / 2 * np.clip((np.arange(episode.frame_count) - 20) / frames, 0, 1 + comes_back)) ** 2
+    episode.points[:, 0, 0] += 0.05 * episode.time + 0.15 * bump
+    assert repaired(episode).duration == episode.duration
+
+
+@pytest.mark.parametrize("frame", [0, 42, -1])
+def test_a_spike_is_never_taken_for_dropped_frames(frame):
+    episode = at_rest(cloth(), 3, 30, driven=[0])
+    episode.points[:, 0, 0] += 0.1 * episode.time
+    episode.points[frame, 0, 0] += 0.05
+    episode.points[40, 0] = np.nan
+    assert repaired(episode).duration == episode.duration
 
 
 def test_sound_motion_is_not_repaired(recordings):

@@ -27,6 +27,11 @@ def test_the_error_radius_holds_nine_tenths_of_new_errors():
     assert radius[-1, 4] > 1.5 * radius[-1, 3] and radius[-1, 4] > 2 * radius[10, 4] > 0
 
 
+def test_the_radius_grows_past_a_short_validation(twin, recordings):
+    long = twin.predict(shaken(arc(), DRIVEN["rope"], 6.0)).error_radius[:, 4]
+    assert long[100] * 1.5 < long[400] == long[-1]
+
+
 def test_the_radius_is_written_with_the_prediction(twin, recordings, tmp_path):
     prediction = twin.predict(recordings[0])
     prediction.save(tmp_path / "a.npz")
@@ -66,6 +71,15 @@ def test_actions_far_outside_the_fit_get_a_warning(twin, recordings):
     cases = {
         "move at up to": episode.with_points(episode.points + 2 * episode.time[:, None, None]),
         "m apart": episode.with_points(apart),
+        "rise or fall": episode.with_points(episode.points + episode.time[:, None, None] * [0, 0, 0.6]),
+        "loads weigh 5 kg": dataclasses.replace(episode, load_position=[[0, 0, 0]], load_mass=[5.0]),
+        "turn at up to": dataclasses.replace(
+            episode,
+            gripper_position=episode.points[:, 4:5],
+            gripper_rotation=np.column_stack(
+                [np.cos(4 * episode.time), 0 * episode.points[:, 0, :2], np.sin(4 * episode.time)]
+            )[:, None],
+        ),
         "1 closed grippers": dataclasses.replace(episode, gripper_position=episode.points[:, 4:5]),
         "never saw the object on a table": dataclasses.replace(episode, ground=-1.0),
     }

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pliant.data.episode import Episode
+from pliant.data.repair import repaired
 from pliant.data.sampling import extent, gripper_gaps, is_seen, sample_points, scatter, travel
 from pliant.data.up_axis import y_up_evidence
 
@@ -57,7 +58,7 @@ def remarks(episode: Episode) -> list[str]:
     """Flaws that a fit can live with, but that are worth knowing."""
     frames, points = sample_points(episode)
     size = float(np.linalg.norm(extent(points)))
-    found = [*_jumps(episode, size), *_gaps(episode)]
+    found = [*_jumps(episode, size), *_gaps(episode), *_repairs(episode)]
     for gripper, gap in enumerate(gripper_gaps(episode, frames, points)):
         if gap > max(0.15, 0.5 * size):
             found.append(
@@ -186,6 +187,18 @@ def _gaps(episode: Episode) -> list[str]:
     if 0 < covered < 0.9:
         found.append(
             f"`gripper_time` covers {covered:.0%} of the recording; outside it the actions stand still."
+        )
+    return found
+
+
+def _repairs(episode: Episode) -> list[str]:
+    mended, found = repaired(episode), []
+    if (spikes := np.flatnonzero((is_seen(mended.points) != is_seen(episode.points)).any(1))).size:
+        found.append(f"A twin will ignore spikes of driven points in frames {_list(spikes)}.")
+    if (drops := np.flatnonzero(np.diff(mended.time - episode.time) > 1e-5)).size:
+        found.append(
+            f"Frames seem to be missing after {_list(drops)}, so a twin will run on for "
+            f"{mended.duration - episode.duration:.2f} s more than `time` says."
         )
     return found
 

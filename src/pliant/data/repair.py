@@ -9,7 +9,7 @@ from pliant.data.episode import Episode
 # A fault stands out from all but a tenth of the frames by this factor, and is at least so many metres.
 _CONSPICUOUS, _SMALLEST_FAULT = 4.0, 2e-3
 _FEWEST_FRAMES = 20
-_MOST_DROPPED = 30
+_LONGEST_DROP = 0.3  # s
 
 
 def repaired(episode: Episode) -> Episode:
@@ -20,18 +20,20 @@ def repaired(episode: Episode) -> Episode:
     unusual = _unusual_jolt(driven)
     if unusual is None:
         return episode
-    intervals, moves = np.diff(episode.time)[:, None], np.nan_to_num(_lengths(np.diff(driven, axis=0)))
-    expected = _running_median(moves / intervals, 3) * intervals
-    # Beside a jump, the median of five frames may lie two steps from a sound point.
-    allowed = unusual + 2 * np.vstack([expected[:1], expected])
-    spikes = _lengths(driven - _running_median(driven, 2, ends="clip")) > allowed
+    intervals, steps = np.diff(episode.time), np.nan_to_num(np.diff(driven, axis=0))
+    moves = _lengths(steps)
+    expected = _running_median(moves / intervals[:, None], 3) * intervals[:, None]
+    # Beside a jump, the median of three frames may lie a step from a sound point.
+    spikes = _lengths(driven - _running_median(driven, 1)) > unusual + np.vstack([expected[:1], expected])
+    spikes[[0, -1]] = False
     points = episode.points.copy()
     points[:, episode.driven] = np.where(spikes[..., None], np.nan, driven)
     # A gripper's clock would no longer agree with a changed one.
-    dropped = _dropped_frames(moves, expected, spikes, unusual) * (episode.gripper_count == 0)
-    if not (spikes.any() or dropped.any()):
+    lost = _dropped_frames(steps, moves, expected, unusual) * intervals
+    lost *= (lost <= _LONGEST_DROP) & (episode.gripper_count == 0)
+    if not (spikes.any() or lost.any()):
         return episode
-    time = episode.time + np.append(0, dropped * intervals[:, 0]).cumsum()
+    time = episode.time + np.append(0, lost).cumsum()
     return dataclasses.replace(episode, time=time, points=points)
 
 
@@ -45,23 +47,25 @@ def _unusual_jolt(driven: np.ndarray) -> float | None:
     return least if jolts[-1] > least else None
 
 
-def _dropped_frames(
-    moves: np.ndarray, expected: np.ndarray, spikes: np.ndarray, unusual: float
-) -> np.ndarray:
-    """(T - 1,) in each step. They show as `moves` (T - 1, K) m that are several times the `expected` ones."""
+def _dropped_frames(steps: np.ndarray, moves: np.ndarray, expected: np.ndarray, unusual: float) -> np.ndarray:
+    """(T - 1,) in each of the `steps` (T - 1, K, 3) m, of lengths `moves` in place of `expected`."""
     total, usual = moves.sum(1), expected.sum(1)
     # One marker may slip, but a dropped frame lengthens the step of all that move.
-    shared = (expected * (moves > 1.5 * expected)).sum(1) > 0.75 * usual
-    sound = ~(spikes[1:] | spikes[:-1]).any(1)
-    found = shared & sound & ((moves - expected).max(1) > unusual) & (total < _MOST_DROPPED * usual)
+    found = (expected * (moves > 1.5 * expected)).sum(1) > 0.75 * usual
+    found &= ((moves - expected).max(1) > unusual) & (usual > 0)
+    # A true quick move takes several steps, and a spike comes back. This goes on the same way, at once.
+    found[[0, -1]] = False
+    for at in np.flatnonzero(found):
+        around = np.r_[max(at - 2, 0) : at, at + 1 : min(at + 3, len(total))]
+        calm = np.abs(total[around] - usual[at]).max() < 0.4 * (total[at] - usual[at])
+        found[at] = calm and (steps[at] * (steps[at - 1] + steps[at + 1])).sum() > 0
     return np.divide(total, usual, out=np.ones_like(total), where=found).round() - 1
 
 
-def _running_median(values: np.ndarray, reach: int, ends: str = "mirror") -> np.ndarray:
+def _running_median(values: np.ndarray, reach: int) -> np.ndarray:
     """Over `reach` frames on either side of each, and NaN if one of them is."""
     last, frames = len(values) - 1, np.arange(len(values))[:, None] + np.arange(-reach, reach + 1)
-    frames = frames.clip(0, last) if ends == "clip" else last - abs(last - abs(frames))
-    ranked = list(values.take(frames.T, 0))
+    ranked = list(values.take((last - abs(last - abs(frames))).T, 0))
     # A bubble sort of whole arrays is several times faster than sorting each short window.
     for top in range(2 * reach, reach - 1, -1):
         for k in range(top):

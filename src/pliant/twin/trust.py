@@ -14,11 +14,20 @@ from pliant.twin.windows import Window, recorded, roll_out
 
 COVERAGE = 0.9
 _HORIZONS = 8
+# Seconds. Up to here, a radius that was validated on shorter rollouts grows as a random walk does.
+_GROWS_UNTIL = 3.75
 # A point with few errors of its own leans on the others', as if it had this many of theirs.
 _BORROWED = 20
 # Speeds are taken over this many seconds, so that noise and single jumps don't count.
 _SPEED_INTERVAL = 0.1
-_FAR_FASTER, _FAR_WIDER = 2.0, 1.25
+# A measure is far outside when it is over this factor times the fit's, plus this margin.
+_FAR = {
+    "speed": (2.0, 0.05, "its holds move at up to {:.2g} m/s"),
+    "spin": (2.0, 1.0, "its grippers turn at up to {:.2g} rad/s"),
+    "reach": (1.25, 0.01, "its holds are up to {:.2g} m apart"),
+    "rise": (2.0, 0.1, "its holds rise or fall by {:.2g} m"),
+    "load": (2.0, 0.0, "its loads weigh {:.2g} kg"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +81,12 @@ class ErrorModel:
         return cls(centres, means, growth * np.nanquantile(relative / point_factor, COVERAGE), point_factor)
 
     def radii(self, window: Window) -> np.ndarray:
-        """(T, N) m for the window's episode: zero where points are copied, and flat past the last horizon."""
+        """(T, N) m for the window's episode: zero where points are copied."""
+        last = max(self.horizons[-1], 1e-3)
+        growth = np.sqrt(window.horizons.clip(last, max(last, _GROWS_UNTIL)) / last)
+        by_frame = np.interp(window.horizons, self.horizons, self.radius) * growth
         radii = np.zeros(window.episode.points.shape[:2], np.float32)
-        radii[window.predicted] = np.outer(
-            np.interp(window.horizons, self.horizons, self.radius), self.point_factor
-        )
+        radii[window.predicted] = np.outer(by_frame, self.point_factor)
         radii[:, window.episode.driven] = 0.0
         return radii
 
@@ -87,14 +97,20 @@ class ActionRange:
 
     Attributes:
         speed: Metres per second, of a driven point or a closed gripper.
-        reach: Metres, the diagonal of the box around them.
+        spin: Radians per second, of a closed gripper.
+        reach: Metres, the diagonal of the box around the holds.
+        rise: Metres, between the lowest and the highest that a hold gets.
+        load: Kilograms, of all loads together.
         grippers: How many are ever closed.
         driven: How many points are driven.
         on_table: Whether there ever is a table, and `in_air` whether there ever is none.
     """
 
     speed: float
+    spin: float
     reach: float
+    rise: float
+    load: float
     grippers: int
     driven: int
     on_table: bool
@@ -106,18 +122,26 @@ class ActionRange:
 
     @classmethod
     def of(cls, episode: Episode, track: ActionTrack) -> "ActionRange":
-        driven, grippers, _, closed = track.at(np.arange(episode.time[0], episode.time[-1], _SPEED_INTERVAL))
+        driven, grippers, rotations, closed = track.at(
+            np.arange(episode.time[0], episode.time[-1], _SPEED_INTERVAL)
+        )
         holds = (
             np.concatenate([driven, np.where(closed[..., None], grippers, np.nan)], 1)
             if closed.size
             else driven
         )
-        tables = episode.ground is not None, episode.ground is None
-        if not holds.size:
-            return cls(0.0, 0.0, 0, 0, *tables)
-        speed = _longest(holds[1:] - holds[:-1]) / _SPEED_INTERVAL
-        reach = _longest(np.fmax.reduce(holds, 1) - np.fmin.reduce(holds, 1))
-        return cls(speed, reach, int(closed.any(0).sum()), driven.shape[1], *tables)
+        agreement = np.abs((rotations[1:] * rotations[:-1]).sum(-1))[closed[1:]]
+        return cls(
+            speed=_longest(holds[1:] - holds[:-1]) / _SPEED_INTERVAL,
+            spin=2 * math.acos(agreement.min(initial=1.0)) / _SPEED_INTERVAL,
+            reach=_longest(_range(holds, 1)),
+            rise=_longest(_range(holds[..., 2:], 0)),
+            load=0.0 if episode.load_mass is None else float(episode.load_mass.sum()),
+            grippers=int(closed.any(0).sum()),
+            driven=driven.shape[1],
+            on_table=episode.ground is not None,
+            in_air=episode.ground is None,
+        )
 
     @classmethod
     def of_all(cls, episodes: Sequence[Episode]) -> "ActionRange":
@@ -126,11 +150,11 @@ class ActionRange:
 
     def surprises(self, new: "ActionRange") -> list[str]:
         """How `new` actions lie far outside these."""
-        found = []
-        if new.speed > _FAR_FASTER * self.speed + 0.05:
-            found.append(f"its holds move at up to {new.speed:.2g} m/s, against {self.speed:.2g} m/s")
-        if self.reach and new.reach > _FAR_WIDER * self.reach:
-            found.append(f"its holds are up to {new.reach:.2g} m apart, against {self.reach:.2g} m")
+        found = [
+            f"{wording.format(getattr(new, name))}, against {getattr(self, name):.2g}"
+            for name, (factor, margin, wording) in _FAR.items()
+            if getattr(new, name) > factor * getattr(self, name) + margin
+        ]
         for name, wording in (("grippers", "closed grippers"), ("driven", "driven points")):
             if getattr(new, name) > getattr(self, name):
                 found.append(f"it has {getattr(new, name)} {wording}, against {getattr(self, name)}")
@@ -143,3 +167,8 @@ class ActionRange:
 
 def _longest(vectors: np.ndarray) -> float:
     return math.sqrt(np.fmax.reduce(np.einsum("...i,...i", vectors, vectors), None, initial=0.0))
+
+
+def _range(points: np.ndarray, axis: int) -> np.ndarray:
+    """Ignoring NaN."""
+    return np.fmax.reduce(points, axis, initial=np.nan) - np.fmin.reduce(points, axis, initial=np.nan)

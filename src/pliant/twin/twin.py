@@ -91,8 +91,13 @@ class Twin:
         """Rows of a label and a value: the model, how the fit went, and the material."""
         rows = [("Model", self.model.describe())]
         if isinstance(error := self.summary.get("validation_error"), float):
-            steps = self.summary.get("steps")
-            rows.append(("Validation", f"{1e3 * error:.2f} mm mean distance, after {steps} steps"))
+            steps, seconds = self.summary.get("steps"), self.summary.get("validation_horizon")
+            rows.append(
+                (
+                    "Validation",
+                    f"{1e3 * error:.2f} mm mean distance over up to {seconds} s, after {steps} steps",
+                )
+            )
         if self.settings.get("model", self.model.name) != self.model.name:
             rows.append(
                 ("Network", "did not beat its backbone on validation, so the backbone alone was kept")

@@ -169,7 +169,7 @@ class Residual(Model):
     def stages(self) -> list[Stage]:
         search, gradients = (stage.within("backbone") for stage in self.backbone.stages())
         assert isinstance(gradients, GradientStage)
-        slowly = {name: rate / 8 for name, rate in gradients.rates.items()}
+        slowly = {name: rate / 8 for name, rate in gradients.rates.items() if not self.design.detached}
         network = replace(
             gradients,
             name="network",

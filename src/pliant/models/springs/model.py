@@ -219,8 +219,12 @@ class Springs(Model):
         return quantities + (self.grippers.quantities() if self.scene.grippers else [])
 
     def constants_by_name(self) -> dict[str, Tensor]:
-        named = {NAMES[name]: value for name, value in self.constants.log.items() if name in NAMES}
-        return {name: value for name, value in named.items() if self.scene.table or name != NAMES["friction"]}
+        hidden = ["friction"] * (not self.scene.table) + ["twist"] * (self.structure.kind != "rope")
+        return {
+            NAMES[name]: self.constants.log[name]
+            for name in NAMES
+            if name in self.constants.log and name not in hidden
+        }
 
     def point_edges(self) -> np.ndarray | None:
         return self.structure.edges if self.structure.nodes_are_points else None

@@ -100,12 +100,13 @@ def find_structure(episodes: Sequence[Episode], settings: ModelSettings) -> Stru
 
 
 def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float | None:
-    """Metres from the table to the lowest nodes, if any episode has a table below them."""
-    lowest = []
+    """Metres from the table to the lowest layer of nodes, if any episode has a table below them."""
+    lowest, layer = [], 0.5 * np.median(edge_lengths(structure.rest, structure.edges))
     for episode in episodes:
         if episode.ground is not None:
             nodes = nodes_from_points(structure, episode.points[spread(np.arange(episode.frame_count), 100)])
-            lowest.extend(np.fmin.reduce(nodes[..., 2], axis=1) - episode.ground)
+            for heights in nodes[~np.isnan(nodes).all((1, 2)), :, 2] - episode.ground:
+                lowest.append(np.median(heights[heights <= np.nanmin(heights) + layer]))
     clearance = float(np.nanquantile(lowest, 0.25)) if np.isfinite(lowest).any() else 0.0
     return clearance if clearance > 0 else None
 

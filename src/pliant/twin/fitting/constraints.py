@@ -9,7 +9,7 @@ from pliant.models import Model
 from pliant.twin.fitting.objective import validation_error
 from pliant.twin.windows import Window
 
-# A constant is loose if doubling or halving it raises the error by less than this share.
+# A constant is loose if doubling or halving it changes the error by less than this share.
 _NOTICEABLE = 0.02
 
 
@@ -22,7 +22,7 @@ def loose_constants(model: Model, windows: Sequence[Window]) -> list[str]:
         try:
             for factor in (2.0, 0.5):
                 logarithm.copy_(fitted + math.log(factor))
-                if validation_error(model, [windows]) < (1 + _NOTICEABLE) * usual:
+                if abs(validation_error(model, [windows]) - usual) <= _NOTICEABLE * usual:
                     loose.append(name)
                     break
         finally:

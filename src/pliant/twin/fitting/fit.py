@@ -139,7 +139,10 @@ def fit(
                 PliantWarning,
                 stacklevel=2,
             )
-        return _best_twin(trainer, split, settings, interrupted=False)
+        try:
+            return _best_twin(trainer, split, settings, interrupted=False)
+        except KeyboardInterrupt:
+            raise FitInterrupted(_best_twin(trainer, split, settings, interrupted=True)) from None
 
 
 def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: bool) -> Twin:
@@ -147,7 +150,9 @@ def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: b
     summary = {
         "validation_error": best.error if best.error < math.inf else None,
         "backbone_error": rival.error if rival and rival.error < math.inf else None,
-        "validation_horizon": trainer.validation_horizon,
+        "validation_horizon": round(
+            max(float(w.horizons[-1]) for each in trainer.validation for w in each), 2
+        ),
         "training_episodes": [span.episode.name for span in split.training],
         "validation_episodes": [span.episode.name for span in split.validation],
         "steps": trainer.budget.steps,

@@ -87,6 +87,8 @@ class Trainer:
     def compile(self) -> None:
         """Run every kernel that the fit will need, so that compiling them takes none of the budget."""
         rng = np.random.default_rng(0)
+        # PyTorch's first optimiser imports for a second.
+        optimiser_for(self.model, self._stages[-1], self._seed)
         sizes = {window_size(stage, 0.0, effort)[0] for stage in self._stages for effort in (1.0, 0.0)}
         for batch in sizes if self.budget.timed else {stage.batch for stage in self._stages}:
             training_loss(self.model, self._split.training_batch(rng, batch, 0.0)).backward()
