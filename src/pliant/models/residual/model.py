@@ -169,7 +169,7 @@ class Residual(Model):
     def stages(self) -> list[Stage]:
         search, gradients = (stage.within("backbone") for stage in self.backbone.stages())
         assert isinstance(gradients, GradientStage)
-        slowly = {name: rate / 8 for name, rate in gradients.rates.items() if not self.design.detached}
+        slowly = {name: rate / 8 for name, rate in gradients.rates.items()}
         network = replace(
             gradients,
             name="network",
@@ -180,6 +180,11 @@ class Residual(Model):
             on_trial=True,
         )
         turns = replace(network, name="turns", share=0.3, horizon=(0.5, 1.0), turns=True)
+        if self.design.detached:
+            # Without the physics, the gradient of a longer rollout points the wrong way as often as not.
+            turns, network = (
+                replace(each, horizon=(0.5, 0.5), rates={"network": 0.003}) for each in (turns, network)
+            )
         return [replace(search, share=0.05), replace(gradients, share=0.2), turns, network]
 
     def prepare_for(self, stage: Stage | None) -> None:
