@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[benchmarks,dev]"
+	$(INSTALL) ".[benchmarks,dev,sam]"
 	touch $@ .venv/.core

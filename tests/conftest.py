@@ -1,6 +1,7 @@
 import pytest
 
 import pliant
+from pliant.cli import main
 from tests.scenes import swings
 
 
@@ -13,3 +14,16 @@ def recordings():
 @pytest.fixture(scope="session")
 def twin(recordings):
     return pliant.fit(recordings, model="springs", steps=12)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        try:
+            main(arguments)
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

@@ -12,14 +12,17 @@ from pliant._version import __version__
 from pliant.errors import DivergenceError, InputError, PliantError, PliantWarning
 
 if TYPE_CHECKING:
+    from pliant.data.capture.reader import Capture, load_capture
     from pliant.data.episode import Episode
     from pliant.data.episode_file import load_episode, load_episodes
+    from pliant.perception.tracking import track
     from pliant.twin.evaluation import Evaluation
     from pliant.twin.fitting import FitInterrupted, FitProgress, fit
     from pliant.twin.inspection import Inspection, check
     from pliant.twin.twin import Twin, load
 
 __all__ = [
+    "Capture",
     "DivergenceError",
     "Episode",
     "Evaluation",
@@ -34,14 +37,18 @@ __all__ = [
     "check",
     "fit",
     "load",
+    "load_capture",
     "load_episode",
     "load_episodes",
+    "track",
 ]
 
 # Imported on first use, since PyTorch and Numba take seconds to load.
 _LAZY = {
+    "data.capture.reader": ("Capture", "load_capture"),
     "data.episode": ("Episode",),
     "data.episode_file": ("load_episode", "load_episodes"),
+    "perception.tracking": ("track",),
     "twin.evaluation": ("Evaluation",),
     "twin.fitting": ("FitInterrupted", "FitProgress", "fit"),
     "twin.inspection": ("Inspection", "check"),

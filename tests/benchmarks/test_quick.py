@@ -30,6 +30,7 @@ def data(tmp_path_factory, recordings):
             "residual",
             {"cloth_mde_mm", "cable1_coverage_percent", "realtime", "stretch_percent", "rest_speed_mm_s"},
         ),
+        ("tracking", {"track_mm_3cam", "track_mm_1cam", "reported_fraction", "fps"}),
         ("ablations", {"full_l1_mm", "detached_l1_mm", "clips_2_l1_mm"}),
     ],
 )

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import pliant
-from pliant.cli import main
 
 
 @pytest.fixture
@@ -19,19 +18,6 @@ def folder(tmp_path, monkeypatch, recordings, twin):
         episode.save(f"train/{episode.name}.npz")
     twin.save("cable.twin")
     return tmp_path
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        try:
-            main(arguments)
-            status = 0
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def contents(folder):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import tyro
 
 from pliant._version import __version__
-from pliant.cli import commands
+from pliant.cli import commands, video
 from pliant.cli.demo import demo
 from pliant.cli.output import show_message
 from pliant.errors import InputError, PliantError, PliantWarning
@@ -16,9 +16,12 @@ from pliant.errors import InputError, PliantError, PliantWarning
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "check": commands.check,
+    "calibrate": video.calibrate,
+    "track": video.track,
     "fit": commands.fit,
     "predict": commands.predict,
     "eval": commands.evaluate,
+    "synth": video.synth,
 }
 
 

@@ -9,6 +9,7 @@ from tyro.conf import Positional, arg
 
 import pliant
 from pliant.cli.output import show, show_errors, show_message, show_rows
+from pliant.cli.video import require_outside
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError
 
@@ -20,13 +21,24 @@ TwinPath = Annotated[Positional[str], arg(metavar="TWIN")]
 Observe = Annotated[int, arg(metavar="K")]
 
 
-def check(path: Annotated[Positional[str], arg(metavar="PATH")]) -> None:
+def check(
+    path: Annotated[Positional[str], arg(metavar="PATH")],
+    preview: Annotated[str | None, arg(metavar="OUT.mp4")] = None,
+) -> None:
     """Say what a file or a folder holds, and what looks wrong with it.
 
     Args:
-        path: An episode, a folder of episodes, or a twin.
+        path: An episode, a folder of episodes, a twin or a capture.
+        preview: For a capture, also write its video with the grippers drawn over it.
     """
+    capture = None if preview is None else pliant.load_capture(path)
+    if capture:
+        require_outside(capture.path, preview)
     inspection = pliant.check(path)
+    if capture and preview:
+        from pliant.perception.overlay import write_overlay
+
+        write_overlay(preview, capture)
     show_rows(inspection.facts)
     for kind, messages in (("warning", inspection.warnings), ("note", inspection.notes)):
         for message in messages:

@@ -1,16 +1,21 @@
-"""The progress of a fit on standard error: a bar on a terminal, and a line per tenth in a log."""
+"""Progress on standard error: a bar on a terminal, and a line per tenth in a log."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from pliant.twin.fitting import FitProgress
+from pliant.cli.output import show
+
+if TYPE_CHECKING:
+    from pliant.twin.fitting import FitProgress
 
 
-def _status(state: FitProgress) -> str:
+def _status(state: "FitProgress") -> str:
     parts = [f"{state.done:4.0%}"]
     if state.seconds_left is not None:
         parts.append(f"at most {timedelta(seconds=round(state.seconds_left))} left")
@@ -20,20 +25,32 @@ def _status(state: FitProgress) -> str:
 
 
 @contextmanager
-def fit_progress() -> Iterator[Callable[[FitProgress], None]]:
+def fit_progress() -> Iterator[Callable[["FitProgress"], None]]:
+    show("Preparing. The first run also compiles the kernels.", sys.stderr)
+    with _bar() as update:
+        yield lambda state: update(state.stage, state.done, _status(state))
+
+
+@contextmanager
+def share_progress(task: str) -> Iterator[Callable[[float], None]]:
+    with _bar() as update:
+        yield lambda done: update(task, done, f"{done:4.0%}")
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[str, float, str], None]]:
     console = Console(stderr=True, markup=False, highlight=False)
-    console.print("Preparing. The first run also compiles the kernels.")
     columns = TextColumn("{task.description:<10}"), BarColumn(24), TextColumn("{task.fields[status]}")
     logged = -1
 
     with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bar:
         task = bar.add_task("starting", total=None, status="")
 
-        def update(state: FitProgress) -> None:
+        def update(stage: str, done: float, status: str) -> None:
             nonlocal logged
-            bar.update(task, description=state.stage, total=1.0, completed=state.done, status=_status(state))
-            if not console.is_terminal and int(10 * state.done) > logged:
-                logged = int(10 * state.done)
-                console.print(f"{state.stage:<10} {_status(state)}")
+            bar.update(task, description=stage, total=1.0, completed=done, status=status)
+            if not console.is_terminal and int(10 * done) > logged:
+                logged = int(10 * done)
+                console.print(f"{stage:<10} {status}")
 
         yield update

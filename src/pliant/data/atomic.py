@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
@@ -39,8 +40,7 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """
     require_writable(path)
     target = _follow_links(path)
-    # Beside the target, as a rename is atomic only within a file system; hidden, so that readers skip it.
-    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+    temporary = _temporary_beside(target)
     new_folders = list(takewhile(lambda folder: not folder.exists(), target.parents))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -58,6 +58,25 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         if isinstance(error, OSError):
             raise _cannot_write(os.fspath(path), error) from error
         raise
+
+
+@contextmanager
+def write_folder(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder that becomes the new folder `path` when the block ends without an exception."""
+    temporary = _temporary_beside(path)
+    try:
+        temporary.mkdir(parents=True)
+        yield temporary
+        temporary.rename(path)
+    except OSError as error:
+        raise _cannot_write(str(path), error) from error
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+def _temporary_beside(target: Path) -> Path:
+    # Beside the target, as a rename is atomic only within a file system; hidden, so that readers skip it.
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
 
 
 def _follow_links(path: str | os.PathLike[str]) -> Path:

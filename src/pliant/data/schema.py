@@ -61,6 +61,7 @@ FIELDS = {
     "error_radius": Field(("T", "N"), "real", "metres that hold 90% of a prediction's errors"),
 }
 REQUIRED_KEYS = ("time", "points")
+ACTION_KEYS = tuple(key for key, field in FIELDS.items() if {"S", "G"} & set(field.shape))
 
 AXIS_NOUNS = {
     "T": "frame",

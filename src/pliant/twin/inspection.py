@@ -1,13 +1,16 @@
 """What a file or a folder holds, and what looks wrong with it."""
 
 import os
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from pliant.data.capture.reader import is_capture, load_capture
 from pliant.data.checks import describe, remarks, suspicions
 from pliant.data.episode import Episode
 from pliant.data.episode_file import load_episodes
+from pliant.errors import PliantWarning
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Inspection:
 
 
 def check(path: str | os.PathLike[str]) -> Inspection:
-    """Look into an episode, a folder of episodes or a twin.
+    """Look into an episode, a folder of episodes, a twin or a capture.
 
     Raises:
         InputError: It cannot be used at all.
@@ -34,12 +37,26 @@ def check(path: str | os.PathLike[str]) -> Inspection:
         from pliant.twin.twin import load
 
         return Inspection(load(path).describe(), [], [])
+    if is_capture(path):
+        return _check_capture(path)
     episodes = load_episodes(path, warn=False)
     return Inspection(
         facts=describe(episodes[0]) if len(episodes) == 1 else _describe_all(episodes),
         warnings=[f"{each.label}: {text}" for each in episodes for text in suspicions(each)]
         + _odd_ones(episodes),
         notes=[f"{each.label}: {text}" for each in episodes for text in remarks(each)],
+    )
+
+
+def _check_capture(path: str | os.PathLike[str]) -> Inspection:
+    from pliant.perception.inspection import describe_capture
+    from pliant.perception.table import place_cameras
+
+    with warnings.catch_warnings(record=True, action="always", category=PliantWarning) as caught:
+        capture, ground = place_cameras(load_capture(path))
+    facts, found = describe_capture(capture, ground)
+    return Inspection(
+        facts, [str(each.message) for each in caught] + [f"{capture.label}: {text}" for text in found], []
     )
 
 

@@ -1,0 +1,175 @@
+"""`track`, `calibrate` and `synth`. Their signatures and docstrings are the command line."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, UseAppendAction, arg
+
+import pliant
+from pliant.cli.output import show, show_rows
+from pliant.data.atomic import require_writable
+from pliant.errors import InputError
+
+CapturePath = Annotated[Positional[str], arg(metavar="CAPTURE")]
+Marks = Annotated[UseAppendAction[list[str]], arg(metavar="X,Y")]
+
+
+def track(
+    capture: CapturePath,
+    output: Annotated[str, arg(aliases=["-o"], metavar="OUT.npz")],
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
+    masks: Literal["auto", "sam", "plain"] = "auto",
+    points: int = 1000,
+    tracks: Annotated[str | None, arg(metavar="FILE.npz")] = None,
+    preview: Annotated[str | None, arg(metavar="OUT.mp4")] = None,
+) -> None:
+    """Follow points on an object through RGB-D video, and write them as an episode.
+
+    Args:
+        capture: A folder with a capture.json.
+        output: The episode to write.
+        object: A click on it in the first camera's first frame, or a box X0,Y0,X1,Y1. It can be repeated.
+        hand: The same for a hand, which becomes the gripper.
+        masks: How masks that the capture lacks are made: by SAM 2.1, with no model, or by the first if it can
+            be had.
+        points: About how many to start with.
+        tracks: Your own 2D tracks, to use in place of optical flow.
+        preview: Also write the video with the points and the gripper drawn over it.
+    """
+    marks = {
+        "object": [numbers("object", each) for each in object],
+        "hand": [numbers("hand", each) for each in hand],
+    }
+    loaded = pliant.load_capture(capture)
+    require_outside(loaded.path, output, preview, tracks=tracks)
+
+    from pliant.cli.progress import share_progress
+    from pliant.data.checks import describe
+    from pliant.perception.overlay import write_overlay
+
+    with share_progress("tracking") as progress:
+        episode = pliant.track(
+            loaded,
+            **marks,
+            masks=masks,
+            points=points,
+            tracks=tracks,
+            notify=lambda text: show(text, sys.stderr),
+            progress=progress,
+        )
+    episode.save(output)
+    if preview is not None:
+        write_overlay(preview, loaded, episode)
+    show_rows([("saved", output), *describe(episode)])
+
+
+def calibrate(
+    capture: CapturePath,
+    output: Annotated[str, arg(aliases=["-o"], metavar="OUT.json")],
+    board: Annotated[str | None, arg(metavar="COLUMNS,ROWS,SQUARE,MARKER")] = None,
+    dictionary: str = "4X4_50",
+    tool: Annotated[UseAppendAction[list[str]], arg(metavar="FRAME,X,Y")] = [],  # noqa: B006
+    scale: bool = False,
+) -> None:
+    """Find the poses of fixed cameras, and write a capture.json that has them.
+
+    Args:
+        capture: A folder with a capture.json.
+        output: The new capture.json.
+        board: A ChArUco board on the table: its squares each way, and the sides of a square and a marker in
+            metres.
+        dictionary: Of the board's markers.
+        tool: Where the first camera sees the gripper's tool centre. Three or more give the robot's frame.
+        scale: Let those also correct the scale of the depth.
+    """
+    from pliant.perception import Board, calibrate
+
+    pattern = None
+    if board is not None:
+        columns, rows, square, marker = numbers("board", board, whole=2, count=4)
+        pattern = Board(int(columns), int(rows), square, marker, dictionary)
+    sightings = [
+        (int(frame), x, y) for frame, x, y in (numbers("tool", each, whole=1, count=3) for each in tool)
+    ]
+    loaded = pliant.load_capture(capture)
+    require_outside(loaded.path, output)
+    calibration = calibrate(loaded, board=pattern, tool=sightings, scale=scale)
+    calibration.save(output)
+    show_rows([("Saved", output), *calibration.facts])
+
+
+def synth(
+    object: Positional[Literal["rope", "cloth", "solid"]],
+    output: Annotated[str, arg(aliases=["-o"], metavar="DIR")],
+    episodes: int = 4,
+    seconds: float = 4.0,
+    cameras: int = 3,
+    width: int = 320,
+    height: int = 240,
+    no_masks: bool = False,
+    size: float = 1.0,
+    stiffness: float = 1.0,
+    friction: float = 0.5,
+    seed: int = 0,
+) -> None:
+    """Generate RGB-D captures of an object that is moved about on a table, with their true episodes.
+
+    Args:
+        object: What lies on the table.
+        output: The folder. Episodes that it already has are kept.
+        episodes: How many.
+        seconds: Of each.
+        cameras: Up to 4; with 0, only the true episodes are written.
+        width: Of the images, in pixels.
+        height: Of the images, in pixels.
+        no_masks: Leave the true masks out of the captures.
+        size: A factor on the object's lengths.
+        stiffness: A factor on its Young's modulus.
+        friction: On the table.
+        seed: Of its poses, the moves and the noise.
+    """
+    from pliant.synthetic import Specimen, synthesise
+
+    if not output:
+        raise InputError("The output folder's name is empty. Give the folder to write in.")
+    written = synthesise(
+        output,
+        Specimen(object, size, stiffness, friction),
+        episodes=episodes,
+        seconds=seconds,
+        cameras=cameras,
+        size=(width, height),
+        masks=not no_masks,
+        seed=seed,
+        progress=lambda name: show(f"{name} is done.", sys.stderr),
+    )
+    folders = ["truth", *["captures"] * bool(cameras)]
+    show_rows([(name, f"{len(written)} in {Path(output, name)}") for name in folders])
+
+
+def numbers(option: str, text: str, *, whole: int = 0, count: int | None = None) -> list[float]:
+    """Numbers between commas, of which the first are `whole`."""
+    try:
+        values = [float(part) for part in text.strip("()[] ").split(",")]
+        if count in (None, len(values)) and all(value.is_integer() for value in values[:whole]):
+            return values
+    except ValueError:
+        pass
+    raise InputError(
+        f"--{option} is {text!r}. Give {count or 'the'} numbers with commas between, as --help shows."
+    )
+
+
+def require_outside(capture: Path, *outputs: str | None, tracks: str | None = None) -> None:
+    """Refuse outputs that cannot be written, or that would replace one another or a part of the input."""
+    own = [capture / "capture.json", capture / "actions.npz", *([Path(tracks)] if tracks else [])]
+    taken = {path.resolve() for path in own}
+    for output in outputs:
+        if output is not None:
+            require_writable(output)
+            path = Path(output).resolve()
+            if path in taken or (path.exists() and capture.resolve() in path.parents[1:]):
+                raise InputError(f"{output}: is a part of the input or another output. Choose another path.")
+            taken.add(path)

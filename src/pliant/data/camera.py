@@ -1,0 +1,96 @@
+"""A fixed camera, with OpenCV's axes and lens model. The centre of the first pixel is (0, 0)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from pliant.errors import InputError
+
+_NEAREST = 1e-6  # m
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Camera:
+    """Attributes:
+    size: Width and height in pixels.
+    K: (3, 3).
+    distortion: (4, 5, 8, 12 or 14,) OpenCV's coefficients, of the colour and the depth images alike.
+    depth_scale: Metres per unit of a depth image.
+    world_from_camera: (4, 4).
+    times: (T,) s, of its frames.
+    """
+
+    name: str
+    size: tuple[int, int]
+    K: np.ndarray
+    distortion: np.ndarray | None = None
+    depth_scale: float | None = None
+    world_from_camera: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    @property
+    def pose(self) -> np.ndarray:
+        """`world_from_camera`, which must be known."""
+        if self.world_from_camera is None:
+            raise InputError(
+                f"Camera {self.name!r} has no `world_from_camera`. Add it, or run `pliant calibrate`."
+            )
+        return self.world_from_camera
+
+    @cached_property
+    def rays(self) -> np.ndarray:
+        """(H, W, 3) the point at depth 1 behind each pixel, in the camera's axes."""
+        return self.rays_at(np.stack(np.meshgrid(*map(np.arange, self.size)), -1)).astype(np.float32)
+
+    def rays_at(self, pixels: np.ndarray) -> np.ndarray:
+        """(..., 3) from `pixels` (..., 2), as in `rays`."""
+        rays = np.concatenate([pixels, np.ones_like(pixels[..., :1])], -1) @ np.linalg.inv(self.K).T
+        if self.distortion is not None and pixels.size:
+            # OpenCV's default of five iterations leaves over a pixel at the corners of a wide lens.
+            criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-9)
+            bent = np.ascontiguousarray(rays[..., :2]).reshape(-1, 1, 2)
+            straight = cv2.undistortPoints(bent, np.eye(3), self.distortion, criteria=criteria)
+            rays[..., :2] = straight.reshape(pixels.shape)
+        return rays
+
+    def lift(self, pixels: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        """(..., 3) m in the world, from `pixels` (..., 2) and their `depth` (...) m along the axis."""
+        return transform(self.pose, self.rays_at(pixels) * depth[..., None])
+
+    def cloud(self, depth: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        """(n, 3) m in the world, the pixels of `depth` (H, W) m that have a reading and lie in `mask`."""
+        kept = depth > 0 if mask is None else (depth > 0) & mask
+        return transform(self.pose, self.rays[kept] * depth[kept, None])
+
+    def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pixels (..., 2) and depths (...) m of `points` (..., 3) m in the world. NaN pixels if behind it."""
+        local = (points - self.pose[:3, 3]) @ self.pose[:3, :3]
+        depth = local[..., 2]
+        flat = local[..., :2] / np.where(depth > _NEAREST, depth, np.nan)[..., None]
+        if self.distortion is not None and flat.size:
+            # Far outside the image, the lens's polynomial would fold points back into it.
+            flat[np.square(flat).sum(-1) > self._widest] = np.nan
+            rays = np.append(flat, np.ones_like(flat[..., :1]), -1).reshape(-1, 3)
+            bent, _ = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), np.eye(3), self.distortion)
+            flat = bent.reshape(flat.shape)
+        return flat @ self.K[:2, :2].T + self.K[:2, 2], depth
+
+    @cached_property
+    def _widest(self) -> float:
+        return 1.5 * float(np.square(self.rays[..., :2]).sum(-1).max())
+
+
+def transform(target_from_source: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """`points` (..., 3) under a (4, 4) transform."""
+    return points @ target_from_source[:3, :3].T + target_from_source[:3, 3]
+
+
+def pixel_values(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The values of `image` (H, W, ...) at the nearest of `pixels` (..., 2); zero outside it and for NaN."""
+    column, row = np.moveaxis(np.nan_to_num(pixels, nan=-1.0).clip(-1, 1e6).round().astype(np.int64), -1, 0)
+    inside = (column >= 0) & (column < image.shape[1]) & (row >= 0) & (row < image.shape[0])
+    values = image[row * inside, column * inside]
+    values[~inside] = 0
+    return values

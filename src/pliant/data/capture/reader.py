@@ -1,0 +1,196 @@
+"""Reads a capture frame by frame, so that memory does not grow with its length."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from pliant.data.camera import Camera
+from pliant.data.capture import manifest
+from pliant.data.capture.streams import ImageFolder, Video
+from pliant.data.episode_file import load_actions
+from pliant.errors import InputError
+
+KINDS = ("color", "depth", "mask", "occluder")
+ACTIONS = "actions.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What one camera saw in one frame.
+
+    Attributes:
+        color: (H, W, 3) RGB bytes.
+        depth: (H, W) m along the optical axis, zero where there is no reading.
+        mask: (H, W) true on the object.
+        occluder: (H, W) true on the hand or the robot.
+    """
+
+    camera: Camera
+    color: np.ndarray
+    depth: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    occluder: np.ndarray | None = None
+
+
+class Footage:
+    """One camera's folder. Masks and occluders may be given for some frames only.
+
+    Attributes:
+        count: Of its frames.
+        folders: Those that hold images, by kind.
+    """
+
+    def __init__(self, label: str, folder: Path, camera: Camera) -> None:
+        self.label, self._depth_scale = label, camera.depth_scale
+        found = {path.name.casefold(): path for path in folder.iterdir()}
+        listed = {kind: ImageFolder(label, found[kind], camera.size) for kind in KINDS if kind in found}
+        self.folders = {kind: images for kind, images in listed.items() if images.paths}
+        self._video = None
+        if "color" in self.folders:
+            numbers = self.folders["color"].paths
+            self._first, self.count = min(numbers), max(numbers) - min(numbers) + 1
+        elif "color.mp4" in found:
+            self._video = Video(label, found["color.mp4"], camera.size)
+            # A video has no numbers, so its depth images may start at 0 or at 1.
+            self._first, self.count = (
+                int("depth" in self.folders and 0 not in listed["depth"].paths),
+                self._video.count,
+            )
+        else:
+            raise InputError(f"{label}: {folder} has neither images in color/ nor a color.mp4.")
+        self._require_whole()
+        if "depth" in self.folders and camera.depth_scale is None:
+            raise InputError(
+                f"{label}: has depth images but no `depth_scale`. Give the metres per unit in "
+                f"{manifest.NAME}: 0.001 for millimetres."
+            )
+        if camera.times is not None and len(camera.times) != self.count:
+            raise InputError(
+                f"{label}: has {self.count} frames and {len(camera.times)} `times`. Make them agree."
+            )
+
+    def read(self, frame: int) -> dict[str, Any]:
+        number = self._first + frame
+        images = {kind: own.read(number, kind) for kind, own in self.folders.items() if number in own.paths}
+        if self._video:
+            images["color"] = self._video.read(frame)
+        if "depth" in images:
+            images["depth"] = images["depth"].astype(np.float32) * np.float32(self._depth_scale)
+        return images
+
+    def _require_whole(self) -> None:
+        numbers = range(self._first, self._first + self.count)
+        if not numbers:
+            raise InputError(f"{self.label}: its video has no frames.")
+        for kind, images in self.folders.items():
+            if (extra := next((each for each in images.paths if each not in numbers), None)) is not None:
+                raise InputError(
+                    f"{self.label}, frame {extra}: has {images.paths[extra]}, but no colour image."
+                )
+            if kind in ("color", "depth") and len(images.paths) < self.count:
+                missing = next(each for each in numbers if each not in images.paths)
+                raise InputError(
+                    f"{self.label}, frame {missing}: its {kind} image is missing. Restore it, or number the "
+                    "frames without gaps and give the camera's `times`."
+                )
+
+
+class Capture:
+    """A folder of video from fixed cameras.
+
+    The first camera sets the clock, and the others' nearest frames join it.
+
+    Attributes:
+        label: How messages name it.
+        name: The folder's.
+        cameras: In the order of `capture.json`.
+        footage: Each camera's.
+        time: (T,) s.
+        actions: An episode's gripper and control keys, on a clock of their own; empty if it has none.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path, self.label = Path(path), os.fspath(path)
+        self.name = self.path.resolve().name
+        self.fps, self.cameras = manifest.read_manifest(self.path / manifest.NAME)
+        self.footage = [self._footage(camera) for camera in self.cameras]
+        self._clocks = [
+            np.arange(own.count) / (self.fps or 1) if camera.times is None else camera.times
+            for camera, own in zip(self.cameras, self.footage, strict=True)
+        ]
+        self.time = self._clocks[0]
+        self._frames = [self._matching_frames(index) for index in range(len(self.cameras))]
+        self.actions: dict[str, Any] = (
+            load_actions(self.path / ACTIONS, self.time) if (self.path / ACTIONS).exists() else {}
+        )
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __iter__(self) -> Iterator[list[View]]:
+        return map(self.views, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Capture {self.label}: {len(self)} frames from {len(self.cameras)} cameras>"
+
+    def views(self, frame: int) -> list[View]:
+        """One for each camera."""
+        return [self.view(frame, index) for index in range(len(self.cameras))]
+
+    def view(self, frame: int, camera: int) -> View:
+        return View(self.cameras[camera], **self.footage[camera].read(int(self._frames[camera][frame])))
+
+    def depth_cameras(self) -> list[Camera]:
+        return [each for each, own in zip(self.cameras, self.footage, strict=True) if "depth" in own.folders]
+
+    def largest_time_gap(self) -> float:
+        """Seconds between frames that are taken as one instant."""
+        pairs = zip(self._clocks, self._frames, strict=True)
+        return max(float(np.abs(clock[frames] - self.time).max()) for clock, frames in pairs)
+
+    def with_cameras(self, cameras: Sequence[Camera]) -> Self:
+        """The same video, through some of its cameras or with other poses. They are matched by name."""
+        other, names = copy.copy(self), [camera.name for camera in self.cameras]
+        kept = [names.index(camera.name) for camera in cameras]
+        other.cameras, other.footage = list(cameras), [self.footage[index] for index in kept]
+        other._clocks, other._frames = (
+            [self._clocks[index] for index in kept],
+            [self._frames[index] for index in kept],
+        )
+        return other
+
+    def _footage(self, camera: Camera) -> Footage:
+        label, folder = f"{self.label}: camera {camera.name!r}", self.path / camera.name
+        try:
+            return Footage(label, folder, camera)
+        except OSError as error:
+            raise InputError(f"{label}: {error.filename} cannot be read ({error.strerror}).") from error
+
+    def _matching_frames(self, index: int) -> np.ndarray:
+        clock, label, first = self._clocks[index], self.footage[index].label, self.cameras[0].name
+        if self.cameras[index].times is None and self.cameras[0].times is None and len(clock) != len(self):
+            raise InputError(
+                f"{label}: has {len(clock)} frames, and {first!r} has {len(self)}. Make them agree, or give "
+                "each camera's `times`."
+            )
+        slack = np.median(np.diff(self.time)) if len(self) > 1 else np.inf
+        if clock[0] > self.time[-1] + slack or clock[-1] < self.time[0] - slack:
+            raise InputError(
+                f"{label}: its times do not overlap those of {first!r}. Put all `times` on one clock."
+            )
+        return np.interp(self.time, clock, np.arange(len(clock))).round().astype(np.int64)
+
+
+def load_capture(path: str | os.PathLike[str]) -> Capture:
+    """Check a capture's description and its lists of files. Images are read, and checked, when asked for."""
+    given = Path(path)
+    return Capture(given.parent if given.name == manifest.NAME else path)
+
+
+def is_capture(path: str | os.PathLike[str]) -> bool:
+    return Path(path).name == manifest.NAME or os.path.isfile(Path(path, manifest.NAME))  # noqa: PTH113

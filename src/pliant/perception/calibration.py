@@ -1,0 +1,184 @@
+"""The poses of fixed cameras: from a ChArUco board, from the table, and in the robot's frame."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pliant.data.actions import Signal
+from pliant.data.camera import Camera
+from pliant.data.capture.reader import Capture
+from pliant.data.capture.writer import write_manifest
+from pliant.data.sampling import spread
+from pliant.errors import InputError
+from pliant.perception.images import depth_around
+from pliant.perception.similarity import fit_similarity
+from pliant.perception.table import place_cameras
+
+_MOST_FRAMES = 10
+_FEWEST_CORNERS = 6
+_LARGEST_ERROR = 2.0  # pixels
+
+
+@dataclass(frozen=True)
+class Board:
+    """A ChArUco board that lies on the table, as OpenCV draws it.
+
+    Attributes:
+        columns, rows: Of squares.
+        square, marker: Metres along the side of each.
+        dictionary: OpenCV's name for the markers, without `DICT_`.
+    """
+
+    columns: int
+    rows: int
+    square: float
+    marker: float
+    dictionary: str = "4X4_50"
+
+    def __post_init__(self) -> None:
+        if not hasattr(cv2.aruco, f"DICT_{self.dictionary.upper()}"):
+            raise InputError(
+                f"There is no marker dictionary {self.dictionary!r}. Give one like 4X4_50 or 5X5_100."
+            )
+        markers = len(self._markers().bytesList)
+        if not (min(self.columns, self.rows) >= 3 and self.columns * self.rows <= 2 * markers):
+            raise InputError(
+                f"The board has {self.columns} x {self.rows} squares. Give 3 x 3 to {2 * markers} in all."
+            )
+        if not 0 < self.marker < self.square <= 1:
+            raise InputError(
+                f"The board's squares are {self.square} and its markers {self.marker} across. Give metres, "
+                "with the markers smaller."
+            )
+
+    def pattern(self) -> cv2.aruco.CharucoBoard:
+        return cv2.aruco.CharucoBoard((self.columns, self.rows), self.square, self.marker, self._markers())
+
+    def _markers(self) -> cv2.aruco.Dictionary:
+        return cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, f"DICT_{self.dictionary.upper()}"))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The `capture` with its cameras' poses, and `facts`: rows of a label and a value, on their fit."""
+
+    capture: Capture
+    facts: list[tuple[str, str]]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `capture.json` with those poses."""
+        write_manifest(path, self.capture.fps, self.capture.cameras)
+
+
+def calibrate(
+    capture: Capture,
+    *,
+    board: Board | None = None,
+    tool: Sequence[tuple[int, float, float]] = (),
+    scale: bool = False,
+) -> Calibration:
+    """Find the cameras' poses from a `board` that lies still in view, or a lone camera's from the table.
+
+    Args:
+        capture: Its cameras' `K` and distortion must be known.
+        board: The world gets its origin at the board's lower left corner, with z up.
+        tool: Three or more of a frame and the pixel x and y at which the first camera sees the first
+            gripper's tool centre. The world then becomes the frame of the actions, such as the robot's base.
+        scale: Also let those sightings correct the scale of the depth and of the cameras' positions.
+    """
+    facts = []
+    if board:
+        placed = [_place_by_board(capture, index, board) for index in range(len(capture.cameras))]
+        capture = capture.with_cameras([camera for camera, _ in placed])
+        facts = [(f"Camera {camera.name}", fact) for camera, fact in placed]
+    elif not tool:
+        capture, _ = place_cameras(capture)
+    if tool:
+        capture, fact = _align_with_robot(capture, tool, scale)
+        facts.append(("Robot", fact))
+    elif scale:
+        raise InputError("`scale` needs sightings of the `tool` to find it from.")
+    places = [
+        (f"Position of {each.name}", ", ".join(f"{x:.3f}" for x in each.pose[:3, 3]) + " m")
+        for each in capture.cameras
+    ]
+    return Calibration(capture, facts + places)
+
+
+def _place_by_board(capture: Capture, index: int, board: Board) -> tuple[Camera, str]:
+    camera, pattern = capture.cameras[index], board.pattern()
+    detector, sightings = cv2.aruco.CharucoDetector(pattern), []
+    frames = spread(np.arange(len(capture)), _MOST_FRAMES)
+    for frame in frames:
+        corners, ids, _, _ = detector.detectBoard(
+            cv2.cvtColor(capture.view(frame, index).color, cv2.COLOR_RGB2GRAY)
+        )
+        if ids is not None and len(ids) >= _FEWEST_CORNERS and not pattern.checkCharucoCornersCollinear(ids):
+            sightings.append(
+                (np.asarray(pattern.getChessboardCorners())[ids.ravel().astype(int)], corners.reshape(-1, 2))
+            )
+    where = f"{capture.label}: camera {camera.name!r}, frames 0 to {frames[-1]}"
+    if not sightings:
+        raise InputError(
+            f"{where}: {_FEWEST_CORNERS} corners of the board are never seen. Check its columns, rows and "
+            "dictionary, or bring it nearer."
+        )
+    places, pixels = (np.concatenate(each).astype(np.float64) for each in zip(*sightings, strict=True))
+    # OpenCV's board has y down the page and z into the table.
+    places = places * [1, -1, 0] + [0, board.rows * board.square, 0]
+    rays = np.ascontiguousarray(camera.rays_at(pixels)[:, :2])
+    _, turn, shift = cv2.solvePnP(places, rays, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_SQPNP)
+    turn, shift = cv2.solvePnPRefineLM(places, rays, np.eye(3), np.zeros(4), turn, shift)
+    camera_from_world = np.vstack([np.column_stack([cv2.Rodrigues(turn)[0], shift]), [0, 0, 0, 1]])
+    camera = dataclasses.replace(camera, world_from_camera=_inverse(camera_from_world))
+    error = float(np.linalg.norm(camera.project(places)[0] - pixels, axis=1).mean())
+    if not error <= _LARGEST_ERROR:
+        raise InputError(
+            f"{where}: the board's corners are {error:.1f} pixels from any one pose. Keep it flat and "
+            "still, and check `K` and `distortion`."
+        )
+    return camera, f"{len(places)} corners in {len(sightings)} frames, {error:.2f} pixels off"
+
+
+def _align_with_robot(
+    capture: Capture, tool: Sequence[tuple[int, float, float]], scale: bool
+) -> tuple[Capture, str]:
+    if "gripper_position" not in capture.actions:
+        raise InputError(f"{capture.label}: has no `gripper_position` in actions.npz to match the tool with.")
+    if len(capture.cameras) == 1 and capture.cameras[0].world_from_camera is None:
+        capture = capture.with_cameras([dataclasses.replace(capture.cameras[0], world_from_camera=np.eye(4))])
+    seen = []
+    for frame, *pixel in tool:
+        where = f"{capture.label}: camera {capture.cameras[0].name!r}, frame {frame}"
+        if not 0 <= frame < len(capture):
+            raise InputError(f"{where}: the frames are 0 to {len(capture) - 1}.")
+        view = capture.view(int(frame), 0)
+        if view.depth is None or not (depth := depth_around(view.depth, pixel)):
+            raise InputError(
+                f"{where}: has no depth at ({pixel[0]:g}, {pixel[1]:g}). Click the tool in another frame."
+            )
+        seen.append(view.camera.lift(np.array(pixel, np.float64), np.array(depth)))
+    path = Signal.bridging_gaps(capture.actions["gripper_time"], capture.actions["gripper_position"])
+    found = fit_similarity(
+        seen, path.at(capture.time[[int(frame) for frame, _, _ in tool]])[:, 0], scale=scale
+    )
+    cameras = []
+    for camera in capture.cameras:
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = found.rotation @ camera.pose[:3, :3], found(camera.pose[:3, 3])
+        depth_scale = camera.depth_scale and camera.depth_scale * found.scale
+        cameras.append(dataclasses.replace(camera, world_from_camera=pose, depth_scale=depth_scale))
+    errors = f"{1e3 * np.median(found.errors):.1f} mm off, and at most {1e3 * found.errors.max():.1f}"
+    return capture.with_cameras(
+        cameras
+    ), f"{len(seen)} sightings, typically {errors}; scale {found.scale:.4f}"
+
+
+def _inverse(pose: np.ndarray) -> np.ndarray:
+    inverse = np.eye(4)
+    inverse[:3, :3], inverse[:3, 3] = pose[:3, :3].T, -pose[:3, :3].T @ pose[:3, 3]
+    return inverse

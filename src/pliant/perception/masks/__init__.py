@@ -1,0 +1,1 @@
+"""Which pixels are the object and which the hand, from clicks in one frame."""

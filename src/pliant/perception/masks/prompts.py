@@ -1,0 +1,88 @@
+"""What a user points at, and the labels that segmenters answer with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from pliant.data.camera import pixel_values
+from pliant.data.capture.reader import View
+from pliant.errors import InputError
+
+BACKGROUND, OBJECT, HAND = range(3)
+NAMES = {OBJECT: "object", HAND: "hand"}
+_HANDED_ON = 5
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`clicks` (n, 2) on one thing, and perhaps a `box` (4,) around it: x and y in pixels, top left first."""
+
+    clicks: np.ndarray
+    box: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, where: str, name: str, given: Sequence[Sequence[float]], size: tuple[int, int]) -> "Prompt":
+        """From clicks of two numbers and at most one box of four."""
+        marks = [np.array(each, np.float64) for each in given]
+        for mark in marks:
+            if mark.shape not in ((2,), (4,)):
+                raise InputError(
+                    f"`{name}` has {mark.tolist()}. Give a click as X,Y or a box as X0,Y0,X1,Y1."
+                )
+            if not (
+                (mark.reshape(-1, 2) >= 0) & (mark.reshape(-1, 2) <= np.subtract(size, mark.size == 2))
+            ).all():
+                raise InputError(
+                    f"{where}: `{name}` {text(mark)} is outside the image of {size[0]} x {size[1]}."
+                )
+        boxes = [np.sort(mark.reshape(2, 2), axis=0).ravel() for mark in marks if mark.size == 4]
+        if len(boxes) > 1 or (boxes and (boxes[0][2:] - boxes[0][:2]).min() < 2):
+            raise InputError(
+                f"`{name}` has the boxes {', '.join(map(text, boxes))}. Give one, around all of it."
+            )
+        return cls(
+            np.array([mark for mark in marks if mark.size == 2]).reshape(-1, 2), boxes[0] if boxes else None
+        )
+
+    @classmethod
+    def inside(cls, mask: np.ndarray) -> "Prompt | None":
+        """A few clicks deep in `mask` (H, W), far from one another."""
+        depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+        if not depth.any():
+            return None
+        places = np.argwhere(depth >= 0.6 * depth.max())[:, ::-1].astype(np.float64)
+        clicks = [places[len(places) // 2]]
+        while len(clicks) < min(_HANDED_ON, len(places)):
+            clicks.append(places[np.linalg.norm(places[:, None] - clicks, axis=-1).min(1).argmax()])
+        return cls(np.array(clicks))
+
+    def __str__(self) -> str:
+        return " and ".join(map(text, [*self.clicks, *([] if self.box is None else [self.box])]))
+
+
+class Segmenter(Protocol):
+    """Follows one camera's video. Labels are (H, W) bytes of `BACKGROUND`, `OBJECT` and `HAND`."""
+
+    def start(self, view: View, prompts: dict[int, Prompt]) -> np.ndarray: ...
+
+    def advance(self, view: View) -> np.ndarray: ...
+
+    def adopt(self, view: View, labels: np.ndarray) -> None:
+        """Go on from these labels, in place of its own for the same view."""
+
+
+def handed_on(cloud: np.ndarray, view: View) -> Prompt | None:
+    """Clicks where `view` sees the `cloud` (n, 3) m that another camera found."""
+    assert view.depth is not None
+    pixels, depths = view.camera.project(cloud)
+    seen = pixels[np.abs(pixel_values(view.depth, pixels) - depths) < 0.01 * depths].round().astype(np.int64)
+    mask = np.zeros(view.depth.shape, np.uint8)
+    mask[seen[:, 1], seen[:, 0]] = 1
+    return Prompt.inside(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 0)
+
+
+def text(numbers: np.ndarray) -> str:
+    return ",".join(f"{number:g}" for number in numbers)

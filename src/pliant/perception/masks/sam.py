@@ -1,0 +1,152 @@
+"""Masks by SAM 2.1 (Ravi et al., 2024) through `transformers`, at a pace that a CPU can keep."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from pliant.data.capture.reader import View
+from pliant.errors import InputError
+from pliant.perception.masks.plain import Flow
+from pliant.perception.masks.prompts import Prompt
+
+DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
+MODEL_VARIABLE = "PLIANT_SAM"
+# At half its size the model is six times as fast and follows a mask as well, but takes a click for a part.
+_FULL_SIZE, _HALF_SIZE = 1024, 512
+# Flow carries the masks between the frames that the model sees.
+_EVERY = 5
+_REMEMBERED = 16
+_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+_ON_IT, _TOP_LEFT, _BOTTOM_RIGHT = 1, 2, 3
+
+
+class SamUnavailableError(InputError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"SAM 2.1 cannot be used, since {reason}.")
+        self.reason = reason
+
+
+class Sam(NamedTuple):
+    """One video model, at two sizes of image."""
+
+    full: Any
+    half: Any
+
+
+def load_sam() -> Sam:
+    """The tiny model, or the one that `PLIANT_SAM` names on the Hugging Face Hub or as a folder."""
+    try:
+        from transformers import Sam2VideoConfig, Sam2VideoModel
+    except ImportError as error:
+        raise SamUnavailableError("the `sam` extra is not installed (pip install '.[sam]')") from error
+    name = os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
+    try:
+        with _quietly():
+            full, config = (
+                Sam2VideoModel.from_pretrained(name, use_safetensors=True),
+                Sam2VideoConfig.from_pretrained(name),
+            )
+    except Exception as error:  # The hub's client raises its own errors for a network that fails.
+        cause = str(error).strip().partition("\n")[0][:120]
+        raise SamUnavailableError(f"the model {name!r} cannot be had ({cause})") from error
+    own: Any = config
+    own.image_size = own.prompt_encoder_config.image_size = _HALF_SIZE
+    own.vision_config.backbone_config.image_size = [_HALF_SIZE] * 2
+    own.vision_config.backbone_feature_sizes = [[_HALF_SIZE // stride] * 2 for stride in (4, 8, 16)]
+    own.memory_attention_rope_feat_sizes = [_HALF_SIZE // 16] * 2
+    half = Sam2VideoModel(config)
+    half.load_state_dict(full.state_dict(), assign=True)
+    return Sam(full.eval(), half.eval())
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without the library's remarks on its own deprecations."""
+    from transformers.utils import logging
+
+    level = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+
+
+class SamSegmenter:
+    def __init__(self, sam: Sam) -> None:
+        self._sam = sam
+
+    def start(self, view: View, prompts: dict[int, Prompt]) -> np.ndarray:
+        import torch
+
+        session = _session(view)
+        for label, prompt in prompts.items():
+            corners = np.empty((0, 2)) if prompt.box is None else prompt.box.reshape(2, 2)
+            places = (np.vstack([corners, prompt.clicks]) + 0.5) * _FULL_SIZE / view.camera.size - 0.5
+            kinds = [_TOP_LEFT, _BOTTOM_RIGHT][: len(corners)] + [_ON_IT] * len(prompt.clicks)
+            inputs = {
+                "point_coords": torch.tensor(places[None, None]).float(),
+                "point_labels": torch.tensor([[kinds]]),
+            }
+            session.add_point_inputs(session.obj_id_to_idx(label), 0, inputs)
+        session.obj_with_new_inputs = list(prompts)
+        labels = _labels(self._sam.full, session, view, 0, run_mem_encoder=False)
+        self.adopt(view, labels)
+        return labels
+
+    def adopt(self, view: View, labels: np.ndarray) -> None:
+        self._session, self._first, self._frame = None, (view, labels), 0
+        self._flow, self._shares = Flow(view), np.eye(3, dtype=np.float32)[labels]
+
+    def advance(self, view: View) -> np.ndarray:
+        self._frame += 1
+        self._shares = self._flow.carry(view, self._shares)
+        if self._frame % _EVERY == 0 and self._first[1].any():
+            self._shares = np.eye(3, dtype=np.float32)[self._follow(view, self._frame // _EVERY)]
+        return self._shares.argmax(-1).astype(np.uint8)
+
+    def _follow(self, view: View, index: int) -> np.ndarray:
+        session = self._session = self._session or self._session_from(*self._first)
+        labels = _labels(self._sam.half, session, view, index)
+        # A session would keep every frame, though the model reads only the first and the latest results.
+        session.processed_frames[index] = None
+        for outputs in session.output_dict_per_obj.values():
+            outputs["non_cond_frame_outputs"].pop(index - _REMEMBERED, None)
+        return labels
+
+    def _session_from(self, view: View, labels: np.ndarray) -> Any:
+        import torch
+
+        session = _session(view)
+        session.obj_with_new_inputs = np.unique(labels[labels > 0]).tolist()
+        for label in session.obj_with_new_inputs:
+            mask = cv2.resize((labels == label).astype(np.float32), (_HALF_SIZE, _HALF_SIZE)) > 0.5
+            session.add_mask_inputs(session.obj_id_to_idx(label), 0, torch.tensor(mask[None, None]))
+        _labels(self._sam.half, session, view, 0)
+        return session
+
+
+def _session(view: View) -> Any:
+    import torch
+    from transformers import Sam2VideoInferenceSession
+
+    width, height = view.camera.size
+    return Sam2VideoInferenceSession(video_height=height, video_width=width, dtype=torch.float32)
+
+
+def _labels(model: Any, session: Any, view: View, index: int, **options: bool) -> np.ndarray:
+    """The library's own processor needs torchvision, so images are prepared here."""
+    import torch
+
+    size = model.config.image_size
+    pixels = ((cv2.resize(view.color, (size, size)) / 255 - _MEAN) / _DEVIATION).astype(np.float32)
+    with torch.inference_mode():
+        result = model(
+            session, frame_idx=index, frame=torch.from_numpy(pixels).permute(2, 0, 1)[None], **options
+        )
+    logits = np.stack([cv2.resize(each[0].numpy(), view.camera.size) for each in result.pred_masks])
+    return (np.array(result.object_ids)[logits.argmax(0)] * (logits.max(0) > 0)).astype(np.uint8)

@@ -1,0 +1,144 @@
+"""Each frame's masks: the capture's own where it has them, and a segmenter's elsewhere."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, get_args
+
+import numpy as np
+
+from pliant.data.capture.reader import Capture, View
+from pliant.errors import InputError
+from pliant.perception.masks.plain import PlainSegmenter
+from pliant.perception.masks.prompts import BACKGROUND, HAND, NAMES, OBJECT, Prompt, Segmenter, handed_on
+from pliant.perception.masks.sam import SamSegmenter, SamUnavailableError, load_sam
+
+Method = Literal["auto", "sam", "plain"]
+_FOLDERS = {OBJECT: "mask", HAND: "occluder"}
+_FEWEST_PIXELS = 20
+# A mask that fills more of the image, from one side to the other, is the table or a wall.
+_LARGEST_SHARE = 0.2
+
+
+class Masker:
+    """Gives every view a `mask`, and an `occluder` if a hand was clicked. The cameras have poses and depth.
+
+    `notify` is told how the masks are made.
+    """
+
+    def __init__(
+        self,
+        capture: Capture,
+        ground: float | None,
+        marks: dict[int, Sequence[Sequence[float]]],
+        method: Method,
+        notify: Callable[[str], None],
+    ) -> None:
+        if method not in get_args(Method):
+            raise InputError(
+                f"There is no method {method!r} for masks. Choose from: {', '.join(get_args(Method))}."
+            )
+        self._capture, first = capture, capture.cameras[0]
+        self._where = f"{capture.label}: camera {first.name!r}, frame 0"
+        self._prompts = {
+            k: Prompt.of(self._where, NAMES[k], own, first.size) for k, own in marks.items() if len(own)
+        }
+        self._labels = [OBJECT, *([HAND] if HAND in self._prompts else [])]
+        self._segmenters: dict[int, Segmenter] = {}
+        self._started: set[int] = set()
+        lacking = [
+            index
+            for index, footage in enumerate(capture.footage)
+            if any(
+                len(getattr(footage.folders.get(_FOLDERS[k]), "paths", ())) < footage.count
+                for k in self._labels
+            )
+        ]
+        if OBJECT not in self._prompts and capture.view(0, 0).mask is None:
+            raise InputError(f"{self._where}: has no mask. Click the object there, as in --object 180,132.")
+        if not lacking:
+            notify("Using the capture's own masks.")
+            return
+        create, name = _segmenters(method, ground)
+        notify(f"Making masks with {name}.")
+        self._segmenters = {index: create() for index in lacking}
+
+    def __iter__(self) -> Iterator[list[View]]:
+        for frame, views in enumerate(self._capture):
+            masked: list[View] = []
+            for index, view in enumerate(views):
+                masked.append(self._masked(index, view, masked) if index in self._segmenters else view)
+                if not (frame or index):
+                    self._require_found(masked[0])
+            yield masked
+
+    def _masked(self, index: int, view: View, others: Sequence[View]) -> View:
+        segmenter = self._segmenters[index]
+        supplied = {k: mask for k in self._labels if (mask := getattr(view, _FOLDERS[k])) is not None}
+        labels = np.zeros(view.color.shape[:2], np.uint8)
+        if len(supplied) < len(self._labels):
+            if index in self._started:
+                labels = segmenter.advance(view)
+            elif OBJECT in (prompts := self._first_prompts(view, supplied, others)):
+                labels = segmenter.start(view, prompts)
+                # A camera that does not see the object yet tries again in the next frame.
+                self._started |= {index} if (labels == OBJECT).any() else set()
+        for label, mask in sorted(supplied.items(), reverse=True):
+            labels = np.where(mask, label, np.where(labels == label, BACKGROUND, labels)).astype(np.uint8)
+        # A hidden object shows no colours to go on from.
+        if supplied and (labels == OBJECT).any():
+            segmenter.adopt(view, labels)
+            self._started.add(index)
+        hidden = np.zeros_like(labels, bool) if view.occluder is None else view.occluder
+        occluder = labels == HAND if HAND in self._labels else view.occluder
+        return dataclasses.replace(view, mask=(labels == OBJECT) & ~hidden, occluder=occluder)
+
+    def _first_prompts(
+        self, view: View, supplied: dict[int, np.ndarray], others: Sequence[View]
+    ) -> dict[int, Prompt]:
+        prompts: dict[int, Prompt] = {}
+        for label in self._labels:
+            if label in supplied:
+                prompt = Prompt.inside(supplied[label])
+            elif others:
+                clouds = [
+                    each.camera.cloud(each.depth, getattr(each, _FOLDERS[label]))
+                    for each in others
+                    if each.depth is not None
+                ]
+                prompt = handed_on(np.vstack(clouds), view)
+            else:
+                prompt = self._prompts[label]
+            prompts |= {label: prompt} if prompt else {}
+        return prompts
+
+    def _require_found(self, view: View) -> None:
+        assert view.depth is not None
+        for label, prompt in self._prompts.items():
+            mask = getattr(view, _FOLDERS[label])
+            if np.count_nonzero(view.depth[mask]) < _FEWEST_PIXELS or _is_backdrop(mask):
+                raise InputError(
+                    f"{self._where}: there is no {NAMES[label]} at {prompt}, only the background or no "
+                    "depth. Click on it as X,Y, counting from the top left corner."
+                )
+        if view.mask is not None and view.mask[[0, 0, -1, -1], [0, -1, 0, -1]].all() and not view.mask.all():
+            raise InputError(
+                f"{self._where}: the mask covers all four corners. It must be zero off the object."
+            )
+
+
+def _is_backdrop(mask: np.ndarray) -> bool:
+    return bool(mask.mean() > _LARGEST_SHARE and mask[:, :2].any() and mask[:, -2:].any())
+
+
+def _segmenters(method: Method, ground: float | None) -> tuple[Callable[[], Segmenter], str]:
+    name = "the model-free method"
+    if method != "plain":
+        try:
+            model = load_sam()
+        except SamUnavailableError as error:
+            if method == "sam":
+                raise
+            name += f", since {error.reason}"
+        else:
+            return lambda: SamSegmenter(model), "SAM 2.1"
+    return lambda: PlainSegmenter(ground), name

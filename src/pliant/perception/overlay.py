@@ -1,0 +1,114 @@
+"""Pictures of a capture with its grippers, masks and tracked points drawn over it."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pliant.data.actions import ActionTrack
+from pliant.data.capture.reader import Capture, View
+from pliant.data.capture.writer import write_video
+from pliant.data.episode import Episode
+from pliant.errors import PliantWarning
+from pliant.perception.table import place_cameras
+
+_TILE_WIDTH, _MOST_CAMERAS = 640, 9
+_AXIS_LENGTH = 0.04  # m
+_OPEN, _CLOSED, _OUTLINE = (255, 255, 255), (255, 60, 200), (255, 230, 0)
+_AXES = ((255, 60, 60), (60, 220, 60), (70, 120, 255))
+# OpenCV takes coordinates as integers with so many fractional bits.
+_BITS = 4
+
+
+def write_overlay(path: str | os.PathLike[str], capture: Capture, episode: Episode | None = None) -> None:
+    """An MP4 of the cameras side by side, with the `episode`'s points and grippers, or the capture's."""
+    if episode:
+        capture = capture.with_cameras(capture.depth_cameras())
+    with warnings.catch_warnings(action="ignore", category=PliantWarning):
+        capture, _ = place_cameras(capture)
+    rate = 1 / float(np.median(np.diff(capture.time))) if len(capture) > 1 else 1.0
+    write_video(path, overlay_frames(capture, episode), min(max(rate, 1.0), 240.0))
+
+
+def overlay_frames(capture: Capture, episode: Episode | None = None) -> Iterator[np.ndarray]:
+    """The frames of `write_overlay`, in RGB bytes. The cameras have poses."""
+    capture = capture.with_cameras(capture.cameras[:_MOST_CAMERAS])
+    moves = episode or Episode(time=np.arange(2.0), points=np.zeros((2, 1, 3)), **capture.actions)
+    _, positions, rotations, closed = ActionTrack(moves).at(capture.time)
+    colours = _rainbow(episode.points) if episode else None
+    for frame, views in enumerate(capture):
+        tiles = [_Tile(view) for view in views]
+        for tile in tiles:
+            if episode and colours is not None and frame < episode.frame_count:
+                tile.draw_points(episode.points[frame], colours)
+            for pose in zip(positions[frame], rotations[frame], closed[frame], strict=True):
+                tile.draw_gripper(*pose)
+            tile.write(f"{tile.camera.name}  {frame}")
+        yield _side_by_side([tile.image for tile in tiles])
+
+
+class _Tile:
+    def __init__(self, view: View) -> None:
+        self.camera, self._zoom = view.camera, _TILE_WIDTH / view.camera.size[0]
+        size = (_TILE_WIDTH, max(1, round(self._zoom * view.camera.size[1])))
+        self.image: np.ndarray = cv2.resize(
+            view.color, size, interpolation=cv2.INTER_AREA if self._zoom < 1 else cv2.INTER_LINEAR
+        )
+        if view.mask is not None:
+            mask = cv2.resize(view.mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
+            cv2.drawContours(
+                self.image, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, _OUTLINE
+            )
+
+    def draw_points(self, points: np.ndarray, colours: np.ndarray) -> None:
+        for place, colour in zip(self._places(points), colours.tolist(), strict=True):
+            if place:
+                cv2.circle(self.image, place, 3 << _BITS - 1, colour, -1, cv2.LINE_AA, _BITS)
+
+    def draw_gripper(self, position: np.ndarray, rotation: np.ndarray, closed: bool) -> None:
+        """A ring that is filled while it is closed, and its x, y and z axes in red, green and blue."""
+        tips = position + _AXIS_LENGTH * Rotation.from_quat(rotation, scalar_first=True).as_matrix().T
+        centre, *ends = self._places(np.vstack([position, tips]))
+        if centre:
+            for end, colour in zip(ends, _AXES, strict=True):
+                if end:
+                    cv2.line(self.image, centre, end, colour, 2, cv2.LINE_AA, _BITS)
+            cv2.circle(
+                self.image,
+                centre,
+                7 << _BITS,
+                _CLOSED if closed else _OPEN,
+                -1 if closed else 2,
+                cv2.LINE_AA,
+                _BITS,
+            )
+
+    def write(self, text: str) -> None:
+        self.image[:24, : 12 + 10 * len(text)] //= 3
+        cv2.putText(self.image, text, (6, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _OPEN, 1, cv2.LINE_AA)
+
+    def _places(self, points: np.ndarray) -> list[list[int] | None]:
+        pixels = ((self.camera.project(points)[0] + 0.5) * self._zoom - 0.5) * 2**_BITS
+        return [[round(x), round(y)] if abs(x) + abs(y) < 1e7 else None for x, y in pixels.tolist()]
+
+
+def _rainbow(points: np.ndarray) -> np.ndarray:
+    """(N, 3) bytes, by where along the object each of `points` (T, N, 3) is first seen."""
+    first = np.nan_to_num(points[(~np.isnan(points[..., 0])).argmax(0), np.arange(points.shape[1])])
+    along = (first - first.mean(0)) @ np.linalg.svd(first - first.mean(0), full_matrices=False)[2][0]
+    shades = (255 * np.argsort(np.argsort(along)) / len(along)).astype(np.uint8)
+    return cv2.applyColorMap(shades[:, None], cv2.COLORMAP_TURBO)[:, 0, ::-1]
+
+
+def _side_by_side(images: Sequence[np.ndarray]) -> np.ndarray:
+    columns = len(images) if len(images) <= 3 else math.ceil(math.sqrt(len(images)))
+    height = max(len(image) for image in images)
+    sheet = np.zeros((height * math.ceil(len(images) / columns), _TILE_WIDTH * columns, 3), np.uint8)
+    for index, image in enumerate(images):
+        row, column = divmod(index, columns)
+        sheet[row * height :][: len(image), column * _TILE_WIDTH :][:, :_TILE_WIDTH] = image
+    return sheet

@@ -1,0 +1,89 @@
+"""2D tracks from a user's own tracker, which take the place of flow."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pliant.data.archive import open_archive
+from pliant.data.camera import pixel_values
+from pliant.data.capture.reader import Capture
+from pliant.data.schema import check_bytes
+from pliant.errors import InputError
+from pliant.perception.graph import Targets
+from pliant.perception.sight import Sight
+from pliant.perception.tracker import Tracker
+
+MAX_TRACKS = 10_000
+
+
+class OwnTracks:
+    """Pixels (T, M, 2) by camera name, NaN where hidden, or an `.npz` of them.
+
+    Each becomes a point once it is seen.
+    """
+
+    def __init__(self, capture: Capture, tracks: Mapping[str, ArrayLike] | str | os.PathLike[str]) -> None:
+        label = "`tracks`" if isinstance(tracks, Mapping) else os.fspath(tracks)
+        given, names = (
+            tracks if isinstance(tracks, Mapping) else _read(label),
+            [each.name for each in capture.cameras],
+        )
+        self._pixels: dict[int, np.ndarray] = {}
+        for name, value in given.items():
+            if name not in names:
+                raise InputError(
+                    f"{label}: `{name}` is not a camera with depth. Those are: {', '.join(names)}."
+                )
+            pixels = np.asarray(value)
+            if pixels.dtype.kind not in "iuf" or pixels.ndim != 3 or pixels.shape[::2] != (len(capture), 2):
+                raise InputError(
+                    f"{label}: camera {name!r} has {pixels.dtype} of shape {pixels.shape}. Give x and y in "
+                    f"pixels for each frame and track, ({len(capture)}, M, 2), with NaN where hidden."
+                )
+            if pixels.shape[1] > MAX_TRACKS:
+                raise InputError(
+                    f"{label}: camera {name!r} has {pixels.shape[1]:,} tracks. Give at most {MAX_TRACKS:,}."
+                )
+            if not (np.abs(pixels) > 1.5).any() and not np.isnan(pixels).all():
+                raise InputError(
+                    f"{label}: camera {name!r} has no value above 1.5. Give pixels, not shares of the image."
+                )
+            self._pixels[names.index(name)] = np.where(np.isfinite(pixels), pixels, np.nan)
+        self._points = {camera: np.full(pixels.shape[1], -1) for camera, pixels in self._pixels.items()}
+
+    @property
+    def points(self) -> np.ndarray:
+        """(M,) the tracker's point for each track, camera after camera; -1 if it was never on the object."""
+        return np.concatenate(
+            [np.empty(0, np.int64), *(self._points[camera] for camera in sorted(self._points))]
+        )
+
+    def targets(self, frame: int, sights: Sequence[Sight]) -> list[Targets | None]:
+        """For each camera; None for one with no track on the object, which then uses flow."""
+        found: list[Targets | None] = [None] * len(sights)
+        for camera, points in self._points.items():
+            places, seen = self._lift(frame, camera, sights)
+            seen &= points >= 0
+            found[camera] = Targets(points[seen], places[seen], np.ones(seen.sum())) if seen.any() else None
+        return found
+
+    def pick_up(self, frame: int, sights: Sequence[Sight], tracker: Tracker) -> None:
+        for camera, points in self._points.items():
+            places, seen = self._lift(frame, camera, sights)
+            points[seen & (points < 0)] = tracker.add(places[seen & (points < 0)])
+
+    def _lift(self, frame: int, camera: int, sights: Sequence[Sight]) -> tuple[np.ndarray, np.ndarray]:
+        pixels = self._pixels[camera][frame]
+        places, seen = sights[camera].lift(pixels)
+        return places, seen & pixel_values(sights[camera].mask, pixels)
+
+
+def _read(path: str) -> dict[str, np.ndarray]:
+    with open_archive(path) as archive:
+        check_bytes(path, sum(8 * int(np.prod(each.shape, dtype=float)) for each in archive.layouts.values()))
+        for name, layout in archive.layouts.items():
+            if layout.dtype.kind not in "iuf":
+                raise InputError(f"{path}: `{name}` holds {layout.dtype}. Give plain numbers.")
+        return {name: archive.read(name) for name in archive.layouts}

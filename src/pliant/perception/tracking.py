@@ -1,0 +1,158 @@
+"""From a capture to an episode."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pliant.data.capture.reader import Capture, View, load_capture
+from pliant.data.episode import Episode
+from pliant.data.schema import check_bytes
+from pliant.errors import InputError, PliantWarning
+from pliant.perception.hand import HandTracker
+from pliant.perception.inspection import suspicions
+from pliant.perception.masks.prompts import HAND, OBJECT
+from pliant.perception.masks.source import Masker, Method
+from pliant.perception.own_tracks import OwnTracks
+from pliant.perception.sight import Sight
+from pliant.perception.table import place_cameras
+from pliant.perception.tracker import Tracker
+
+MAX_POINTS = 8000
+_FEWEST_POINTS = 20
+# An object is lost once so few of its points have been seen for so many seconds.
+_LOST_SHARE, _LOST_SECONDS = 0.03, 1.0
+
+
+def track(
+    capture: Capture | str | os.PathLike[str],
+    *,
+    object: Sequence[Sequence[float]] = (),
+    hand: Sequence[Sequence[float]] = (),
+    masks: Method = "auto",
+    points: int = 1000,
+    tracks: Mapping[str, ArrayLike] | str | os.PathLike[str] | None = None,
+    notify: Callable[[str], None] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Episode:
+    """Follow points on an object through RGB-D video. They keep their identity, and are NaN while unseen.
+
+    Args:
+        capture: Or its folder. Cameras with no depth are not used.
+        object: Clicks (x, y) on it or a box (x0, y0, x1, y1) around it, in the first camera's first frame.
+            They are not needed where the capture has masks.
+        hand: The same for a hand. It becomes the gripper, unless the capture has grippers of its own.
+        masks: "sam" for SAM 2.1, "plain" for the model-free method, or "auto" for the first that can be had.
+        points: About how many to start with. As many again may be picked up.
+        tracks: 2D tracks to use in place of flow: pixels (T, M, 2) by camera name, NaN where hidden, or an
+            `.npz` of them. They become the episode's first points.
+        notify: Is told how the masks are made.
+        progress: Called with the share of the frames that is done.
+
+    Raises:
+        InputError: The capture or the clicks cannot be used.
+    """
+    capture = capture if isinstance(capture, Capture) else load_capture(capture)
+    capture, ground = place_cameras(_with_depth(capture, points, clicked=bool(len(object) or len(hand))))
+    for message in suspicions(capture, ground):
+        warnings.warn(f"{capture.label}: {message}", PliantWarning, stacklevel=2)
+    if len(hand) and "controls" in capture.actions and "gripper_position" not in capture.actions:
+        raise InputError(
+            f"{capture.label}: has `controls`, so a hand cannot be its action too. Leave `hand` out."
+        )
+    own = OwnTracks(capture, {} if tracks is None else tracks)
+    masker = Masker(capture, ground, {OBJECT: object, HAND: hand}, masks, notify or (lambda _: None))
+    has_hand = len(hand) or any("occluder" in footage.folders for footage in capture.footage)
+    hands = HandTracker() if has_hand and not capture.actions else None
+
+    frames, last_seen = [], 0
+    for frame, views in enumerate(masker):
+        sights = [Sight(view, view.mask) for view in views if view.mask is not None]
+        if not frame:
+            tracker = _first_points(capture, sights, points)
+        else:
+            tracker.step(sights, own.targets(frame, sights))
+        own.pick_up(frame, sights, tracker)
+        if hands:
+            hands.step([_sight_of_hand(view) for view in views], tracker.points)
+        frames.append(np.where(tracker.seen[:, None], tracker.points, np.nan).astype(np.float32))
+        last_seen = frame if tracker.seen.mean() > _LOST_SHARE else last_seen
+        if capture.time[frame] - capture.time[last_seen] > _LOST_SECONDS:
+            break
+        if progress:
+            progress((frame + 1) / len(capture))
+    if last_seen < len(capture) - 1:
+        _report_loss(capture, last_seen + 1)
+    actions = (
+        {"gripper_time": capture.time[: len(frames)]} | found if hands and (found := hands.actions()) else {}
+    )
+    return Episode(
+        name=capture.name,
+        time=capture.time[: last_seen + 1],
+        points=_stacked(frames[: last_seen + 1], own.points),
+        world_from_camera=np.array([camera.pose for camera in capture.cameras]),
+        ground=ground,
+        **(actions or capture.actions),
+    )
+
+
+def _with_depth(capture: Capture, points: int, *, clicked: bool) -> Capture:
+    if not (isinstance(points, Integral) and _FEWEST_POINTS <= points <= MAX_POINTS):
+        raise InputError(f"`points` is {points!r}. Give {_FEWEST_POINTS} to {MAX_POINTS}.")
+    cameras = capture.depth_cameras()
+    if not cameras or (clicked and cameras[0] is not capture.cameras[0]):
+        raise InputError(
+            f"{capture.label}: camera {capture.cameras[0].name!r} has no depth images, which tracking needs. "
+            "List a camera with depth first."
+        )
+    if len(capture) < 2:
+        raise InputError(f"{capture.label}: has a single frame, so there is nothing to track.")
+    check_bytes(capture.label, 12 * points * len(capture))
+    return capture.with_cameras(cameras)
+
+
+def _sight_of_hand(view: View) -> Sight:
+    """To the hand, it is the object that is in the way."""
+    mask = np.zeros(view.color.shape[:2], bool) if view.occluder is None else view.occluder
+    return Sight(dataclasses.replace(view, occluder=view.mask), mask)
+
+
+def _first_points(capture: Capture, sights: Sequence[Sight], count: int) -> Tracker:
+    if (
+        sum(len(each.cloud) for each in sights) >= _FEWEST_POINTS
+        and len((tracker := Tracker(sights, count)).points) >= 3
+    ):
+        return tracker
+    raise InputError(
+        f"{capture.label}: camera {capture.cameras[0].name!r}, frame 0: the object's mask is empty or has no "
+        "depth. Start the capture at a frame that shows the object."
+    )
+
+
+def _report_loss(capture: Capture, frame: int) -> None:
+    names = ", ".join(repr(camera.name) for camera in capture.cameras)
+    lost = f"{capture.label}: camera {names}, frame {frame}: the object is lost"
+    if frame < 2:
+        raise InputError(f"{lost}. Check the masks.")
+    warnings.warn(
+        f"{lost}, so the episode ends there. It may be hidden, out of view or too fast.",
+        PliantWarning,
+        stacklevel=3,
+    )
+
+
+def _stacked(frames: Sequence[np.ndarray], first: np.ndarray) -> np.ndarray:
+    """(T, N, 3) from frames that gain points, with the points `first` (M,) in front.
+
+    Index -1 is never seen.
+    """
+    count = max(len(frames[-1]), first.max(initial=-1) + 1)
+    points = np.full((len(frames), count + 1, 3), np.nan, np.float32)
+    for row, frame in zip(points, frames, strict=True):
+        row[: len(frame)] = frame
+    others = np.flatnonzero(~np.isnan(points[..., 0]).all(0))
+    return points[:, np.append(first, np.setdiff1d(others, first))]

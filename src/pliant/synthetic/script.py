@@ -1,0 +1,124 @@
+"""Seeded random grasps, releases and pushes."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from pliant.synthetic.world import FRAME_RATE, World
+
+Move = Literal["lift", "fold", "push"]
+MOVES: dict[str, tuple[Move, ...]] = {
+    "rope": ("lift", "push"),
+    "cloth": ("fold", "lift"),
+    "solid": ("push", "lift"),
+}
+# The tool's position (3,) m at the end of a frame, and whether it is closed during it.
+Command = tuple[np.ndarray, bool]
+
+_UP = np.array([0.0, 0.0, 1.0])
+_HOVER = 0.04  # m
+_TRAVEL_SPEED = 0.4  # m/s
+
+
+def random_commands(world: World, rng: np.random.Generator, moves: tuple[Move, ...]) -> Iterator[Command]:
+    """The `moves` in turn, without end.
+
+    Each is aimed at the object as it then lies, so obey before asking again.
+
+    The first command is where to `place` the gripper.
+    """
+    first = True
+    while True:
+        for move in moves:
+            start, carry = (_push if move == "push" else _fold if move == "fold" else _lift)(world, rng)
+            above = start + _HOVER * _UP
+            if first:
+                yield above, False
+            else:
+                yield from _travel(world, above)
+            first = False
+            yield from _glide(above, start, 0.3, closed=False)
+            yield from carry
+            yield from _glide(end := world.gripper_position[0], end + _HOVER * _UP, 0.25, closed=False)
+
+
+def _travel(world: World, target: np.ndarray) -> Iterator[Command]:
+    here = world.gripper_position[0]
+    clear = world.points[:, 2].max() + world.specimen.recipe.tool_radius + _HOVER
+    corners = [here, *(np.append(each[:2], max(each[2], clear)) for each in (here, target)), target]
+    for start, end in itertools.pairwise(corners):
+        if (distance := float(np.linalg.norm(end - start))) > 1e-3:
+            yield from _glide(start, end, 0.1 + distance / _TRAVEL_SPEED, closed=False)
+
+
+def _glide(
+    start: np.ndarray, end: np.ndarray, seconds: float, *, closed: bool, arc: float = 0.0
+) -> Iterator[Command]:
+    """From rest to rest, rising `arc` metres above the straight line."""
+    count = math.ceil(seconds * FRAME_RATE)
+    for share in np.sin(np.arange(1, count + 1) * math.pi / (2 * count)) ** 2:
+        yield start + share * (end - start) + arc * math.sin(math.pi * share) * _UP, closed
+
+
+def _over(world: World, vertex: int) -> np.ndarray:
+    """Where the tool just touches the object from above."""
+    recipe, points = world.specimen.recipe, world.points
+    reach = recipe.tool_radius + recipe.radius
+    near = np.linalg.norm(points[:, :2] - points[vertex, :2], axis=1) < reach
+    return np.append(points[vertex, :2], points[near, 2].max() + reach + 1e-3)
+
+
+def _shift(start: np.ndarray, rng: np.random.Generator, shortest: float, longest: float) -> np.ndarray:
+    """(3,) m along the table: of a few tries, the one that ends nearest the middle of the cameras' view."""
+    angles = rng.uniform(0, 2 * math.pi, 2)
+    shifts = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]) * rng.uniform(shortest, longest)
+    return shifts[np.linalg.norm((start + shifts)[:, :2], axis=1).argmin()]
+
+
+def _lift(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[Command]]:
+    """Pick the object up, a cloth by its border and a solid by its top, and put it down elsewhere."""
+    rest, kind = world.rest, world.specimen.kind
+    border = np.isclose(np.abs(rest[:, :2]).max(1), np.abs(rest[:, 0]).max())
+    allowed = {
+        "rope": np.ones(len(rest), bool),
+        "cloth": border,
+        "solid": world.points[:, 2] > world.points[:, 2].max() - 0.01,
+    }
+    start = _over(world, rng.choice(np.flatnonzero(allowed[kind])))
+    end = start + _shift(start, rng, 0.1, 0.22) + 0.005 * _UP
+    height = rng.uniform(0.04, 0.08 if kind == "solid" else 0.16)
+    return start, _glide(start, end, rng.uniform(1.3, 1.9), closed=True, arc=height)
+
+
+def _fold(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[Command]]:
+    """Lay a corner on the cloth, short of the opposite one."""
+    points, reach = world.points, np.abs(world.rest[:, :2]).sum(1)
+    corner = rng.choice(np.flatnonzero(np.isclose(reach, reach.max())))
+    start, opposite = (
+        _over(world, corner),
+        points[np.linalg.norm(world.rest - world.rest[corner], axis=1).argmax()],
+    )
+    span = (opposite - points[corner]) * rng.uniform(0.6, 0.85) + rng.uniform(-0.03, 0.03, 3)
+    end = np.append((start + span)[:2], max(start[2], points[:, 2].max() + 0.015) + 0.012)
+    arc = rng.uniform(0.4, 0.48) * float(np.linalg.norm(span))
+    return start, _glide(start, end, rng.uniform(1.7, 2.2), closed=True, arc=arc)
+
+
+def _push(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[Command]]:
+    """Push from the side, along a line through some vertex."""
+    points, recipe = world.points, world.specimen.recipe
+    aim = points[rng.integers(len(points))]
+    if world.specimen.kind == "solid":
+        aim = (aim + points.mean(0)) / 2
+    direction = _shift(points.mean(0), rng, 1, 1)
+    along = (points - aim) @ direction
+    aside = np.linalg.norm((points - aim - along[:, None] * direction)[:, :2], axis=1)
+    reach = recipe.tool_radius + recipe.radius
+    start = aim + direction * (along[aside < reach + recipe.spacing].min() - reach - 0.012)
+    start[2] = max(0.4 * points[:, 2].max(), 0.6 * recipe.tool_radius)
+    return start, _glide(
+        start, start + direction * rng.uniform(0.1, 0.17), rng.uniform(1.0, 1.5), closed=False
+    )

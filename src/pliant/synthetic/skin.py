@@ -1,0 +1,67 @@
+"""The triangles that the cameras see."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pliant.synthetic.world import World
+
+_SIDES = 10
+_SHAFT_LENGTH = 0.35  # m
+
+
+class Mesh(NamedTuple):
+    """`vertices` (V, 3) m, `faces` (F, 3), and the vertices' `material` places (V, 3) m in the texture."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    material: np.ndarray
+
+
+class Skin:
+    """Follows one world's object from frame to frame. It gives a rope a tube, which never spins by itself."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._across = np.tile([0.0, 0.0, 1.0], (len(world.rest), 1))
+
+    def __call__(self, points: np.ndarray) -> Mesh:
+        """For the object's vertices `points` (V, 3) m."""
+        world = self._world
+        if world.specimen.kind != "rope":
+            return Mesh(points, world.faces, world.rest)
+        tangents = _unit(np.gradient(points, axis=0))
+        self._across = _unit(self._across - tangents * (self._across * tangents).sum(1, keepdims=True))
+        # The ends close to a point.
+        ends = np.r_[0, : len(points), len(points) - 1]
+        radii = np.r_[0, np.full(len(points), world.specimen.recipe.radius), 0]
+        vertices = _rings(points[ends], radii, self._across[ends], np.cross(tangents, self._across)[ends])
+        material = _rings(world.rest[ends], radii, np.eye(3)[2:], -np.eye(3)[1:2])
+        return Mesh(vertices, _tube_faces(len(ends)), material)
+
+
+def tool_mesh(position: np.ndarray, radius: float) -> Mesh:
+    """A ball at `position` (3,) m on an upright shaft."""
+    angles = np.linspace(0, 0.8 * math.pi, 8)
+    heights = np.append(-radius * np.cos(angles), [_SHAFT_LENGTH, _SHAFT_LENGTH])
+    radii = radius * np.append(np.sin(angles), [np.sin(angles[-1]), 0])
+    local = _rings(np.outer(heights, [0, 0, 1]), radii, np.eye(3)[:1], np.eye(3)[1:2])
+    return Mesh(local + position, _tube_faces(len(radii)), local)
+
+
+def _rings(centres: np.ndarray, radii: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    angles = np.arange(_SIDES)[:, None] * 2 * math.pi / _SIDES
+    around = np.cos(angles) * first[:, None] + np.sin(angles) * second[:, None]
+    return (centres[:, None] + radii[:, None, None] * around).reshape(-1, 3)
+
+
+def _tube_faces(rings: int) -> np.ndarray:
+    here = np.arange((rings - 1) * _SIDES).reshape(-1, _SIDES)
+    beside = np.roll(here, -1, axis=1)
+    corners = [here, beside, here + _SIDES, beside, beside + _SIDES, here + _SIDES]
+    return np.stack(corners, -1).reshape(-1, 3)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)

@@ -1,0 +1,136 @@
+"""The objects of the tabletop world, and their MuJoCo scenes."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from pliant.errors import InputError
+
+Kind = Literal["rope", "cloth", "solid"]
+# Connections that each gripper can make to the object's vertices.
+GRIP_SIZE = 4
+MOST_GRIPPERS = 2
+
+
+class Recipe(NamedTuple):
+    """Of a specimen with size and stiffness 1. Lengths are in metres."""
+
+    counts: tuple[int, int, int]
+    spacing: float
+    radius: float
+    mass: float  # kg
+    young: float  # Pa
+    tool_radius: float
+    solver: str
+    step: float  # s
+
+
+_RECIPES = {
+    "rope": Recipe((31, 1, 1), 0.02, 0.006, 0.04, 1e5, 0.012, "Newton", 1 / 510),
+    "cloth": Recipe((12, 12, 1), 0.3 / 11, 0.002, 0.02, 1e6, 0.012, "CG", 1 / 510),
+    "solid": Recipe((6, 5, 4), 0.03, 0.002, 0.15, 1.2e4, 0.025, "CG", 1 / 270),
+}
+# Without IPC a cloth passes through itself when folded twice, and a rope sinks into the table.
+_MATERIALS = {
+    "rope": """<contact friction="{friction}" ipc="true"/>
+        <elasticity young="{young}" poisson="0.3" damping="0.01"/>
+        <edge equality="true" solref="0.004 1" solimp="0.999 0.9999 0.001"/>""",
+    "cloth": """<contact friction="{friction}" ipc="true"/>
+        <elasticity young="{young}" poisson="0.3" thickness="3e-4" damping="0.01" elastic2d="both"/>""",
+    "solid": """<contact friction="{friction}" selfcollide="none" solref="0.01 1" solimp="0.95 0.99 0.001"/>
+        <elasticity young="{young}" poisson="0.3" damping="0.01"/>""",
+}
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """A rope of 0.6 m, a square cloth of 0.3 m, or a soft block of 0.15 x 0.12 x 0.09 m.
+
+    Attributes:
+        size: A factor on those lengths, from 0.5 to 2.
+        stiffness: A factor on Young's modulus, from 0.5 to 100.
+        friction: Coulomb's coefficient, from 0.1 to 1.5.
+    """
+
+    kind: Kind
+    size: float = 1.0
+    stiffness: float = 1.0
+    friction: float = 0.5
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise InputError(f"There is no object {self.kind!r}. Choose from: {', '.join(get_args(Kind))}.")
+        for name, lowest, highest in (("size", 0.5, 2), ("stiffness", 0.5, 100), ("friction", 0.1, 1.5)):
+            if not lowest <= getattr(self, name) <= highest:
+                raise InputError(f"`{name}` is {getattr(self, name)}. Give {lowest} to {highest}.")
+
+    @property
+    def dimension(self) -> int:
+        return 1 + get_args(Kind).index(self.kind)
+
+    @property
+    def recipe(self) -> Recipe:
+        base = _RECIPES[self.kind]
+        mass, young = base.mass * self.size**self.dimension, base.young * self.stiffness
+        radius = base.radius * (self.size if self.kind == "rope" else 1)
+        return base._replace(spacing=base.spacing * self.size, radius=radius, mass=mass, young=young)
+
+    @property
+    def extent(self) -> float:
+        """Metres along its longest side."""
+        return (self.recipe.counts[0] - 1) * self.recipe.spacing
+
+    def mjcf(self, grippers: int) -> str:
+        recipe = self.recipe
+        height = 1.05 * recipe.radius + (recipe.counts[2] - 1) * recipe.spacing / 2
+        tools = "".join(
+            f'<body name="tool{index}" mocap="true" pos="{index} 0 1">'
+            f'<geom size="{recipe.tool_radius}"/></body>'
+            for index in range(grippers)
+        )
+        grips = "".join(
+            f'<connect body1="object_0" body2="tool{i // GRIP_SIZE}" anchor="0 0 0" active="false"/>'
+            for i in range(grippers * GRIP_SIZE)
+        )
+        # The default, pyramidal friction cone would let the object slide more easily along the diagonals.
+        return f"""
+        <mujoco>
+          <option timestep="{recipe.step!r}" integrator="discrete" solver="{recipe.solver}" jacobian="sparse"
+                  tolerance="1e-6" cone="elliptic" impratio="10"/>
+          <size memory="100M"/>
+          <default>
+            <geom friction="{self.friction}"/>
+            <equality solref="{2 * recipe.step!r} 1" solimp="0.99 0.999 0.001"/>
+          </default>
+          <worldbody>
+            <geom type="plane" size="2 2 0.1"/>
+            {tools}
+            <flexcomp name="object" type="grid" dim="{self.dimension}"
+                      count="{" ".join(map(str, recipe.counts))}"
+                      spacing="{f"{recipe.spacing!r} " * 3}" pos="0 0 {height!r}" mass="{recipe.mass!r}"
+                      radius="{recipe.radius}">
+              {_MATERIALS[self.kind].format(friction=self.friction, young=recipe.young)}
+            </flexcomp>
+          </worldbody>
+          <equality>{grips}</equality>
+        </mujoco>
+        """
+
+    def random_pose(self, rest: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Its vertices (V, 3) m somewhere near the table's centre, from those at `rest`.
+
+        A rope lies in curves.
+        """
+        points = rest[:, 0] + 1j * rest[:, 1]
+        if self.kind == "rope":
+            along = np.linspace(0, 1, len(rest) - 1)[:, None]
+            angles = (
+                rng.normal(0, 0.45, 2) * np.sin(math.pi * (along * [1.2, 2.2] + rng.uniform(0, 2, 2)))
+            ).sum(1)
+            points = np.append(0, self.recipe.spacing * np.exp(1j * angles).cumsum())
+        points = (points - points.mean()) * np.exp(2j * math.pi * rng.random()) + rng.uniform(
+            -0.03, 0.03, 2
+        ) @ [1, 1j]
+        return np.column_stack([points.real, points.imag, rest[:, 2]])

@@ -1,0 +1,176 @@
+"""Recordings of the tabletop world: true episodes, and captures of them."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pliant.data.atomic import write_atomically, write_folder
+from pliant.data.camera import Camera
+from pliant.data.capture.reader import View, is_capture
+from pliant.data.capture.writer import write_capture
+from pliant.data.episode import Episode
+from pliant.data.episode_file import load_episode
+from pliant.data.schema import ACTION_KEYS
+from pliant.errors import InputError
+from pliant.synthetic.script import MOVES, Move, random_commands
+from pliant.synthetic.skin import Skin, tool_mesh
+from pliant.synthetic.specimen import Specimen
+from pliant.synthetic.studio import Studio, ring_of_cameras
+from pliant.synthetic.world import FRAME_RATE, World
+
+MOST_SECONDS = 600
+_RECIPE_FILE = "recipe.json"
+
+
+class Observer:
+    """Photographs a live `world` whenever it is called."""
+
+    def __init__(
+        self, world: World, cameras: Sequence[Camera], *, looks: int = 0, seed: int | list[int] = 0
+    ) -> None:
+        self._world, self.skin, self._studio = world, Skin(world), Studio(cameras, looks=looks, seed=seed)
+
+    def __call__(self, *, noisy: bool = True) -> list[View]:
+        return self.photograph(self._world.points, self._world.gripper_position, noisy=noisy)
+
+    def photograph(self, points: np.ndarray, grippers: np.ndarray, *, noisy: bool = True) -> list[View]:
+        """With the object's vertices at `points` (V, 3) m and the tools at `grippers` (G, 3) m."""
+        tools = [tool_mesh(position, self._world.specimen.recipe.tool_radius) for position in grippers]
+        return self._studio.photograph(self.skin(points), tools, noisy=noisy)
+
+
+def simulate_episode(
+    specimen: Specimen,
+    *,
+    seconds: float = 4.0,
+    seed: int = 0,
+    index: int = 0,
+    moves: Sequence[Move] | None = None,
+) -> Episode:
+    """The true vertices at 30 Hz under random `moves`.
+
+    By default, episodes take turns to start with each kind.
+    """
+    _check_episode(seconds, seed, index)
+    usual = MOVES[specimen.kind]
+    if moves is not None and not (moves and set(moves) <= set(usual)):
+        raise InputError(
+            f"The moves are {list(moves)}. For a {specimen.kind}, choose from: {', '.join(usual)}."
+        )
+    turn = index % len(usual)
+    world = World(specimen, seed=[seed, index, 0])
+    commands = random_commands(
+        world, np.random.default_rng([seed, index, 1]), tuple(moves or usual[turn:] + usual[:turn])
+    )
+    world.place(next(commands)[0])
+    frames = []
+    for _ in range(round(seconds * FRAME_RATE)):
+        position, closed = next(commands)
+        frames.append((world.points, world.gripper_position, world.gripper_rotation, [closed]))
+        world.step(position, [closed])
+    points, positions, rotations, closures = map(np.array, zip(*frames, strict=True))
+    return Episode(
+        name=f"{specimen.kind}-{index:03d}",
+        time=np.arange(len(points)) / FRAME_RATE,
+        points=points,
+        gripper_position=positions,
+        gripper_rotation=rotations,
+        gripper_closed=closures,
+        gripper_radius=np.array([specimen.recipe.tool_radius]),
+        edges=world.edges if specimen.kind == "rope" else None,
+        faces=world.faces if specimen.kind == "cloth" else None,
+        ground=0.0,
+        mass=specimen.recipe.mass,
+    )
+
+
+def film(
+    specimen: Specimen,
+    episode: Episode,
+    cameras: Sequence[Camera],
+    *,
+    looks: int = 0,
+    seed: int | list[int] = 0,
+) -> Iterator[list[View]]:
+    """The views of each frame of a true `episode`."""
+    observer = Observer(World(specimen), cameras, looks=looks, seed=seed)
+    assert episode.gripper_position is not None
+    return map(observer.photograph, episode.points, episode.gripper_position)
+
+
+def cameras_for(specimen: Specimen, count: int, size: tuple[int, int] = (320, 240)) -> list[Camera]:
+    """Far enough to keep the object in view as it is moved about."""
+    return ring_of_cameras(count, size=size, distance=0.5 + 0.6 * specimen.extent)
+
+
+def synthesise(
+    folder: str | os.PathLike[str],
+    specimen: Specimen,
+    *,
+    episodes: int = 4,
+    seconds: float = 4.0,
+    cameras: int = 3,
+    size: tuple[int, int] = (320, 240),
+    masks: bool = True,
+    seed: int = 0,
+    progress: Callable[[str], None] | None = None,
+) -> list[Episode]:
+    """Write true episodes to `folder/truth` and, unless `cameras` is 0, their captures to `folder/captures`.
+
+    What the folder already holds is kept, so it serves as a cache. Other settings than its own are refused.
+    """
+    _check_episode(seconds, seed, episodes - 1)
+    rig = cameras_for(specimen, cameras, size) if cameras else []
+    recipe = dataclasses.asdict(specimen) | {"seconds": seconds, "seed": seed}
+    _claim(Path(folder), recipe | {"cameras": cameras, "image_size": list(size), "masks": masks})
+    written = []
+    for index in range(episodes):
+        name = f"{specimen.kind}-{index:03d}"
+        truth, capture = Path(folder, "truth", f"{name}.npz"), Path(folder, "captures", name)
+        if not truth.exists():
+            simulate_episode(specimen, seconds=seconds, seed=seed, index=index).save(truth)
+        written.append(episode := load_episode(truth, warn=False))
+        if rig and not is_capture(capture):
+            frames = film(specimen, episode, rig, seed=[seed, index, 2])
+            if not masks:
+                frames = ([View(view.camera, view.color, view.depth) for view in views] for views in frames)
+            actions = {key: value for key in ACTION_KEYS if (value := getattr(episode, key)) is not None}
+            with write_folder(capture) as temporary:
+                write_capture(temporary, rig, FRAME_RATE, frames, actions)
+        if progress:
+            progress(name)
+    return written
+
+
+def _check_episode(seconds: float, seed: int, index: int) -> None:
+    if not (math.isfinite(seconds) and 0.1 <= seconds <= MOST_SECONDS):
+        raise InputError(f"`seconds` is {seconds}. Give 0.1 to {MOST_SECONDS}.")
+    if seed < 0:
+        raise InputError(f"`seed` is {seed}. Give one that is not negative.")
+    if index < 0:
+        raise InputError("No episodes were asked for. Ask for at least 1.")
+
+
+def _claim(folder: Path, recipe: dict[str, object]) -> None:
+    path = folder / _RECIPE_FILE
+    try:
+        if path.exists():
+            old = json.loads(path.read_bytes())
+            if changed := [key for key, value in recipe.items() if old[key] != value]:
+                raise InputError(
+                    f"{folder}: was made with `{changed[0]}` {old[changed[0]]}. Choose another folder."
+                )
+        elif folder.is_dir() and any(folder.iterdir()):
+            raise InputError(f"{folder}: holds other files. Choose a new or empty folder.")
+        else:
+            with write_atomically(path) as file:
+                file.write(json.dumps(recipe).encode())
+    except InputError:
+        raise
+    except (LookupError, OSError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read ({error}). Choose another folder.") from error
