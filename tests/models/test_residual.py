@@ -68,7 +68,7 @@ def test_held_points_are_left_alone():
 
 
 def test_it_cannot_keep_a_held_object_moving(monkeypatch):
-    episode = at_rest(arc(), 20, driven=DRIVEN["rope"])
+    episode = at_rest(arc(), 25, driven=DRIVEN["rope"])
     model = residual(episode, 1.0)
     model.backbone.constants.set(drag=1.0)
 

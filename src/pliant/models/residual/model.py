@@ -31,7 +31,7 @@ _REACTION = 0.85
 _LARGEST_SHIFT = 0.03
 # Once the holds have stayed within this share of the size for so many runs, the corrections become their own
 # mean. A steady force does no lasting work, so the network cannot keep a resting object moving.
-_STILL_WITHIN, _STILL_RUNS = 0.005, 50
+_STILL_WITHIN, _STILL_RUNS = 0.005, 100
 _PARTS = ("window", "gate")
 
 
