@@ -208,7 +208,7 @@ def test_paths_without_episodes_are_explained(tmp_path):
     cases = [
         (tmp_path, "hold episodes: [^,]*train$"),
         (tmp_path / "empty", "has no episodes"),
-        (tmp_path / "capture", "captures are not read yet"),
+        (tmp_path / "capture", "`pliant track`"),
         (tmp_path / "absent", "no such file"),
         (tmp_path / "pipe", "a device or a pipe"),
         ([], "No episodes were given"),
