@@ -10,6 +10,7 @@ import pliant
 from benchmarks import cables
 from benchmarks.common import Options, fitted_twin, print_table, rollout_rate
 from pliant.data.actions import Signal
+from pliant.physics.structure.geometry import edge_lengths
 
 MINUTES = 10.0
 _TURNING_SECONDS = 0.3
@@ -74,7 +75,7 @@ def stretch_percent(twin: pliant.Twin, clip: pliant.Episode, seconds: float) -> 
     assert edges is not None
 
     def length(points: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(points[:, edges[:, 1]] - points[:, edges[:, 0]], axis=-1).sum(1)
+        return edge_lengths(points, edges).sum(1)
 
     predicted = twin.predict(_replayed(clip, frames)).points
     return 100 * float(length(predicted).max() / np.nanmedian(length(clip.points)) - 1)

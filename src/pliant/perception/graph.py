@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial import KDTree
 
-from pliant.perception.similarity import nearest_rotations
+from pliant.physics.structure.geometry import nearest_rotations
 
 _NODES_PER_POINT = 4
 _NEIGHBOURS = 8

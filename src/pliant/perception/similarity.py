@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pliant.errors import InputError
+from pliant.physics.structure.geometry import nearest_rotations
 
 
 class Similarity(NamedTuple):
@@ -18,16 +19,6 @@ class Similarity(NamedTuple):
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return self.scale * points @ self.rotation.T + self.shift
-
-
-def nearest_rotations(matrices: np.ndarray) -> np.ndarray:
-    """(..., 3, 3).
-
-    For the sum of the outer products of targets and sources, it is the one that aligns them best.
-    """
-    left, _, right = np.linalg.svd(matrices)
-    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
-    return left @ right
 
 
 def fit_similarity(source: ArrayLike, target: ArrayLike, *, scale: bool = True) -> Similarity:

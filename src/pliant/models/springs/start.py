@@ -12,6 +12,7 @@ from pliant.data.sampling import spread
 from pliant.models.batch import Observation
 from pliant.models.springs.survey import Scene
 from pliant.physics.structure import Structure, complete_nodes, nodes_from_points
+from pliant.physics.structure.geometry import edge_lengths
 from pliant.physics.structure.graphs import adjacency, incidence
 
 # Earlier frames say nothing more about the last one.
@@ -30,7 +31,7 @@ def measure_noise(episodes: Sequence[Episode], structure: Structure) -> dict[str
         episode = episodes[index]
         first = max(0, episode.frame_count // 2 - 150)
         nodes = nodes_from_points(structure, episode.points[first : first + 300]).astype(np.float64)
-        lengths = _lengths(nodes, structure.edges)
+        lengths = edge_lengths(nodes, structure.edges)
         third, second = np.abs(np.diff(nodes, 3, axis=0)), np.diff(nodes, 2, axis=0)
         if np.isfinite(third).any() and np.isfinite(np.diff(lengths, axis=0)).any():
             strains = np.ma.masked_invalid(lengths) / np.ma.median(np.ma.masked_invalid(lengths), axis=0) - 1
@@ -64,16 +65,11 @@ def estimate_motion(
     return positions, velocities
 
 
-def _lengths(nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    spans = nodes.take(edges[:, 1], -2) - nodes.take(edges[:, 0], -2)
-    return np.sqrt(np.einsum("...i,...i", spans, spans))
-
-
 def _without_spikes(
     nodes: np.ndarray, edges: np.ndarray, rest_lengths: np.ndarray, strain: float
 ) -> np.ndarray:
     """`nodes` (B, K, P, 3) with NaN for those at the wrong distance from most of their neighbours."""
-    misfit = np.abs(_lengths(nodes, edges) / rest_lengths - 1)
+    misfit = np.abs(edge_lengths(nodes, edges) / rest_lengths - 1)
     wrong = misfit > 0.25 + 4 * strain
     if not wrong.any():
         return nodes

@@ -121,7 +121,7 @@ def mismatch(structure: Structure, scene: Scene, episode: Episode, frames: slice
     nodes = nodes_from_points(structure, points[spread(np.arange(len(points)), 32)])
     if np.isnan(nodes).all():
         return "none of the twin's points is seen in the observed frames"
-    lengths = np.linalg.norm(nodes[:, structure.edges[:, 1]] - nodes[:, structure.edges[:, 0]], axis=-1)
+    lengths = edge_lengths(nodes, structure.edges)
     ratios = lengths / edge_lengths(structure.rest, structure.edges)
     ratios = ratios[~np.isnan(ratios)]
     wrong = ratios[(ratios < 0.5) | (ratios > 2)]

@@ -6,8 +6,8 @@ import numpy as np
 
 
 def edge_lengths(nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """(E,) m, the lengths of `edges` (E, 2) between `nodes` (P, D) m."""
-    return np.linalg.norm(nodes[edges[:, 1]] - nodes[edges[:, 0]], axis=-1)
+    """(..., E) m, the lengths of `edges` (E, 2) between `nodes` (..., P, D) m."""
+    return np.linalg.norm(nodes.take(edges[:, 1], -2) - nodes.take(edges[:, 0], -2), axis=-1)
 
 
 def signed_measures(nodes: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -26,6 +26,16 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
 
 
+def nearest_rotations(matrices: np.ndarray) -> np.ndarray:
+    """(..., 3, 3).
+
+    For the sum of the outer products of targets and sources, it is the one that aligns them best.
+    """
+    left, _, right = np.linalg.svd(matrices)
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return left @ right
+
+
 def carry_rigidly(points: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Move `points` (..., M, 3) m by the rigid motion that best takes `source` to `target` (..., K, 3) m.
 
@@ -38,6 +48,4 @@ def carry_rigidly(points: np.ndarray, source: np.ndarray, target: np.ndarray) ->
     covariance[..., 2, 2] += np.maximum(0.01 * strengths[..., 0] - strengths[..., 1], 0.0)
     # A vertical line or a single point leaves the heading free as well: then don't turn.
     covariance += (1e-10 * strengths[..., :1, None] + 1e-24) * np.eye(3)
-    left, _, right = np.linalg.svd(covariance)
-    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
-    return (points - source_centre) @ left @ right + target_centre
+    return (points - source_centre) @ nearest_rotations(covariance) + target_centre
