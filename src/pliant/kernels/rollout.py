@@ -1,12 +1,15 @@
 """Whole rollouts and their adjoints, in one compiled call each.
 
 Only each step's state is kept. The adjoint recomputes a step's substeps onto a short tape, in pieces
-when there are many, so memory grows with the steps alone.
+when there are many, so memory grows with the steps alone. The pairs that may touch are listed anew
+for each piece.
 """
 
 from numpy import ndarray
 
 from pliant.kernels.compiling import inlined, kernel, subroutine
+from pliant.kernels.contact.search import search
+from pliant.kernels.contact.surface import Contacts
 from pliant.kernels.elements import LOAD, POSE, Elements
 from pliant.kernels.substep import substep, substep_adjoint
 
@@ -30,14 +33,32 @@ def _add(source: ndarray, target: ndarray) -> None:
 
 
 @subroutine
+def _list_pairs(state: ndarray, contacts: Contacts | None, seconds: float) -> None:
+    if contacts is not None:
+        search(state, contacts, seconds)
+
+
+@subroutine
 def _forward(
-    states: ndarray, work: ndarray, rows: Elements, values: Elements, dt: float, substeps: int
+    states: ndarray,
+    work: ndarray,
+    rows: Elements,
+    values: Elements,
+    contacts: Contacts | None,
+    dt: float,
+    substeps: int,
+    length: int,
 ) -> None:
-    """Fill `states` (T + 1, 2, R, 4[, 8]) from its first entry. `work` is one scratch state."""
+    """Fill `states` (T + 1, 2, R, 4[, 8]) from its first entry, in pieces of `length` substeps.
+
+    `work` is one scratch state.
+    """
     _copy_motion(states[0], work)
     for step in range(len(states) - 1):
-        for done in range(substeps):
-            substep(work, work, rows, values, step, dt, (substeps - done) * dt)
+        for first in range(0, substeps, length):
+            _list_pairs(work, contacts, length * dt)
+            for done in range(first, min(first + length, substeps)):
+                substep(work, work, rows, values, contacts, step, dt, (substeps - done) * dt)
         _copy_motion(work, states[step + 1])
 
 
@@ -48,6 +69,7 @@ def _backward(
     tape: ndarray,
     rows: Elements,
     values: Elements,
+    contacts: Contacts | None,
     dt: float,
     substeps: int,
     d_poses: ndarray,
@@ -64,17 +86,19 @@ def _backward(
         _copy_motion(states[step], marks[0])
         for piece in range(1, len(marks)):
             _copy_motion(marks[piece - 1], marks[piece])
+            _list_pairs(marks[piece], contacts, length * dt)
             for done in range((piece - 1) * length, piece * length):
-                substep(marks[piece], marks[piece], rows, values, step, dt, (substeps - done) * dt)
+                substep(marks[piece], marks[piece], rows, values, contacts, step, dt, (substeps - done) * dt)
         for piece in range(len(marks) - 1, -1, -1):
             left = substeps - piece * length
             count = min(length, left)
             _copy_motion(marks[piece], tape[0])
+            _list_pairs(tape[0], contacts, length * dt)
             for k in range(count):
-                substep(tape[k], tape[k + 1], rows, values, step, dt, (left - k) * dt)
+                substep(tape[k], tape[k + 1], rows, values, contacts, step, dt, (left - k) * dt)
             for k in range(count - 1, -1, -1):
                 substep_adjoint(
-                    tape[k], tape[k + 1], rows, values, step, dt, (left - k) * dt, d_state, d_values
+                    tape[k], tape[k + 1], rows, values, contacts, step, dt, (left - k) * dt, d_state, d_values
                 )
 
 

@@ -1,17 +1,22 @@
 """Runs a batch of rollouts on all cores: plain arrays in, plain arrays out."""
 
+import math
+
 import numpy as np
 from numpy import ndarray
 
 from pliant.errors import InputError
 from pliant.kernels import rollout
 from pliant.kernels.compiling import in_parallel
+from pliant.kernels.contact.search import LIFETIME
+from pliant.kernels.contact.surface import Contacts, skin_gradients, workspace
 from pliant.kernels.elements import PER_STEP, POSE, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath, Layout, aligned_zeros
 from pliant.kernels.topology import Order, Topology
 
 # Eight rollouts in lanes cost about as much as three on their own.
 SMALLEST_LANE_BATCH = 4
+_PAIRS_PER_NODE = 32
 
 
 class Rollouts:
@@ -20,6 +25,7 @@ class Rollouts:
     `start` (B, 2, R, 4) holds the poses and rates, with the P nodes in its first rows. Per kind of element,
     `values` is (B or 1, E, V), or (B or 1, steps, E, V) for holds. With no `path`, float32 takes the fastest
     one and float64 the scalar one. The choice ignores the number of cores, so results do too.
+    A topology with a surface needs the nodes' `skins` (B or 1, P, 3).
     """
 
     def __init__(
@@ -32,8 +38,10 @@ class Rollouts:
         substeps: int,
         dt: float,
         path: KernelPath | None = None,
+        skins: ndarray | None = None,
     ) -> None:
         _validate(start, topology, values, steps, substeps)
+        _validate_skins(start, topology, skins)
         if path is None:
             lanes: KernelPath = "batch" if len(start) >= SMALLEST_LANE_BATCH else "elements"
             path = lanes if start.dtype == np.float32 else "scalar"
@@ -43,10 +51,13 @@ class Rollouts:
         self._topology, self._rows = topology, topology.packed(layout)
         self._nodes = len(topology.rows.nodes)
         self._steps, self._timing = steps, (float(dt), int(substeps))
+        self._skins = None if skins is None else topology.node_order.apply(skins)
+        pieces = 1 if skins is None else math.ceil(substeps * dt / LIFETIME)
+        self._length = min(math.ceil(substeps / pieces), rollout.TAPE_LENGTH)
         self._shared = [layout.pack_values(kind) if len(kind) == 1 else None for kind in values]
         firsts = range(0, len(start), layout.job_size)
         self._jobs = [slice(first, min(first + layout.job_size, len(start))) for first in firsts]
-        self._kept: dict[int, tuple[ndarray, Elements]] = {}
+        self._kept: dict[int, tuple[ndarray, Elements, int]] = {}
 
     def forward(self, *, keep: bool = False) -> tuple[ndarray, ndarray]:
         """The nodes after each step (B, steps, P, 3), and the last state. `backward` needs `keep`."""
@@ -62,42 +73,73 @@ class Rollouts:
             states = layout.tables(self._steps + 1, 2)
             plain = layout.plain_tables(states)[: job.stop - job.start]
             plain[:, 0] = self._start[job]
-            rollout.forward(states, layout.tables(3), self._rows, values, *self._timing)
+            capacity = _PAIRS_PER_NODE * self._nodes
+            while True:
+                contacts = self._contacts(job, capacity)
+                rollout.forward(
+                    states, layout.tables(3), self._rows, values, contacts, *self._timing, self._length
+                )
+                if contacts is None or contacts.tally[1] <= capacity:
+                    break
+                capacity = 2 * int(contacts.tally[1])
             for axis in range(3):  # NumPy is slow on a short last axis.
                 path[job, ..., axis] = plain[:, 1:, POSE, : self._nodes, 1 + axis]
             last[job] = plain[:, -1]
             if keep:
-                self._kept[job.start] = states, values
+                self._kept[job.start] = states, values, capacity
 
         in_parallel(run, self._jobs)
         return self._topology.node_order.undo(path), self._topology.row_order.undo(last)
 
-    def backward(self, d_path: ndarray, d_last: ndarray) -> tuple[ndarray, Elements]:
-        """The gradients of `start` and `values`, from those of `forward`'s results."""
+    def backward(self, d_path: ndarray, d_last: ndarray) -> tuple[ndarray, ...]:
+        """The gradients of `start`, each of `values` and any `skins`, from those of `forward`'s results."""
         layout, substeps = self._layout, self._timing[1]
-        length, topology = min(substeps, rollout.TAPE_LENGTH), self._topology
+        length, topology = self._length, self._topology
         d_path, d_last = topology.node_order.apply(d_path), topology.row_order.apply(d_last)
 
         def run(job: slice) -> list[ndarray]:
             count = job.stop - job.start
-            states, values = self._kept[job.start]
+            states, values, capacity = self._kept[job.start]
+            contacts = self._contacts(job, capacity)
             d_poses, d_state = layout.tables(self._steps), layout.tables(3)
             layout.plain_tables(d_poses)[:count, :, : self._nodes, 1:] = d_path[job]
             plain = layout.plain_tables(d_state)[:count, :2]
             plain[...] = d_last[job]
             d_values = Elements(*(aligned_zeros(kind.shape, layout.dtype) for kind in values))
             scratch = layout.tables(-(-substeps // length), 3), layout.tables(length + 1, 3)
-            rollout.backward(states, *scratch, self._rows, values, *self._timing, d_poses, d_state, d_values)
-            gradients = [plain]
-            for packed, given in zip(d_values, self._values, strict=True):
-                own = layout.plain_values(packed, given.shape[-2])[:count]
-                gradients.append(own.sum(0, keepdims=True) if len(given) == 1 else own)
-            return gradients
+            rollout.backward(
+                states, *scratch, self._rows, values, contacts, *self._timing, d_poses, d_state, d_values
+            )
+            pairs = zip(d_values, self._values, strict=True)
+            gradients = [layout.plain_values(packed, own.shape[-2]) for packed, own in pairs]
+            gradients += [] if contacts is None else [skin_gradients(layout, contacts)]
+            return [
+                plain,
+                *(_summed_like(each[:count], own) for each, own in zip(gradients, given, strict=True)),
+            ]
 
-        d_start, *d_values = map(np.concatenate, zip(*in_parallel(run, self._jobs), strict=True))
-        pairs = zip(d_values, self._values, strict=True)
-        totals = (d.sum(0, keepdims=True) if len(given) == 1 else d for d, given in pairs)
-        return topology.row_order.undo(d_start), Elements(*map(Order.undo, topology.element_orders, totals))
+        given = [*self._values, *([] if self._skins is None else [self._skins])]
+        d_start, *d_given = map(np.concatenate, zip(*in_parallel(run, self._jobs), strict=True))
+        orders = (*topology.element_orders, topology.node_order)
+        return topology.row_order.undo(d_start), *map(Order.undo, orders, map(_summed_like, d_given, given))
+
+    def _contacts(self, job: slice, capacity: int) -> Contacts | None:
+        if self._skins is None:
+            return None
+        skins = self._skins if len(self._skins) == 1 else self._skins[job]
+        return workspace(self._layout, self._topology.patches(self._layout), skins, capacity)
+
+
+def _summed_like(gradients: ndarray, given: ndarray) -> ndarray:
+    return gradients.sum(0, keepdims=True) if len(given) == 1 else gradients
+
+
+def _validate_skins(start: ndarray, topology: Topology, skins: ndarray | None) -> None:
+    wanted = (
+        [(count, len(topology.rows.nodes), 3) for count in (1, len(start))] if topology.surface else [None]
+    )
+    if (found := None if skins is None else skins.shape) not in wanted:
+        raise InputError(f"The skins must be {wanted[-1]} for this topology, not {found}.")
 
 
 def _validate(start: ndarray, topology: Topology, values: Elements, steps: int, substeps: int) -> None:

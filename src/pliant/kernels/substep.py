@@ -7,6 +7,8 @@ from numpy import ndarray
 
 from pliant.kernels.algebra import Vector
 from pliant.kernels.compiling import inlined, subroutine
+from pliant.kernels.contact.impulses import touch, touch_adjoint
+from pliant.kernels.contact.surface import Contacts
 from pliant.kernels.elements import LOAD, POSE, RATE, Elements
 from pliant.kernels.laws.beam import BEAM_VALUES, beam, beam_adjoint
 from pliant.kernels.laws.motion import (
@@ -29,7 +31,9 @@ from pliant.kernels.laws.spring import SPRING_VALUES, measure, spring, spring_ad
 from pliant.kernels.laws.volume import VOLUME_VALUES, volume, volume_adjoint
 from pliant.kernels.tables import (
     add_at,
+    add_corner_spans,
     add_to_values,
+    corner_spans,
     put_at,
     quaternion_at,
     span_to,
@@ -41,7 +45,14 @@ from pliant.kernels.tables import (
 
 @subroutine
 def substep(
-    old: ndarray, new: ndarray, rows: Elements, values: Elements, step: int, dt: float, time_left: float
+    old: ndarray,
+    new: ndarray,
+    rows: Elements,
+    values: Elements,
+    contacts: Contacts | None,
+    step: int,
+    dt: float,
+    time_left: float,
 ) -> None:
     """Fill the loads of `old`, and from them the poses and rates of `new`. The two may be one array."""
     loads = old[LOAD].flat
@@ -52,6 +63,8 @@ def substep(
     _volumes(old, rows.volumes, values.volumes)
     _kick(old, new, rows, values, dt)
     _hold(old, new, rows, values, step, time_left)
+    if contacts is not None:
+        touch(old[POSE], new[RATE], contacts, dt, False)
     _drift(old, new, rows, dt)
 
 
@@ -61,6 +74,7 @@ def substep_adjoint(
     new: ndarray,
     rows: Elements,
     values: Elements,
+    contacts: Contacts | None,
     step: int,
     dt: float,
     time_left: float,
@@ -69,6 +83,12 @@ def substep_adjoint(
 ) -> None:
     """Turn `d_state` from the gradient of `new` into that of `old`, and add to `d_values`."""
     _drift_adjoint(old, new, rows, dt, d_state)
+    if contacts is not None and contacts.tally[0]:
+        # The tape holds the rates after the impulses, so those before are found again.
+        _kick(old, contacts.spare, rows, values, dt)
+        _hold(old, contacts.spare, rows, values, step, time_left)
+        count = touch(old[POSE], contacts.spare[RATE], contacts, dt, True)
+        touch_adjoint(old[POSE], contacts, count, dt, d_state[POSE], d_state[RATE])
     _hold_adjoint(old, rows, values, step, time_left, d_state, d_values)
     _kick_adjoint(old, rows, values, dt, d_state, d_values)
     _volumes_adjoint(old, rows.volumes, values.volumes, d_state, d_values.volumes)
@@ -172,24 +192,11 @@ def _beams_adjoint(
 
 
 @inlined
-def _corner_spans(table: ndarray, rows: ndarray, e: int) -> tuple:
-    return span_to(table, rows, e, 1), span_to(table, rows, e, 2), span_to(table, rows, e, 3)
-
-
-@inlined
-def _add_corner_spans(table: ndarray, rows: ndarray, e: int, a: Vector, b: Vector, c: Vector) -> None:
-    subtract_at(table, rows, e, 0, a + b + c)
-    add_at(table, rows, e, 1, a)
-    add_at(table, rows, e, 2, b)
-    add_at(table, rows, e, 3, c)
-
-
-@inlined
 def _volumes(state: ndarray, rows: ndarray, values: ndarray) -> None:
     pose, load = state[POSE], state[LOAD]
     for e in range(len(rows)):
-        a, b, c = _corner_spans(pose, rows, e)
-        _add_corner_spans(load, rows, e, *volume(a, b, c, values_of(values, e, VOLUME_VALUES)))
+        a, b, c = corner_spans(pose, rows, e)
+        add_corner_spans(load, rows, e, volume(a, b, c, values_of(values, e, VOLUME_VALUES)))
 
 
 @inlined
@@ -198,12 +205,12 @@ def _volumes_adjoint(
 ) -> None:
     pose, d_pose, d_load = state[POSE], d_state[POSE], d_state[LOAD]
     for e in range(len(rows)):
-        a, b, c = _corner_spans(pose, rows, e)
+        a, b, c = corner_spans(pose, rows, e)
         d_a, d_b, d_c, d_own = volume_adjoint(
-            a, b, c, values_of(values, e, VOLUME_VALUES), _corner_spans(d_load, rows, e)
+            a, b, c, values_of(values, e, VOLUME_VALUES), corner_spans(d_load, rows, e)
         )
         add_to_values(d_values, e, d_own)
-        _add_corner_spans(d_pose, rows, e, d_a, d_b, d_c)
+        add_corner_spans(d_pose, rows, e, (d_a, d_b, d_c))
 
 
 @inlined

@@ -17,6 +17,7 @@ from numba.core import cgutils, types
 from numba.core.types import containers, misc
 from numba.extending import intrinsic
 
+from pliant.kernels.compiling import inlined
 from pliant.kernels.lanes import FLAGS, WIDTH, LaneType, join, shuffle, split
 
 _INDEX = ir.IntType(64)
@@ -164,6 +165,21 @@ add_at = _writer(ir.IRBuilder.fadd)
 subtract_at = _writer(ir.IRBuilder.fsub)
 
 
+@inlined
+def corner_spans(table: Any, rows: Any, e: int) -> tuple:
+    """From the first of an element's four rows to the others."""
+    return span_to(table, rows, e, 1), span_to(table, rows, e, 2), span_to(table, rows, e, 3)
+
+
+@inlined
+def add_corner_spans(table: Any, rows: Any, e: int, amounts: tuple) -> None:
+    """The adjoint of `corner_spans`."""
+    subtract_at(table, rows, e, 0, amounts[0] + amounts[1] + amounts[2])
+    add_at(table, rows, e, 1, amounts[0])
+    add_at(table, rows, e, 2, amounts[1])
+    add_at(table, rows, e, 3, amounts[2])
+
+
 def _value_places(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, count: int) -> list[Any]:
     array, element = signature.args[:2]
     data = context.make_array(array)(context, builder, values[0]).data
@@ -212,3 +228,17 @@ def number(_: Any, real: Any) -> Any:
     if real.width != 1:
         return None
     return real.dtype(real), lambda context, builder, signature, values: split(builder, values[0])[0]
+
+
+@intrinsic
+def any_positive(_: Any, real: Any) -> Any:
+    """Whether a real is above zero in some lane."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        (register,) = split(builder, values[0])
+        lanes = builder.bitcast(
+            builder.fcmp_ordered(">", register, register.type(None)), ir.IntType(real.width)
+        )
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(real), emit

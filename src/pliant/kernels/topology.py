@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from pliant.errors import InputError
+from pliant.kernels.contact.surface import Patches, Surface
 from pliant.kernels.elements import PER_STEP, ROWS_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath, Layout
 
@@ -31,26 +32,38 @@ class Topology:
 
     The kernels check no bounds, so this does. It also renumbers a large system so that neighbours lie
     close together in memory: by `node_order`, by `row_order`, and each kind by its `element_orders`.
+    With a `surface`, its parts touch.
     """
 
-    def __init__(self, rows: Elements, row_count: int) -> None:
+    def __init__(self, rows: Elements, row_count: int, surface: Surface | None = None) -> None:
         self.rows, self.row_count = Elements(*(np.array(kind, np.int64) for kind in rows)), row_count
         for name, own, columns in zip(Elements._fields, self.rows, ROWS_PER_ELEMENT, strict=True):
             if own.shape[1:] != (columns,):
                 raise InputError(f"The rows of {name} must have shape (E, {columns}), not {own.shape}.")
             if own.size and (own.min() < 0 or own.max() >= row_count):
                 raise InputError(f"The {name} name a row outside 0 to {row_count - 1}.")
+        self.surface = surface
+        if surface:
+            surface.check(len(self.rows.nodes))
         self.node_order = self.row_order = Order()
         self.element_orders = Elements(*[Order()] * len(rows))
         self._ordered = self.rows
         if len(self.rows.nodes) >= _WORTH_ORDERING:
             self._renumber()
         self._packed: dict[KernelPath, Elements] = {}
+        self._patches: dict[np.dtype, Patches] = {}
 
     def packed(self, layout: Layout) -> Elements:
         if layout.path not in self._packed:
             self._packed[layout.path] = Elements(*map(layout.pack_rows, self._ordered))
         return self._packed[layout.path]
+
+    def patches(self, layout: Layout) -> Patches:
+        assert self.surface
+        if layout.dtype not in self._patches:
+            places = self.node_order.undo(np.arange(len(self.rows.nodes))[:, None])[:, 0]
+            self._patches[layout.dtype] = self.surface.patches(layout, places)
+        return self._patches[layout.dtype]
 
     def _renumber(self) -> None:
         links = np.vstack([self.rows.springs, self.rows.beams[:, ::2], self.rows.beams[:, 1::2]])

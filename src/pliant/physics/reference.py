@@ -17,7 +17,7 @@ from pliant.kernels.topology import Topology
 def reference_rollout(
     start: Tensor, topology: Topology, values: Elements, *, steps: int, substeps: int, dt: float
 ) -> tuple[Tensor, Tensor]:
-    """The same arguments and result as `pliant.physics.solver.rollout`."""
+    """As `pliant.physics.solver.rollout`, for a topology with no surface."""
     index = Elements(*(torch.as_tensor(kind).T for kind in topology.rows))
     # Components lead, as the laws expect: a table is (4, B, R).
     pose, rate = start.permute(1, 3, 0, 2)

@@ -22,8 +22,7 @@ class _Rollout(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(context: Any, d_path: Tensor, d_last: Tensor) -> tuple[Tensor | None, ...]:
-        d_start, d_values = context.rollouts.backward(d_path.numpy(), d_last.numpy())
-        return None, *map(torch.from_numpy, (d_start, *d_values))
+        return None, *map(torch.from_numpy, context.rollouts.backward(d_path.numpy(), d_last.numpy()))
 
 
 def _tensors(path: np.ndarray, last: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -39,10 +38,22 @@ def rollout(
     substeps: int,
     dt: float,
     path: KernelPath | None = None,
+    skins: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The nodes' path and the last state, with gradients to `start` and `values`. See `Rollouts`."""
+    """The nodes' path and the last state, with gradients to `start`, `values` and `skins`. See `Rollouts`."""
     first, *arrays = (tensor.numpy(force=True) for tensor in (start, *values))
-    rollouts = Rollouts(first, topology, Elements(*arrays), steps=steps, substeps=substeps, dt=dt, path=path)
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (start, *values)):
-        return _Rollout.apply(rollouts, start, *values)
+    plain_skins = None if skins is None else skins.numpy(force=True)
+    rollouts = Rollouts(
+        first,
+        topology,
+        Elements(*arrays),
+        steps=steps,
+        substeps=substeps,
+        dt=dt,
+        path=path,
+        skins=plain_skins,
+    )
+    inputs = (start, *values) if skins is None else (start, *values, skins)
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+        return _Rollout.apply(rollouts, *inputs)
     return _tensors(*rollouts.forward())
