@@ -13,7 +13,7 @@ from pliant.errors import InputError
 
 
 def main(
-    name: tyro.conf.Positional[Literal["cables", "speed", "residual", "ablations", "tracking"]],
+    name: tyro.conf.Positional[Literal["cables", "speed", "residual", "ablations", "tracking", "tabletop"]],
     data: Path = ROOT.parent / "shared" / "data",
     json: bool = False,
     quick: bool = False,

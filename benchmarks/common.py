@@ -13,6 +13,7 @@ import numpy as np
 
 import pliant
 from pliant.data.sampling import spread
+from pliant.synthetic import Specimen, synthesise
 
 ROOT = Path(__file__).resolve().parent.parent
 _QUICK_STEPS = 4
@@ -31,20 +32,44 @@ def fitted_twin(options: Options, recording: str, clips: int | None = None, **se
     """A twin of `recording`'s training clips, or of so many of them. A stopped run goes on where it was."""
     every = pliant.load_episodes(options.data / recording / "train")
     episodes = [every[index] for index in spread(np.arange(len(every)), clips or len(every))]
+    return cached_fit(options, recording, episodes, **settings)
+
+
+def cached_fit(
+    options: Options, name: str, episodes: Sequence[pliant.Episode], **settings: Any
+) -> pliant.Twin:
+    """A twin of `episodes`, which were loaded from files."""
     settings |= {"steps": _QUICK_STEPS} if options.quick else {}
-    digest = hashlib.sha256(repr(sorted(settings.items())).encode())
-    package = Path(pliant.__file__).parent
-    sources = sorted(path for name in _FITTING_CODE for path in (package / name).rglob("*.py"))
-    for path in (*sources, *(Path(str(episode.source)) for episode in episodes)):
-        digest.update(path.read_bytes())
-    path = options.cache / f"{recording}-{settings['model']}-{digest.hexdigest()[:12]}.twin"
+    digest = hashlib.sha256(repr((sorted(settings.items()), code_version(*_FITTING_CODE))).encode())
+    for episode in episodes:
+        digest.update(Path(str(episode.source)).read_bytes())
+    path = options.cache / f"{name}-{settings['model']}-{digest.hexdigest()[:12]}.twin"
     if not path.exists():
-        print(f"Fitting {recording} with {settings}.", file=sys.stderr)
+        print(f"Fitting {name} with {settings}.", file=sys.stderr)
         checkpoint = path.with_suffix(".resume")
         twin = pliant.fit(episodes, **settings, checkpoint=checkpoint, resume=checkpoint.exists())
         twin.save(path)
         checkpoint.unlink(missing_ok=True)
     return pliant.load(path)
+
+
+def code_version(*packages: str) -> str:
+    """Changes with the source of these packages of Pliant."""
+    sources = sorted(
+        path for name in packages for path in (Path(pliant.__file__).parent / name).rglob("*.py")
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def generated(
+    options: Options, specimen: Specimen, seed: int, episodes: int, seconds: float, cameras: int = 0
+) -> tuple[Path, list[pliant.Episode]]:
+    """The cached folder that `synthesise` fills, and its true episodes."""
+    parts = (*vars(specimen).values(), seed, f"{seconds:.2f}", cameras, code_version("synthetic"))
+    folder = options.cache / "-".join(map(str, parts))
+    return folder, synthesise(
+        folder, specimen, episodes=episodes, seconds=seconds, cameras=cameras, seed=seed
+    )
 
 
 def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:

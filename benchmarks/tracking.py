@@ -1,6 +1,5 @@
 """`track` against the truth of generated video, and on a real plush toy."""
 
-import hashlib
 import time
 from pathlib import Path
 
@@ -8,13 +7,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import pliant
-from benchmarks.common import Options, print_table
+from benchmarks.common import Options, generated, print_table
 from pliant.data.camera import Camera, pixel_values
 from pliant.kernels.triangles import rasterise
 from pliant.perception.masks.prompts import HAND, OBJECT
 from pliant.perception.masks.source import Masker
 from pliant.perception.table import place_cameras
-from pliant.synthetic import Specimen, World, synthesise
+from pliant.synthetic import Specimen, World
 from pliant.synthetic.skin import Mesh, Skin, tool_mesh
 
 KINDS = ("rope", "cloth", "solid")
@@ -28,9 +27,8 @@ def measure(options: Options) -> dict[str, float]:
     rows = []
     for kind in KINDS[:1] if options.quick else KINDS:
         specimen = Specimen(kind)
-        folder = options.cache / f"{kind}-{'quick' if options.quick else SEED}-{_world_version()}"
-        truths = synthesise(
-            folder, specimen, episodes=EPISODES, seconds=0.3 if options.quick else 4.0, seed=SEED
+        folder, truths = generated(
+            options, specimen, SEED, EPISODES, 0.3 if options.quick else 4.0, cameras=3
         )
         for count in (3, 1):
             scores = [score(specimen, truth, folder / "captures" / truth.name, count) for truth in truths]
@@ -115,8 +113,3 @@ def _in_view(camera: Camera, meshes: tuple[Mesh, ...], points: np.ndarray) -> np
         rasterise(*map(np.ascontiguousarray, camera.project(mesh.vertices)), mesh.faces, depth, face, weights)
     pixels, depths = camera.project(points)
     return np.abs(pixel_values(depth, pixels) - depths) < _IN_VIEW_WITHIN
-
-
-def _world_version() -> str:
-    sources = sorted((Path(pliant.__file__).parent / "synthetic").glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

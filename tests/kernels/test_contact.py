@@ -84,7 +84,7 @@ def test_impulses_keep_momentum_and_pass_it_on():
     parts, arrays = scene(2)
     arrays[1][:, OWN, 1] = -1
     last = with_gradients(parts, arrays)[0]
-    expected = arrays[0][:, 1, :OWN, 1:].mean(1) + [0, 0, -9.8 * 0.032]
+    expected = arrays[0][:, 1, :OWN, 1:].mean(1) - np.array([0, 0, 9.8 * 0.032])
     np.testing.assert_allclose(last[:, 1, :OWN].mean(1), expected, atol=1e-9)
     assert (last[:, 1, :16, 2].mean(1) < -9.8 * 0.032 - 0.1).all()
 

@@ -18,7 +18,7 @@ TIMING = {"steps": 3, "substeps": 4, "dt": 2e-3}
 
 
 def scene(batch, *, shared=False, steps=3, seed=0):
-    """Every kind of element, in counts that don't fill the lanes, with nodes that stick, slide and fly."""
+    """Every kind of element, in counts that don't fill the lanes, with nodes that stick, slide, roll and fly."""
     rng = np.random.default_rng(seed)
     own = 1 if shared else batch
 
@@ -36,8 +36,8 @@ def scene(batch, *, shared=False, steps=3, seed=0):
     start[:, 0, :NODES, 1:] = rng.uniform(0, 0.2, (batch, NODES, 3))
     start[:, 0, NODES:] = unit(batch, NODES)
     start[:, 1, :, 1:] = rng.normal(size=(batch, 2 * NODES, 3)) * 0.3
-    start[:, 0, :5, 3] = rng.uniform(-3e-4, 3e-4, (batch, 5))
-    start[:, 1, :5, 3] = -0.4
+    start[:, 0, :7, 3] = rng.uniform(-3e-4, 3e-4, (batch, 7))
+    start[:, 1, :7, 3] = -0.4
     start[:, 1, :2, 1:3] *= 0.01
 
     pairs, every = distinct(10, 2), np.arange(NODES)[:, None]
@@ -49,6 +49,7 @@ def scene(batch, *, shared=False, steps=3, seed=0):
         distinct(9, 4),
         np.array([[7], [9], [10]]),
         np.array([[7], [8]]) + NODES,
+        every[3:] + np.array([0, NODES]),
     )
     side, held = (-0.05, 0.05), rng.integers(0, 2, (own, steps, 3, 1)) * 1.0
     values = Elements(
@@ -59,7 +60,9 @@ def scene(batch, *, shared=False, steps=3, seed=0):
         uniform(9, (1e4, 3e4), (1e-3, 2e-3), (1e-4, 1e-3)),
         np.concatenate([held, uniform(3, (0, 0.2), (0, 0.2), (0, 0.2), lead=(steps,))], -1),
         np.concatenate([held[:, :, :2], unit(own, steps, 2)], -1),
+        uniform(NODES - 3, (1e-4, 3e-4), (0.2, 0.9), (0.05, 0.9), (0.05, 0.2), (3, 20)),
     )
+    values.nodes[:, 3:, 5] -= 1e-3
     return start, rows, values
 
 

@@ -1,20 +1,16 @@
 """`check`, `fit`, `predict` and `eval`. Their signatures and docstrings are the command line."""
 
 import json as json_format
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
 import pliant
+from pliant.cli.inputs import Recordings
 from pliant.cli.output import show, show_errors, show_message, show_rows
-from pliant.cli.video import require_outside
-from pliant.data.atomic import require_writable
+from pliant.cli.video import Marks, require_outside
 from pliant.errors import InputError
-
-if TYPE_CHECKING:
-    from pliant.data.episode import Episode
 
 Inputs = Annotated[Positional[list[str]], arg(metavar="INPUT...")]
 TwinPath = Annotated[Positional[str], arg(metavar="TWIN")]
@@ -53,15 +49,18 @@ def fit(
     steps: int | None = None,
     seed: int = 0,
     structure: Literal["rope", "cloth", "solid"] | None = None,
-    max_nodes: int = 400,
+    max_nodes: int | None = None,
+    self_contact: Literal["auto", "on", "off"] = "auto",
     detached: bool = False,
     leave_out: tuple[Literal["window", "gate"], ...] = (),
     resume: bool = False,
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
 ) -> None:
     """Fit a twin to recordings of one object. Ctrl-C saves the best twin so far.
 
     Args:
-        inputs: Episodes, or folders of them.
+        inputs: Episodes or captures, or folders of them.
         output: The twin to write.
         model: The kind of twin: residual (springs and a learned correction) or springs (faster).
         minutes: Wall time for the fit, which stops early once it has converged.
@@ -69,15 +68,20 @@ def fit(
         seed: Of the validation split and of all that is random.
         structure: What the object is, if the recording's own shape misleads.
         max_nodes: A cloud of more points, with no edges or faces, is coarsened to this many nodes.
+            By default 400, or 150 for a shape that is completed from video.
+        self_contact: Whether the object touches itself. With auto it does on a table and among obstacles.
         detached: Train the network as its paper does, with no gradients through the physics.
         leave_out: Parts of the network, to see what they are worth.
         resume: Go on with the fit that the same command left unfinished.
+        object: For a lone capture with no masks, a click on the object or a box, as for `track`.
+        hand: The same for a hand.
     """
-    episodes = pliant.load_episodes(inputs)
-    _require_new(output, episodes)
+    recordings = Recordings(inputs, object, hand)
+    recordings.require_new(output)
     if Path(output).suffix.lower() == ".npz":
         raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
     checkpoint = Path(f"{output}.resume")
+    episodes = recordings.episodes()
 
     from pliant.cli.progress import fit_progress
 
@@ -91,6 +95,7 @@ def fit(
                 seed=seed,
                 structure=structure,
                 max_nodes=max_nodes,
+                self_contact={"auto": None, "on": True, "off": False}[self_contact],
                 detached=detached,
                 leave_out=leave_out,
                 checkpoint=checkpoint,
@@ -112,32 +117,36 @@ def predict(
     inputs: Inputs,
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")],
     observe: Observe = 2,
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
 ) -> None:
     """Predict each episode from its first frames and its actions.
 
     Args:
         twin: A fitted twin.
-        inputs: Episodes, or folders of them.
+        inputs: Episodes or captures, or folders of them.
         output: The folder that gets an episode of the same name for each.
         observe: How many frames the twin is shown.
+        object: For a lone capture with no masks, a click on the object or a box, as for `track`.
+        hand: The same for a hand.
     """
     if not output:
         raise InputError("The output folder's name is empty. Give the folder to write in.")
-    episodes = pliant.load_episodes(inputs)
-    targets: dict[str, Episode] = {}
-    for episode in episodes:
+    recordings = Recordings(inputs, object, hand)
+    targets: dict[str, pliant.Episode | pliant.Capture] = {}
+    for episode in recordings.opened:
         # Some file systems ignore case.
         if (other := targets.setdefault(episode.name.casefold(), episode)) is not episode:
             raise InputError(
                 f"{episode.label}: has the same name as {other.label}, so one prediction would replace the "
                 "other. Predict them into different folders."
             )
-    paths = [str(Path(output, f"{episode.name}.npz")) for episode in episodes]
+    paths = [str(Path(output, f"{episode.name}.npz")) for episode in recordings.opened]
     for path in paths:
-        _require_new(path, episodes, twin)
+        recordings.require_new(path, twin)
     loaded = pliant.load(twin)
     # All are predicted before any is written, so that bad input leaves nothing behind.
-    predictions = [loaded.predict(episode, observe=observe) for episode in episodes]
+    predictions = [loaded.predict(episode, observe=observe) for episode in recordings.episodes()]
     for path, prediction in zip(paths, predictions, strict=True):
         prediction.save(path)
     for path in paths:
@@ -150,38 +159,31 @@ def evaluate(
     observe: Observe = 2,
     json: bool = False,
     report: Annotated[str | None, arg(metavar="OUT.html")] = None,
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
 ) -> None:
     """Score a twin on recordings, beside the still and carried baselines.
 
     Args:
         twin: A fitted twin.
-        inputs: Episodes, or folders of them.
+        inputs: Episodes or captures, or folders of them.
         observe: How many frames the twin is shown.
         json: Print one JSON object in place of the table.
         report: Also write a page with the error against horizon, and an animation.
+        object: For a lone capture with no masks, a click on the object or a box, as for `track`.
+        hand: The same for a hand.
     """
-    episodes = pliant.load_episodes(inputs)
+    recordings = Recordings(inputs, object, hand)
     if report is not None:
-        _require_new(report, episodes, twin)
+        recordings.require_new(report, twin)
     loaded = pliant.load(twin)
-    evaluation = loaded.evaluate(episodes, observe=observe)
+    evaluation = loaded.evaluate(recordings.episodes(), observe=observe)
     if report is not None:
         from pliant.report import write_report
 
-        facts, edges = loaded.describe(), loaded.model.point_edges()
+        facts, edges = loaded.describe(), loaded.point_edges(evaluation.episodes)
         write_report(report, evaluation, title=Path(twin).name, material=facts, edges=edges)
     if json:
         print(json_format.dumps(evaluation.as_dict()))
     else:
         show_errors(evaluation)
-
-
-def _require_new(output: str, episodes: Iterable["Episode"], *others: str) -> None:
-    """Refuse an output that cannot be written, or that would replace an input."""
-    require_writable(output)
-    if Path(output).exists():
-        for source in (*(episode.source for episode in episodes), *others):
-            if source and Path(source).exists() and Path(output).samefile(source):
-                raise InputError(
-                    f"{output}: is one of the inputs, and would be replaced. Choose another path."
-                )

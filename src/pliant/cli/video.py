@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, UseAppendAction, arg
 
@@ -45,24 +45,21 @@ def track(
     loaded = pliant.load_capture(capture)
     require_outside(loaded.path, output, preview, tracks=tracks)
 
-    from pliant.cli.progress import share_progress
     from pliant.data.checks import describe
     from pliant.perception.overlay import write_overlay
 
-    with share_progress("tracking") as progress:
-        episode = pliant.track(
-            loaded,
-            **marks,
-            masks=masks,
-            points=points,
-            tracks=tracks,
-            notify=lambda text: show(text, sys.stderr),
-            progress=progress,
-        )
+    episode = track_with_progress(loaded, **marks, masks=masks, points=points, tracks=tracks)
     episode.save(output)
     if preview is not None:
         write_overlay(preview, loaded, episode)
     show_rows([("saved", output), *describe(episode)])
+
+
+def track_with_progress(capture: "pliant.Capture", **options: Any) -> "pliant.Episode":
+    from pliant.cli.progress import share_progress
+
+    with share_progress("tracking") as progress:
+        return pliant.track(capture, **options, notify=lambda text: show(text, sys.stderr), progress=progress)
 
 
 def calibrate(

@@ -5,6 +5,7 @@ import numpy as np
 from pliant.data.episode import Episode
 from pliant.data.repair import repaired
 from pliant.data.sampling import extent, gripper_gaps, is_seen, sample_points, scatter, travel
+from pliant.data.schema import OBSTACLE_KEYS
 from pliant.data.up_axis import y_up_evidence
 
 _LARGEST_SIZE = 10.0  # metres
@@ -37,6 +38,9 @@ def describe(episode: Episode) -> list[tuple[str, str]]:
         rows.append(("action clock", f"{_count(len(clock), 'sample')}, {_span(clock)}"))
     if episode.load_mass is not None:
         rows.append(("loads", f"{len(episode.load_mass)}, {episode.load_mass.sum():.4g} kg in all"))
+    if any(episode.obstacle_counts):
+        counts = zip(OBSTACLE_KEYS, episode.obstacle_counts, strict=True)
+        rows.append(("obstacles", ", ".join(f"{key}: {count}" for key, count in counts if count)))
     if episode.world_from_camera is not None:
         rows.append(("cameras", str(len(episode.world_from_camera))))
     return rows

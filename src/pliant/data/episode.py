@@ -32,6 +32,9 @@ class Episode:
         gripper_radius: (G,) metres, each gripper's size as a pusher.
         load_position: (L, 3) metres, weights fixed to the object, placed as in the first frame.
         load_mass: (L,) kilograms.
+        spheres: (Os, 4) fixed obstacles: centre and radius in metres.
+        capsules: (Oc, 7) fixed obstacles: the two ends of the axis, and the radius.
+        boxes: (Ob, 10) fixed obstacles: centre, the three sides, and a quaternion, world from box.
         world_from_camera: (C, 4, 4) the camera poses that tracking used.
         edges: (E, 2) point indices.
         faces: (F, 3) point indices.
@@ -55,6 +58,9 @@ class Episode:
     gripper_radius: np.ndarray | None = None
     load_position: np.ndarray | None = None
     load_mass: np.ndarray | None = None
+    spheres: np.ndarray | None = None
+    capsules: np.ndarray | None = None
+    boxes: np.ndarray | None = None
     world_from_camera: np.ndarray | None = None
     edges: np.ndarray | None = None
     faces: np.ndarray | None = None
@@ -86,6 +92,11 @@ class Episode:
     @property
     def gripper_count(self) -> int:
         return 0 if self.gripper_position is None else self.gripper_position.shape[1]
+
+    @property
+    def obstacle_counts(self) -> tuple[int, ...]:
+        """Of spheres, capsules and boxes."""
+        return tuple(0 if each is None else len(each) for each in (self.spheres, self.capsules, self.boxes))
 
     @property
     def duration(self) -> float:

@@ -22,5 +22,10 @@ def near_origin(episode: Episode) -> tuple[Episode, np.ndarray]:
         for key in ("points", "gripper_position", "load_position")
         if (value := getattr(episode, key)) is not None
     }
+    for key, places in (("spheres", 1), ("capsules", 2), ("boxes", 1)):
+        if (value := getattr(episode, key)) is not None:
+            changes[key] = value - np.pad(np.tile(shift, places), (0, value.shape[1] - 3 * places))
+    if episode.world_from_camera is not None:
+        changes["world_from_camera"] = episode.world_from_camera - np.pad(shift[:, None], ((0, 1), (3, 0)))
     ground = None if episode.ground is None else episode.ground - shift[2]
     return dataclasses.replace(episode, ground=ground, **changes), shift

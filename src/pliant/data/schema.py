@@ -17,6 +17,7 @@ MAX_FRAMES = 1_000_000
 MAX_POINTS = 1_000_000
 MAX_BYTES = 2**30
 MAX_KEYS = 64
+MAX_OBSTACLES = 100
 
 
 class Field(NamedTuple):
@@ -53,6 +54,13 @@ FIELDS = {
     "gripper_radius": Field(("G",), "real", "the radius of each gripper in metres"),
     "load_position": Field(("L", 3), "real", "the position of each load in metres"),
     "load_mass": Field(("L",), "real", "the mass of each load in kilograms"),
+    "spheres": Field(("Os", 4), "real", "each fixed sphere's centre and radius in metres"),
+    "capsules": Field(
+        ("Oc", 7), "real", "the two ends of each fixed capsule's axis and its radius in metres"
+    ),
+    "boxes": Field(
+        ("Ob", 10), "real", "each fixed box's centre and three sides in metres, and its quaternion"
+    ),
     "world_from_camera": Field(("C", 4, 4), "real", "the pose of each camera"),
     "edges": Field(("E", 2), "index", "pairs of point indices"),
     "faces": Field(("F", 3), "index", "triples of point indices"),
@@ -61,6 +69,7 @@ FIELDS = {
     "error_radius": Field(("T", "N"), "real", "metres that hold 90% of a prediction's errors"),
 }
 REQUIRED_KEYS = ("time", "points")
+OBSTACLE_KEYS = ("spheres", "capsules", "boxes")
 ACTION_KEYS = tuple(key for key, field in FIELDS.items() if {"S", "G"} & set(field.shape))
 
 AXIS_NOUNS = {
@@ -71,6 +80,9 @@ AXIS_NOUNS = {
     "G": "gripper",
     "A": "actuator",
     "L": "load",
+    "Os": "sphere",
+    "Oc": "capsule",
+    "Ob": "box",
     "C": "camera",
     "E": "edge",
     "F": "face",
@@ -209,6 +221,11 @@ def _check_counts(label: str, shapes: Mapping[str, tuple[int, ...]]) -> None:
         raise InputError(
             f"{label}: `points` has {frame_count:,} frames, and the limit is {MAX_FRAMES:,}. "
             "Split the recording into several episodes."
+        )
+    if (obstacles := sum(shapes[key][0] for key in OBSTACLE_KEYS if key in shapes)) > MAX_OBSTACLES:
+        raise InputError(
+            f"{label}: has {obstacles:,} spheres, capsules and boxes, and the limit is {MAX_OBSTACLES}. "
+            "Keep those that the object comes near."
         )
     if point_count > MAX_POINTS:
         raise InputError(

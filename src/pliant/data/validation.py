@@ -26,7 +26,9 @@ def normalise(label: str, given: Mapping[str, Any]) -> dict[str, Any]:
     _check_connectivity(label, arrays)
     _check_seen(label, arrays)
     if "gripper_rotation" in arrays:
-        _make_unit(label, arrays["gripper_rotation"])
+        _make_unit(label, "gripper_rotation", arrays["gripper_rotation"])
+    if "boxes" in arrays:
+        _make_unit(label, "boxes", arrays["boxes"][:, 6:])
 
     defaults = dict.fromkeys(FIELDS) | {"tracked": True, "driven": np.empty(0, np.int64)}
     return defaults | {key: array if array.ndim else array.item() for key, array in arrays.items()}
@@ -114,6 +116,10 @@ def _check_signs(label: str, arrays: Mapping[str, np.ndarray]) -> None:
     for key in ("mass", "load_mass", "gripper_radius"):
         if key in arrays:
             _refuse(label, key, arrays[key], arrays[key] <= 0, "Give a positive number, or leave it out.")
+    for key, columns in (("spheres", slice(3, 4)), ("capsules", slice(6, 7)), ("boxes", slice(3, 6))):
+        if key in arrays:
+            sizes = arrays[key][:, columns]
+            _refuse(label, key, sizes, sizes <= 0, f"Sizes must be positive. Give {describe_field(key)}.")
     if "gripper_opening" in arrays:
         opening = arrays["gripper_opening"]
         _refuse(label, "gripper_opening", opening, opening < 0, "It cannot be negative: use 0 for shut.")
@@ -156,11 +162,11 @@ def _check_seen(label: str, arrays: Mapping[str, np.ndarray]) -> None:
             )
 
 
-def _make_unit(label: str, quaternions: np.ndarray) -> None:
+def _make_unit(label: str, key: str, quaternions: np.ndarray) -> None:
     length = np.linalg.norm(quaternions, axis=-1)
     departure = np.abs(length - 1)
     advice = "Give unit quaternions, w first: (1, 0, 0, 0) is no rotation."
-    _refuse(label, "gripper_rotation", quaternions, departure > QUATERNION_TOLERANCE, advice)
+    _refuse(label, key, quaternions, departure > QUATERNION_TOLERANCE, advice)
     # Dividing again would change last bits, and saving and loading should give the same episode back.
     rough = departure > 1e-14
     quaternions[rough] /= length[rough, None]

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from pliant.kernels.laws.beam import BEAM_VALUES
 from pliant.kernels.laws.motion import FRAME_HOLD_VALUES, FRAME_VALUES, HOLD_VALUES, NODE_VALUES
+from pliant.kernels.laws.rolling import ROLLER_VALUES
 from pliant.kernels.laws.spring import SPRING_VALUES
 from pliant.kernels.laws.volume import VOLUME_VALUES
 
@@ -21,15 +22,26 @@ class Elements(NamedTuple):
     volumes: Any
     holds: Any
     frame_holds: Any
+    rollers: Any
 
 
-# A beam names its two nodes and then their two frames.
-ROWS_PER_ELEMENT = Elements(1, 1, 2, 4, 4, 1, 1)
+# A beam names its two nodes and then their two frames, and a roller a node and its frame.
+ROWS_PER_ELEMENT = Elements(1, 1, 2, 4, 4, 1, 1, 2)
 LAYOUTS = Elements(
-    NODE_VALUES, FRAME_VALUES, SPRING_VALUES, BEAM_VALUES, VOLUME_VALUES, HOLD_VALUES, FRAME_HOLD_VALUES
+    NODE_VALUES,
+    FRAME_VALUES,
+    SPRING_VALUES,
+    BEAM_VALUES,
+    VOLUME_VALUES,
+    HOLD_VALUES,
+    FRAME_HOLD_VALUES,
+    ROLLER_VALUES,
 )
 VALUES_PER_ELEMENT = Elements(*(len(layout) + 2 * layout.count("v") for layout in LAYOUTS))
-PER_STEP = Elements(False, False, False, False, False, True, True)
+PER_STEP = Elements(False, False, False, False, False, True, True, False)
 
 # The tables of a state. A row is a node (position, velocity, force) or a frame (quaternion, spin, torque).
 POSE, RATE, LOAD = 0, 1, 2
+# For the adjoint, a substep also leaves the rates that its rollers and its contacts met.
+UNROLLED, UNTOUCHED = 3, 4
+TABLES = 5

@@ -10,7 +10,7 @@ from pliant.kernels import rollout
 from pliant.kernels.compiling import in_parallel
 from pliant.kernels.contact.search import LIFETIME
 from pliant.kernels.contact.surface import Contacts, skin_gradients, workspace
-from pliant.kernels.elements import PER_STEP, POSE, VALUES_PER_ELEMENT, Elements
+from pliant.kernels.elements import PER_STEP, POSE, TABLES, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath, Layout, aligned_zeros
 from pliant.kernels.topology import Order, Topology
 
@@ -77,7 +77,7 @@ class Rollouts:
             while True:
                 contacts = self._contacts(job, capacity)
                 rollout.forward(
-                    states, layout.tables(3), self._rows, values, contacts, *self._timing, self._length
+                    states, layout.tables(TABLES), self._rows, values, contacts, *self._timing, self._length
                 )
                 if contacts is None or contacts.tally[1] <= capacity:
                     break
@@ -106,7 +106,7 @@ class Rollouts:
             plain = layout.plain_tables(d_state)[:count, :2]
             plain[...] = d_last[job]
             d_values = Elements(*(aligned_zeros(kind.shape, layout.dtype) for kind in values))
-            scratch = layout.tables(-(-substeps // length), 3), layout.tables(length + 1, 3)
+            scratch = layout.tables(-(-substeps // length), TABLES), layout.tables(length + 1, TABLES)
             rollout.backward(
                 states, *scratch, self._rows, values, contacts, *self._timing, d_poses, d_state, d_values
             )

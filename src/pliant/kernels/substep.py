@@ -1,6 +1,6 @@
 """One substep of a spring system and its adjoint, written once for every path of `tables`.
 
-A state is an array (3, R, 4[, 8]) of the POSE, RATE and LOAD tables. `d_x` is the loss gradient of `x`.
+A state is an array (TABLES, R, 4[, 8]). `d_x` is the loss gradient of `x`.
 """
 
 from numpy import ndarray
@@ -9,7 +9,7 @@ from pliant.kernels.algebra import Vector
 from pliant.kernels.compiling import inlined, subroutine
 from pliant.kernels.contact.impulses import touch, touch_adjoint
 from pliant.kernels.contact.surface import Contacts
-from pliant.kernels.elements import LOAD, POSE, RATE, Elements
+from pliant.kernels.elements import LOAD, POSE, RATE, UNROLLED, UNTOUCHED, Elements
 from pliant.kernels.laws.beam import BEAM_VALUES, beam, beam_adjoint
 from pliant.kernels.laws.motion import (
     FRAME_HOLD_VALUES,
@@ -27,6 +27,7 @@ from pliant.kernels.laws.motion import (
     turn,
     turn_adjoint,
 )
+from pliant.kernels.laws.rolling import ROLLER_VALUES, roll, roll_adjoint
 from pliant.kernels.laws.spring import SPRING_VALUES, measure, spring, spring_adjoint
 from pliant.kernels.laws.volume import VOLUME_VALUES, volume, volume_adjoint
 from pliant.kernels.tables import (
@@ -62,8 +63,12 @@ def substep(
     _beams(old, rows.beams, values.beams)
     _volumes(old, rows.volumes, values.volumes)
     _kick(old, new, rows, values, dt)
+    _roll(old, new, rows.rollers, values.rollers, dt)
     _hold(old, new, rows, values, step, time_left)
-    if contacts is not None:
+    if contacts is not None and contacts.tally[0]:
+        rates, kept = new[RATE].flat, old[UNTOUCHED].flat
+        for place in range(new[RATE].size):
+            kept[place] = rates[place]
         touch(old[POSE], new[RATE], contacts, dt, False)
     _drift(old, new, rows, dt)
 
@@ -84,12 +89,10 @@ def substep_adjoint(
     """Turn `d_state` from the gradient of `new` into that of `old`, and add to `d_values`."""
     _drift_adjoint(old, new, rows, dt, d_state)
     if contacts is not None and contacts.tally[0]:
-        # The tape holds the rates after the impulses, so those before are found again.
-        _kick(old, contacts.spare, rows, values, dt)
-        _hold(old, contacts.spare, rows, values, step, time_left)
-        count = touch(old[POSE], contacts.spare[RATE], contacts, dt, True)
+        count = touch(old[POSE], old[UNTOUCHED], contacts, dt, True)
         touch_adjoint(old[POSE], contacts, count, dt, d_state[POSE], d_state[RATE])
     _hold_adjoint(old, rows, values, step, time_left, d_state, d_values)
+    _roll_adjoint(old, rows.rollers, values.rollers, dt, d_state, d_values.rollers)
     _kick_adjoint(old, rows, values, dt, d_state, d_values)
     _volumes_adjoint(old, rows.volumes, values.volumes, d_state, d_values.volumes)
     _beams_adjoint(old, rows.beams, values.beams, d_state, d_values.beams)
@@ -253,6 +256,40 @@ def _kick_adjoint(
         add_to_values(d_values.frames, e, d_frame)
         put_at(d_rate, frames, e, 0, d_spin)
         put_at(d_load, frames, e, 0, d_torque)
+
+
+@inlined
+def _roll(old: ndarray, new: ndarray, rows: ndarray, values: ndarray, dt: float) -> None:
+    pose, rate, kept = old[POSE], new[RATE], old[UNROLLED]
+    for e in range(len(rows)):
+        velocity, spin = vector_at(rate, rows, e, 0), vector_at(rate, rows, e, 1)
+        put_at(kept, rows, e, 0, velocity)
+        put_at(kept, rows, e, 1, spin)
+        velocity, spin = roll(
+            vector_at(pose, rows, e, 0), velocity, spin, values_of(values, e, ROLLER_VALUES), dt
+        )
+        put_at(rate, rows, e, 0, velocity)
+        put_at(rate, rows, e, 1, spin)
+
+
+@inlined
+def _roll_adjoint(
+    old: ndarray, rows: ndarray, values: ndarray, dt: float, d_state: ndarray, d_values: ndarray
+) -> None:
+    pose, kept, d_pose, d_rate = old[POSE], old[UNROLLED], d_state[POSE], d_state[RATE]
+    for e in range(len(rows)):
+        velocity, spin = vector_at(kept, rows, e, 0), vector_at(kept, rows, e, 1)
+        own, d_results = (
+            values_of(values, e, ROLLER_VALUES),
+            (vector_at(d_rate, rows, e, 0), vector_at(d_rate, rows, e, 1)),
+        )
+        d_position, d_velocity, d_spin, d_own = roll_adjoint(
+            vector_at(pose, rows, e, 0), velocity, spin, own, dt, d_results
+        )
+        add_to_values(d_values, e, d_own)
+        add_at(d_pose, rows, e, 0, d_position)
+        put_at(d_rate, rows, e, 0, d_velocity)
+        put_at(d_rate, rows, e, 1, d_spin)
 
 
 @inlined

@@ -51,7 +51,6 @@ class Topology:
         if len(self.rows.nodes) >= _WORTH_ORDERING:
             self._renumber()
         self._packed: dict[KernelPath, Elements] = {}
-        self._patches: dict[np.dtype, Patches] = {}
 
     def packed(self, layout: Layout) -> Elements:
         if layout.path not in self._packed:
@@ -60,10 +59,8 @@ class Topology:
 
     def patches(self, layout: Layout) -> Patches:
         assert self.surface
-        if layout.dtype not in self._patches:
-            places = self.node_order.undo(np.arange(len(self.rows.nodes))[:, None])[:, 0]
-            self._patches[layout.dtype] = self.surface.patches(layout, places)
-        return self._patches[layout.dtype]
+        places = self.node_order.undo(np.arange(len(self.rows.nodes))[:, None])[:, 0]
+        return self.surface.patches(layout, places)
 
     def _renumber(self) -> None:
         links = np.vstack([self.rows.springs, self.rows.beams[:, ::2], self.rows.beams[:, 1::2]])

@@ -6,6 +6,7 @@ from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.interface import Model, ModelSettings, Quantity
 from pliant.models.residual.model import Residual
 from pliant.models.springs.model import Springs
+from pliant.models.translation import Translation
 
 __all__ = [
     "Actions",
@@ -17,6 +18,7 @@ __all__ = [
     "Residual",
     "Springs",
     "State",
+    "Translation",
 ]
 
 MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs, Residual)}

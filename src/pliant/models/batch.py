@@ -79,6 +79,9 @@ class Observation:
         ground: (B,) m, the table's height; NaN for none.
         load_position: (B, L, 3) m, weights on the object, placed as in the last of the frames.
         load_mass: (B, L) kg.
+        gripper_radius: (B, G) m, as pushers; NaN where it is not given.
+        obstacles: (B, X, 4) m, as in `pliant.physics.props`.
+        obstacle_counts: Of the spheres, capsules and boxes that those make.
     """
 
     points: np.ndarray
@@ -88,6 +91,9 @@ class Observation:
     ground: np.ndarray
     load_position: np.ndarray
     load_mass: np.ndarray
+    gripper_radius: np.ndarray
+    obstacles: np.ndarray
+    obstacle_counts: tuple[int, ...]
 
 
 @dataclass(frozen=True)

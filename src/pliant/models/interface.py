@@ -13,6 +13,7 @@ from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError
 from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.stages import Stage
+from pliant.models.translation import Translation
 
 # No object stretches to this many times its size, so a rollout that does has diverged.
 _LARGEST_GROWTH = 1000.0
@@ -25,12 +26,15 @@ class ModelSettings:
     Attributes:
         structure: "rope", "cloth" or "solid"; None finds out from the recording.
         max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
+            None gives 400, or 150 to a shape that is completed from scans.
+        self_contact: Whether the object touches itself; None for where there is a table or an obstacle.
         detached: Train a network with no gradients through the physics.
         leave_out: Parts of a network, to see what they are worth.
     """
 
     structure: str | None = None
-    max_nodes: int = 400
+    max_nodes: int | None = None
+    self_contact: bool | None = None
     detached: bool = False
     leave_out: tuple[str, ...] = ()
 
@@ -79,6 +83,21 @@ class Model(torch.nn.Module, ABC):
     @abstractmethod
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         """Why the given frames of `episode` cannot be this model's object, or None if they can."""
+
+    def owns(self, episode: Episode, frames: int) -> bool:
+        """Whether the first `frames` of `episode` can be started from as they are, or need `translate`."""
+        return True
+
+    def translate(self, episode: Episode, frames: int) -> Translation:
+        """`episode` in the model's own points, from its first `frames` alone.
+
+        Raises:
+            InputError: They are not of this object, with the reason alone as its message.
+        """
+        raise NotImplementedError
+
+    def study(self, episodes: Sequence[Episode]) -> None:
+        """Take first values from the training episodes, all in the model's own points, before any stage."""
 
     def gripper_delay(self) -> float:
         """Seconds by which the points lag the grippers. The rollout loop reads poses so much earlier."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from pliant.kernels.elements import LAYOUTS, Elements
 from pliant.kernels.laws.beam import beam
 from pliant.kernels.laws.motion import hold, hold_frame, kick, kick_frame, turn
+from pliant.kernels.laws.rolling import roll
 from pliant.kernels.laws.spring import measure, spring
 from pliant.kernels.laws.volume import volume
 from pliant.kernels.topology import Topology
@@ -69,6 +70,9 @@ def _substep(
     w, x, v = pose[0], pose[1:], rate[1:]
     v = v.index_copy(2, nodes, kick(x[..., nodes], v[..., nodes], load[..., nodes], values.nodes, dt))
     v = v.index_copy(2, frames, kick_frame(v[..., frames], load[..., frames], values.frames, dt))
+    rolling, wheels = index.rollers
+    velocity, spin = roll(x[..., rolling], v[..., rolling], v[..., wheels], values.rollers, dt)
+    v = v.index_copy(2, rolling, velocity).index_copy(2, wheels, spin)
     v = v.index_copy(2, held, hold(x[..., held], v[..., held], values.holds, time_left))
     spin = hold_frame((w[:, aimed], x[..., aimed]), v[..., aimed], values.frame_holds, time_left)
     v = v.index_copy(2, aimed, spin)

@@ -20,7 +20,9 @@ class Settler:
 
     def __init__(self, system: SpringSystem, clamped: np.ndarray) -> None:
         whole = system.topology(clamped[:0], clamped[:0])
-        rows = whole.rows._replace(nodes=whole.rows.nodes[:0], springs=whole.rows.springs[:0])
+        rows = whole.rows._replace(
+            nodes=whole.rows.nodes[:0], springs=whole.rows.springs[:0], rollers=whole.rows.rollers[:0]
+        )
         self._topology = Topology(rows, whole.row_count)
         step_size = 2 / system.frame_stiffness.detach().numpy()
         step_size[clamped] = 0.0

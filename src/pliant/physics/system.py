@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from pliant.kernels.contact.surface import Surface
 from pliant.kernels.elements import VALUES_PER_ELEMENT, Elements
 from pliant.kernels.topology import Topology
 
@@ -19,15 +21,20 @@ AREA_GROWTH = 1.5
 _IS_INVERSE_MASS, _IS_FLOOR = np.eye(VALUES_PER_ELEMENT.nodes)[[3, 5]]
 
 
-def in_scene(nodes: Tensor, ground: Tensor, added_mass: Tensor, push: Tensor | None) -> Tensor:
-    """The `nodes`' values (B, P, 7) over a table at `ground` (B,) m, with `added_mass` (B, P) kg.
+def in_scene(values: Elements, ground: Tensor, added_mass: Tensor, push: Tensor | None) -> Elements:
+    """The `values` over a table at `ground` (B,) m, with `added_mass` (B, P) kg.
 
     `push` (B, P, 3) m/s^2 is added to gravity.
     """
-    nodes = nodes + ground[:, None, None] * nodes.new_tensor(_IS_FLOOR)
+    nodes, rollers, ground = values.nodes, values.rollers, ground[:, None, None]
+    if rollers.numel():
+        rollers, ground = rollers + pad(ground, (0, rollers.shape[-1] - 1)), torch.full_like(ground, NO_FLOOR)
+    nodes = nodes + ground * nodes.new_tensor(_IS_FLOOR)
     if added_mass.requires_grad or added_mass.any():
         nodes = nodes / (1 + nodes * added_mass[..., None] * nodes.new_tensor(_IS_INVERSE_MASS))
-    return nodes if push is None else nodes + torch.nn.functional.pad(push, (0, nodes.shape[-1] - 3))
+    if push is not None:
+        nodes = nodes + pad(push, (0, nodes.shape[-1] - 3))
+    return values._replace(nodes=nodes, rollers=rollers)
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,7 @@ class SpringSystem:
         drag: () 1/s.
         clearance: () m, the height at which a node lies on the table.
         friction: () Coulomb's coefficient on the table.
+        rolling: () the resistance of a rope to rolling there, likewise; None if the nodes only slide.
     """
 
     mass: Tensor
@@ -82,21 +90,28 @@ class SpringSystem:
     friction: Tensor
     beams: Beams | None = None
     volumes: Volumes | None = None
+    rolling: Tensor | None = None
 
-    def topology(self, held: np.ndarray, held_frames: np.ndarray) -> Topology:
-        """With holds on the given nodes, and on the frames of the given nodes."""
-        count, nodes = len(self.mass), np.arange(len(self.mass))[:, None]
-        beams = np.hstack([self.edges, self.edges + count])
+    def topology(
+        self, held: np.ndarray, held_frames: np.ndarray, surface: Surface | None = None, props: int = 0
+    ) -> Topology:
+        """With holds on the given nodes, and on the frames of the given nodes.
+
+        The nodes of the `surface`'s props follow the object's, and are held too.
+        """
+        own, count = len(self.mass), len(self.mass) + props
+        nodes, beams = np.arange(count)[:, None], np.hstack([self.edges, self.edges + count])
         rows = Elements(
             nodes=nodes,
-            frames=nodes + count if self.beams else nodes[:0],
+            frames=nodes[:own] + count if self.beams else nodes[:0],
             springs=self.edges,
             beams=beams if self.beams else beams[:0],
             volumes=self.volumes.tetrahedra if self.volumes else beams[:0],
-            holds=held[:, None],
+            holds=np.vstack([held[:, None], nodes[own:]]),
             frame_holds=held_frames[:, None] + count,
+            rollers=(nodes[:own] + np.array([0, count]))[: 0 if self.rolling is None else own],
         )
-        return Topology(rows, count + len(rows.frames))
+        return Topology(rows, count + len(rows.frames), surface)
 
     def values(self, dt: float) -> Elements:
         """The values for substeps of `dt` seconds, with the table at zero and without the holds."""
@@ -105,7 +120,12 @@ class SpringSystem:
         nodes, frames = torch.stack(torch.broadcast_tensors(*columns), -1), self.mass.new_zeros(0, 2)
         if self.beams:
             frames = torch.stack(torch.broadcast_tensors(1 / self.beams.inertia, retention), -1)
-        return Elements(nodes[None], frames[None], *self._element_values, None, None)
+        rollers = self.mass.new_zeros(0, VALUES_PER_ELEMENT.rollers)
+        if self.beams and self.rolling is not None:
+            leverage = self.mass * self.clearance / self.beams.inertia
+            columns = (self.clearance, self.friction, self.rolling, self.clearance, leverage)
+            rollers = torch.stack(torch.broadcast_tensors(*columns), -1)
+        return Elements(nodes[None], frames[None], *self._element_values, None, None, rollers[None])
 
     def substep_rate(self, free: Tensor, free_frames: Tensor) -> Tensor:
         """() substeps per second that keep the nodes and frames in the masks (P,) stable.

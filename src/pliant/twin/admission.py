@@ -5,7 +5,7 @@ from numbers import Integral
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
-from pliant.models import Model, require_suited
+from pliant.models import Model, Translation, require_suited
 
 MAX_STEPS = 1_000_000
 MAX_POINT_STEPS = 200_000_000
@@ -46,6 +46,17 @@ def require_match(model: Model, episode: Episode, observe: int | None = None) ->
             f"{episode.label}: `time` spans {episode.duration:.6g} s, past this twin's limit of "
             f"{longest:.6g} s. Give the time in seconds, or cut the episode into parts."
         )
+
+
+def translated(model: Model, episode: Episode, frames: int) -> Translation | None:
+    """`Model.translate`, or None if the model owns the points."""
+    try:
+        return None if model.owns(episode, frames) else model.translate(episode, frames)
+    except InputError as error:
+        raise InputError(
+            f"{episode.label}: cannot be matched to the twin: {error}. Check that it is the same object, in "
+            "metres, and that the first frames show much of it."
+        ) from error
 
 
 def _require_episode(episode: object) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,8 +41,7 @@ def check(path: str | os.PathLike[str]) -> Inspection:
     episodes = load_episodes(path, warn=False)
     return Inspection(
         facts=describe(episodes[0]) if len(episodes) == 1 else _describe_all(episodes),
-        warnings=[f"{each.label}: {text}" for each in episodes for text in suspicions(each)]
-        + _odd_ones(episodes),
+        warnings=[f"{each.label}: {text}" for each in episodes for text in suspicions(each)],
         notes=[f"{each.label}: {text}" for each in episodes for text in remarks(each)],
     )
 
@@ -75,12 +73,3 @@ def _describe_all(episodes: list[Episode]) -> list[tuple[str, str]]:
     frames, seconds = sum(each.frame_count for each in episodes), sum(each.duration for each in episodes)
     total = f"{len(episodes)}, with {frames:,} frames and {seconds:.1f} s in all"
     return [("Episodes", total), ("The first", episodes[0].name), *describe(episodes[0])]
-
-
-def _odd_ones(episodes: list[Episode]) -> list[str]:
-    ((usual, _),) = Counter(each.point_count for each in episodes).most_common(1)
-    return [
-        f"{each.label}: has {each.point_count} points, and most have {usual}. A fit needs one count."
-        for each in episodes
-        if each.point_count != usual
-    ]

@@ -38,7 +38,7 @@ class ErrorModel:
         horizons: (H,) s.
         mean_error: (H,) m, on validation.
         radius: (H,) m, for a point whose factor is one.
-        point_factor: (N,).
+        point_factor: (N,), or (1,) if the episodes had points of their own.
     """
 
     horizons: np.ndarray
@@ -63,6 +63,8 @@ class ErrorModel:
             distances = (roll_out(model, windows) - recorded(windows)).norm(dim=-1).numpy()
             errors += [own[: window.frame_count] for own, window in zip(distances, windows, strict=True)]
             horizons += [window.horizons for window in windows]
+        width = max(own.shape[1] for own in errors)
+        errors = [np.pad(own, ((0, 0), (0, width - own.shape[1])), constant_values=np.nan) for own in errors]
         error, horizon = np.concatenate(errors).astype(np.float64), np.concatenate(horizons)
         scored = ~np.isnan(error).all(1)
         if not scored.any():
@@ -78,16 +80,21 @@ class ErrorModel:
         relative = error / np.interp(horizon, centres, growth)[:, None]
         counts = (~np.isnan(relative)).sum(0)
         point_factor = (np.nansum(relative, 0) + _BORROWED * np.nanmean(relative)) / (counts + _BORROWED)
+        if any(windows[0].target for windows in batches):
+            point_factor = np.ones(1)
         return cls(centres, means, growth * np.nanquantile(relative / point_factor, COVERAGE), point_factor)
 
-    def radii(self, window: Window) -> np.ndarray:
-        """(T, N) m for the window's episode: zero where points are copied."""
+    def radii(self, window: Window, other: Episode | None = None) -> np.ndarray:
+        """(T, N) m for the window's episode, or for `other` points in its place: zero where they are copied."""
+        episode, factor = (
+            (other, self.point_factor.mean(keepdims=True)) if other else (window.episode, self.point_factor)
+        )
         last = max(self.horizons[-1], 1e-3)
         growth = np.sqrt(window.horizons.clip(last, max(last, _GROWS_UNTIL)) / last)
         by_frame = np.interp(window.horizons, self.horizons, self.radius) * growth
-        radii = np.zeros(window.episode.points.shape[:2], np.float32)
-        radii[window.predicted] = np.outer(by_frame, self.point_factor)
-        radii[:, window.episode.driven] = 0.0
+        radii = np.zeros(episode.points.shape[:2], np.float32)
+        radii[window.predicted] = np.outer(by_frame, factor)
+        radii[:, episode.driven] = 0.0
         return radii
 
 

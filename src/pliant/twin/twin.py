@@ -1,5 +1,6 @@
 """A fitted twin, and its file."""
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Iterable
@@ -14,12 +15,12 @@ from pliant.data.episode import Episode
 from pliant.data.origin import near_origin
 from pliant.data.repair import repaired
 from pliant.errors import InputError, PliantWarning
-from pliant.models import MODELS, Actions, Model, PointMap, Quantity, State
-from pliant.twin.admission import as_episodes, require_match
+from pliant.models import MODELS, Actions, Model, PointMap, Quantity, State, Translation
+from pliant.twin.admission import as_episodes, require_match, translated
 from pliant.twin.evaluation import Evaluation, evaluate_predictions
 from pliant.twin.tensor_file import read_tensor_file, section, sections, write_tensor_file
 from pliant.twin.trust import ActionRange, ErrorModel
-from pliant.twin.windows import Window, observation, roll_out, sample_actions, step_clock
+from pliant.twin.windows import Window, observation, particle_paths, sample_actions, step_clock
 
 FORMAT_VERSION = 1
 
@@ -49,7 +50,9 @@ class Twin:
         """`episode` with its points predicted from the first `observe` frames and the actions alone.
 
         The observed frames and the driven points are copied. `error_radius` holds 90% of the errors, and
-        actions far outside those of the fit get a `PliantWarning`.
+        actions far outside those of the fit get a `PliantWarning`. Points that are not the twin's own are
+        registered to it, and are NaN unless the observed frames show them. An episode that is not tracked gets
+        the twin's particles in place of its points.
 
         Raises:
             InputError: The episode cannot be matched to this twin.
@@ -57,31 +60,54 @@ class Twin:
         """
         require_match(self.model, episode, observe)
         centred, shift = near_origin(episode)
-        window = Window.whole(repaired(centred), observe)
+        window, translation = self._window(centred, observe)
         if self.actions and (found := self.actions.surprises(ActionRange.of(window.episode, window.track))):
             message = f"{episode.label}: is far outside what the twin was fitted on, so expect larger errors"
             warnings.warn(f"{message}: {'; '.join(found)}.", PliantWarning, stacklevel=2)
-        points = episode.points.copy()
         with torch.no_grad():
-            points[observe:] = roll_out(self.model, [window])[0].numpy()
-        if centred is not episode:
-            points[observe:] += shift
-        points[:, episode.driven] = episode.points[:, episode.driven]
-        return episode.with_points(points, error_radius=self.errors.radii(window) if self.errors else None)
+            path, point_map = particle_paths(self.model, [window])
+            if translation:
+                start = self.model.start(observation([window]))[0].positions
+                point_map = translation.point_map(start, observe - 1)
+            future = point_map(path)[0].numpy()
+        if translation and not episode.tracked:
+            points = np.concatenate([start.expand(observe, -1, -1).numpy(), future]) + shift
+            episode = dataclasses.replace(episode, points=points, error_radius=None)
+        else:
+            points = episode.points.copy()
+            points[observe:] = future if centred is episode else future + shift
+            points[:, episode.driven] = episode.points[:, episode.driven]
+        radii = self.errors.radii(window, episode if translation else None) if self.errors else None
+        return episode.with_points(points, error_radius=radii)
 
     def start(self, episode: Episode, *, observe: int = 2) -> tuple[State, PointMap, Actions]:
         """For `model.advance`: a batch of one state, the map to the points, and the episode's actions."""
         require_match(self.model, episode, observe)
-        window = Window.whole(repaired(episode), observe)
+        window, translation = self._window(episode, observe)
         state, point_map = self.model.start(observation([window]))
+        if translation:
+            point_map = translation.point_map(state.positions, observe - 1)
         clock = step_clock(self.model, float(window.horizons[-1]))
         return state, point_map, sample_actions(self.model, [window], clock, state.positions.dtype)
+
+    def _window(self, episode: Episode, observe: int) -> tuple[Window, Translation | None]:
+        episode = repaired(episode)
+        translation = translated(self.model, episode, observe)
+        return Window.whole(translation.episode if translation else episode, observe), translation
 
     def evaluate(self, episodes: Episode | Iterable[Episode], *, observe: int = 2) -> Evaluation:
         """The errors of `predict` on each episode, beside those of the still and carried baselines."""
         episodes = as_episodes(episodes)
         predictions = [self.predict(episode, observe=observe) for episode in episodes]
         return evaluate_predictions(episodes, predictions, model=self.model.name, observe=observe)
+
+    def point_edges(self, episodes: Iterable[Episode]) -> np.ndarray | None:
+        """(E, 2) pairs of points to draw lines between, if all `episodes` have the twin's own points."""
+        return (
+            self.model.point_edges()
+            if all(self.model.owns(each, each.frame_count) for each in episodes)
+            else None
+        )
 
     def material(self) -> list[Quantity]:
         """The fitted material in physical units."""

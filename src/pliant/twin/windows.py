@@ -11,7 +11,9 @@ from torch import Tensor
 from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
 from pliant.errors import DivergenceError
-from pliant.models import Actions, Model, Observation
+from pliant.models import Actions, Model, Observation, PointMap
+from pliant.physics.props import obstacle_nodes
+from pliant.twin.targets import Target, matched
 
 # A long rollout advances in parts of at most this many particle states, which bounds the solver's memory.
 _STATES_AT_ONCE = 2_000_000
@@ -21,17 +23,26 @@ _ON_STEP = 1e-4
 
 @dataclass(frozen=True)
 class Window:
-    """Observe the frames `first:first + observe` of an episode, and predict those up to `stop`."""
+    """Observe the frames `first:first + observe` of an episode, and predict those up to `stop`.
+
+    An episode that was translated is scored against its `target`.
+    """
 
     episode: Episode
     track: ActionTrack
     first: int
     observe: int
     stop: int
+    target: Target | None = None
 
     @classmethod
     def whole(cls, episode: Episode, observe: int) -> "Window":
         return cls(episode, ActionTrack(episode), 0, observe, episode.frame_count)
+
+    @property
+    def scored(self) -> np.ndarray:
+        """(T, N, 3) m, the points that a rollout is compared with."""
+        return (self.target or self.episode).points
 
     @property
     def observed(self) -> slice:
@@ -57,14 +68,23 @@ class Window:
         return self.episode.time[self.predicted] - self.now
 
 
-def layout(episode: Episode) -> tuple[int, ...]:
-    """Windows can share a batch when their episodes agree in this."""
+def layout(episode: Episode, target: Target | None) -> tuple:
+    """Windows can share a batch when their episodes and targets agree in this."""
     loads = 0 if episode.load_mass is None else len(episode.load_mass)
-    return (episode.point_count, episode.gripper_count, loads, *episode.driven.tolist())
+    scene = (episode.gripper_count, loads, episode.ground is None, *episode.obstacle_counts)
+    return (episode.point_count, target and target.tracked, *scene, *episode.driven.tolist())
 
 
 def roll_out(model: Model, windows: Sequence[Window]) -> Tensor:
-    """(B, F, N, 3) m, the points in each window's predicted frames; past its end, the starting ones.
+    """(B, F, N, 3) m, what the model gives for the points that are `recorded`."""
+    path, point_map = particle_paths(model, windows)
+    if targets := [window.target for window in windows if window.target]:
+        return matched(targets, path, recorded(windows))
+    return point_map(path)
+
+
+def particle_paths(model: Model, windows: Sequence[Window]) -> tuple[Tensor, PointMap]:
+    """(B, F, P, 3) m in each window's predicted frames, and past its end as at the start.
 
     The windows share their `layout` and `observe`. Only their observed frames and actions are read.
     """
@@ -83,17 +103,17 @@ def roll_out(model: Model, windows: Sequence[Window]) -> Tensor:
         except DivergenceError as error:
             raise _in_episode(windows[error.rollout], clock[first + error.frame], error.rollout) from error
         paths.append(path)
-    return point_map(_resample(torch.cat(paths, 1), places))
+    return _resample(torch.cat(paths, 1), places), point_map
 
 
 def recorded(windows: Sequence[Window]) -> Tensor:
     """(B, F, N, 3) m, what `roll_out` should give: NaN where unseen, driven, or past a window's end."""
-    episode = windows[0].episode
     frames = max(window.frame_count for window in windows)
-    points = np.full((len(windows), frames, episode.point_count, 3), np.nan, np.float32)
+    points = np.full((len(windows), frames, *windows[0].scored.shape[1:]), np.nan, np.float32)
     for row, window in zip(points, windows, strict=True):
-        row[: window.frame_count] = window.episode.points[window.predicted]
-    points[:, :, episode.driven] = np.nan
+        row[: window.frame_count] = window.scored[window.predicted]
+    if not windows[0].target:
+        points[:, :, windows[0].episode.driven] = np.nan
     return torch.from_numpy(points)
 
 
@@ -107,6 +127,9 @@ def observation(windows: Sequence[Window]) -> Observation:
         ground=np.array([window.episode.ground for window in windows], np.float64),
         load_position=np.array(positions),
         load_mass=np.array(masses),
+        gripper_radius=np.array([_gripper_radius(window.episode) for window in windows]),
+        obstacles=np.array([obstacle_nodes(window.episode) for window in windows]),
+        obstacle_counts=windows[0].episode.obstacle_counts,
     )
 
 
@@ -141,6 +164,12 @@ def _resample(path: Tensor, places: np.ndarray) -> Tensor:
 def _loads(window: Window) -> tuple[np.ndarray, np.ndarray]:
     positions, masses = window.episode.load_position_at(window.observed.stop - 1), window.episode.load_mass
     return (np.empty((0, 3)), np.empty(0)) if positions is None or masses is None else (positions, masses)
+
+
+def _gripper_radius(episode: Episode) -> np.ndarray:
+    return (
+        np.full(episode.gripper_count, np.nan) if episode.gripper_radius is None else episode.gripper_radius
+    )
 
 
 def _in_episode(window: Window, last_good: float, rollout: int) -> DivergenceError:

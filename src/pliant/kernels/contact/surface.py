@@ -1,6 +1,6 @@
 """The parts of a system that can touch, grouped into a patch per node, and the kernels' space to work in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +48,6 @@ class Contacts(NamedTuple):
         pairs: (C, 5) four rows and `IS_FACE`.
         tally: (2,) the pairs in use, and the most that any search has found.
         touching: (C,) the pairs that gave an impulse in a substep, and `rates` (C, 9) what they met.
-        spare: A state in which the adjoint repeats a substep.
     """
 
     patches: Patches
@@ -59,7 +58,6 @@ class Contacts(NamedTuple):
     tally: Any
     touching: Any
     rates: Any
-    spare: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +73,7 @@ class Surface:
     rest: ndarray
     meets_itself: bool = True
     apart: float = 0.0
+    _kept: dict[tuple, Patches] = field(default_factory=dict, init=False, repr=False)
 
     def check(self, node_count: int) -> None:
         """The kernels check no bounds."""
@@ -86,6 +85,11 @@ class Surface:
 
     def patches(self, layout: Layout, places: ndarray) -> Patches:
         """For a system in which node i has the row `places[i]`."""
+        if (key := (layout.dtype, layout.row_count, places.tobytes())) not in self._kept:
+            self._kept[key] = self._patches(layout, places)
+        return self._kept[key]
+
+    def _patches(self, layout: Layout, places: ndarray) -> Patches:
         rest = np.zeros((len(places), 3))
         rest[: len(self.rest)] = self.rest - self.rest.mean(0)
         owners, height = np.unique(self.edges), rest @ _SLANT
@@ -123,9 +127,7 @@ def workspace(layout: Layout, patches: Patches, skins: ndarray, capacity: int) -
     )
     pairs, tally = np.empty((capacity + 1, 5), np.uint32), np.zeros(2, np.int64)
     touching = np.empty(capacity, np.int64)
-    return Contacts(
-        patches, packed, np.zeros_like(packed), bounds, pairs, tally, touching, rates, layout.tables(3)
-    )
+    return Contacts(patches, packed, np.zeros_like(packed), bounds, pairs, tally, touching, rates)
 
 
 def skin_gradients(layout: Layout, contacts: Contacts) -> ndarray:

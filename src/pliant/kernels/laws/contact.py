@@ -12,7 +12,7 @@ from pliant.kernels.laws.motion import ESCAPE_SPEED
 # 1 / mass (1/kg; zero while held), radius (m), roughness. A pair's friction is the product of two of those.
 SKIN_VALUES = "rrr"
 
-# A ball's edge counts as this long, squared (m^2), and parallel edges as this far from it, in squared radians.
+# The squared length (m^2) that a ball's edge counts as, and the squared angle between parallel edges.
 _SHORTEST, _SKEW = 1e-14, 1e-5
 # Added to each squared weight, so that a touch beside a held node cannot fling the edge's other end.
 _LEVER = 0.01
@@ -167,7 +167,7 @@ def _nearest_adjoint(spans: tuple, a: Real, b: Real, face: float, d_gap: Vector,
 def contact_adjoint(
     spans: tuple, rates: tuple, values: tuple, face: float, dt: float, d_changes: tuple
 ) -> tuple:
-    """Of `approach` and `impulse` together. `values` are the inverse masses, the thickness and the friction."""
+    """Of `approach` and `impulse` together. `values` are the inverse masses, thickness and friction."""
     lightness, thickness, friction = values
     meeting = approach(spans, rates, thickness, face, dt)
     push, a, b, normal, velocity, distance, landing = meeting

@@ -19,7 +19,7 @@ ESCAPE_SPEED = 0.05
 
 
 @inlined
-def _meet_table(height: Real, free: Vector, floor: Real, dt: float) -> tuple:
+def meet_table(height: Real, free: Vector, floor: Real, dt: float) -> tuple:
     """The speed that would just reach the floor, the normal impulse per mass, the slide and 1 / |slide|."""
     landing = (floor - height) * (1.0 / dt)
     shortfall = if_positive(landing - ESCAPE_SPEED, ESCAPE_SPEED, landing) - vertical(free)
@@ -32,7 +32,7 @@ def kick(position: Vector, velocity: Vector, force: Vector, values: tuple, dt: f
     """The new velocity. Coulomb friction removes at most the whole slide, so a node truly sticks."""
     gravity, inverse_mass, retention, floor, friction = values
     free = (velocity + (force * inverse_mass + gravity) * dt) * retention
-    _, push, slide, slowness = _meet_table(vertical(position), free, floor, dt)
+    _, push, slide, slowness = meet_table(vertical(position), free, floor, dt)
     grip = friction * push * slowness
     return free + upward(push) - slide * if_positive(1.0 - grip, grip, 1.0)
 
@@ -43,7 +43,7 @@ def kick_adjoint(
 ) -> tuple:
     gravity, inverse_mass, retention, floor, friction = values
     undamped = velocity + (force * inverse_mass + gravity) * dt
-    landing, push, slide, slowness = _meet_table(vertical(position), undamped * retention, floor, dt)
+    landing, push, slide, slowness = meet_table(vertical(position), undamped * retention, floor, dt)
     grip = friction * push * slowness
 
     d_ratio = if_positive(1.0 - grip, -dot(d_result, slide) * slowness, 0.0)

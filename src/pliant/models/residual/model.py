@@ -20,6 +20,7 @@ from pliant.models.springs.model import Springs
 from pliant.models.springs.rig import Holds, Rig
 from pliant.models.springs.state import SpringState
 from pliant.models.stages import GradientStage, Stage
+from pliant.models.translation import Translation
 from pliant.physics import quaternions as q
 
 _INTERVAL = 0.1  # s
@@ -29,6 +30,7 @@ _LARGEST_PUSH = 24.0
 _REACTION = 0.85
 # Of the object's size, along one of a particle's axes.
 _LARGEST_SHIFT = 0.03
+_SHIFT_IN_SKIN = 0.4
 # Once the holds have stayed within this share of the size for so many runs, the corrections become their own
 # mean. A steady force does no lasting work, so the network cannot keep a resting object moving.
 _STILL_WITHIN, _STILL_RUNS = 0.005, 100
@@ -90,6 +92,15 @@ class Residual(Model):
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         return self.backbone.mismatch(episode, frames)
 
+    def owns(self, episode: Episode, frames: int) -> bool:
+        return self.backbone.owns(episode, frames)
+
+    def translate(self, episode: Episode, frames: int) -> Translation:
+        return self.backbone.translate(episode, frames)
+
+    def study(self, episodes: Sequence[Episode]) -> None:
+        self.backbone.study(episodes)
+
     def gripper_delay(self) -> float:
         return self.backbone.gripper_delay()
 
@@ -141,7 +152,7 @@ class Residual(Model):
         outputs, memory = self.network(features, state.memory)
         push, shift = (outputs.unflatten(-1, (2, 3, 1)) * axes[:, :, None]).sum(-2).unbind(-2)
         push = (push - _REACTION * mix(neighbours, push)).transpose(0, 1) * (1 - held)
-        shift = shift.transpose(0, 1) * ((1 - held) * (_LARGEST_SHIFT * size))
+        shift = shift.transpose(0, 1) * ((1 - held) * self._largest_shift(physics))
         stillness, last_shift = state.stillness.after(holds, _STILL_WITHIN * size), state.shifts[:, 1]
         if stillness.runs.max() > _STILL_RUNS:
             share = 1 / (stillness.runs - _STILL_RUNS).clamp(min=1)
@@ -153,6 +164,13 @@ class Residual(Model):
         return ResidualState(
             physics, memory, stillness, state.view, physics.positions, push, shifts, 0, self.period
         )
+
+    def _largest_shift(self, state: SpringState) -> float:
+        """Metres. Contact knows nothing of a shift, so it must not take a thin layer through another."""
+        largest = _LARGEST_SHIFT * self.features.size
+        if self.backbone.structure.kind == "solid" or not state.surroundings.meets_itself:
+            return largest
+        return min(largest, _SHIFT_IN_SKIN * self.backbone.constants.value("skin").item())
 
     def _run(self, rig: Rig, state: ResidualState, holds: Holds) -> tuple[Tensor, SpringState]:
         """The change of velocity is spread evenly over the interval, so that it sets nothing ringing."""

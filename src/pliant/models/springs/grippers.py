@@ -13,6 +13,11 @@ from pliant.models.springs.grasp_survey import LONGEST_DELAY, Hold
 from pliant.models.springs.state import Grips, SpringState
 from pliant.physics import quaternions as q
 
+# At the start a gripper may already be pushing, so only one that is deep in the object waits.
+_FIRST_LEEWAY = 0.4
+# A solid's nodes have no frames, so it takes this many to keep it from swivelling.
+_RIGID_GRIP = 4
+
 
 class Grippers(nn.Module):
     """How each of G grippers takes hold. Lengths are in its own axes, and counted in node spacings.
@@ -22,8 +27,9 @@ class Grippers(nn.Module):
     there, so that noise in one frame is not frozen into the grip. Grippers past the G act as the last.
 
     Attributes:
+        log_size: (G,) of a factor on all three radii, which a search finds sooner than each of them.
         delay: () seconds by which the points lag the grippers.
-        swivel: () above zero, held nodes turn freely. It is searched for when no rotation was recorded.
+        swivel: () above zero, held nodes turn freely.
     """
 
     def __init__(self, count: int, nodes: int, spacing: float) -> None:
@@ -33,6 +39,7 @@ class Grippers(nn.Module):
         self.swivel = nn.Parameter(torch.tensor(-1.0))
         self.centre = nn.Parameter(torch.zeros(count, 3))
         self.log_radii = nn.Parameter(torch.full((count, 3), math.log(0.75)))
+        self.log_size = nn.Parameter(torch.zeros(count))
         self.places = nn.Parameter(torch.zeros(count, nodes, 3))
         self.usual: Tensor
         self.tolerance: Tensor
@@ -54,6 +61,7 @@ class Grippers(nn.Module):
 
     def constrain(self) -> None:
         self.log_radii.clamp_(math.log(0.1), math.log(100))
+        self.log_size.clamp_(-2, 2)
         self.swivel.clamp_(-1, 1)
         self.delay.clamp_(-2 * LONGEST_DELAY, 2 * LONGEST_DELAY)
 
@@ -72,7 +80,8 @@ class Grippers(nn.Module):
         found, usual = offsets.detach() / self.spacing, self.usual[own]
         miss = ((found - self.places.detach()[own]).norm(dim=-1) * usual).sum(-1) / usual.sum(-1)
         as_usual = (miss < self.tolerance[own])[..., None]
-        region = self._region(found, own)
+        tool_radius = state.surroundings.gripper_radius.nan_to_num() / self.spacing
+        region = self._region(found, own, tool_radius, has_frames=bool(state.frames.numel()))
         held = torch.where(as_usual, usual, region)
         offsets = torch.where(as_usual[..., None], self.places[own] * self.spacing, offsets)
 
@@ -82,18 +91,21 @@ class Grippers(nn.Module):
             held=torch.where(closing, held, old.held & closed[..., None]),
             offsets=torch.where(closing[..., None], offsets, old.offsets),
             frames=torch.where(closing[..., None], frames, old.frames),
+            leeway=torch.where((old.held & ~closed[..., None]).any(-1), 1.0, old.leeway),
         )
 
-    def _region(self, offsets: Tensor, own: Tensor) -> Tensor:
-        """(B, G, P) which nodes at `offsets` (B, G, P, 3) lie in the regions of the grippers `own` (G,)."""
-        from_centre, radii = (
-            offsets - self.centre.detach()[own, None],
-            self.log_radii.detach()[own, None].exp(),
-        )
-        reach = (from_centre / radii).norm(dim=-1)
-        # A grasp between two nodes takes the nearer one, and a grasp in the air takes nothing.
-        within_a_step = (from_centre / (radii + 1)).norm(dim=-1) <= 1
-        return (reach <= 1) | (within_a_step & (reach == reach.amin(-1, keepdim=True)))
+    def _region(self, offsets: Tensor, own: Tensor, tool_radius: Tensor, has_frames: bool) -> Tensor:
+        """(B, G, P) the nodes at `offsets` (B, G, P, 3) that grippers `own` of `tool_radius` (B, G) take."""
+        from_centre = offsets - self.centre.detach()[own, None]
+        radii = (self.log_radii + self.log_size[:, None]).detach()[own, None].exp()
+        reach = (from_centre / radii).square().sum(-1)
+        # The fingers close on the nearest part, unless that is over a step away: then they grasp the air.
+        within_a_step = (from_centre / (radii + 1 + tool_radius[..., None, None])).norm(dim=-1) <= 1
+        limit = 1 + reach.amin(-1, keepdim=True)
+        if not has_frames and self.swivel <= 0:
+            fewest = min(_RIGID_GRIP, reach.shape[-1])
+            limit = torch.maximum(limit, reach.kthvalue(fewest, -1, keepdim=True).values)
+        return (reach <= limit) & within_a_step.any(-1, keepdim=True)
 
     @torch.no_grad()
     def quantities(self) -> list[Quantity]:
@@ -109,7 +121,7 @@ class Grippers(nn.Module):
             if usual.any():
                 found.append(Quantity(f"{name}, nodes that it always holds", int(usual.sum()), ""))
             else:
-                radius = self.spacing * float(self.log_radii[index].mean().exp())
+                radius = self.spacing * float((self.log_radii[index].mean() + self.log_size[index]).exp())
                 found.append(Quantity(f"{name}, radius of the grasp", radius, "m"))
         return found
 
@@ -118,7 +130,8 @@ def open_grips(batch: int, grippers: int, nodes: int, dtype: torch.dtype) -> Gri
     """Nothing held."""
     shape = (batch, grippers, nodes)
     closed, held = torch.zeros(shape[:2], dtype=torch.bool), torch.zeros(shape, dtype=torch.bool)
-    return Grips(closed, held, torch.zeros((*shape, 3), dtype=dtype), torch.zeros((*shape, 4), dtype=dtype))
+    offsets, frames = (torch.zeros((*shape, size), dtype=dtype) for size in (3, 4))
+    return Grips(closed, held, offsets, frames, torch.full(shape[:2], _FIRST_LEEWAY))
 
 
 def grip_changes(actions: Actions) -> Sequence[int]:

@@ -32,6 +32,9 @@ NAMES = {
     "bulk": "Poisson ratio",
     "drag": "air drag",
     "friction": "table friction",
+    "rolling_friction": "rolling resistance",
+    "self_friction": "friction on itself",
+    "prop_friction": "friction on pushers and obstacles",
 }
 
 
@@ -41,10 +44,11 @@ class Material(nn.Module):
     Per density, `stretch` is in m^2/s^2, `stretch_viscosity` in m^2/s, `bend` in m^4/s^2 and
     `bend_viscosity` in m^4/s. `twist` is GJ / EI, `bulk` is the volume springs' modulus over the edges',
     `inertia` is a node's squared radius of gyration over its edges' squared length, `drag` is in 1/s,
-    and `clearance` is the height in metres at which a node lies on the table.
+    `clearance` is the height in metres at which a node lies on the table, and `skin` its radius in any
+    other contact.
     """
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: Structure, *, on_table: bool) -> None:
         super().__init__()
         self._structure = structure
         self._ends = torch.from_numpy(structure.edges)
@@ -52,6 +56,8 @@ class Material(nn.Module):
         self._total = float(structure.node_share.sum())
         self.spacing = float(np.median(edge_lengths(structure.rest, structure.edges)))
         self.ranges = _ranges(structure, self.spacing)
+        if on_table and structure.kind == "rope":
+            self.ranges["rolling_friction"] = (1e-3, 0.1, 3.0)
         self.log = nn.ParameterDict(
             {name: nn.Parameter(torch.tensor(math.log(start))) for name, (_, start, _) in self.ranges.items()}
         )
@@ -113,6 +119,7 @@ class Material(nn.Module):
             friction=self.value("friction"),
             beams=self._beams(mass, squared_length) if "bend" in self.log else None,
             volumes=volumes,
+            rolling=self.value("rolling_friction") if "rolling_friction" in self.log else None,
         )
 
     def _beams(self, mass: Tensor, squared_length: Tensor) -> Beams:
@@ -184,6 +191,10 @@ def _ranges(structure: Structure, spacing: float) -> dict[str, tuple[float, floa
         "drag": (1e-3, 0.3, 30.0),
         "friction": (0.02, 0.5, 3.0),
         "clearance": (1e-4 * size, 2e-3 * size, 0.2 * size),
+        # A thinner skin would let one layer through another that is pressed on it.
+        "skin": (min(4e-3 * size, 0.2 * spacing), min(5e-3 * size, 0.25 * spacing), 0.2 * size),
+        "self_friction": (0.02, 0.5, 3.0),
+        "prop_friction": (0.02, 0.5, 3.0),
     }
     if structure.kind == "solid":
         return ranges | {"bulk": (0.01, 0.5, 20.0)}

@@ -1,7 +1,6 @@
 """The `springs` model."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -14,7 +13,8 @@ from pliant.data.episode import Episode
 from pliant.kernels.elements import POSE
 from pliant.models.batch import Actions, Girth, Observation, PointMap
 from pliant.models.interface import Model, ModelSettings, Quantity
-from pliant.models.springs import survey
+from pliant.models.springs import identity, survey
+from pliant.models.springs.contact import Contact
 from pliant.models.springs.driven import Driven
 from pliant.models.springs.grasp_survey import survey_grasps
 from pliant.models.springs.grippers import Grippers, grip_changes, open_grips
@@ -22,8 +22,10 @@ from pliant.models.springs.material import NAMES, Material
 from pliant.models.springs.rest_shape import RestShape
 from pliant.models.springs.rig import Holds, Rig
 from pliant.models.springs.start import estimate_heading, estimate_motion, measure_noise
-from pliant.models.springs.state import SpringState
+from pliant.models.springs.state import SpringState, Surroundings
 from pliant.models.stages import GradientStage, SearchStage, Stage
+from pliant.models.translation import Translation
+from pliant.physics.registration import Template
 from pliant.physics.structure import Structure
 from pliant.physics.system import GRAVITY, NO_FLOOR, SpringSystem
 
@@ -41,14 +43,15 @@ class Springs(Model):
     """
 
     name = "springs"
-    own_settings = ("structure", "max_nodes")
+    own_settings = ("structure", "max_nodes", "self_contact")
 
     def __init__(self, structure: Structure, scene: survey.Scene) -> None:
         super().__init__()
         self.structure, self.scene, self.time_step = structure, scene, scene.time_step
         self.rest = RestShape(structure)
-        self.constants = Material(structure)
+        self.constants = Material(structure, on_table=scene.table)
         self.grippers = Grippers(scene.grippers, len(structure.rest), self.constants.spacing)
+        self.contact = Contact(structure, scene.grippers, self.constants.spacing)
         self.clamp_roll = nn.Parameter(torch.zeros(len(structure.rest), 1))
         # In node spacings.
         self.clamp_offset = nn.Parameter(torch.zeros(len(structure.rest), 3))
@@ -61,8 +64,6 @@ class Springs(Model):
 
     @classmethod
     def objection(cls, episode: Episode) -> str | None:
-        if not episode.tracked:
-            return "`tracked` is false, and it needs points that keep their identity"
         if episode.controls is not None and episode.controls.size:
             return "it has `controls`, and the model has no actuators"
         if episode.point_count < 2:
@@ -71,16 +72,27 @@ class Springs(Model):
 
     @classmethod
     def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
-        structure = survey.find_structure(episodes, settings)
-        scene = dataclasses.replace(survey.describe_scene(episodes), **measure_noise(episodes, structure))
-        model = cls.of(structure, scene)
-        model.grippers.adopt(*survey_grasps(episodes, structure, model.constants.spacing))
-        if scene.grippers and not scene.rotations:
-            model.grippers.swivel.data.zero_()
-        if clearance := survey.find_clearance(episodes, model.structure):
-            model.constants.set(clearance=clearance)
-            model.constrain()
+        scene = survey.describe_scene(episodes, settings)
+        model = cls.of(identity.find_structure(episodes, settings), scene)
+        if all(model.owns(episode, episode.frame_count) for episode in episodes):
+            model.study(episodes)
+        else:
+            model.scene = dataclasses.replace(scene, registered=True)
         return model
+
+    def study(self, episodes: Sequence[Episode]) -> None:
+        structure, driven = self.structure, tuple(episodes[0].driven.tolist())
+        self.scene = dataclasses.replace(self.scene, driven=driven, **measure_noise(episodes, structure))
+        self.grippers.adopt(*survey_grasps(episodes, structure, self.constants.spacing))
+        if self._may_swivel:
+            self.grippers.swivel.data.zero_()
+        if clearance := survey.find_clearance(episodes, structure):
+            self.constants.set(clearance=clearance, skin=clearance)
+        gaps = survey.find_pusher_gaps(episodes, structure, self.gripper_delay())
+        self.contact.adopt(
+            {gripper: gap - self.constants.value("skin").item() for gripper, gap in gaps.items()}
+        )
+        self.constrain()
 
     @classmethod
     def of(cls, structure: Structure, scene: survey.Scene) -> Self:
@@ -100,6 +112,15 @@ class Springs(Model):
 
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         return survey.mismatch(self.structure, self.scene, episode, frames)
+
+    def translate(self, episode: Episode, frames: int) -> Translation:
+        rest_edges, clearance = self.rest.edges().numpy(force=True), self.constants.value("clearance").item()
+        return identity.translate(
+            Template(self.structure, rest_edges.astype(np.float64), clearance), episode, frames
+        )
+
+    def owns(self, episode: Episode, frames: int) -> bool:
+        return identity.length_ratios(self.structure, episode, slice(frames)) is not None
 
     def gripper_delay(self) -> float:
         return self.grippers.delay.item()
@@ -128,12 +149,18 @@ class Springs(Model):
         structure, rig, tensor = self.structure, self.rig(seen.driven), self.gravity.new_tensor
         positions, velocities = estimate_motion(structure, self.scene, rig.rest_lengths, seen)
         heading = estimate_heading(structure.reference, positions, rig.driven.nodes)
+        meets_itself = self.scene.self_contact
+        if meets_itself is None:
+            meets_itself = any(seen.obstacle_counts) or not np.isnan(seen.ground).all()
         state = SpringState(
             motion=rig.motion(positions, velocities, heading),
             heading=tensor(heading),
             ground=tensor(np.where(np.isnan(seen.ground), NO_FLOOR, seen.ground)),
             added_mass=tensor(survey.place_loads(self.scene, seen, positions)),
             grips=open_grips(len(positions), seen.grippers, len(structure.rest), self.gravity.dtype),
+            surroundings=Surroundings(
+                tensor(seen.gripper_radius), tensor(seen.obstacles), seen.obstacle_counts, meets_itself
+            ),
         )
         if structure.nodes_are_points:
             return state, PointMap()
@@ -153,13 +180,24 @@ class Springs(Model):
         actions: Actions,
         run: Callable[[Rig, SpringState, Holds], tuple[Tensor, SpringState]],
     ) -> tuple[Tensor, SpringState]:
-        """As `advance`, with `run` called for each stretch in which no gripper closes or opens."""
-        rig, paths = self.rig(actions.driven), []
-        for first, last in itertools.pairwise([0, *grip_changes(actions), actions.steps]):
-            part = actions.between(first, last)
-            state = dataclasses.replace(state, grips=self.grippers.regrip(state, part))
-            path, state = run(rig, state, rig.holds(state, part, swivel=self.grippers.swivel.item() > 0))
-            paths.append(path)
+        """As `advance`, with a `run` for each stretch in which no gripper closes, opens or starts to push."""
+        rig, paths, first = self.rig(actions.driven), [], 0
+        for last in [*grip_changes(actions), actions.steps]:
+            while first < last:
+                part = actions.between(first, last)
+                state = dataclasses.replace(state, grips=self.grippers.regrip(state, part))
+                grips, is_waiting = self.contact.cleared(self.constants, state, part)
+                if grips is not state.grips:
+                    state, part = (
+                        dataclasses.replace(state, grips=grips),
+                        part.between(0, 1 if is_waiting else part.steps),
+                    )
+                props = self.contact.props(self.constants, state, part)
+                path, state = run(
+                    rig, state, rig.holds(state, part, props, swivel=self.grippers.swivel.item() > 0)
+                )
+                paths.append(path)
+                first += part.steps
         return (torch.cat(paths, 1) if len(paths) > 1 else path), state
 
     @torch.no_grad()
@@ -171,25 +209,48 @@ class Springs(Model):
             self.reference_frames.copy_(frames)
 
     def stages(self) -> list[Stage]:
-        fitted = [
-            name for name in self.constants.log if self.scene.table or name not in ("friction", "clearance")
-        ]
-        spreads = {f"constants.log.{name}": 0.4 if name in ("clearance", "twist") else 1.0 for name in fitted}
+        fitted = self._fitted_constants()
+        narrow = ("clearance", "twist", "skin", "self_friction", "prop_friction")
+        spreads = {f"constants.log.{name}": 0.4 if name in narrow else 1.0 for name in fitted}
         if self.scene.grippers and not self.grippers.usual.any(1).all():
-            spreads |= {"grippers.centre": 0.3, "grippers.log_radii": 0.3}
-        if self.scene.grippers and not self.scene.rotations:
+            spreads |= {"grippers.centre": 0.15, "grippers.log_size": 0.4}
+        if self._may_swivel:
             spreads |= {"grippers.swivel": 0.5}
         if self.gripper_delay():
             spreads |= {"grippers.delay": 0.015}
         rates = {f"constants.log.{name}": 0.04 for name in fitted}
         rope = self.structure.kind == "rope"
         rates |= {"constants.local": 0.02, "rest.log_length": 1e-3, "rest.change": 0.02 if rope else 0.004}
-        rates |= {"clamp_roll": 0.03, "clamp_offset": 0.01, "grippers.places": 0.01}
+        rates |= {"clamp_roll": 0.03, "clamp_offset": 0.01, "grippers.places": 0.01, "contact": 0.02}
+        if self.scene.registered:
+            # A registration may swap a rope's ends or a cloth's corners, and knows nothing of a rope's roll.
+            rates |= {
+                name: rates[name] / 10 for name in ("constants.local", "rest.change", "rest.log_length")
+            }
         batch = 32 if len(self.structure.rest) <= 40 else 16
         return [
             SearchStage(name="search", share=0.15, horizon=(1, 1), batch=16, spreads=spreads, most_steps=25),
             GradientStage(name="gradients", share=0.85, horizon=(1, 3), batch=batch, rates=rates),
         ]
+
+    @property
+    def _may_swivel(self) -> bool:
+        """What is picked up from a table may well turn between the fingers."""
+        return bool(self.scene.grippers) and (self.scene.table or not self.scene.rotations)
+
+    def _fitted_constants(self) -> list[str]:
+        """Those that can have played a part in the recordings."""
+        scene = self.scene
+        meets_itself = scene.table or scene.obstacles if scene.self_contact is None else scene.self_contact
+        meets_props = scene.obstacles or scene.pushes
+        plays = {
+            "friction": scene.table,
+            "clearance": scene.table,
+            "self_friction": meets_itself,
+            "prop_friction": meets_props,
+            "skin": meets_itself or meets_props,
+        }
+        return [name for name in self.constants.log if plays.get(name, True)]
 
     def penalty(self) -> Tensor:
         rate = self.rig(self.scene.driven).substep_rate
@@ -201,6 +262,7 @@ class Springs(Model):
         self.constants.constrain()
         self.rest.constrain()
         self.grippers.constrain()
+        self.contact.constrain()
         self.clamp_roll.clamp_(-math.pi, math.pi)
         self.clamp_offset.clamp_(-0.25, 0.25)
 
@@ -212,19 +274,13 @@ class Springs(Model):
 
     def material(self) -> list[Quantity]:
         quantities = self.constants.quantities(self.scene.mass)
-        if self.scene.table:
-            quantities.append(
-                Quantity("table friction", float(self.constants.value("friction").detach()), "")
-            )
+        frictions = [name for name in self._fitted_constants() if name.endswith("friction")]
+        quantities += [Quantity(NAMES[name], self.constants.value(name).item(), "") for name in frictions]
         return quantities + (self.grippers.quantities() if self.scene.grippers else [])
 
     def constants_by_name(self) -> dict[str, Tensor]:
-        hidden = ["friction"] * (not self.scene.table) + ["twist"] * (self.structure.kind != "rope")
-        return {
-            NAMES[name]: self.constants.log[name]
-            for name in NAMES
-            if name in self.constants.log and name not in hidden
-        }
+        shown = set(self._fitted_constants()) - ({"twist"} if self.structure.kind != "rope" else set())
+        return {NAMES[name]: self.constants.log[name] for name in NAMES if name in shown}
 
     def point_edges(self) -> np.ndarray | None:
         return self.structure.edges if self.structure.nodes_are_points else None

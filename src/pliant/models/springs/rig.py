@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from pliant.errors import InputError
 from pliant.kernels.elements import POSE, RATE, Elements
@@ -14,6 +16,7 @@ from pliant.kernels.orienting import orient
 from pliant.kernels.rollout import MAX_SUBSTEPS
 from pliant.kernels.topology import Topology
 from pliant.models.batch import Actions
+from pliant.models.springs.contact import Props
 from pliant.models.springs.driven import Driven
 from pliant.models.springs.grippers import grip_targets
 from pliant.models.springs.state import SpringState
@@ -29,11 +32,16 @@ _BLOWN_UP = 1e7
 
 @dataclass(frozen=True)
 class Holds:
-    """The solver's values for the held `positions` (B, T, H, 4) and `frames` (B, T, C, 5) of a `topology`."""
+    """The solver's values for the held `positions` (B, T, H, 4) and `frames` (B, T, C, 5) of a `topology`.
+
+    With contact, `props` (B, T + 1, X, 3) m is the path of its last nodes, and `skins` is (B, P + X, 3).
+    """
 
     topology: Topology
     positions: Tensor
     frames: Tensor
+    props: Tensor | None = None
+    skins: Tensor | None = None
 
     @property
     def steps(self) -> int:
@@ -41,16 +49,23 @@ class Holds:
 
     def by_node(self, count: int) -> Tensor:
         """(B, count, 4) the first step's values, with zeros for the nodes that have no hold."""
-        nodes = torch.from_numpy(self.topology.rows.holds[:, 0])
+        nodes = torch.from_numpy(self.topology.rows.holds[: self.positions.shape[2], 0])
         return self.positions.new_zeros(len(self.positions), count, 4).index_copy(
             1, nodes, self.positions[:, 0]
         )
 
     def split(self, first: int, others: int) -> list["Holds"]:
         """Into a piece of `first` steps and then pieces of `others`; the last may be shorter."""
-        sizes = np.diff([0, *range(first, self.steps, others), self.steps]).tolist()
+        starts = [0, *range(first, self.steps, others)]
+        sizes = np.diff([*starts, self.steps]).tolist()
         pieces = zip(self.positions.split(sizes, 1), self.frames.split(sizes, 1), strict=True)
-        return [Holds(self.topology, *piece) for piece in pieces]
+        props = [
+            None if self.props is None else self.props[:, start : start + size + 1]
+            for start, size in zip(starts, sizes, strict=True)
+        ]
+        return [
+            Holds(self.topology, *piece, own, self.skins) for piece, own in zip(pieces, props, strict=True)
+        ]
 
 
 class Rig:
@@ -74,6 +89,7 @@ class Rig:
             clamp_roll,
             clamp_offset,
         )
+        self._kept_topology: tuple[Any, Any] = (None, None)
 
     @cached_property
     def substep_rate(self) -> Tensor:
@@ -107,45 +123,65 @@ class Rig:
             motion[:, POSE] = self._settler.settle(motion[:, POSE])
         return torch.from_numpy(motion)
 
-    def holds(self, state: SpringState, actions: Actions, *, swivel: bool) -> Holds:
+    def holds(self, state: SpringState, actions: Actions, props: Props | None, *, swivel: bool) -> Holds:
         """Of the driven points and of the grips, which stay as they are. A `swivel` holds no frames."""
-        driven = self.driven
+        driven, nodes, clamped = self.driven, self.driven.nodes, self.driven.clamped
         positions, frames = driven.holds(actions.driven_position[:, 1:], self._clamp_mounts, state.heading)
-        if not (held := state.grips.held.numpy()).any():
-            return Holds(self._topology, positions, frames)
-        gripped = np.flatnonzero(held.any((0, 1)) & driven.free.numpy())
-        aimed = gripped if self.system.beams and not swivel else gripped[:0]
-        grip_positions, grip_frames = grip_targets(state.grips, actions, torch.from_numpy(gripped))
-        return Holds(
-            self.system.topology(np.append(driven.nodes, gripped), np.append(driven.clamped, aimed)),
-            torch.cat([positions, grip_positions], 2),
-            torch.cat([frames, grip_frames[:, :, : len(aimed)]], 2),
-        )
+        if (held := state.grips.held.numpy()).any():
+            gripped = np.flatnonzero(held.any((0, 1)) & driven.free.numpy())
+            aimed = gripped if self.system.beams and not swivel else gripped[:0]
+            grip_positions, grip_frames = grip_targets(state.grips, actions, torch.from_numpy(gripped))
+            nodes, clamped = np.append(nodes, gripped), np.append(clamped, aimed)
+            positions = torch.cat([positions, grip_positions], 2)
+            frames = torch.cat([frames, grip_frames[:, :, : len(aimed)]], 2)
+        count = 0 if props is None else props.path.shape[2]
+        key = (nodes.tobytes(), len(clamped), props and props.surface)
+        if key != self._kept_topology[0]:
+            self._kept_topology = (
+                key,
+                self.system.topology(nodes, clamped, props.surface if props else None, count),
+            )
+        topology = self._kept_topology[1]
+        if props is None:
+            return Holds(topology, positions, frames)
+        lightness = (driven.free & ~state.grips.held.any(1)) / (self.system.mass + state.added_mass)
+        columns = pad(lightness, (0, count)), props.radius, props.roughness.expand_as(props.radius)
+        return Holds(topology, positions, frames, props.path, torch.stack(columns, -1))
 
     def run(self, state: SpringState, holds: Holds, push: Tensor | None = None) -> tuple[Tensor, SpringState]:
         """The nodes' path (B, T, P, 3) m and the last state, with `push` (B, P, 3) m/s^2 added to gravity."""
         # The stability limit is that of moderate strains, so a violent rollout may need shorter substeps.
         substeps = self.substeps
         for attempt in range(_REFINEMENTS + 1):
-            dt = self._time_step / substeps
-            values = self.system.values(dt) if attempt else self._values
-            nodes = in_scene(values.nodes, state.ground, state.added_mass, push)
-            values = values._replace(nodes=nodes, holds=holds.positions, frame_holds=holds.frames)
-            path, last = rollout(
-                state.motion, holds.topology, values, steps=holds.steps, substeps=substeps, dt=dt
-            )
+            values = self.system.values(self._time_step / substeps) if attempt else self._values
+            values = in_scene(values, state.ground, state.added_mass, push)
+            values = values._replace(holds=holds.positions, frame_holds=holds.frames)
+            path, last = self._roll_out(state.motion, holds, values, substeps)
             if np.abs(last.numpy(force=True)).max() < _BLOWN_UP or substeps == MAX_SUBSTEPS:
                 break
             substeps = min(2 * substeps, MAX_SUBSTEPS)
         return path, replace(state, motion=last)
 
+    def _roll_out(
+        self, motion: Tensor, holds: Holds, values: Elements, substeps: int
+    ) -> tuple[Tensor, Tensor]:
+        """The props' rows go between the nodes and the frames, and are taken out of the results."""
+        dt, props, own = self._time_step / substeps, holds.props, len(self.system.mass)
+        if props is not None:
+            rows = pad(torch.stack([props[:, 0], (props[:, 1] - props[:, 0]) / self._time_step], 1), (1, 0))
+            motion = torch.cat([motion[:, :, :own], rows, motion[:, :, own:]], 2)
+            targets = torch.cat([values.holds, pad(props[:, 1:], (1, 0), value=1.0)], 2)
+            values = values._replace(nodes=pad(values.nodes, (0, 0, 0, props.shape[2])), holds=targets)
+        path, last = rollout(
+            motion, holds.topology, values, steps=holds.steps, substeps=substeps, dt=dt, skins=holds.skins
+        )
+        if props is None:
+            return path, last
+        return path[:, :, :own], torch.cat([last[:, :, :own], last[:, :, own + props.shape[2] :]], 2)
+
     @cached_property
     def _values(self) -> Elements:
         return self.system.values(self._time_step / self.substeps)
-
-    @cached_property
-    def _topology(self) -> Topology:
-        return self.system.topology(self.driven.nodes, self.driven.clamped)
 
     @cached_property
     def _settler(self) -> Settler:

@@ -20,12 +20,28 @@ class Grips(Batched):
         held: (B, G, P).
         offsets: (B, G, P, 3) m, in the gripper's axes.
         frames: (B, G, P, 4), gripper from node.
+        leeway: (B, G) how many times its reach a gripper must be from the nodes before it starts to push.
     """
 
     closed: Tensor
     held: Tensor
     offsets: Tensor
     frames: Tensor
+    leeway: Tensor
+
+
+@dataclass(frozen=True)
+class Surroundings(Batched):
+    """What the object can touch besides the table. See `Observation`.
+
+    Attributes:
+        meets_itself: Whether it touches itself too.
+    """
+
+    gripper_radius: Tensor
+    obstacles: Tensor
+    obstacle_counts: tuple[int, ...]
+    meets_itself: bool
 
 
 @dataclass(frozen=True)
@@ -42,6 +58,7 @@ class SpringState(State):
     ground: Tensor
     added_mass: Tensor
     grips: Grips
+    surroundings: Surroundings
 
     @property
     def positions(self) -> Tensor:

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
-from pliant.data.sampling import spread
+from pliant.data.sampling import is_seen, spread
 from pliant.errors import InputError
 from pliant.models.batch import Observation
 from pliant.models.interface import ModelSettings
-from pliant.physics.structure import KINDS, MAX_NODES, Structure, build_structure, nodes_from_points
+from pliant.models.springs.identity import length_ratios
+from pliant.physics.structure import Structure, nodes_from_points
 from pliant.physics.structure.geometry import edge_lengths
 
 SHORTEST_STEP, LONGEST_STEP = 0.004, 0.034  # s
 SHORTEST_INTERVAL = 2e-5  # s
-_POOLED_POINTS = 4_000_000
-_POOLED_FRAMES = 4000
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,13 @@ class Scene:
     time_step: Seconds; a whole fraction or multiple of the usual frame interval.
     mass: Kilograms, or None if no episode gives it.
     table: Whether any episode has one.
+    obstacles: Whether any episode has some.
+    self_contact: Whether the object touches itself; None for where there is a table or an obstacle.
+    pushes: Whether any episode has a gripper that opens.
     grippers: The most that any episode has.
     rotations: Whether any episode gives their rotation.
     driven: The first episode's driven points.
+    registered: Whether the episodes were registered to the object, for want of its own points.
     noise: Metres per axis, of a node's position from frame to frame.
     acceleration: Metres per second squared per axis, that nodes typically have.
     strain: How much an edge's length typically differs from its median, as a share of it.
@@ -38,9 +42,13 @@ class Scene:
     time_step: float = 0.01
     mass: float | None = None
     table: bool = False
+    obstacles: bool = False
+    self_contact: bool | None = None
+    pushes: bool = False
     grippers: int = 0
     rotations: bool = True
     driven: tuple[int, ...] = ()
+    registered: bool = False
     noise: float = 0.0
     acceleration: float = 1.0
     strain: float = 0.0
@@ -54,7 +62,7 @@ class Scene:
             raise InputError(f"The scene is out of range: {self}.")
 
 
-def describe_scene(episodes: Sequence[Episode]) -> Scene:
+def describe_scene(episodes: Sequence[Episode], settings: ModelSettings) -> Scene:
     interval = float(np.median([np.median(np.diff(episode.time)) for episode in episodes]))
     if interval < SHORTEST_INTERVAL:
         raise InputError(
@@ -67,36 +75,13 @@ def describe_scene(episodes: Sequence[Episode]) -> Scene:
         time_step=round(step, 9),
         mass=float(np.median(masses)) if masses else None,
         table=any(episode.ground is not None for episode in episodes),
+        obstacles=any(any(episode.obstacle_counts) for episode in episodes),
+        self_contact=settings.self_contact,
+        pushes=any(each.gripper_closed is not None and not each.gripper_closed.all() for each in episodes),
         grippers=max(episode.gripper_count for episode in episodes),
         rotations=any(episode.gripper_rotation is not None for episode in episodes),
         driven=tuple(episodes[0].driven.tolist()),
     )
-
-
-def find_structure(episodes: Sequence[Episode], settings: ModelSettings) -> Structure:
-    if settings.structure not in (None, *KINDS):
-        raise InputError(f"There is no structure {settings.structure!r}. Choose from: {', '.join(KINDS)}.")
-    if not 2 <= settings.max_nodes <= MAX_NODES:
-        raise InputError(f"`max_nodes` is {settings.max_nodes}. Give 2 to {MAX_NODES}.")
-    first = episodes[0]
-    for episode in episodes:
-        if episode.point_count != first.point_count:
-            raise InputError(
-                f"{episode.label}: has {episode.point_count} points, and {first.label} has "
-                f"{first.point_count}. Fit on episodes that follow the same points of one object."
-            )
-    share = max(2, min(_POOLED_FRAMES, _POOLED_POINTS // first.point_count) // len(episodes))
-    pooled = np.concatenate([each.points[spread(np.arange(each.frame_count), share)] for each in episodes])
-    try:
-        return build_structure(
-            pooled,
-            edges=next((each.edges for each in episodes if each.edges is not None), None),
-            faces=next((each.faces for each in episodes if each.faces is not None), None),
-            kind=settings.structure,
-            max_nodes=settings.max_nodes,
-        )
-    except InputError as error:
-        raise InputError(f"{first.label}: {error}") from error
 
 
 def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float | None:
@@ -111,26 +96,28 @@ def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float |
     return clearance if clearance > 0 else None
 
 
+def find_pusher_gaps(episodes: Sequence[Episode], structure: Structure, delay: float) -> dict[int, float]:
+    """Metres, for each gripper that is ever open, how near it comes to the nodes in all but a few frames."""
+    gaps: dict[int, list[float]] = {}
+    for episode in episodes:
+        if episode.gripper_closed is not None:
+            frames = spread(np.arange(episode.frame_count), 100)
+            _, centres, _, closed = ActionTrack(episode).at(episode.time[frames], delay)
+            nodes = nodes_from_points(structure, episode.points[frames])
+            nearest = np.fmin.reduce(np.linalg.norm(nodes[:, None] - centres[:, :, None], axis=-1), axis=-1)
+            for frame, gripper in np.argwhere(~closed & ~np.isnan(nearest)):
+                gaps.setdefault(int(gripper), []).append(nearest[frame, gripper])
+    return {gripper: float(np.quantile(own, 0.03)) for gripper, own in gaps.items()}
+
+
 def mismatch(structure: Structure, scene: Scene, episode: Episode, frames: slice) -> str | None:
     """Why the `frames` of `episode` cannot be of this object, or None."""
-    if episode.point_count != len(structure.point_owner):
-        return f"it has {episode.point_count} points, and the twin was fitted on {len(structure.point_owner)}"
     if episode.load_mass is not None and episode.load_mass.size and scene.mass is None:
         return "it has `load_mass`, which means nothing until the twin is fitted with the object's `mass`"
-    points = episode.points[frames]
-    nodes = nodes_from_points(structure, points[spread(np.arange(len(points)), 32)])
-    if np.isnan(nodes).all():
+    if (ratios := length_ratios(structure, episode, frames)) is None:
+        return None if is_seen(episode.points[frames]).any() else "no point is seen in the observed frames"
+    if not len(ratios) and np.isnan(nodes_from_points(structure, episode.points[frames])).all():
         return "none of the twin's points is seen in the observed frames"
-    lengths = edge_lengths(nodes, structure.edges)
-    ratios = lengths / edge_lengths(structure.rest, structure.edges)
-    ratios = ratios[~np.isnan(ratios)]
-    wrong = ratios[(ratios < 0.5) | (ratios > 2)]
-    if len(wrong) > 0.25 * len(ratios) + 1:
-        return (
-            f"{len(wrong) / len(ratios):.0%} of the neighbouring points are typically {np.median(wrong):.3g} "
-            "times as far apart as the twin's; check that it is the same object, in metres, with the points "
-            "in the same order"
-        )
     if len(ratios) >= 4 and abs((typical := float(np.median(ratios))) - 1) > 0.25 + 4 * scene.strain:
         return (
             f"its neighbouring points are typically {typical:.3g} times as far apart as the twin's; "

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 import numpy as np
 
 from pliant.errors import InputError
 from pliant.physics.structure.geometry import edge_lengths, signed_measures
+from pliant.physics.structure.graphs import outer_triangles
 
 Kind = Literal["rope", "cloth", "solid"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -70,11 +71,27 @@ class Structure:
         self._check_elements()
         self._check_point_map()
 
+    @classmethod
+    def bare(cls, kind: Kind, reference: np.ndarray, **elements: np.ndarray) -> Self:
+        """A structure whose points are its nodes."""
+        every = np.arange(len(reference))
+        points = {
+            "point_owner": every,
+            "point_nodes": every[:, None],
+            "point_weights": np.ones((len(every), 1)),
+        }
+        return cls(kind=kind, reference=reference, point_reference=reference, **elements, **points)
+
     @cached_property
     def nodes_are_points(self) -> bool:
         """Whether node i is point i, for every node and point."""
         identity = np.arange(len(self.reference))
         return np.array_equal(self.point_owner, identity) and np.array_equal(self.point_nodes.T, [identity])
+
+    @cached_property
+    def outer_faces(self) -> np.ndarray:
+        """(F, 3) `faces`, or with none, the surface of the tetrahedra."""
+        return self.faces if len(self.faces) else outer_triangles(self.tetrahedra)
 
     def _convert_arrays(self) -> None:
         sizes: dict[str | int, int] = {2: 2, 3: 3, 4: 4}

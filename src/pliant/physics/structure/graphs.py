@@ -19,6 +19,13 @@ def sides(cells: np.ndarray) -> np.ndarray:
     return cells[:, list(combinations(range(cells.shape[1]), 2))]
 
 
+def outer_triangles(tetrahedra: np.ndarray) -> np.ndarray:
+    """(F, 3) those that only one of `tetrahedra` (V, 4) has."""
+    every = np.sort(tetrahedra[:, list(combinations(range(4), 3))].reshape(-1, 3), axis=1)
+    faces, uses = np.unique(every, axis=0, return_counts=True)
+    return faces[uses == 1]
+
+
 def edge_keys(pairs: np.ndarray) -> np.ndarray:
     """(...,) one integer for each of `pairs` (..., 2), ordered as `unique_edges` orders them."""
     return pairs.min(axis=-1).astype(np.int64) << 32 | pairs.max(axis=-1)

@@ -73,3 +73,19 @@ def nearest(sites: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
 def pair_up(partners: np.ndarray) -> np.ndarray:
     """(M * K, 2) each row's number beside each entry of that row of `partners` (M, K)."""
     return np.column_stack([np.repeat(np.arange(len(partners)), partners.shape[1]), partners.ravel()])
+
+
+def thin_out(points: np.ndarray, spacing: float) -> np.ndarray:
+    """Indices of those of `points` (M, D) m that are over `spacing` metres from every earlier one kept."""
+    tree, is_free, kept = KDTree(points), np.ones(len(points), bool), []
+    for index in range(len(points)):
+        if is_free[index]:
+            kept.append(index)
+            is_free[tree.query_ball_point(points[index], spacing)] = False
+    return np.array(kept, np.int64)
+
+
+def usual_spacing(points: np.ndarray) -> float:
+    """Metres, about the side of the square that each of `points` (M, D) m has to itself on a surface."""
+    rank = min(6, len(points) - 1)
+    return float(np.median(KDTree(points).query(points, [rank + 1])[0]) * np.sqrt(np.pi / rank))

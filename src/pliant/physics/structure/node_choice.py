@@ -10,7 +10,7 @@ from pliant.physics.structure.graphs import loop_count
 from pliant.physics.structure.neighbours import Neighbourhood
 from pliant.physics.structure.tracks import Tracks
 
-_MOST_MARKERS = 50  # more points than this on a rope are a cloud
+MOST_MARKERS = 50  # more points than this on a rope are a cloud
 _CENTRELINE_SIZES = (40, 28, 20, 14)  # the thicker the rope, the fewer clusters lie in a row
 _STUBBY_SIZES = (10, 7, 5, 3, 2)  # would make a rope of anything oblong, so only on request
 # Points closer than this part of the usual spacing share a node, to spare the time step.
@@ -22,7 +22,7 @@ def choose_nodes(tracks: Tracks, kind: Kind | None, max_nodes: int) -> tuple[np.
     if not np.ptp(tracks.reference, axis=0).any():
         raise InputError("All of 'points' are in one place; an object needs at least 2 distinct points.")
     if kind in (None, "rope"):
-        owner = _rope_nodes(tracks, max_nodes, is_certain=kind == "rope")
+        owner = rope_nodes(tracks, max_nodes, is_certain=kind == "rope")
         if owner is not None:
             return owner, True
     if len(tracks) > max_nodes:
@@ -37,9 +37,9 @@ def is_tree_like(count: int, edges: np.ndarray) -> bool:
     return loop_count(count, edges) < 0.2 * count
 
 
-def _rope_nodes(tracks: Tracks, max_nodes: int, is_certain: bool) -> np.ndarray | None:
+def rope_nodes(tracks: Tracks, max_nodes: int, is_certain: bool) -> np.ndarray | None:
     """The owner (N,) of each point, or None if no coarsening makes the points a rope."""
-    if len(tracks) <= _MOST_MARKERS:
+    if len(tracks) <= MOST_MARKERS:
         owner = group_close_points(tracks, _ROPE_GAP)
         nodes = merge(tracks, owner)
         if is_certain or is_tree_like(len(nodes), Neighbourhood(nodes).direct_edges()):

@@ -1,11 +1,13 @@
 """Solids: tetrahedra that fill a body."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pliant.physics.structure.body import inside_surface, is_closed, wrapped
 from pliant.physics.structure.elements import Elements, split_cells, without_tiny
 from pliant.physics.structure.geometry import edge_lengths, signed_measures
-from pliant.physics.structure.graphs import sides, unique_edges
+from pliant.physics.structure.graphs import outer_triangles, sides, unique_edges
 from pliant.physics.structure.neighbours import Neighbourhood
 from pliant.physics.structure.relaxation import fit_lengths
 from pliant.physics.structure.simplices import triangulate
@@ -27,28 +29,38 @@ def is_bulky(neighbourhood: Neighbourhood) -> bool:
     return bool(mesh.sizes[wrapped(mesh, neighbourhood)].sum() / area > _MIN_THICKNESS * np.median(reach))
 
 
-def solid_elements(neighbourhood: Neighbourhood, edges: np.ndarray, faces: np.ndarray) -> Elements | None:
-    """A solid with `edges` (E, 2), `faces` (F, 3) and the edges of its tetrahedra; None if it is flat."""
+def solid_elements(
+    neighbourhood: Neighbourhood,
+    edges: np.ndarray,
+    faces: np.ndarray,
+    inside: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Elements | None:
+    """A solid with `edges` (E, 2), `faces` (F, 3) and the edges of its tetrahedra; None if it is flat.
+
+    If it is known which places (M, 3) m are `inside`, the faces become the surface of those cells.
+    """
     nodes = neighbourhood.nodes
     pose = nodes.reference
     mesh = triangulate(pose)
     if mesh is None:
         return None
-    if is_closed(faces):
-        body = inside_surface(pose[mesh.cells].mean(axis=1), pose, faces)
+    spacing, centres = np.median(neighbourhood.reach(2)), pose[mesh.cells].mean(axis=1)
+    sound = mesh.heights >= _SLIVER * min(spacing, mesh.heights.max())
+    if inside:
+        body = mesh.enclosed((~(inside(centres) & sound))[:, None].repeat(4, 1))
     else:
-        body = wrapped(mesh, neighbourhood)
+        body = inside_surface(centres, pose, faces) if is_closed(faces) else wrapped(mesh, neighbourhood)
 
     # Slivers lose their volume law, but those that hold the body together keep their edges.
     longest = edge_lengths(pose, sides(mesh.cells).reshape(-1, 2)).reshape(-1, 6).max(axis=1)
-    spacing = np.median(neighbourhood.reach(2))
-    sound = mesh.heights >= _SLIVER * min(spacing, mesh.heights.max())
     costs = longest**2 / (spacing * np.maximum(mesh.heights, 1e-3 * spacing))
     frame = mesh.joined(body & sound, costs)
     tetrahedra = mesh.cells[frame & sound]
     if len(tetrahedra) == 0:
         return None
-    edges = unique_edges(edges, mesh.cells[frame])
+    if inside:
+        faces = outer_triangles(mesh.cells[frame | body])
+    edges = unique_edges(edges, faces, mesh.cells[frame])
     loose = ~np.isin(np.arange(len(pose)), edges)
     edges = unique_edges(edges, neighbourhood.tree[loose[neighbourhood.tree].any(axis=1)])
 

@@ -74,3 +74,8 @@ def sample_frames(seen: np.ndarray) -> np.ndarray:
         frames.append(seen[:, missing].sum(axis=1).argmax())
         missing &= ~seen[frames[-1]]
     return np.array(frames)
+
+
+def still_tracks(points: np.ndarray) -> Tracks:
+    """Of `points` (N, 3) m in a single frame."""
+    return Tracks(points[:, None], points)

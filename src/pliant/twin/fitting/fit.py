@@ -49,7 +49,8 @@ def fit(
     steps: int | None = None,
     seed: int = 0,
     structure: str | None = None,
-    max_nodes: int = ModelSettings.max_nodes,
+    max_nodes: int | None = None,
+    self_contact: bool | None = None,
     detached: bool = False,
     leave_out: Iterable[str] = (),
     checkpoint: str | os.PathLike[str] | None = None,
@@ -66,6 +67,8 @@ def fit(
         seed: Of the split and of all that is random.
         structure: "rope", "cloth" or "solid"; None finds out from the recording.
         max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
+            None gives 400, or 150 to a shape that is completed from scans.
+        self_contact: Whether the object touches itself; None for where there is a table or an obstacle.
         detached: Train the network as its paper does, with no gradients through the physics.
         leave_out: Parts of the network, "window" or "gate", to see what they are worth.
         checkpoint: A file in which to keep the fit's state as it runs. It is left for the caller to remove.
@@ -80,7 +83,11 @@ def fit(
     _check_settings(minutes, steps, seed, max_nodes)
     parts = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
     own = ModelSettings(
-        structure=structure, max_nodes=int(max_nodes), detached=bool(detached), leave_out=parts
+        structure=structure,
+        max_nodes=None if max_nodes is None else int(max_nodes),
+        self_contact=None if self_contact is None else bool(self_contact),
+        detached=bool(detached),
+        leave_out=parts,
     )
     require_known_settings(kind, own)
     if resume and checkpoint is None:
@@ -105,6 +112,8 @@ def fit(
         fitted = kind.create(split.training_episodes(), own)
         for episode in episodes:
             require_match(fitted, episode)
+        if split.translate(fitted):
+            fitted.study(split.training_episodes())
         trainer = Trainer(fitted, split, Budget(minutes, steps), seed)
 
         def after_step(state: FitProgress) -> None:
@@ -171,13 +180,13 @@ def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: b
     return twin
 
 
-def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int) -> None:
+def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int | None) -> None:
     if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
         raise InputError(f"`minutes` is {minutes!r}. Give a positive number.")
     for name, value, lowest in (
         ("steps", 1 if steps is None else steps, 1),
         ("seed", seed, 0),
-        ("max_nodes", max_nodes, 2),
+        ("max_nodes", 2 if max_nodes is None else max_nodes, 2),
     ):
         if not (isinstance(value, Integral) and lowest <= value < 2**63):
             raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")

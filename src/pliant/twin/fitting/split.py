@@ -10,6 +10,9 @@ from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
 from pliant.data.sampling import is_seen, spread
 from pliant.errors import InputError
+from pliant.models import Model
+from pliant.twin.admission import translated
+from pliant.twin.targets import Target
 from pliant.twin.windows import Window, layout
 
 VALIDATION_SHARE = 0.15
@@ -23,10 +26,12 @@ FEWEST_FRAMES = 8
 class Span:
     """The frames `first:stop` of an episode, and those of them where a rollout can start."""
 
-    def __init__(self, episode: Episode, first: int, stop: int) -> None:
-        self.episode, self.first, self.stop = episode, first, stop
+    def __init__(self, episode: Episode, first: int, stop: int, target: Target | None = None) -> None:
+        self.episode, self.first, self.stop, self.target = episode, first, stop, target
         self.track = ActionTrack(episode)
         seen = np.delete(is_seen(episode.points[first:stop]), episode.driven, axis=1).sum(axis=1)
+        if target:
+            seen = is_seen(target.points[first:stop]).sum(axis=1) * (seen > 0)
         # The last observed frame shows much of the object, and something follows it.
         usable = (2 * seen >= max(seen.max(), 1)) & (np.cumsum(seen[::-1])[::-1] > seen)
         usable[0] = False
@@ -36,7 +41,7 @@ class Span:
         time = self.episode.time
         stop = int(np.searchsorted(time, time[last_observed] + horizon + 1e-9))
         stop = min(max(stop, last_observed + 2), self.stop)
-        return Window(self.episode, self.track, last_observed + 1 - observe, observe, stop)
+        return Window(self.episode, self.track, last_observed + 1 - observe, observe, stop, self.target)
 
     def random_window(self, rng: np.random.Generator, observe: int, horizon: float) -> Window:
         """Most windows last the whole `horizon`; those near the end are cut short."""
@@ -82,8 +87,23 @@ class Split:
             held_out = max(1, round(VALIDATION_SHARE * len(spans)))
             self.validation = [spans[index] for index in sorted(order[:held_out])]
             self.training = [spans[index] for index in sorted(order[held_out:])]
+        self._sort_training()
+
+    def translate(self, model: Model) -> bool:
+        """Put every episode into the `model`'s own points. Returns whether any had other points."""
+        episodes = dict.fromkeys(span.episode for span in (*self.training, *self.validation))
+        found = {episode: translated(model, episode, episode.frame_count) for episode in episodes}
+        for spans in (self.training, self.validation):
+            for index, span in enumerate(spans):
+                if own := found[span.episode]:
+                    spans[index] = Span(own.episode, span.first, span.stop, Target.of(own))
+                    _require_usable(spans[index], "")
+        self._sort_training()
+        return any(found.values())
+
+    def _sort_training(self) -> None:
         self._weights = np.array([len(span.starts) for span in self.training], np.float64)
-        layouts = [layout(span.episode) for span in self.training]
+        layouts = [layout(span.episode, span.target) for span in self.training]
         self._group = np.array([layouts.index(each) for each in layouts])
 
     def training_episodes(self) -> list[Episode]:
@@ -95,7 +115,9 @@ class Split:
             if all(getattr(episode, key) is None for episode in episodes)
             for span in self.validation
             if (value := getattr(span.episode, key)) is not None
-            and span.episode.point_count == episodes[0].point_count
+            and (
+                key == "mass" or (episodes[0].tracked and span.episode.point_count == episodes[0].point_count)
+            )
         }
         return [dataclasses.replace(episodes[0], **facts), *episodes[1:]]
 
@@ -110,7 +132,7 @@ class Split:
         windows = [window for span in self.validation for window in span.consecutive_windows(2, horizon)]
         batches = defaultdict(list)
         for index in spread(np.arange(len(windows)), _MOST_VALIDATION_WINDOWS):
-            batches[layout(windows[index].episode)].append(windows[index])
+            batches[layout(windows[index].episode, windows[index].target)].append(windows[index])
         return list(batches.values())
 
 

@@ -1,0 +1,130 @@
+"""Twins fitted on tracked video, scored on the true motion of episodes that they have not seen."""
+
+import dataclasses
+import tempfile
+import warnings
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import pliant
+from benchmarks.common import Options, cached_fit, code_version, generated, print_table
+from benchmarks.crossings import crossings, overlap
+from pliant.data.capture.writer import write_capture
+from pliant.data.schema import ACTION_KEYS
+from pliant.models import Springs
+from pliant.physics.registration import Template
+from pliant.physics.registration.cells import Cells
+from pliant.synthetic import Specimen, cameras_for
+from pliant.synthetic.tabletop import film
+from pliant.synthetic.world import FRAME_RATE
+from pliant.twin.metrics import score
+
+KINDS = ("rope", "cloth", "solid")
+# Settings were chosen on the training seed and on seed 1.
+TRAINING_SEED, TEST_SEED = 0, 200
+EPISODES, MINUTES, OBSERVE, SECONDS = 8, 5, 2, 3.0
+# A fold counts if it leaves this share of the true cloth on top of the rest.
+_OVERLAPPING = 0.1
+
+
+def measure(options: Options) -> dict[str, float]:
+    rows, figures = [], {}
+    for kind in KINDS[1:2] if options.quick else KINDS:
+        specimen = Specimen(kind)
+        settings = {"max_nodes": 40} if options.quick else {}
+        twin = cached_fit(
+            options, kind, tracked(options, specimen), model="residual", minutes=MINUTES, **settings
+        )
+        frames = OBSERVE + round(SECONDS * FRAME_RATE)
+        truths = generated(
+            options, specimen, TEST_SEED, 1 if options.quick else EPISODES, frames / FRAME_RATE
+        )[1]
+        with warnings.catch_warnings(action="ignore", category=pliant.PliantWarning):
+            evaluation = twin.evaluate(truths, observe=OBSERVE)
+        starts = [first_frames(specimen, truth) for truth in truths]
+        paths = [particle_path(twin, start) for start in starts]
+        from_video = np.mean([_true_error(twin, *pair) for pair in zip(paths, truths, strict=True)])
+        errors = [from_video, *(evaluation.mean(row).mde for row in ("twin", "still", "carried"))]
+        figures[f"{kind}_ratio"] = float(max(errors[:2]) / min(errors[2:]))
+        rows.append(
+            (
+                kind,
+                twin.model.name,
+                *(f"{1e3 * each:.1f}" for each in errors),
+                f"{figures[f'{kind}_ratio']:.2f}",
+            )
+        )
+        if kind == "cloth":
+            figures |= folds(twin, truths, starts, paths)
+    print_table(
+        ("Object", "Model kept", "From video, mm", "From true points, mm", "Still", "Carried", "Ratio"), rows
+    )
+    return {
+        "ratio_to_baseline": max(value for key, value in figures.items() if key.endswith("_ratio"))
+    } | figures
+
+
+def tracked(options: Options, specimen: Specimen) -> list[pliant.Episode]:
+    """The training episodes: three cameras, with their masks."""
+    count, seconds = (2, 0.5) if options.quick else (EPISODES, 4.0)
+    folder, truths = generated(options, specimen, TRAINING_SEED, count, seconds, cameras=3)
+    paths = [folder / f"tracked-{code_version('perception')}" / f"{truth.name}.npz" for truth in truths]
+    for path in paths:
+        if not path.exists():
+            pliant.track(folder / "captures" / path.stem).save(path)
+    return pliant.load_episodes(paths)
+
+
+def first_frames(specimen: Specimen, truth: pliant.Episode) -> pliant.Episode:
+    """The tracked video of the observed frames, nothing seen after them, and the actions."""
+    cameras = cameras_for(specimen, 3)
+    with tempfile.TemporaryDirectory() as folder:
+        write_capture(
+            Path(folder), cameras, FRAME_RATE, islice(film(specimen, truth, cameras), OBSERVE), None
+        )
+        seen = pliant.track(folder)
+    points = np.pad(seen.points, ((0, truth.frame_count - OBSERVE), (0, 0), (0, 0)), constant_values=np.nan)
+    actions = {key: getattr(truth, key) for key in ACTION_KEYS}
+    return dataclasses.replace(seen, time=truth.time, points=points, **actions)
+
+
+@torch.no_grad()
+def particle_path(twin: pliant.Twin, episode: pliant.Episode) -> np.ndarray:
+    """(T, P, 3) m, with the start in place of the observed frames. The twin's step is one frame."""
+    state, _, actions = twin.start(episode, observe=OBSERVE)
+    path = torch.cat([state.positions.expand(OBSERVE, -1, -1), twin.model.advance(state, actions)[0][0]])
+    return path[: episode.frame_count].double().numpy()
+
+
+def folds(
+    twin: pliant.Twin, truths: list[pliant.Episode], starts: list[pliant.Episode], paths: list[np.ndarray]
+) -> dict[str, float]:
+    """Crossings in the last frame and in the worst, summed over the folds, and those without self-contact."""
+    backbone = _backbone(twin)
+    faces, scene = backbone.structure.faces, backbone.scene
+    chosen = [k for k, truth in enumerate(truths) if overlap(truth.points[-1], truth.faces) >= _OVERLAPPING]
+    backbone.scene = dataclasses.replace(scene, self_contact=False)
+    without = sum(crossings(particle_path(twin, starts[k])[-1], faces) for k in chosen)
+    backbone.scene = scene
+    figures = {
+        "folds": len(chosen),
+        "least_overlap": min((overlap(paths[k][-1], faces) for k in chosen), default=0.0),
+        "crossings": sum(crossings(paths[k][-1], faces) for k in chosen),
+        "crossings_in_worst_frame": sum(max(crossings(pose, faces) for pose in paths[k]) for k in chosen),
+        "crossings_without_contact": without,
+    }
+    print_table(("Cloth folds", ""), [(key, f"{value:.3g}") for key, value in figures.items()])
+    return figures
+
+
+def _true_error(twin: pliant.Twin, path: np.ndarray, truth: pliant.Episode) -> float:
+    """Metres. Each true vertex is fixed to the twin where it starts, so an error of the start counts."""
+    cells = Cells(Template(_backbone(twin).structure).bulk, path[0])
+    return score(cells.locate(truth.points[OBSERVE - 1], beyond=True).on(path), truth, OBSERVE).mde
+
+
+def _backbone(twin: pliant.Twin) -> Springs:
+    return getattr(twin.model, "backbone", twin.model)

@@ -1,0 +1,75 @@
+"""The episodes that a command's inputs stand for. Captures are tracked."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pliant
+from pliant.cli.output import show
+from pliant.cli.video import numbers, require_outside, track_with_progress
+from pliant.data.atomic import require_writable
+from pliant.errors import InputError
+
+if TYPE_CHECKING:
+    from pliant.data.capture.reader import Capture
+    from pliant.data.episode import Episode
+
+
+class Recordings:
+    """Episodes, captures and folders of either, all opened but not yet tracked."""
+
+    def __init__(self, inputs: Sequence[str], object: Sequence[str], hand: Sequence[str]) -> None:
+        self._marks: dict[str, Any] = {
+            name: [numbers(name, each) for each in given]
+            for name, given in (("object", object), ("hand", hand))
+        }
+        self.opened: list[Episode | Capture] = []
+        for path in inputs:
+            self.opened += [pliant.load_capture(each) for each in _captures_in(path)] or pliant.load_episodes(
+                path
+            )
+        if not self.opened:
+            raise InputError(
+                "No episodes were given. Name at least one .npz file, capture or folder of them."
+            )
+        captures = sum(not isinstance(each, pliant.Episode) for each in self.opened)
+        if (object or hand) and captures != 1:
+            raise InputError(
+                f"Clicks are in one capture's first frame, and {captures} captures were given. Track each with "
+                "its own clicks, with `pliant track`, and give the episodes without --object and --hand."
+            )
+
+    def require_new(self, output: str, *others: str) -> None:
+        """Refuse an output that cannot be written, or that would replace an input."""
+        require_writable(output)
+        sources = [*others]
+        for each in self.opened:
+            if isinstance(each, pliant.Episode):
+                sources.append(str(each.source))
+            else:
+                require_outside(each.path, output)
+        if Path(output).exists() and any(
+            Path(each).exists() and Path(output).samefile(each) for each in sources
+        ):
+            raise InputError(f"{output}: is one of the inputs, and would be replaced. Choose another path.")
+
+    def episodes(self) -> list["Episode"]:
+        return [each if isinstance(each, pliant.Episode) else self._tracked(each) for each in self.opened]
+
+    def _tracked(self, capture: "Capture") -> "Episode":
+        show(f"Tracking {capture.label}.", sys.stderr)
+        return track_with_progress(capture, **self._marks)
+
+
+def _captures_in(path: str) -> list[Path]:
+    """`path` if it is a capture, or those in it if it holds no episodes."""
+    folder = Path(path)
+    try:
+        if path and (folder.name == "capture.json" or (folder / "capture.json").is_file()):
+            return [folder]
+        if not path or not folder.is_dir() or any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
+            return []
+        return sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
+    except (OSError, ValueError):
+        return []

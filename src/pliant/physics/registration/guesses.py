@@ -1,0 +1,84 @@
+"""Poses from which to start a registration. Each is (P, 3) m, and roughly on the cloud."""
+
+import numpy as np
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from pliant.data.sampling import scatter
+from pliant.physics.registration.template import Template
+from pliant.physics.shape.centreline import centreline, resampled
+from pliant.physics.structure.geometry import carry_rigidly
+from pliant.physics.structure.graphs import adjacency
+
+_HEADINGS = 16
+_ROUNDS, _PROBES = 12, 120
+_FOLD_DIRECTIONS, _FOLDED_SHARES = 8, (0.08, 0.2, 0.35, 0.5)
+
+
+def along_centreline(template: Template, cloud: np.ndarray) -> list[np.ndarray]:
+    """Both ways round for a rope with two ends; otherwise none."""
+    structure = template.structure
+    degree = np.bincount(structure.edges.ravel())
+    if (
+        structure.kind != "rope"
+        or degree.max() > 2
+        or (degree == 1).sum() != 2
+        or len(degree) != len(structure.edges) + 1
+    ):
+        return []
+    reach = csgraph.dijkstra(
+        adjacency(len(degree), structure.edges, template.lengths), indices=degree.argmin()
+    )
+    shares, line = reach / reach.max(), centreline(cloud, template.spacing)
+    return [resampled(line, shares), resampled(line, 1 - shares)]
+
+
+def as_seen(template: Template) -> list[np.ndarray]:
+    """The reference pose, and the rest shape lying flat on either side or, for a solid, on each of six."""
+    structure = template.structure
+    lying = _lying(structure.rest)
+    quarters = [[0, 0, 0], [2, 0, 0]] + [[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]] * (
+        structure.kind == "solid"
+    )
+    return [
+        structure.reference,
+        *(turn.apply(lying) for turn in Rotation.from_rotvec(np.multiply(quarters, np.pi / 2))),
+    ]
+
+
+def folded(template: Template) -> list[np.ndarray]:
+    """A cloth lying flat, with a part laid over the rest along each of some lines."""
+    lying, poses = _lying(template.structure.rest), []
+    border = lying[np.linalg.norm(lying, axis=1).argmax()]
+    for angle in (
+        np.arctan2(border[1], border[0]) + np.arange(_FOLD_DIRECTIONS) * 2 * np.pi / _FOLD_DIRECTIONS
+    ):
+        across = np.array([np.cos(angle), np.sin(angle), 0])
+        for share in _FOLDED_SHARES:
+            beyond = (lying @ across - np.quantile(lying @ across, 1 - share)).clip(0)[:, None]
+            poses.append(lying - 2 * beyond * across + [0, 0, 1] * beyond.clip(0, 0.3 * template.spacing))
+    return poses
+
+
+def turned_onto(template: Template, shape: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+    """(H, P, 3) m, `shape` (P, 3) m at each of several headings, moved rigidly onto `cloud` (n, 3) m."""
+    probes, samples = scatter(cloud, _PROBES), template.samples.on(shape)
+    middle, tree = (samples.min(0) + samples.max(0)) / 2, KDTree(samples)
+    turns = Rotation.from_rotvec(
+        np.outer(np.arange(_HEADINGS) * 2 * np.pi / _HEADINGS, [0, 0, 1])
+    ).as_matrix()
+    # The cloud is moved, so that one tree serves every heading.
+    local = (probes - probes.mean(0)) @ turns
+    local += middle - (local.min(1, keepdims=True) + local.max(1, keepdims=True)) / 2
+    for _ in range(_ROUNDS):
+        nearest = samples[tree.query(local)[1]]
+        # Most points agree with any slide along the surface, so steps are lengthened.
+        local = carry_rigidly(local, local, local + 1.8 * (nearest - local))
+    return carry_rigidly(shape, local, probes)
+
+
+def _lying(rest: np.ndarray) -> np.ndarray:
+    """`rest` (P, 3) m turned, not mirrored, so that it is thinnest along z."""
+    axes = np.linalg.eigh(np.cov(rest.T))[1][:, ::-1]
+    return (rest - rest.mean(0)) @ (axes * np.sign(np.linalg.det(axes)))

@@ -1,0 +1,92 @@
+"""Finds a structure's pose in one cloud, with no identities and no earlier pose to go by."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pliant.data.sampling import scatter
+from pliant.errors import InputError
+from pliant.physics.registration import guesses
+from pliant.physics.registration.cells import Cells
+from pliant.physics.registration.template import Template
+
+_POINTS, _FINALISTS = 500, 4
+# From rigid and trusting to supple and choosy: the stiffening, and the doubt in spacings.
+_SCHEDULE = [(30.0, 3.0)] * 4 + [(8.0, 1.0)] * 4 + [(2.0, 0.5)] * 4
+# A guess that comes later in the list is less likely, and must fit better by this factor in all.
+_PRIOR = 1.1
+# A flat cloth may be folded if this share of it is far from the cloud.
+_BARE = 0.06
+# The cloud is of another object if a tenth of it is farther off than this share of the size, or if less than
+# this share of the object is near it.
+_FARTHEST, _LEAST_NEAR = 0.06, {"rope": 0.5, "cloth": 0.3, "solid": 0.15}
+
+
+def place(template: Template, cloud: np.ndarray, ground: float | None) -> np.ndarray:
+    """(P, 3) m, the nodes of the object that `cloud` (n, 3) m shows a part of.
+
+    Raises:
+        InputError: No pose fits, with the reason alone as its message.
+    """
+    cloud = scatter(cloud, _POINTS)
+    extent = 2 * float(np.linalg.norm(cloud - cloud.mean(0), axis=1).max())
+    longest = max(template.size, template.lengths.sum() if template.structure.kind == "rope" else 0.0)
+    if len(cloud) < 4 or not 0.1 * template.size < extent < 3 * longest:
+        raise InputError(f"its {len(cloud)} points span {extent:.3g} m, and the twin {template.size:.3g} m")
+    starts = guesses.along_centreline(template, cloud) or _best_rigid(
+        template, guesses.as_seen(template), cloud, ground
+    )
+    poses = [_refined(template, start, cloud, ground) for start in starts]
+    is_sheet = template.structure.kind == "cloth" and ground is not None
+    if is_sheet and min(_bare_share(template, pose, cloud) for pose in poses) > _BARE:
+        starts = _best_rigid(template, guesses.folded(template), cloud, ground)
+        poses += [_refined(template, start, cloud, ground) for start in starts]
+    costs = [
+        _cost(template, pose, cloud, ground) + 0.3 * template.size * template.strain(pose) for pose in poses
+    ]
+    pose = poses[int(np.argmin(costs * np.linspace(1, _PRIOR, len(poses))))]
+
+    misses = np.linalg.norm(Cells(template.bulk, pose).locate(cloud).on(pose) - cloud, axis=1)
+    if (far := np.quantile(misses, 0.9)) > _FARTHEST * template.size + 0.25 * template.spacing:
+        raise InputError(f"in the twin's best pose, a tenth of its points are over {1e3 * far:.0f} mm away")
+    if (near := 1 - _bare_share(template, pose, cloud)) < _LEAST_NEAR[template.structure.kind]:
+        raise InputError(f"its points cover only {near:.0%} of the twin")
+    return pose
+
+
+def _best_rigid(
+    template: Template, shapes: Sequence[np.ndarray], cloud: np.ndarray, ground: float | None
+) -> list[np.ndarray]:
+    poses = np.concatenate([guesses.turned_onto(template, shape, cloud) for shape in shapes])
+    costs = np.array([_cost(template, pose, cloud, ground) for pose in poses]) * np.linspace(
+        1, _PRIOR, len(poses)
+    )
+    chosen: list[np.ndarray] = []
+    for pose in poses[np.argsort(costs, kind="stable")]:
+        if all(np.linalg.norm(pose - other, axis=1).mean() > template.spacing for other in chosen):
+            chosen.append(pose)
+        if len(chosen) == _FINALISTS:
+            break
+    return chosen
+
+
+def _refined(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> np.ndarray:
+    for stiffening, doubt in _SCHEDULE:
+        pose = template.pull_onto(pose, cloud, ground, doubt * template.spacing, stiffening)
+    return pose
+
+
+def _cost(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> float:
+    """Metres. The cloud should be on the skin, the skin near the cloud, and nothing under the table."""
+    cost = KDTree(template.samples.on(pose)).query(cloud)[0].mean()
+    # Much of a solid is always hidden, but not much of anything else, seen from above.
+    cost += (0.05 if template.structure.kind == "solid" else 0.5) * KDTree(cloud).query(pose)[0].mean()
+    return float(cost + (0.0 if ground is None else 2 * (ground - pose[:, 2]).clip(0).mean()))
+
+
+def _bare_share(template: Template, pose: np.ndarray, cloud: np.ndarray) -> float:
+    """Of the nodes, those with no point near. Sparse points are near a wider part."""
+    tree = KDTree(cloud)
+    reach = max(template.spacing, float(np.median(tree.query(cloud, [2])[0])))
+    return float((tree.query(pose)[0] > reach).mean())
