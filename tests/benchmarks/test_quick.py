@@ -41,6 +41,12 @@ def test_quick_form_ends_with_its_figures(data, capsys, name, keys):
     assert all(0 < value < math.inf for value in figures.values())
 
 
+def test_quick_tabletop_ends_with_its_figures(data, capsys):
+    main("tabletop", data, json=True, quick=True, cache=data / "cache")
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert 0 < figures["ratio_to_baseline"] < math.inf and figures["folds"] == 1 and "crossings" in figures
+
+
 @pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside the checkout")
 @pytest.mark.parametrize("name", ["cable3", "harness1"])
 def test_a_short_fit_of_a_real_recording_beats_the_baselines(name):

@@ -79,7 +79,7 @@ BAD_ARRAYS = {
     "`driven`": {"driven": [9]},
     "`edges`": {"edges": np.array([None, 1], object)},
     "Did you mean `ground`": {"Ground": 0.0},
-    "points, and": {
+    "its 4 points span": {
         "points": np.arange(122 * 12.0).reshape(122, 4, 3) / 1e3,
         "driven": [0],
         "edges": [[0, 1]],

@@ -50,10 +50,16 @@ def test_generated_video_is_tracked_and_fitted(folder, run):
     for command in (
         "synth rope -o made --episodes 1 --seconds 0.8 --cameras 2",
         "track made/captures/rope-000 -o a.npz",
-        "fit a.npz --model springs --steps 3 -o a.twin",
+        "fit a.npz made/captures --model springs --steps 3 -o a.twin",
+        "predict a.twin made/captures/rope-000 -o predicted",
+        "eval a.twin made/truth made/captures",
     ):
         assert run(*command.split())[0] == 0
     assert pliant.load("a.twin").model.structure.kind == "rope"
+    assert (
+        pliant.load_episode("predicted/rope-000.npz").points.shape
+        == pliant.load_episode("a.npz").points.shape
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +70,9 @@ def test_generated_video_is_tracked_and_fitted(folder, run):
         ("track capture -o capture/actions.npz --object 100,68", "a part of the input"),
         ("track capture -o a.npz --object 100,68 --preview a.npz", "another output"),
         ("track nothing -o a.npz", "no capture.json"),
-        ("fit capture -o a.twin", "pliant track"),
+        ("fit capture -o a.twin", "Click"),
+        ("fit capture capture -o a.twin --object 100,68", "2 captures"),
+        ("fit capture -o capture/a.twin --object 100;68", "with commas"),
         ("calibrate capture -o a.json --board 5,4,0.03,0.04", "markers smaller"),
         ("calibrate capture -o a.json --tool 9,1,1", "frame 9"),
         ("calibrate capture -o capture/capture.json", "a part of the input"),

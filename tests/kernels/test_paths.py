@@ -18,7 +18,7 @@ TIMING = {"steps": 3, "substeps": 4, "dt": 2e-3}
 
 
 def scene(batch, *, shared=False, steps=3, seed=0):
-    """Every kind of element, in counts that don't fill the lanes, with nodes that stick, slide, roll and fly."""
+    """Every kind of element, in counts that don't fill the lanes. Nodes stick, slide, roll and fly."""
     rng = np.random.default_rng(seed)
     own = 1 if shared else batch
 

@@ -113,16 +113,23 @@ def test_gradients_of_parameters_state_and_actions(shape):
     model = unevenly(
         springs(episode, clearance=1e-4, bend=0.02) if shape != "solid" else springs(episode)
     ).double()
-    state, actions = start_and_actions(model, episode, 14)
     inputs = dict(model.named_parameters())
     # A region is a choice of nodes, so it is searched for. Only a rope has clamps.
     del (
         inputs["grippers.centre"],
         inputs["grippers.log_radii"],
+        inputs["grippers.log_size"],
         inputs["grippers.delay"],
         inputs["grippers.places"],
         inputs["grippers.swivel"],
     )
+    # Nothing touches here. See test_contact.py.
+    del inputs["contact.log_radius"]
+    for name in ("skin", "self_friction", "prop_friction"):
+        del inputs[f"constants.log.{name}"]
+    model.scene = dataclasses.replace(model.scene, self_contact=False)
+    model.contact.pushes_open.fill_(False)
+    state, actions = start_and_actions(model, episode, 14)
     if model.structure.kind != "rope":
         del inputs["clamp_roll"], inputs["clamp_offset"]
     inputs |= {"state": state.motion, "gravity": model.gravity}

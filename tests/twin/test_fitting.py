@@ -51,7 +51,7 @@ def test_recovers_friction_under_a_gripper():
         scripts.append(
             dataclasses.replace(script, gripper_position=path, gripper_rotation=None, gripper_closed=closed)
         )
-    truth = springs(scripts[0], friction=0.25, clearance=1e-4)
+    truth = springs(scripts[0], friction=0.25, rolling_friction=3.0, clearance=1e-4)
     twin = fit([simulate(truth, script) for script in scripts], steps=120)
     assert constant(twin, "friction") == pytest.approx(0.25, rel=0.15)
 
@@ -231,8 +231,7 @@ def test_episodes_that_cannot_be_fitted_are_refused(recordings):
         "got str": ["train/"],
         "needs 8": [first.frames(0, 5)],
         "nothing to fit": [first.with_points(hidden), *recordings[1:]],
-        "has 9 points|has 5 points": [*recordings, shaken(rope(5), [0])],
-        "`tracked` is false": [pliant.Episode(time=first.time, points=first.points, tracked=False)],
+        "cannot be matched": [*recordings, shaken(rope(5, 0.05), [0])],
         "no actuators": [dataclasses.replace(first, controls=first.time[:, None])],
         "masses from": [dataclasses.replace(each, mass=k + 1) for k, each in enumerate(recordings)],
         "hours or days": [dataclasses.replace(each, time=each.time / 3600) for each in recordings],

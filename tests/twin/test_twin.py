@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import pliant
 from pliant.twin import tensor_file, windows
-from tests.scenes import arc, at_rest, gripped, rope, simulate, springs
+from tests.scenes import arc, at_rest, cloth, gripped, rope, simulate, springs
 
 
 @pytest.mark.parametrize("observe", [1, 2, 5])
@@ -77,14 +77,15 @@ def test_episodes_of_another_object_are_refused(twin, recordings):
     nothing = episode.points.copy()
     nothing[:2] = np.nan
     cases = {
-        "has 5 points, and the twin was fitted on 9": at_rest(rope(5)),
-        "times as far apart": episode.with_points(1000 * at_rest(arc(), 1.2).points),
+        "span 0.05 m": at_rest(rope(5, 0.05)),
+        "points span 6": episode.with_points(1000 * at_rest(arc(), 1.2).points),
         "typically 1.5 times": episode.with_points(1.5 * at_rest(arc(), 1.2).points),
-        "in the same order": episode.with_points(episode.points[:, [0, 5, 2, 7, 4, 1, 6, 3, 8]]),
+        "mm away": at_rest(cloth(8, 8)),
+        "mm away|cover only": at_rest(rope(12, 0.12)),
         "none of the twin's points is seen": episode.with_points(nothing),
     }
     for message, other in cases.items():
-        with pytest.raises(pliant.InputError, match=f"cannot be matched.*{message}"):
+        with pytest.raises(pliant.InputError, match=f"cannot be matched.*({message})"):
             twin.predict(other)
 
 

@@ -36,8 +36,8 @@ class Recordings:
         captures = sum(not isinstance(each, pliant.Episode) for each in self.opened)
         if (object or hand) and captures != 1:
             raise InputError(
-                f"Clicks are in one capture's first frame, and {captures} captures were given. Track each with "
-                "its own clicks, with `pliant track`, and give the episodes without --object and --hand."
+                f"Clicks are in one capture's first frame, and {captures} captures were given. Track each "
+                "with its own clicks, with `pliant track`, and give the episodes without --object and --hand."
             )
 
     def require_new(self, output: str, *others: str) -> None:

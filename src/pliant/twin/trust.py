@@ -85,7 +85,7 @@ class ErrorModel:
         return cls(centres, means, growth * np.nanquantile(relative / point_factor, COVERAGE), point_factor)
 
     def radii(self, window: Window, other: Episode | None = None) -> np.ndarray:
-        """(T, N) m for the window's episode, or for `other` points in its place: zero where they are copied."""
+        """(T, N) m for the window's episode, or for `other` points in its place: zero where copied."""
         episode, factor = (
             (other, self.point_factor.mean(keepdims=True)) if other else (window.episode, self.point_factor)
         )

@@ -51,8 +51,8 @@ class Twin:
 
         The observed frames and the driven points are copied. `error_radius` holds 90% of the errors, and
         actions far outside those of the fit get a `PliantWarning`. Points that are not the twin's own are
-        registered to it, and are NaN unless the observed frames show them. An episode that is not tracked gets
-        the twin's particles in place of its points.
+        registered to it, and are NaN unless the observed frames show them. An episode that is not tracked
+        gets the twin's particles in place of its points.
 
         Raises:
             InputError: The episode cannot be matched to this twin.

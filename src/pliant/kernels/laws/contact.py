@@ -13,7 +13,7 @@ from pliant.kernels.laws.motion import ESCAPE_SPEED
 SKIN_VALUES = "rrr"
 
 # The squared length (m^2) that a ball's edge counts as, and the squared angle between parallel edges.
-_SHORTEST, _SKEW = 1e-14, 1e-5
+_SHORTEST, _SKEW = 1e-14, 1e-6
 # Added to each squared weight, so that a touch beside a held node cannot fling the edge's other end.
 _LEVER = 0.01
 _IMMOVABLE = 1e-6  # 1/kg

@@ -26,6 +26,8 @@ from pliant.physics import quaternions as q
 _INTERVAL = 0.1  # s
 # Metres per second that the network can add along one of a particle's axes in a second.
 _LARGEST_PUSH = 24.0
+# There, a push that outweighs the object would let it float and swim.
+_LARGEST_PUSH_ON_TABLE = 4.0
 # The neighbours take back this share of a push, so most of it bends the object and little of it throws it.
 _REACTION = 0.85
 # Of the object's size, along one of a particle's axes.
@@ -174,7 +176,7 @@ class Residual(Model):
 
     def _run(self, rig: Rig, state: ResidualState, holds: Holds) -> tuple[Tensor, SpringState]:
         """The change of velocity is spread evenly over the interval, so that it sets nothing ringing."""
-        push = _LARGEST_PUSH * state.push
+        push = (_LARGEST_PUSH_ON_TABLE if self.backbone.scene.table else _LARGEST_PUSH) * state.push
         if not (self.design.detached and self.training):
             return rig.run(state.physics, holds, push)
         with torch.no_grad():
@@ -203,6 +205,13 @@ class Residual(Model):
             turns, network = (
                 replace(each, horizon=(0.5, 0.5), rates={"network": 0.003}) for each in (turns, network)
             )
+        if self.backbone.scene.registered:
+            # A heading means nothing where a registration may swap corners. Contact slows the backbone.
+            return [
+                replace(search, share=0.15),
+                replace(gradients, share=0.5),
+                replace(network, share=0.35, turns=True),
+            ]
         return [replace(search, share=0.05), replace(gradients, share=0.2), turns, network]
 
     def prepare_for(self, stage: Stage | None) -> None:

@@ -57,7 +57,7 @@ class Material(nn.Module):
         self.spacing = float(np.median(edge_lengths(structure.rest, structure.edges)))
         self.ranges = _ranges(structure, self.spacing)
         if on_table and structure.kind == "rope":
-            self.ranges["rolling_friction"] = (1e-3, 0.1, 3.0)
+            self.ranges["rolling_friction"] = (1e-3, 0.2, 3.0)
         self.log = nn.ParameterDict(
             {name: nn.Parameter(torch.tensor(math.log(start))) for name, (_, start, _) in self.ranges.items()}
         )

@@ -32,6 +32,15 @@ from pliant.physics.system import GRAVITY, NO_FLOOR, SpringSystem
 # Twice the substeps must buy 7% less error, or the stiffness would only slow every prediction.
 _SUBSTEP_PENALTY = 0.1
 _UNEVENNESS_PENALTY = 0.02
+# Of the search, where it is not one. Rolling has no gradient while the rope only slides, so it ranges widely.
+_SPREADS = {
+    "clearance": 0.4,
+    "twist": 0.4,
+    "rolling_friction": 2.0,
+    "skin": 0,
+    "self_friction": 0,
+    "prop_friction": 0,
+}
 
 
 class Springs(Model):
@@ -114,10 +123,9 @@ class Springs(Model):
         return survey.mismatch(self.structure, self.scene, episode, frames)
 
     def translate(self, episode: Episode, frames: int) -> Translation:
-        rest_edges, clearance = self.rest.edges().numpy(force=True), self.constants.value("clearance").item()
-        return identity.translate(
-            Template(self.structure, rest_edges.astype(np.float64), clearance), episode, frames
-        )
+        lengths = self.rest.edges().norm(dim=-1).double().numpy(force=True)
+        template = Template(self.structure, lengths, self.constants.value("clearance").item())
+        return identity.translate(template, episode, frames)
 
     def owns(self, episode: Episode, frames: int) -> bool:
         return identity.length_ratios(self.structure, episode, slice(frames)) is not None
@@ -210,8 +218,7 @@ class Springs(Model):
 
     def stages(self) -> list[Stage]:
         fitted = self._fitted_constants()
-        narrow = ("clearance", "twist", "skin", "self_friction", "prop_friction")
-        spreads = {f"constants.log.{name}": 0.4 if name in narrow else 1.0 for name in fitted}
+        spreads = {f"constants.log.{name}": spread for name in fitted if (spread := _SPREADS.get(name, 1.0))}
         if self.scene.grippers and not self.grippers.usual.any(1).all():
             spreads |= {"grippers.centre": 0.15, "grippers.log_size": 0.4}
         if self._may_swivel:

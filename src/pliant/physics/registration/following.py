@@ -11,7 +11,7 @@ from pliant.physics.registration.template import Template
 from pliant.physics.shape import Scan
 
 _POINTS = 400
-_TRACKED_ROUNDS, _UNTRACKED_ROUNDS = 2, 4
+_UNTRACKED_ROUNDS = 4
 # In spacings, the miss at which a point counts half.
 _DOUBT = 0.5
 # The share of its last move that a cloud with no identities is expected to make again.
@@ -51,33 +51,38 @@ def follow(template: Template, scan: Scan) -> Following:
     path = np.full((len(scan.points), *pose.shape), np.nan)
     shape, doubt = (scan.points.shape[1], template.bulk.shape[1]), _DOUBT * template.spacing
     places = Places(np.zeros(shape, np.int64), np.full(shape, np.nan)) if scan.tracked else template.samples
-    for frame in range(first, len(path)):
-        points = scan.points[frame] - outward
-        seen, is_fixed = is_seen(points), ~np.isnan(places.weights[:, 0])
-        if frame > first and scan.tracked:
-            which = scatter(np.flatnonzero(seen & is_fixed), _POINTS)
-            for turn in range(_TRACKED_ROUNDS):
-                # The first round trusts all, since the points have all moved on.
-                pose = template.pull(
-                    pose, places.select(which), points[which], scan.ground, doubt * (1 if turn else 10)
-                )
-        elif frame > first and seen.any():
-            move = _MOMENTUM * np.nan_to_num(pose - path[max(frame - 2, 0)])
-            pose = _led_by_grips(template, scan, frame, pose, move)
-            for _ in range(_UNTRACKED_ROUNDS):
-                pose = template.pull_onto(pose, scatter(points[seen], _POINTS), scan.ground, doubt, 3.0)
-        path[frame] = pose
-        if scan.tracked and (new := seen & ~is_fixed).any():
+    template = template.bent_as(pose)
+
+    def fix_new_points(points: np.ndarray) -> None:
+        if scan.tracked and (new := is_seen(points) & np.isnan(places.weights[:, 0])).any():
             places.nodes[new], places.weights[new] = Cells(template.bulk, pose).locate(
                 points[new], beyond=True
             )
+
+    fix_new_points(scan.points[first] - outward)
+    # The first frame is treated as the later ones are, or the difference would pass for a velocity.
+    for frame in [first, *range(first, len(path))]:
+        points = scan.points[frame] - outward
+        if scan.tracked:
+            which = scatter(np.flatnonzero(is_seen(points) & ~np.isnan(places.weights[:, 0])), _POINTS)
+            # At first all are trusted, since they have all moved on.
+            for trust in (10, 1):
+                pose = template.pull(pose, places.select(which), points[which], scan.ground, doubt * trust)
+            fix_new_points(points)
+        elif is_seen(points).any():
+            if frame > first:
+                move = _MOMENTUM * np.nan_to_num(pose - path[max(frame - 2, 0)])
+                pose = _led_by_grips(template, scan, frame, pose, move)
+            for _ in range(_UNTRACKED_ROUNDS):
+                pose = template.pull_onto(pose, scatter(points[is_seen(points)], _POINTS), scan.ground, doubt)
+        path[frame] = pose
     return Following(path, places, outward)
 
 
 def _led_by_grips(
     template: Template, scan: Scan, frame: int, pose: np.ndarray, move: np.ndarray
 ) -> np.ndarray:
-    """(P, 3) m, `pose` after its expected `move`, with the node nearest to each closed gripper following that."""
+    """(P, 3) m, `pose` after its expected `move`, with each closed gripper leading its nearest node."""
     expected = pose + move
     if scan.grips is None or not scan.grips.size:
         return expected

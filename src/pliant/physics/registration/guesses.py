@@ -34,26 +34,31 @@ def along_centreline(template: Template, cloud: np.ndarray) -> list[np.ndarray]:
     return [resampled(line, shares), resampled(line, 1 - shares)]
 
 
-def as_seen(template: Template) -> list[np.ndarray]:
-    """The reference pose, and the rest shape lying flat on either side or, for a solid, on each of six."""
+def upright(template: Template) -> list[np.ndarray]:
+    """The reference pose, and unless it is a solid, the rest shape lying flat with the same side up."""
     structure = template.structure
-    lying = _lying(structure.rest)
-    quarters = [[0, 0, 0], [2, 0, 0]] + [[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]] * (
-        structure.kind == "solid"
-    )
+    return [structure.reference, *([] if structure.kind == "solid" else [_lying(structure.rest)])]
+
+
+def overturned(template: Template) -> list[np.ndarray]:
+    """The rest shape upside down or, for a solid, on each of six sides."""
+    quarters = [[2, 0, 0]]
+    if template.structure.kind == "solid":
+        quarters += [[0, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]]
     return [
-        structure.reference,
-        *(turn.apply(lying) for turn in Rotation.from_rotvec(np.multiply(quarters, np.pi / 2))),
+        turn.apply(_lying(template.structure.rest))
+        for turn in Rotation.from_rotvec(np.multiply(quarters, np.pi / 2))
     ]
 
 
 def folded(template: Template) -> list[np.ndarray]:
     """A cloth lying flat, with a part laid over the rest along each of some lines."""
     lying, poses = _lying(template.structure.rest), []
-    border = lying[np.linalg.norm(lying, axis=1).argmax()]
-    for angle in (
-        np.arctan2(border[1], border[0]) + np.arange(_FOLD_DIRECTIONS) * 2 * np.pi / _FOLD_DIRECTIONS
-    ):
+    # Cloth is mostly folded along or diagonal to the sides of the tightest box around it.
+    angles = np.linspace(0, np.pi / 2, 45, endpoint=False)
+    turned = (lying[:, :1] + 1j * lying[:, 1:2]) * np.exp(-1j * angles)
+    first = angles[(np.ptp(turned.real, axis=0) * np.ptp(turned.imag, axis=0)).argmin()]
+    for angle in first + np.arange(_FOLD_DIRECTIONS) * 2 * np.pi / _FOLD_DIRECTIONS:
         across = np.array([np.cos(angle), np.sin(angle), 0])
         for share in _FOLDED_SHARES:
             beyond = (lying @ across - np.quantile(lying @ across, 1 - share)).clip(0)[:, None]
@@ -79,6 +84,8 @@ def turned_onto(template: Template, shape: np.ndarray, cloud: np.ndarray) -> np.
 
 
 def _lying(rest: np.ndarray) -> np.ndarray:
-    """`rest` (P, 3) m turned, not mirrored, so that it is thinnest along z."""
+    """`rest` (P, 3) m turned, not mirrored or overturned, so that it is thinnest along z."""
     axes = np.linalg.eigh(np.cov(rest.T))[1][:, ::-1]
-    return (rest - rest.mean(0)) @ (axes * np.sign(np.linalg.det(axes)))
+    axes[:, 2] *= np.copysign(1, axes[2, 2])
+    axes[:, 0] *= np.sign(np.linalg.det(axes))
+    return (rest - rest.mean(0)) @ axes

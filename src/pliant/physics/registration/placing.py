@@ -8,14 +8,14 @@ from scipy.spatial import KDTree
 from pliant.data.sampling import scatter
 from pliant.errors import InputError
 from pliant.physics.registration import guesses
-from pliant.physics.registration.cells import Cells
+from pliant.physics.registration.cells import Cells, Places
 from pliant.physics.registration.template import Template
 
-_POINTS, _FINALISTS = 500, 4
+_POINTS, _FINALISTS = 500, 3
 # From rigid and trusting to supple and choosy: the stiffening, and the doubt in spacings.
 _SCHEDULE = [(30.0, 3.0)] * 4 + [(8.0, 1.0)] * 4 + [(2.0, 0.5)] * 4
-# A guess that comes later in the list is less likely, and must fit better by this factor in all.
-_PRIOR = 1.1
+# A pose that is overturned or folded must fit better by this factor.
+_UNLIKELY = 1.2
 # A flat cloth may be folded if this share of it is far from the cloud.
 _BARE = 0.06
 # The cloud is of another object if a tenth of it is farther off than this share of the size, or if less than
@@ -34,18 +34,23 @@ def place(template: Template, cloud: np.ndarray, ground: float | None) -> np.nda
     longest = max(template.size, template.lengths.sum() if template.structure.kind == "rope" else 0.0)
     if len(cloud) < 4 or not 0.1 * template.size < extent < 3 * longest:
         raise InputError(f"its {len(cloud)} points span {extent:.3g} m, and the twin {template.size:.3g} m")
-    starts = guesses.along_centreline(template, cloud) or _best_rigid(
-        template, guesses.as_seen(template), cloud, ground
+    starts = guesses.along_centreline(template, cloud)
+    pose, cost = _best(
+        template, starts or _rigid(template, guesses.upright(template), cloud, ground), cloud, ground
     )
-    poses = [_refined(template, start, cloud, ground) for start in starts]
-    is_sheet = template.structure.kind == "cloth" and ground is not None
-    if is_sheet and min(_bare_share(template, pose, cloud) for pose in poses) > _BARE:
-        starts = _best_rigid(template, guesses.folded(template), cloud, ground)
-        poses += [_refined(template, start, cloud, ground) for start in starts]
-    costs = [
-        _cost(template, pose, cloud, ground) + 0.3 * template.size * template.strain(pose) for pose in poses
-    ]
-    pose = poses[int(np.argmin(costs * np.linspace(1, _PRIOR, len(poses))))]
+    others = [] if starts else [guesses.overturned]
+    if (
+        template.structure.kind == "cloth"
+        and ground is not None
+        and _bare_share(template, pose, cloud) > _BARE
+    ):
+        others.append(guesses.folded)
+    for guess in others:
+        other, other_cost = _best(
+            template, _rigid(template, guess(template), cloud, ground), cloud, ground, guess is guesses.folded
+        )
+        if _UNLIKELY * other_cost < cost:
+            pose, cost = other, other_cost
 
     misses = np.linalg.norm(Cells(template.bulk, pose).locate(cloud).on(pose) - cloud, axis=1)
     if (far := np.quantile(misses, 0.9)) > _FARTHEST * template.size + 0.25 * template.spacing:
@@ -55,13 +60,11 @@ def place(template: Template, cloud: np.ndarray, ground: float | None) -> np.nda
     return pose
 
 
-def _best_rigid(
+def _rigid(
     template: Template, shapes: Sequence[np.ndarray], cloud: np.ndarray, ground: float | None
 ) -> list[np.ndarray]:
     poses = np.concatenate([guesses.turned_onto(template, shape, cloud) for shape in shapes])
-    costs = np.array([_cost(template, pose, cloud, ground) for pose in poses]) * np.linspace(
-        1, _PRIOR, len(poses)
-    )
+    costs = np.array([_cost(template, pose, cloud, ground) for pose in poses])
     chosen: list[np.ndarray] = []
     for pose in poses[np.argsort(costs, kind="stable")]:
         if all(np.linalg.norm(pose - other, axis=1).mean() > template.spacing for other in chosen):
@@ -71,10 +74,32 @@ def _best_rigid(
     return chosen
 
 
-def _refined(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> np.ndarray:
-    for stiffening, doubt in _SCHEDULE:
-        pose = template.pull_onto(pose, cloud, ground, doubt * template.spacing, stiffening)
-    return pose
+def _best(
+    template: Template,
+    starts: Sequence[np.ndarray],
+    cloud: np.ndarray,
+    ground: float | None,
+    is_folded: bool = False,
+) -> tuple[np.ndarray, float]:
+    """The pose that fits best once each of the `starts` is bent onto the cloud, and its cost."""
+    found = []
+    for pose in starts:
+        bent = template.bent_as(pose)
+        for stiffening, doubt in _SCHEDULE:
+            if is_folded:
+                pose = _drawn_in(bent, pose, cloud, ground)
+            pose = bent.pull_onto(pose, cloud, ground, doubt * template.spacing, stiffening)
+        found.append(
+            (pose, _cost(template, pose, cloud, ground) + 0.3 * template.size * template.strain(pose))
+        )
+    return min(found, key=lambda pair: pair[1])
+
+
+def _drawn_in(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> np.ndarray:
+    """`pose` drawn under the cloud, since nothing else keeps a hidden layer from sliding out."""
+    targets = np.column_stack([cloud[KDTree(cloud[:, :2]).query(pose[:, :2])[1], :2], pose[:, 2]])
+    every = Places(np.arange(len(pose))[:, None], np.ones((len(pose), 1)))
+    return template.pull(pose, every, targets, ground, template.size, slides=True)
 
 
 def _cost(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> float:

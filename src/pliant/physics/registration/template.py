@@ -1,6 +1,8 @@
 """A structure that can be pulled onto points: it bends easily, and hardly stretches."""
 
+import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +23,7 @@ _SLIDING = 0.02
 
 
 class Template:
-    """A `structure` whose edges are `rest_edges` (E, 3) m at rest, and whose nodes lie `clearance` m high.
+    """A `structure` whose edges have these `lengths` (E,) m at rest, and whose nodes lie `clearance` m high.
 
     Attributes:
         size: Metres across its reference pose.
@@ -31,12 +33,12 @@ class Template:
     """
 
     def __init__(
-        self, structure: Structure, rest_edges: np.ndarray | None = None, clearance: float = 0.0
+        self, structure: Structure, lengths: np.ndarray | None = None, clearance: float = 0.0
     ) -> None:
         self.structure, self.clearance, count = structure, clearance, len(structure.rest)
         self._difference = incidence(count, structure.edges)
-        self._rest_edges = self._difference @ structure.rest if rest_edges is None else rest_edges
-        self.lengths = np.linalg.norm(self._rest_edges, axis=1)
+        self.lengths = edge_lengths(structure.rest, structure.edges) if lengths is None else lengths
+        self._directions = unit(self._difference @ structure.rest)
         self.size = 2 * float(np.linalg.norm(structure.reference - structure.reference.mean(0), axis=1).max())
         self.spacing = float(np.median(self.lengths))
         self.skin = structure.outer_faces if len(structure.outer_faces) else structure.edges
@@ -52,6 +54,12 @@ class Template:
         every = Places(self.skin.repeat(len(shares), 0), np.tile(shares, (len(self.skin), 1)))
         names = np.sort(np.where(every.weights > 0, every.nodes, -1), axis=1)
         return every.select(np.unique(names, axis=0, return_index=True)[1])
+
+    def bent_as(self, pose: np.ndarray) -> Self:
+        """A copy that keeps the bends and folds of `pose` (P, 3) m wherever no points say otherwise."""
+        other = copy.copy(self)
+        other._directions = unit(self._difference @ pose)
+        return other
 
     def strain(self, pose: np.ndarray) -> float:
         """The mean change of the edges' lengths in `pose` (P, 3) m, as a share of them."""
@@ -101,15 +109,13 @@ class Template:
         return pose + self._solve(terms)
 
     def _unbent(self, spans: np.ndarray) -> np.ndarray:
-        """(E, 3) the edges' directions if each node's edges turned as one from the rest shape."""
-        products = (spans[:, :, None] * self._rest_edges[:, None] / self.lengths[:, None, None] ** 2).reshape(
-            -1, 9
-        )
+        """(E, 3) the edges' directions if each node's edges turned as one."""
+        products = (unit(spans)[:, :, None] * self._directions[:, None]).reshape(-1, 9)
         turns = nearest_rotations((abs(self._difference).T @ products).reshape(-1, 3, 3))
-        return unit(np.einsum("ekij,ej->ei", turns[self.structure.edges], self._rest_edges))
+        return unit(np.einsum("ekij,ej->ei", turns[self.structure.edges], self._directions))
 
     def _solve(self, terms: list[tuple[Places, np.ndarray, np.ndarray]]) -> np.ndarray:
-        """(P, 3) m, the moves by which the terms' places best make up their misses (n, 3) in metrics (n, 3, 3)."""
+        """(P, 3) m, the moves that best make up each term's misses (n, 3) in its metrics (n, 3, 3)."""
         size, axes = 3 * len(self._rank), np.arange(3)
         rows, columns, entries, right = [], [], [], np.zeros((len(self._rank), 3))
         for places, metrics, misses in terms:
