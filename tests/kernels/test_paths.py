@@ -11,7 +11,7 @@ from pliant.errors import InputError
 from pliant.kernels.elements import Elements
 from pliant.kernels.topology import Topology
 from pliant.physics.reference import reference_rollout
-from pliant.physics.solver import rollout
+from pliant.physics.solver import rollout, without_chaotic_gradients
 
 NODES = 11
 TIMING = {"steps": 3, "substeps": 4, "dt": 2e-3}
@@ -180,3 +180,14 @@ def test_values_of_the_wrong_shape_are_refused():
     start, rows, values = scene(3)
     with pytest.raises(InputError, match="values of beams"):
         run(rollout, start, rows, values._replace(beams=values.beams[:2]), torch.float32)
+
+
+def test_a_chaotic_rollout_can_be_left_out_of_the_gradient():
+    start, rows, values = scene(2)
+    # Springs that push harder the longer they get magnify every shift.
+    values.springs[1, :, 0] *= -3e3
+    _, *exact = run(rollout, start, rows, values, torch.float64)[0]
+    with without_chaotic_gradients():
+        _, *tamed = run(rollout, start, rows, values, torch.float64)[0]
+    for whole, kept in zip(exact, tamed, strict=True):
+        assert torch.equal(whole[0], kept[0]) and whole[1].any() and not kept[1].any()

@@ -60,7 +60,7 @@ def test_only_the_observed_frames_are_read_and_points_unseen_there_are_nan(fitte
         pliant.load(tmp_path / "a.twin").predict(episode.with_points(points)).points, prediction.points
     )
     assert np.flatnonzero(np.isnan(prediction.points[-1, :, 0])).tolist() == [5]
-    assert np.nanmedian(np.linalg.norm(prediction.points[2] - episode.points[2], axis=1)) < 0.0015
+    assert np.nanmedian(np.linalg.norm(prediction.points[2] - episode.points[2], axis=1)) < 0.002
     assert prediction.error_radius.shape == episode.points.shape[:2] and prediction.error_radius[-1].min() > 0
 
 

@@ -10,13 +10,15 @@ from pliant.kernels import rollout
 from pliant.kernels.compiling import in_parallel
 from pliant.kernels.contact.search import LIFETIME
 from pliant.kernels.contact.surface import Contacts, skin_gradients, workspace
-from pliant.kernels.elements import PER_STEP, POSE, TABLES, VALUES_PER_ELEMENT, Elements
+from pliant.kernels.elements import PER_STEP, POSE, RATE, TABLES, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath, Layout, aligned_zeros
 from pliant.kernels.topology import Order, Topology
 
 # Eight rollouts in lanes cost about as much as three on their own.
 SMALLEST_LANE_BATCH = 4
 _PAIRS_PER_NODE = 32
+# A calm rollout magnifies a shift by up to about ten, and chattering friction by many orders of magnitude.
+_CHAOTIC = 100.0
 
 
 class Rollouts:
@@ -91,8 +93,13 @@ class Rollouts:
         in_parallel(run, self._jobs)
         return self._topology.node_order.undo(path), self._topology.row_order.undo(last)
 
-    def backward(self, d_path: ndarray, d_last: ndarray) -> tuple[ndarray, ...]:
-        """The gradients of `start`, each of `values` and any `skins`, from those of `forward`'s results."""
+    def backward(
+        self, d_path: ndarray, d_last: ndarray, *, drop_chaotic: bool = False
+    ) -> tuple[ndarray, ...]:
+        """The gradients of `start`, each of `values` and any `skins`, from those of `forward`'s results.
+
+        With `drop_chaotic`, a rollout that magnifies a shift of its start beyond reason gives zeros.
+        """
         layout, substeps = self._layout, self._timing[1]
         length, topology = self._length, self._topology
         d_path, d_last = topology.node_order.apply(d_path), topology.row_order.apply(d_last)
@@ -113,6 +120,10 @@ class Rollouts:
             pairs = zip(d_values, self._values, strict=True)
             gradients = [layout.plain_values(packed, own.shape[-2]) for packed, own in pairs]
             gradients += [] if contacts is None else [skin_gradients(layout, contacts)]
+            if drop_chaotic:
+                is_chaotic = self._is_chaotic(d_path[job], d_last[job], plain)
+                for each in (plain, *gradients):
+                    each[:count][is_chaotic] = 0.0
             return [
                 plain,
                 *(_summed_like(each[:count], own) for each, own in zip(gradients, given, strict=True)),
@@ -122,6 +133,16 @@ class Rollouts:
         d_start, *d_given = map(np.concatenate, zip(*in_parallel(run, self._jobs), strict=True))
         orders = (*topology.element_orders, topology.node_order)
         return topology.row_order.undo(d_start), *map(Order.undo, orders, map(_summed_like, d_given, given))
+
+    def _is_chaotic(self, d_path: ndarray, d_last: ndarray, d_start: ndarray) -> ndarray:
+        """(B,) from the gradients of the results and of the start."""
+
+        def size(gradients: ndarray) -> ndarray:
+            return np.sqrt(np.square(gradients[:, : self._nodes], dtype=np.float64).sum((1, 2)))
+
+        step = self._timing[0] * self._timing[1]
+        given = size(np.abs(d_path).sum(1)) + size(d_last[:, POSE]) + size(d_last[:, RATE]) / step
+        return ~(size(d_start[:, POSE]) <= _CHAOTIC * given)
 
     def _contacts(self, job: slice, capacity: int) -> Contacts | None:
         if self._skins is None:

@@ -1,5 +1,8 @@
 """The compiled rollouts behind `torch.autograd`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,17 +15,32 @@ from pliant.kernels.layout import KernelPath
 from pliant.kernels.runner import Rollouts
 from pliant.kernels.topology import Topology
 
+_drops_chaotic = ContextVar("drops_chaotic", default=False)
+
+
+@contextmanager
+def without_chaotic_gradients() -> Iterator[None]:
+    """Rollouts that start in here give no gradient if theirs would swamp the rest of the batch's."""
+    token = _drops_chaotic.set(True)
+    try:
+        yield
+    finally:
+        _drops_chaotic.reset(token)
+
 
 class _Rollout(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rollouts: Rollouts, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        context.rollouts = rollouts
+        context.rollouts, context.drops_chaotic = rollouts, _drops_chaotic.get()
         return _tensors(*rollouts.forward(keep=True))
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, d_path: Tensor, d_last: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *map(torch.from_numpy, context.rollouts.backward(d_path.numpy(), d_last.numpy()))
+        gradients = context.rollouts.backward(
+            d_path.numpy(), d_last.numpy(), drop_chaotic=context.drops_chaotic
+        )
+        return None, *map(torch.from_numpy, gradients)
 
 
 def _tensors(path: np.ndarray, last: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -193,8 +193,9 @@ def _ranges(structure: Structure, spacing: float) -> dict[str, tuple[float, floa
         "clearance": (1e-4 * size, 2e-3 * size, 0.2 * size),
         # A thinner skin would let one layer through another that is pressed on it.
         "skin": (min(4e-3 * size, 0.2 * spacing), min(5e-3 * size, 0.25 * spacing), 0.2 * size),
-        "self_friction": (0.02, 0.5, 3.0),
-        "prop_friction": (0.02, 0.5, 3.0),
+        # With more friction, contact chatters.
+        "self_friction": (0.02, 0.5, 1.2),
+        "prop_friction": (0.02, 0.5, 1.2),
     }
     if structure.kind == "solid":
         return ranges | {"bulk": (0.01, 0.5, 20.0)}

@@ -14,7 +14,7 @@ from pliant.physics.registration.template import Template
 _POINTS, _FINALISTS = 500, 3
 # From rigid and trusting to supple and choosy: the stiffening, and the doubt in spacings.
 _SCHEDULE = [(30.0, 3.0)] * 4 + [(8.0, 1.0)] * 4 + [(2.0, 0.5)] * 4
-# A pose that is overturned or folded must fit better by this factor.
+# A pose that is overturned must fit better by this factor.
 _UNLIKELY = 1.2
 # A flat cloth may be folded if this share of it is far from the cloud.
 _BARE = 0.06
@@ -49,7 +49,7 @@ def place(template: Template, cloud: np.ndarray, ground: float | None) -> np.nda
         other, other_cost = _best(
             template, _rigid(template, guess(template), cloud, ground), cloud, ground, guess is guesses.folded
         )
-        if _UNLIKELY * other_cost < cost:
+        if other_cost * (1 if guess is guesses.folded else _UNLIKELY) < cost:
             pose, cost = other, other_cost
 
     misses = np.linalg.norm(Cells(template.bulk, pose).locate(cloud).on(pose) - cloud, axis=1)

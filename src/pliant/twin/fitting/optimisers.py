@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pliant.errors import DivergenceError
 from pliant.models import Model
 from pliant.models.stages import GradientStage, SearchStage, Stage
+from pliant.physics.solver import without_chaotic_gradients
 from pliant.twin.fitting.objective import training_loss
 from pliant.twin.windows import Window
 
@@ -100,7 +101,8 @@ class Descent:
     def step(self, windows: Sequence[Window], progress: float, out_of_time: Callable[[], bool]) -> None:
         self._model.zero_grad()
         try:
-            training_loss(self._model, windows).backward()
+            with without_chaotic_gradients():
+                training_loss(self._model, windows).backward()
         except DivergenceError:
             return
         norm = float(nn.utils.clip_grad_norm_(self._parameters, _CLIP_FACTOR * self._usual_norm))
