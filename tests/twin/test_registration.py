@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pliant
-from pliant.physics.shape.centreline import along
+from pliant.physics.shape.centreline import along, resampled
 from pliant.report import write_report
 from pliant.twin.fitting.objective import distances
 from pliant.twin.fitting.split import Split
@@ -65,8 +65,9 @@ def test_only_the_observed_frames_are_read_and_points_unseen_there_are_nan(fitte
 
 
 def test_a_cloud_gets_the_particles_back_and_is_scored_by_chamfer(fitted, truths, tmp_path):
-    evaluation = fitted.evaluate(scanned(truths[3], 3, tracked=False))
-    (prediction,) = evaluation.predictions
+    cloud = scanned(truths[3], 3, tracked=False)
+    evaluation, prediction = fitted.evaluate(cloud), fitted.predict(cloud)
+    assert fitted.evaluate(cloud.frames(0, 3)).mean("twin").chamfer < 0.004
     assert prediction.points.shape == (truths[3].frame_count, 16, 3)
     assert along(prediction.points[-1])[-1] == pytest.approx(0.6, rel=0.05)
     assert evaluation.mean("twin").chamfer < evaluation.mean("still").chamfer
@@ -91,8 +92,24 @@ def test_markers_in_another_order_or_number_are_registered():
     twin = pliant.Twin(springs(at_rest(arc(), driven=[0, 1, 7, 8]), bend=0.01, stretch=600.0))
     episode = shaken(arc(), [0, 1, 7, 8], 0.5)
     expected = twin.predict(episode).points
-    for order in ([0, 5, 2, 7, 4, 1, 6, 3, 8], [8, 7, 6, 4, 2, 1, 0]):
+    for order in ([0, 1, 2, 4, 3, 5, 6, 7, 8], [0, 5, 2, 7, 4, 1, 6, 3, 8], [8, 7, 6, 4, 2, 1, 0]):
         driven = np.flatnonzero(np.isin(order, episode.driven))
         other = dataclasses.replace(episode, points=episode.points[:, order], driven=driven, edges=None)
         errors = np.linalg.norm(twin.predict(other).points - expected[:, order], axis=-1)
         assert errors.mean() < 0.01
+
+
+def test_two_driven_points_at_one_node_are_still_a_clamp():
+    twin = pliant.Twin(springs(at_rest(arc(), driven=[0, 1, 7, 8]), bend=0.01, stretch=600.0))
+    truth = twin.predict(shaken(arc(), [0, 1, 7, 8], 0.5))
+    dense = np.array([resampled(line, np.linspace(0, 1, 33)) for line in truth.points])
+    other = pliant.Episode(time=truth.time, points=dense, driven=[0, 1, 31, 32])
+    assert twin.evaluate(other).mean("twin").mde < 0.008
+
+
+def test_a_point_on_a_rope_keeps_its_offset_if_the_last_frame_misses_it(fitted, truths):
+    episode = scanned(truths[3], 3)
+    points = episode.points.copy()
+    points[1, ::2] = np.nan
+    change = fitted.predict(episode.with_points(points)).points[2] - fitted.predict(episode).points[2]
+    assert np.linalg.norm(change, axis=1).mean() < 0.001

@@ -78,7 +78,8 @@ def test_episodes_of_another_object_are_refused(twin, recordings):
     nothing[:2] = np.nan
     cases = {
         "span 0.05 m": at_rest(rope(5, 0.05)),
-        "points span 6": episode.with_points(1000 * at_rest(arc(), 1.2).points),
+        "times as far apart": episode.with_points(1000 * at_rest(arc(), 1.2).points),
+        "typically 0.[34]": episode.with_points(0.4 * at_rest(arc(), 1.2).points),
         "typically 1.5 times": episode.with_points(1.5 * at_rest(arc(), 1.2).points),
         "mm away": at_rest(cloth(8, 8)),
         "mm away|cover only": at_rest(rope(12, 0.12)),

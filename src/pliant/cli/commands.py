@@ -146,7 +146,7 @@ def predict(
         recordings.require_new(path, twin)
     loaded = pliant.load(twin)
     # All are predicted before any is written, so that bad input leaves nothing behind.
-    predictions = [loaded.predict(episode, observe=observe) for episode in recordings.episodes()]
+    predictions = [loaded.predict(episode, observe=observe) for episode in recordings.episodes(whole=True)]
     for path, prediction in zip(paths, predictions, strict=True):
         prediction.save(path)
     for path in paths:

@@ -1,5 +1,6 @@
 """The episodes that a command's inputs stand for. Captures are tracked."""
 
+import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,12 +55,23 @@ class Recordings:
         ):
             raise InputError(f"{output}: is one of the inputs, and would be replaced. Choose another path.")
 
-    def episodes(self) -> list["Episode"]:
-        return [each if isinstance(each, pliant.Episode) else self._tracked(each) for each in self.opened]
+    def episodes(self, *, whole: bool = False) -> list["Episode"]:
+        """A capture ends where its object is lost, unless it is wanted `whole` and has a robot's actions."""
+        return [
+            each if isinstance(each, pliant.Episode) else self._tracked(each, whole) for each in self.opened
+        ]
 
-    def _tracked(self, capture: "Capture") -> "Episode":
+    def _tracked(self, capture: "Capture", whole: bool) -> "Episode":
+        import numpy as np
+
         show(f"Tracking {capture.label}.", sys.stderr)
-        return track_with_progress(capture, **self._marks)
+        episode = track_with_progress(capture, **self._marks)
+        if episode.frame_count == len(capture) or not (whole and capture.actions):
+            return episode
+        unseen = ((0, len(capture) - episode.frame_count), (0, 0), (0, 0))
+        return dataclasses.replace(
+            episode, time=capture.time, points=np.pad(episode.points, unseen, constant_values=np.nan)
+        )
 
 
 def _captures_in(path: str) -> list[Path]:

@@ -33,7 +33,8 @@ class Target:
 
     @classmethod
     def of(cls, translation: Translation) -> "Target":
-        source, particles, weights = translation.source, translation.particles, translation.weights
+        source, following = translation.source, translation.following
+        particles, weights = following.places if source.tracked else translation.surface
         points = np.full((source.frame_count, POINTS, 3), np.nan, np.float32)
         if source.tracked:
             kept = scatter(np.setdiff1d(np.flatnonzero(~np.isnan(weights[:, 0])), source.driven), POINTS)
@@ -45,7 +46,7 @@ class Target:
             for row, frame in zip(points, source.points, strict=True):
                 cloud = scatter(frame[is_seen(frame)], POINTS)
                 row[: len(cloud)] = cloud
-        return cls(points - translation.outward.astype(np.float32), particles, weights, source.tracked)
+        return cls(points - following.outward.astype(np.float32), particles, weights, source.tracked)
 
 
 def matched(targets: Sequence[Target], path: Tensor, points: Tensor) -> Tensor:

@@ -58,6 +58,9 @@ class Twin:
             InputError: The episode cannot be matched to this twin.
             DivergenceError: The rollout diverged, at the error's `frame`.
         """
+        return self._predict(episode, observe, carries_cloud=False)
+
+    def _predict(self, episode: Episode, observe: int, *, carries_cloud: bool) -> Episode:
         require_match(self.model, episode, observe)
         centred, shift = near_origin(episode)
         window, translation = self._window(centred, observe)
@@ -68,9 +71,9 @@ class Twin:
             path, point_map = particle_paths(self.model, [window])
             if translation:
                 start = self.model.start(observation([window]))[0].positions
-                point_map = translation.point_map(start, observe - 1)
+                point_map = translation.point_map(start) if episode.tracked or carries_cloud else PointMap()
             future = point_map(path)[0].numpy()
-        if translation and not episode.tracked:
+        if translation and not (episode.tracked or carries_cloud):
             points = np.concatenate([start.expand(observe, -1, -1).numpy(), future]) + shift
             episode = dataclasses.replace(episode, points=points, error_radius=None)
         else:
@@ -86,7 +89,7 @@ class Twin:
         window, translation = self._window(episode, observe)
         state, point_map = self.model.start(observation([window]))
         if translation:
-            point_map = translation.point_map(state.positions, observe - 1)
+            point_map = translation.point_map(state.positions) if episode.tracked else PointMap()
         clock = step_clock(self.model, float(window.horizons[-1]))
         return state, point_map, sample_actions(self.model, [window], clock, state.positions.dtype)
 
@@ -96,9 +99,12 @@ class Twin:
         return Window.whole(translation.episode if translation else episode, observe), translation
 
     def evaluate(self, episodes: Episode | Iterable[Episode], *, observe: int = 2) -> Evaluation:
-        """The errors of `predict` on each episode, beside those of the still and carried baselines."""
+        """The errors of `predict` on each episode, beside those of the still and carried baselines.
+
+        Of an episode that is not tracked, the twin carries the last observed cloud, as the baselines do.
+        """
         episodes = as_episodes(episodes)
-        predictions = [self.predict(episode, observe=observe) for episode in episodes]
+        predictions = [self._predict(episode, observe, carries_cloud=True) for episode in episodes]
         return evaluate_predictions(episodes, predictions, model=self.model.name, observe=observe)
 
     def point_edges(self, episodes: Iterable[Episode]) -> np.ndarray | None:

@@ -17,7 +17,7 @@ from pliant.physics.registration.cells import Places
 from pliant.physics.shape import Scan, structure_from_scans
 from pliant.physics.shape.build import is_solid
 from pliant.physics.structure import KINDS, MAX_NODES, Structure, build_structure, nodes_from_points
-from pliant.physics.structure.geometry import edge_lengths
+from pliant.physics.structure.geometry import edge_lengths, unit
 from pliant.physics.structure.node_choice import MOST_MARKERS
 
 _POOLED_POINTS = 4_000_000
@@ -82,35 +82,61 @@ def _share_points(first: Episode, other: Episode) -> bool:
     return not (np.ma.median(np.ma.masked_invalid(lengths)) > 2 * np.ma.median(np.ma.masked_invalid(usual)))
 
 
-def length_ratios(structure: Structure, episode: Episode, frames: slice) -> np.ndarray | None:
-    """The edges' lengths in `frames` over those at rest; None if the points are not the structure's own."""
+def length_ratios(structure: Structure, strain: float, episode: Episode, frames: slice) -> np.ndarray | None:
+    """The edges' lengths in `frames` over those at rest; None if the points are not the structure's own.
+
+    They are not if a fifth of the edges are steadily more out of proportion than their `strain` allows.
+    """
     if not episode.tracked or episode.point_count != len(structure.point_owner):
         return None
     points = episode.points[frames]
     nodes = nodes_from_points(structure, points[spread(np.arange(len(points)), 32)])
     ratios = edge_lengths(nodes, structure.edges) / edge_lengths(structure.rest, structure.edges)
-    ratios = ratios[~np.isnan(ratios)]
-    return None if ((ratios < 0.5) | (ratios > 2)).sum() > 0.25 * len(ratios) + 1 else ratios
+    seen = ~np.isnan(ratios)
+    if seen.any():
+        # At quite another scale, only an exact copy is taken as the same points in the wrong unit.
+        scale = np.median(ratios[seen]) + 1e-12
+        wrong = np.abs(ratios / scale - 1) > (0.25 if 0.5 < scale < 2 else 0.1) + 4 * strain
+        if (wrong.sum(0) > 0.75 * seen.sum(0)).sum() > max(1, 0.2 * seen.any(0).sum()):
+            return None
+    return ratios[seen]
 
 
 def translate(template: Template, episode: Episode, frames: int) -> Translation:
-    """By registration. A driven point carries the nearest of the structure's own points with it."""
+    """By registration."""
     structure = template.structure
     following = follow(template, Scan.of(episode, slice(frames)))
     points = np.full((episode.frame_count, len(structure.point_owner), 3), np.nan, np.float32)
     points[:frames] = Places(structure.point_nodes, structure.point_weights).on(following.path)
-    driven, first = [], int(is_seen(points).any(1).argmax())
-    for path in ActionTrack(episode).at(episode.time)[0].swapaxes(0, 1):
-        if (nearest := np.nanargmin(np.linalg.norm(points[first] - path[first], axis=1))) not in driven:
-            driven.append(nearest)
-            points[:, nearest] = path + (points[first, nearest] - path[first])
+    first = int(is_seen(points).any(1).argmax())
+    carried = _carried(structure, points[first], ActionTrack(episode).at(episode.time)[0], first)
+    for point, path in carried.items():
+        points[:, point] = path
+    driven = np.array(sorted(carried))
     own = dataclasses.replace(
-        episode,
-        points=points,
-        tracked=True,
-        driven=np.sort(driven),
-        edges=None,
-        faces=None,
-        error_radius=None,
+        episode, points=points, tracked=True, driven=driven, edges=None, faces=None, error_radius=None
     )
-    return Translation(episode, own, *following.places, following.outward, structure.kind == "rope")
+    return Translation(episode, own, following, template.samples, structure.kind == "rope")
+
+
+def _carried(structure: Structure, own: np.ndarray, driven: np.ndarray, first: int) -> dict[int, np.ndarray]:
+    """The path (T, 3) m of each `own` point (N, 3) m that is nearest to some `driven` ones (T, K, 3) m.
+
+    Two of those at one node of a rope are a clamp, which needs a second node to hold its direction.
+    """
+    nearest = np.nan_to_num(np.linalg.norm(own - driven[first, :, None], axis=-1), nan=np.inf).argmin(1)
+    paths = {}
+    for point in np.unique(nearest).tolist():
+        markers = driven[:, nearest == point]
+        centre, node = markers.mean(1), structure.point_owner[point]
+        paths[point] = centre + own[point] - centre[first]
+        beside = np.isin(structure.point_owner, structure.edges[(structure.edges == node).any(1)]) & (
+            structure.point_owner != node
+        )
+        if structure.kind == "rope" and markers.shape[1] > 1 and beside.any() and not beside[nearest].any():
+            second = int(np.where(beside, np.linalg.norm(own - centre[first], axis=1), np.inf).argmin())
+            axes = unit(markers[:, -1] - markers[:, 0])
+            for each in (point, second):
+                offset = own[each] - centre[first]
+                paths[each] = centre + offset + (axes - axes[first]) * (offset @ axes[first])
+    return paths

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pliant.data.episode import Episode
+from pliant.errors import InputError
 from pliant.kernels.elements import POSE
 from pliant.models.batch import Actions, Girth, Observation, PointMap
 from pliant.models.interface import Model, ModelSettings, Quantity
@@ -27,6 +28,7 @@ from pliant.models.stages import GradientStage, SearchStage, Stage
 from pliant.models.translation import Translation
 from pliant.physics.registration import Template
 from pliant.physics.structure import Structure
+from pliant.physics.structure.geometry import edge_lengths
 from pliant.physics.system import GRAVITY, NO_FLOOR, SpringSystem
 
 # Twice the substeps must buy 7% less error, or the stiffness would only slow every prediction.
@@ -124,11 +126,15 @@ class Springs(Model):
 
     def translate(self, episode: Episode, frames: int) -> Translation:
         lengths = self.rest.edges().norm(dim=-1).double().numpy(force=True)
+        if not (
+            np.abs(np.log((lengths + 1e-30) / edge_lengths(self.structure.rest, self.structure.edges))) < 3
+        ).all():
+            raise InputError("no fit gives its rest lengths, so it was altered or is damaged")
         template = Template(self.structure, lengths, self.constants.value("clearance").item())
         return identity.translate(template, episode, frames)
 
     def owns(self, episode: Episode, frames: int) -> bool:
-        return identity.length_ratios(self.structure, episode, slice(frames)) is not None
+        return identity.length_ratios(self.structure, self.scene.strain, episode, slice(frames)) is not None
 
     def gripper_delay(self) -> float:
         return self.grippers.delay.item()

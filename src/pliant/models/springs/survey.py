@@ -114,14 +114,14 @@ def mismatch(structure: Structure, scene: Scene, episode: Episode, frames: slice
     """Why the `frames` of `episode` cannot be of this object, or None."""
     if episode.load_mass is not None and episode.load_mass.size and scene.mass is None:
         return "it has `load_mass`, which means nothing until the twin is fitted with the object's `mass`"
-    if (ratios := length_ratios(structure, episode, frames)) is None:
+    if (ratios := length_ratios(structure, scene.strain, episode, frames)) is None:
         return None if is_seen(episode.points[frames]).any() else "no point is seen in the observed frames"
     if not len(ratios) and np.isnan(nodes_from_points(structure, episode.points[frames])).all():
         return "none of the twin's points is seen in the observed frames"
     if len(ratios) >= 4 and abs((typical := float(np.median(ratios))) - 1) > 0.25 + 4 * scene.strain:
         return (
             f"its neighbouring points are typically {typical:.3g} times as far apart as the twin's; "
-            "check that it is the same object"
+            "check that it is the same object, in metres"
         )
     return None
 

@@ -27,13 +27,15 @@ _OFF_AXIS = 0.9
 class Following:
     """Attributes:
     path: (T, P, 3) m, the nodes; NaN before the first frame that shows enough.
-    places: Where each of the N points is fixed, with NaN weights for one never seen; for a scan that is not
-        tracked, places all over the skin.
+    places: Where each of the N points is fixed, with NaN weights for one never seen. If the scan is not
+        tracked, they are the points of its last cloud.
+    offsets: (N, 3) m, of each point from its place when it was last seen.
     outward: (3,) m, by which the points lie nearer the cameras than their places.
     """
 
     path: np.ndarray
     places: Places
+    offsets: np.ndarray
     outward: np.ndarray
 
 
@@ -50,16 +52,17 @@ def follow(template: Template, scan: Scan) -> Following:
         pose = pose - outward
     path = np.full((len(scan.points), *pose.shape), np.nan)
     shape, doubt = (scan.points.shape[1], template.bulk.shape[1]), _DOUBT * template.spacing
-    places = Places(np.zeros(shape, np.int64), np.full(shape, np.nan)) if scan.tracked else template.samples
+    places = Places(np.zeros(shape, np.int64), np.full(shape, np.nan))
     template = template.bent_as(pose)
 
     def fix_new_points(points: np.ndarray) -> None:
-        if scan.tracked and (new := is_seen(points) & np.isnan(places.weights[:, 0])).any():
+        if (new := is_seen(points) & np.isnan(places.weights[:, 0])).any():
             places.nodes[new], places.weights[new] = Cells(template.bulk, pose).locate(
                 points[new], beyond=True
             )
 
-    fix_new_points(scan.points[first] - outward)
+    if scan.tracked:
+        fix_new_points(scan.points[first] - outward)
     # The first frame is treated as the later ones are, or the difference would pass for a velocity.
     for frame in [first, *range(first, len(path))]:
         points = scan.points[frame] - outward
@@ -76,7 +79,15 @@ def follow(template: Template, scan: Scan) -> Following:
             for _ in range(_UNTRACKED_ROUNDS):
                 pose = template.pull_onto(pose, scatter(points[is_seen(points)], _POINTS), scan.ground, doubt)
         path[frame] = pose
-    return Following(path, places, outward)
+    shown = is_seen(scan.points)
+    if not scan.tracked:
+        shown[: np.flatnonzero(shown.any(1))[-1]] = False
+        fix_new_points(scan.points[shown.any(1).argmax()] - outward)
+    last = len(path) - 1 - shown[::-1].argmax(0)
+    offsets = scan.points[last, np.arange(len(last))] - (
+        path[last[:, None], places.nodes] * places.weights[..., None]
+    ).sum(1)
+    return Following(path, places, offsets, outward)
 
 
 def _led_by_grips(

@@ -11,7 +11,7 @@ from pliant.physics.registration import guesses
 from pliant.physics.registration.cells import Cells, Places
 from pliant.physics.registration.template import Template
 
-_POINTS, _FINALISTS = 500, 3
+_FEWEST, _POINTS, _FINALISTS = 4, 500, 3
 # From rigid and trusting to supple and choosy: the stiffening, and the doubt in spacings.
 _SCHEDULE = [(30.0, 3.0)] * 4 + [(8.0, 1.0)] * 4 + [(2.0, 0.5)] * 4
 # A pose that is overturned must fit better by this factor.
@@ -20,7 +20,7 @@ _UNLIKELY = 1.2
 _BARE = 0.06
 # The cloud is of another object if a tenth of it is farther off than this share of the size, or if less than
 # this share of the object is near it.
-_FARTHEST, _LEAST_NEAR = 0.06, {"rope": 0.5, "cloth": 0.3, "solid": 0.15}
+_FARTHEST, _LEAST_NEAR = 0.06, {"rope": 0.6, "cloth": 0.3, "solid": 0.15}
 
 
 def place(template: Template, cloud: np.ndarray, ground: float | None) -> np.ndarray:
@@ -32,7 +32,9 @@ def place(template: Template, cloud: np.ndarray, ground: float | None) -> np.nda
     cloud = scatter(cloud, _POINTS)
     extent = 2 * float(np.linalg.norm(cloud - cloud.mean(0), axis=1).max())
     longest = max(template.size, template.lengths.sum() if template.structure.kind == "rope" else 0.0)
-    if len(cloud) < 4 or not 0.1 * template.size < extent < 3 * longest:
+    if len(cloud) < _FEWEST:
+        raise InputError(f"it shows {len(cloud)} points, and it takes {_FEWEST} to find the twin's pose")
+    if not 0.1 * template.size < extent < 3 * longest:
         raise InputError(f"its {len(cloud)} points span {extent:.3g} m, and the twin {template.size:.3g} m")
     starts = guesses.along_centreline(template, cloud)
     pose, cost = _best(
@@ -111,7 +113,7 @@ def _cost(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float
 
 
 def _bare_share(template: Template, pose: np.ndarray, cloud: np.ndarray) -> float:
-    """Of the nodes, those with no point near. Sparse points are near a wider part."""
+    """Of the skin, the part with no point near. Sparse points are near a wider part."""
     tree = KDTree(cloud)
-    reach = max(template.spacing, float(np.median(tree.query(cloud, [2])[0])))
-    return float((tree.query(pose)[0] > reach).mean())
+    reach = max(0.04 * template.size, float(np.median(tree.query(cloud, [2])[0])))
+    return float((tree.query(template.samples.on(pose))[0] > reach).mean())

@@ -112,7 +112,12 @@ def fit(
         fitted = kind.create(split.training_episodes(), own)
         for episode in episodes:
             require_match(fitted, episode)
-        if split.translate(fitted):
+        try:
+            is_translated = split.translate(fitted)
+        except InputError as error:
+            advice = f"The twin is {fitted.describe()}; `structure` and `max_nodes` change that."
+            raise InputError(f"{error} {advice}") from error
+        if is_translated:
             fitted.study(split.training_episodes())
         trainer = Trainer(fitted, split, Budget(minutes, steps), seed)
 
