@@ -14,7 +14,7 @@ def _piercings(starts: np.ndarray, spans: np.ndarray, corners: np.ndarray) -> np
         along, a, b = np.stack(
             [(arms * normals).sum(-1), (across * second).sum(-1), -(across * first).sum(-1)]
         ) / -(spans @ normals.T)
-    return (along > 0) & (along < 1) & (a > 0) & (b > 0) & (a + b < 1)
+        return (along > 0) & (along < 1) & (a > 0) & (b > 0) & (a + b < 1)
 
 
 def crossings(nodes: np.ndarray, faces: np.ndarray) -> int:

@@ -111,7 +111,7 @@ def folds(
     backbone.scene = scene
     figures = {
         "folds": len(chosen),
-        "least_overlap": min((overlap(paths[k][-1], faces) for k in chosen), default=0.0),
+        "overlapping_in_the_twin": sum(overlap(paths[k][-1], faces) >= _OVERLAPPING for k in chosen),
         "crossings": sum(crossings(paths[k][-1], faces) for k in chosen),
         "crossings_in_worst_frame": sum(max(crossings(pose, faces) for pose in paths[k]) for k in chosen),
         "crossings_without_contact": without,
