@@ -4,6 +4,7 @@ from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.particle_grid.model import ParticleGrid
 from pliant.models.residual.model import Residual
 from pliant.models.springs.model import Springs
 from pliant.models.translation import Translation
@@ -13,6 +14,7 @@ __all__ = [
     "Model",
     "ModelSettings",
     "Observation",
+    "ParticleGrid",
     "PointMap",
     "Quantity",
     "Residual",
@@ -21,7 +23,7 @@ __all__ = [
     "Translation",
 ]
 
-MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs, Residual)}
+MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs, Residual, ParticleGrid)}
 
 
 def model_named(name: str) -> type[Model]:
@@ -30,10 +32,17 @@ def model_named(name: str) -> type[Model]:
     return MODELS[name]
 
 
-def require_suited(model: type[Model], episode: Episode) -> None:
+def objection_to(model: type[Model], episode: Episode, *, fitting: bool) -> str | None:
+    """Why `model` cannot be fitted on `episode`, or cannot predict it."""
+    if fitting and not (episode.tracked or model.learns_from_clouds):
+        return "`tracked` is false, and it learns from points that keep their identity"
+    return model.objection(episode)
+
+
+def require_suited(model: type[Model], episode: Episode, *, fitting: bool = False) -> None:
     """Refuse an episode that `model` cannot use, and name the models that can."""
-    if objection := model.objection(episode):
-        suited = [name for name, other in MODELS.items() if not other.objection(episode)]
+    if objection := objection_to(model, episode, fitting=fitting):
+        suited = [name for name, other in MODELS.items() if not objection_to(other, episode, fitting=fitting)]
         advice = f"It suits: {', '.join(suited)}." if suited else "No other model suits it either."
         raise InputError(f"{episode.label}: the `{model.name}` model cannot use it: {objection}. {advice}")
 

@@ -74,6 +74,7 @@ class Observation:
     Attributes:
         points: (B, K, N, 3) m, NaN where unseen.
         time: (B, K) s, rising to zero at the last frame.
+        tracked: Whether the points keep their identity from frame to frame.
         driven: The points whose motion is given.
         grippers: How many there are.
         ground: (B,) m, the table's height; NaN for none.
@@ -86,6 +87,7 @@ class Observation:
 
     points: np.ndarray
     time: np.ndarray
+    tracked: bool
     driven: tuple[int, ...]
     grippers: int
     ground: np.ndarray
@@ -133,14 +135,20 @@ class PointMap:
         particles: (N, k) indices, or None when the points are the particles.
         weights: (N, k), NaN for a point that the twin does not know.
         girth: Added for points on the surface of a rope.
+        known: (B, N, 1) false for points that are particles but were not seen, and are NaN.
     """
 
     particles: Tensor | None = None
     weights: Tensor | None = None
     girth: Girth | None = None
+    known: Tensor | None = None
 
     def __call__(self, positions: Tensor) -> Tensor:
         """(B, ..., N, 3) m from (B, ..., P, 3) m, with gradients."""
+        if self.known is not None:
+            return torch.where(
+                self.known[(slice(None), *[None] * (positions.ndim - 3))], positions, torch.nan
+            )
         if self.particles is None or self.weights is None:
             return positions
         points = (positions[..., self.particles, :] * self.weights.nan_to_num()[..., None]).sum(-2)

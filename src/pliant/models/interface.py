@@ -58,6 +58,10 @@ class Model(torch.nn.Module, ABC):
     name: ClassVar[str]
     # The `ModelSettings` that mean something to it.
     own_settings: ClassVar[tuple[str, ...]]
+    # Whether it is a model of a category, whose particles are any episode's points, and not of one object.
+    takes_any_points: ClassVar[bool] = False
+    # Whether it can be fitted on episodes that are not tracked.
+    learns_from_clouds: ClassVar[bool] = True
     # Seconds per step. The rollout loop resamples actions and results.
     time_step: float
 

@@ -11,6 +11,7 @@ class Stage:
     share: Of the time or the steps, relative to the other stages.
     horizon: Seconds that a training window predicts, at the stage's start and at its end.
     batch: Windows per step.
+    particles: Each window keeps so many of its points, at random from those that some of its cameras see.
     on_trial: Such stages come last, and are undone unless they do better on validation than those before.
     """
 
@@ -18,6 +19,7 @@ class Stage:
     share: float
     horizon: tuple[float, float]
     batch: int
+    particles: int | None = None
     on_trial: bool = False
 
     def within(self, module: str) -> Self:

@@ -25,7 +25,8 @@ _ON_STEP = 1e-4
 class Window:
     """Observe the frames `first:first + observe` of an episode, and predict those up to `stop`.
 
-    An episode that was translated is scored against its `target`.
+    An episode that was translated is scored against its `target`. With `columns`, only those points take
+    part, the driven ones first; -1 is a point that is never seen.
     """
 
     episode: Episode
@@ -34,15 +35,29 @@ class Window:
     observe: int
     stop: int
     target: Target | None = None
+    columns: np.ndarray | None = None
 
     @classmethod
     def whole(cls, episode: Episode, observe: int) -> "Window":
         return cls(episode, ActionTrack(episode), 0, observe, episode.frame_count)
 
+    def points(self, frames: slice) -> np.ndarray:
+        """(F, N, 3) m, of the episode."""
+        points = self.episode.points[frames]
+        return (
+            points
+            if self.columns is None
+            else np.where(self.columns[:, None] < 0, np.nan, points[:, self.columns])
+        )
+
+    def scored(self, frames: slice) -> np.ndarray:
+        """(F, N, 3) m, the points that a rollout is compared with."""
+        return self.target.points[frames] if self.target else self.points(frames)
+
     @property
-    def scored(self) -> np.ndarray:
-        """(T, N, 3) m, the points that a rollout is compared with."""
-        return (self.target or self.episode).points
+    def driven(self) -> tuple[int, ...]:
+        driven = self.episode.driven
+        return tuple(driven.tolist() if self.columns is None else range(len(driven)))
 
     @property
     def observed(self) -> slice:
@@ -68,11 +83,12 @@ class Window:
         return self.episode.time[self.predicted] - self.now
 
 
-def layout(episode: Episode, target: Target | None) -> tuple:
+def layout(episode: Episode, target: Target | None, *, thinned: bool = False) -> tuple:
     """Windows can share a batch when their episodes and targets agree in this."""
     loads = 0 if episode.load_mass is None else len(episode.load_mass)
     scene = (episode.gripper_count, loads, episode.ground is None, *episode.obstacle_counts)
-    return (episode.point_count, target and target.tracked, *scene, *episode.driven.tolist())
+    points = (len(episode.driven),) if thinned else (episode.point_count, *episode.driven.tolist())
+    return (target and target.tracked, *scene, *points)
 
 
 def roll_out(model: Model, windows: Sequence[Window]) -> Tensor:
@@ -109,20 +125,22 @@ def particle_paths(model: Model, windows: Sequence[Window]) -> tuple[Tensor, Poi
 def recorded(windows: Sequence[Window]) -> Tensor:
     """(B, F, N, 3) m, what `roll_out` should give: NaN where unseen, driven, or past a window's end."""
     frames = max(window.frame_count for window in windows)
-    points = np.full((len(windows), frames, *windows[0].scored.shape[1:]), np.nan, np.float32)
-    for row, window in zip(points, windows, strict=True):
-        row[: window.frame_count] = window.scored[window.predicted]
+    own = [window.scored(window.predicted) for window in windows]
+    points = np.full((len(windows), frames, *own[0].shape[1:]), np.nan, np.float32)
+    for row, each in zip(points, own, strict=True):
+        row[: len(each)] = each
     if not windows[0].target:
-        points[:, :, windows[0].episode.driven] = np.nan
+        points[:, :, list(windows[0].driven)] = np.nan
     return torch.from_numpy(points)
 
 
 def observation(windows: Sequence[Window]) -> Observation:
     positions, masses = zip(*map(_loads, windows), strict=True)
     return Observation(
-        points=np.array([window.episode.points[window.observed] for window in windows], np.float64),
+        points=np.array([window.points(window.observed) for window in windows], np.float64),
         time=np.array([window.episode.time[window.observed] - window.now for window in windows]),
-        driven=tuple(windows[0].episode.driven.tolist()),
+        tracked=windows[0].episode.tracked,
+        driven=windows[0].driven,
         grippers=windows[0].episode.gripper_count,
         ground=np.array([window.episode.ground for window in windows], np.float64),
         load_position=np.array(positions),
@@ -144,7 +162,7 @@ def sample_actions(model: Model, windows: Sequence[Window], clock: np.ndarray, d
     samples = [window.track.at(window.now + clock, delay) for window in windows]
     *reals, closed = (torch.from_numpy(np.array(kind)) for kind in zip(*samples, strict=True))
     driven, position, rotation = (tensor.to(dtype) for tensor in reals)
-    return Actions(tuple(windows[0].episode.driven.tolist()), driven, position, rotation, closed)
+    return Actions(windows[0].driven, driven, position, rotation, closed)
 
 
 def _resample(path: Tensor, places: np.ndarray) -> Tensor:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from pliant.models.batch import Actions
+from pliant.models.delay import LONGEST_DELAY
 from pliant.models.interface import Quantity
-from pliant.models.springs.grasp_survey import LONGEST_DELAY, Hold
+from pliant.models.springs.grasp_survey import Hold
 from pliant.models.springs.state import Grips, SpringState
 from pliant.physics import quaternions as q
 

@@ -95,8 +95,9 @@ def fit(
     if checkpoint is not None:
         require_writable(checkpoint)
     for episode in episodes:
-        require_suited(kind, episode)
-    require_one_object(episodes)
+        require_suited(kind, episode, fitting=True)
+    if not kind.takes_any_points:
+        require_one_object(episodes)
     settings = {
         "model": model,
         "minutes": float(minutes) if steps is None else None,
@@ -177,7 +178,7 @@ def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: b
     twin = Twin(model, settings, summary, actions=ActionRange.of_all(split.training_episodes()))
     if best.error < math.inf:
         twin.errors = ErrorModel.measure(model, trainer.validation)
-    if not interrupted:
+    if not interrupted and model.constants_by_name():
         horizon = trainer.validation_horizon
         count = _PROBE_WINDOWS if horizon == VALIDATION_HORIZON else SMALL_BATCH
         windows = split.training_batch(np.random.default_rng(0), count, horizon / 3)

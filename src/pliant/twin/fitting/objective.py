@@ -49,7 +49,7 @@ def still_error(batches: Sequence[Sequence[Window]]) -> float:
     errors = []
     for window in (window for windows in batches for window in windows):
         points = recorded([window])
-        last = points.new_tensor(window.scored[window.observed][-1]).expand_as(points)
+        last = points.new_tensor(window.scored(window.observed)[-1]).expand_as(points)
         is_cloud = window.target and not window.target.tracked
         errors.append((points - (nearest_of(last, points) if is_cloud else last)).norm(dim=-1).ravel())
     return float(torch.cat(errors).nanmean())

@@ -12,6 +12,7 @@ from pliant.data.sampling import is_seen, spread
 from pliant.errors import InputError
 from pliant.models import Model
 from pliant.twin.admission import translated
+from pliant.twin.fitting.subsets import thinned
 from pliant.twin.targets import Target
 from pliant.twin.windows import Window, layout
 
@@ -103,8 +104,10 @@ class Split:
 
     def _sort_training(self) -> None:
         self._weights = np.array([len(span.starts) for span in self.training], np.float64)
-        layouts = [layout(span.episode, span.target) for span in self.training]
-        self._group = np.array([layouts.index(each) for each in layouts])
+        self._groups = {}
+        for thin in (False, True):
+            layouts = [layout(span.episode, span.target, thinned=thin) for span in self.training]
+            self._groups[thin] = np.array([layouts.index(each) for each in layouts])
 
     def training_episodes(self) -> list[Episode]:
         """The first also gets the facts about the object that only a held-out episode gives."""
@@ -121,12 +124,18 @@ class Split:
         }
         return [dataclasses.replace(episodes[0], **facts), *episodes[1:]]
 
-    def training_batch(self, rng: np.random.Generator, size: int, horizon: float) -> list[Window]:
-        """Random windows that can share a batch."""
-        group = rng.choice(self._group, p=self._weights / self._weights.sum())
-        weights = self._weights * (self._group == group)
+    def training_batch(
+        self, rng: np.random.Generator, size: int, horizon: float, particles: int | None = None
+    ) -> list[Window]:
+        """Random windows that can share a batch, each with at most so many `particles` besides the driven."""
+        groups = self._groups[particles is not None]
+        weights = self._weights * (groups == rng.choice(groups, p=self._weights / self._weights.sum()))
         chosen = rng.choice(len(weights), size, p=weights / weights.sum())
-        return [self.training[index].random_window(rng, 2, horizon) for index in chosen]
+        windows = [self.training[index].random_window(rng, 2, horizon) for index in chosen]
+        if particles is None:
+            return windows
+        most = max(window.episode.point_count - len(window.episode.driven) for window in windows)
+        return [thinned(window, min(particles, most), rng) for window in windows]
 
     def validation_batches(self, horizon: float = VALIDATION_HORIZON) -> list[list[Window]]:
         windows = [window for span in self.validation for window in span.consecutive_windows(2, horizon)]

@@ -91,7 +91,9 @@ class Trainer:
         optimiser_for(self.model, self._stages[-1], self._seed)
         sizes = {window_size(stage, 0.0, effort)[0] for stage in self._stages for effort in (1.0, 0.0)}
         for batch in sizes if self.budget.timed else {stage.batch for stage in self._stages}:
-            training_loss(self.model, self._split.training_batch(rng, batch, 0.0)).backward()
+            training_loss(
+                self.model, self._split.training_batch(rng, batch, 0.0, self._stages[-1].particles)
+            ).backward()
         validation_error(self.model, self._split.validation_batches(0.0))
 
     def run(self, after_step: Callable[[FitProgress], None]) -> None:
@@ -112,7 +114,9 @@ class Trainer:
             rng = np.random.default_rng([self._seed, place.stage, place.step])
             torch.manual_seed(int(rng.integers(2**63)))
             began, size = self.budget.seconds, window_size(stage, progress, place.effort)
-            self._optimiser.step(self._split.training_batch(rng, *size), progress, self._out_of_time)
+            self._optimiser.step(
+                self._split.training_batch(rng, *size, stage.particles), progress, self._out_of_time
+            )
             if self.budget.timed:
                 seconds = self.budget.seconds - began
                 place.effort = next_effort(stage, place.effort, seconds, place.end - place.start)

@@ -1,0 +1,1 @@
+"""The `particle-grid` model: a learned velocity field on a sparse grid."""

@@ -1,0 +1,77 @@
+"""Quadratic B-spline transfers between particles and the grid nodes around them, with gradients."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pliant.kernels.grid import STENCIL, add_to_nodes, add_to_particles, add_to_weights, number_nodes
+
+# Cells. Particles of a rollout that has diverged are kept this near, so that their indices stay numbers.
+_FARTHEST = 1e6
+
+
+class Grid:
+    """The M nodes that `places` (B, P, 3), in cells, touch. Each sample has its own, and no bounds.
+
+    Attributes:
+        sample: (M,) that each node belongs to.
+        places: (M, 3) in cells.
+    """
+
+    def __init__(self, places: Tensor) -> None:
+        corners = (places.detach() - 0.5).floor().nan_to_num().clamp(-_FARTHEST, _FARTHEST)
+        batch, count = self._shape = places.shape[:2]
+        self._stencils = np.empty((batch * count, STENCIL), np.uint32)
+        nodes, total = np.empty((self._stencils.size, 4), np.int64), np.zeros(1, np.int64)
+        table = np.full(2 ** (STENCIL * count).bit_length(), -1, np.int64)
+        number_nodes(corners.long().contiguous().numpy(), table, self._stencils, nodes, total)
+        self.sample = torch.from_numpy(nodes[: total[0], 0].copy())
+        self.places = torch.from_numpy(nodes[: total[0], 1:]).to(places.dtype)
+        offset = (places - corners).flatten(0, 1)
+        x, y, z = torch.stack(
+            [(1.5 - offset) ** 2 / 2, 0.75 - (offset - 1) ** 2, (offset - 0.5) ** 2 / 2], -1
+        ).unbind(1)
+        self._weights = (x[:, :, None, None] * y[:, None, :, None] * z[:, None, None]).flatten(1)
+
+    def sums(self, values: Tensor) -> Tensor:
+        """(M, C) the weighted sums of the particles' `values` (B, P, C)."""
+        return _Transfer.apply(self._weights, values.flatten(0, 1), self._stencils, len(self.sample))
+
+    def at_particles(self, values: Tensor) -> Tensor:
+        """(B, P, C) the nodes' `values` (M, C), interpolated."""
+        return _Transfer.apply(self._weights, values, self._stencils, None).unflatten(0, self._shape)
+
+
+def _transfer(stencils: np.ndarray, weights: np.ndarray, values: np.ndarray, nodes: int | None) -> Tensor:
+    """To so many `nodes`, or with None to the particles."""
+    result = np.zeros((len(stencils) if nodes is None else nodes, values.shape[1]), values.dtype)
+    if nodes is None:
+        add_to_particles(stencils, weights, result, values)
+    else:
+        add_to_nodes(stencils, weights, values, result)
+    return torch.from_numpy(result)
+
+
+class _Transfer(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, weights: Tensor, values: Tensor, stencils: np.ndarray, nodes: int | None
+    ) -> Tensor:
+        context.arguments = (
+            stencils,
+            *(each.detach().contiguous().numpy() for each in (weights, values)),
+            nodes,
+        )
+        return _transfer(*context.arguments)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, d_result: Tensor) -> tuple[Tensor | None, ...]:
+        (stencils, weights, values, nodes), given = context.arguments, d_result.contiguous().numpy()
+        d_weights = np.zeros_like(weights)
+        add_to_weights(stencils, d_weights, *((given, values) if nodes is None else (values, given)))
+        d_values = _transfer(stencils, weights, given, len(values) if nodes is None else None)
+        return torch.from_numpy(d_weights), d_values, None, None
