@@ -13,7 +13,9 @@ from pliant.errors import InputError
 
 
 def main(
-    name: tyro.conf.Positional[Literal["cables", "speed", "residual", "ablations", "tracking", "tabletop"]],
+    name: tyro.conf.Positional[
+        Literal["cables", "speed", "residual", "ablations", "tracking", "tabletop", "particle-grid"]
+    ],
     data: Path = ROOT.parent / "shared" / "data",
     json: bool = False,
     quick: bool = False,
@@ -29,7 +31,7 @@ def main(
         cache: Where fitted twins are kept until the code or the data changes.
     """
     try:
-        figures = import_module(f"benchmarks.{name}").measure(Options(data, quick, cache))
+        figures = import_module(f"benchmarks.{name.replace('-', '_')}").measure(Options(data, quick, cache))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

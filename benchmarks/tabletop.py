@@ -1,31 +1,25 @@
 """Twins fitted on tracked video, scored on the true motion of episodes that they have not seen."""
 
 import dataclasses
-import tempfile
 import warnings
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import torch
 
 import pliant
-from benchmarks.common import Options, cached_fit, code_version, generated, print_table
+from benchmarks.common import Options, cached_fit, print_table
 from benchmarks.crossings import crossings, overlap
-from pliant.data.capture.writer import write_capture
-from pliant.data.schema import ACTION_KEYS
+from benchmarks.videos import OBSERVE, first_frames, tracked, unseen
 from pliant.models import Springs
 from pliant.physics.registration import Template
 from pliant.physics.registration.cells import Cells
-from pliant.synthetic import Specimen, cameras_for
-from pliant.synthetic.tabletop import film
-from pliant.synthetic.world import FRAME_RATE
+from pliant.synthetic import Specimen
 from pliant.twin.metrics import score
 
 KINDS = ("rope", "cloth", "solid")
 # Settings were chosen on the training seed and on seed 1.
 TRAINING_SEED, TEST_SEED = 0, 200
-EPISODES, MINUTES, OBSERVE, SECONDS = 8, 5, 2, 3.0
+EPISODES, CAMERAS, MINUTES = 8, 3, 5
 # A fold counts if it leaves this share of the true cloth on top of the rest.
 _OVERLAPPING = 0.1
 
@@ -36,15 +30,17 @@ def measure(options: Options) -> dict[str, float]:
         specimen = Specimen(kind)
         settings = {"max_nodes": 40} if options.quick else {}
         twin = cached_fit(
-            options, kind, tracked(options, specimen), model="residual", minutes=MINUTES, **settings
+            options,
+            kind,
+            tracked(options, specimen, TRAINING_SEED, EPISODES, CAMERAS),
+            model="residual",
+            minutes=MINUTES,
+            **settings,
         )
-        frames = OBSERVE + round(SECONDS * FRAME_RATE)
-        truths = generated(
-            options, specimen, TEST_SEED, 1 if options.quick else EPISODES, frames / FRAME_RATE
-        )[1]
+        truths = unseen(options, specimen, TEST_SEED, EPISODES)
         with warnings.catch_warnings(action="ignore", category=pliant.PliantWarning):
             evaluation = twin.evaluate(truths, observe=OBSERVE)
-        starts = [first_frames(specimen, truth) for truth in truths]
+        starts = [first_frames(specimen, truth, CAMERAS) for truth in truths]
         paths = [particle_path(twin, start) for start in starts]
         from_video = np.mean([_true_error(twin, *pair) for pair in zip(paths, truths, strict=True)])
         errors = [from_video, *(evaluation.mean(row).mde for row in ("twin", "still", "carried"))]
@@ -65,30 +61,6 @@ def measure(options: Options) -> dict[str, float]:
     return {
         "ratio_to_baseline": max(value for key, value in figures.items() if key.endswith("_ratio"))
     } | figures
-
-
-def tracked(options: Options, specimen: Specimen) -> list[pliant.Episode]:
-    """The training episodes: three cameras, with their masks."""
-    count, seconds = (2, 0.5) if options.quick else (EPISODES, 4.0)
-    folder, truths = generated(options, specimen, TRAINING_SEED, count, seconds, cameras=3)
-    paths = [folder / f"tracked-{code_version('perception')}" / f"{truth.name}.npz" for truth in truths]
-    for path in paths:
-        if not path.exists():
-            pliant.track(folder / "captures" / path.stem).save(path)
-    return pliant.load_episodes(paths)
-
-
-def first_frames(specimen: Specimen, truth: pliant.Episode) -> pliant.Episode:
-    """The tracked video of the observed frames, nothing seen after them, and the actions."""
-    cameras = cameras_for(specimen, 3)
-    with tempfile.TemporaryDirectory() as folder:
-        write_capture(
-            Path(folder), cameras, FRAME_RATE, islice(film(specimen, truth, cameras), OBSERVE), None
-        )
-        seen = pliant.track(folder)
-    points = np.pad(seen.points, ((0, truth.frame_count - OBSERVE), (0, 0), (0, 0)), constant_values=np.nan)
-    actions = {key: getattr(truth, key) for key in ACTION_KEYS}
-    return dataclasses.replace(seen, time=truth.time, points=points, **actions)
 
 
 @torch.no_grad()

@@ -31,6 +31,10 @@ def data(tmp_path_factory, recordings):
             {"cloth_mde_mm", "cable1_coverage_percent", "realtime", "stretch_percent", "rest_speed_mm_s"},
         ),
         ("tracking", {"track_mm_3cam", "track_mm_1cam", "reported_fraction", "fps"}),
+        (
+            "particle-grid",
+            {"ratio_to_baseline", "ratio_to_graph", "one_view_ratio", "unseen_instance_ratio", "step_ms"},
+        ),
         ("ablations", {"full_l1_mm", "detached_l1_mm", "clips_2_l1_mm"}),
     ],
 )

@@ -77,3 +77,13 @@ def test_a_folder_is_a_cache_of_one_recipe(tmp_path):
         synthesise(tmp_path, Specimen("rope", friction=0.3), **options)
     with pytest.raises(pliant.InputError, match="holds other files"):
         synthesise(tmp_path / "truth", Specimen("rope"), **options)
+
+
+def test_dough_keeps_its_dent():
+    world = World(Specimen("dough"))
+    top = world.points[np.linalg.norm(world.points - world.points.mean(0) - [0, 0, 0.03], axis=1).argmin()]
+    start, tool = world.points, top + np.array([0, 0, 0.035])
+    world.place(tool)
+    for place, seconds in ((tool - [0, 0, 0.03], 0.3), (tool, 0.2), (tool, 0.5)):
+        world.step(place, seconds=seconds)
+    assert 0.012 < (start - world.points)[:, 2].max() < 0.03

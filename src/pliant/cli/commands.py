@@ -57,12 +57,13 @@ def fit(
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
 ) -> None:
-    """Fit a twin to recordings of one object. Ctrl-C saves the best twin so far.
+    """Fit a twin to recordings of an object. Ctrl-C saves the best twin so far.
 
     Args:
         inputs: Episodes or captures, or folders of them.
         output: The twin to write.
-        model: The kind of twin: residual (springs and a learned correction) or springs (faster).
+        model: The kind of twin: residual (springs and a learned correction), springs (faster), particle-grid
+            (learned alone, for a category of objects), or auto to try those that suit and keep the best.
         minutes: Wall time for the fit, which stops early once it has converged.
         steps: Replaces --minutes, for a fit that repeats bit for bit.
         seed: Of the validation split and of all that is random.

@@ -98,7 +98,7 @@ def calibrate(
 
 
 def synth(
-    object: Positional[Literal["rope", "cloth", "solid"]],
+    object: Positional[Literal["rope", "cloth", "solid", "dough"]],
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")],
     episodes: int = 4,
     seconds: float = 4.0,

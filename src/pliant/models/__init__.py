@@ -24,11 +24,12 @@ __all__ = [
 ]
 
 MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs, Residual, ParticleGrid)}
+AUTO = "auto"
 
 
 def model_named(name: str) -> type[Model]:
     if name not in MODELS:
-        raise InputError(f"There is no model called {name!r}. Choose from: {', '.join(MODELS)}.")
+        raise InputError(f"There is no model called {name!r}. Choose from: {', '.join(MODELS)}, {AUTO}.")
     return MODELS[name]
 
 

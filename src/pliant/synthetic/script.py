@@ -9,11 +9,12 @@ import numpy as np
 
 from pliant.synthetic.world import FRAME_RATE, World
 
-Move = Literal["lift", "fold", "push"]
+Move = Literal["lift", "fold", "push", "press"]
 MOVES: dict[str, tuple[Move, ...]] = {
     "rope": ("lift", "push"),
     "cloth": ("fold", "lift"),
     "solid": ("push", "lift"),
+    "dough": ("press",),
 }
 # The tool's position (3,) m at the end of a frame, and whether it is closed during it.
 Command = tuple[np.ndarray, bool]
@@ -33,7 +34,7 @@ def random_commands(world: World, rng: np.random.Generator, moves: tuple[Move, .
     first = True
     while True:
         for move in moves:
-            start, carry = (_push if move == "push" else _fold if move == "fold" else _lift)(world, rng)
+            start, carry = {"push": _push, "fold": _fold, "lift": _lift, "press": _press}[move](world, rng)
             above = start + _HOVER * _UP
             if first:
                 yield above, False
@@ -121,4 +122,17 @@ def _push(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[
     start[2] = max(0.4 * points[:, 2].max(), 0.6 * recipe.tool_radius)
     return start, _glide(
         start, start + direction * rng.uniform(0.1, 0.17), rng.uniform(1.0, 1.5), closed=False
+    )
+
+
+def _press(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[Command]]:
+    """Press into the top, and draw a short furrow."""
+    points, rest = world.points, world.rest
+    start = _over(world, rng.choice(np.flatnonzero(np.isclose(rest[:, 2], rest[:, 2].max()))))
+    depth = rng.uniform(0.35, 0.6) * np.ptp(rest[:, 2])
+    bottom = np.append(start[:2], world.specimen.recipe.tool_radius + rest[:, 2].max() - depth)
+    inward = (points.mean(0) - start) * [1, 1, 0] + rng.normal(0, 0.03, 3) * [1, 1, 0]
+    end = bottom + inward / np.linalg.norm(inward) * rng.uniform(0.03, 0.06)
+    return start, itertools.chain(
+        _glide(start, bottom, 0.4, closed=False), _glide(bottom, end, 0.5, closed=False)
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from pliant.errors import InputError
 
-Kind = Literal["rope", "cloth", "solid"]
+Kind = Literal["rope", "cloth", "solid", "dough"]
 # Connections that each gripper can make to the object's vertices.
 GRIP_SIZE = 4
 MOST_GRIPPERS = 2
@@ -25,12 +25,15 @@ class Recipe(NamedTuple):
     tool_radius: float
     solver: str
     step: float  # s
+    # The strain beyond which an edge keeps its new length.
+    yield_strain: float = math.inf
 
 
 _RECIPES = {
     "rope": Recipe((31, 1, 1), 0.02, 0.006, 0.04, 1e5, 0.012, "Newton", 1 / 510),
     "cloth": Recipe((12, 12, 1), 0.3 / 11, 0.002, 0.02, 1e6, 0.012, "CG", 1 / 510),
     "solid": Recipe((6, 5, 4), 0.03, 0.002, 0.15, 1.2e4, 0.025, "CG", 1 / 270),
+    "dough": Recipe((7, 6, 4), 0.02, 0.002, 0.15, 2e4, 0.03, "CG", 1 / 270, 0.02),
 }
 # Without IPC a cloth passes through itself when folded twice, and a rope sinks into the table.
 _MATERIALS = {
@@ -42,11 +45,14 @@ _MATERIALS = {
     "solid": """<contact friction="{friction}" selfcollide="none" solref="0.01 1" solimp="0.95 0.99 0.001"/>
         <elasticity young="{young}" poisson="0.3" damping="0.01"/>""",
 }
+_MATERIALS["dough"] = _MATERIALS["solid"]
 
 
 @dataclass(frozen=True)
 class Specimen:
-    """A rope of 0.6 m, a square cloth of 0.3 m, or a soft block of 0.15 x 0.12 x 0.09 m.
+    """A rope of 0.6 m, a square cloth of 0.3 m, a soft block of 0.15 x 0.12 x 0.09 m, or a slab of dough.
+
+    The dough measures 0.12 x 0.10 x 0.06 m, and keeps its dents.
 
     Attributes:
         size: A factor on those lengths, from 0.5 to 2.
@@ -68,7 +74,7 @@ class Specimen:
 
     @property
     def dimension(self) -> int:
-        return 1 + get_args(Kind).index(self.kind)
+        return sum(count > 1 for count in _RECIPES[self.kind].counts)
 
     @property
     def recipe(self) -> Recipe:

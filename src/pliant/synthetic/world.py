@@ -39,8 +39,8 @@ class World:
         data = self._data = mujoco.MjData(model)
         mujoco.mj_forward(model, data)
         self.rest, self.edges = self.points, model.flex_edge.astype(np.int64)
-        triangles = {"rope": model.flex_elem[:0], "cloth": model.flex_elem, "solid": model.flex_shell}
-        self.faces = triangles[specimen.kind].reshape(-1, 3).astype(np.int64)
+        triangles = (model.flex_elem[:0], model.flex_elem, model.flex_shell)[specimen.dimension - 1]
+        self.faces = triangles.reshape(-1, 3).astype(np.int64)
         self._grips = np.flatnonzero(model.eq_type == mujoco.mjtEq.mjEQ_CONNECT).reshape(grippers, GRIP_SIZE)
 
         slides = model.jnt_qposadr[model.body_jntadr[model.flex_vertbodyid]][:, None] + np.arange(3)
@@ -95,6 +95,9 @@ class World:
             data.mocap_pos[:] = self.gripper_position + share * (position - self.gripper_position)
             data.mocap_quat[:] = self.gripper_rotation + share * (nearer - self.gripper_rotation)
             mujoco.mj_step(model, data)
+            if (limit := self.specimen.recipe.yield_strain) < np.inf:
+                rest, now = model.flexedge_length0, data.flexedge_length
+                rest[:] = rest.clip(now / (1 + limit), now / (1 - limit))
         # MuJoCo answers a blow-up with a warning and a reset, after which the state looks healthy.
         if data.warning.number.any():
             frame = round(self.time * FRAME_RATE)

@@ -136,6 +136,15 @@ class Twin:
             )
         elif isinstance(error := self.summary.get("backbone_error"), float):
             rows.append(("Backbone alone", f"{1e3 * error:.2f} mm"))
+        if isinstance(comparison := self.summary.get("comparison"), dict):
+            for name, result in comparison.items():
+                kept = ", kept" if name == self.settings.get("model") else ""
+                text = (
+                    f"{1e3 * result:.2f} mm on the held-out part{kept}"
+                    if isinstance(result, float)
+                    else f"not fitted ({result})"
+                )
+                rows.append((f"Tried {name}", text))
         rows += [(each.name[0].upper() + each.name[1:], each.text) for each in self.material()]
         if loose := self.summary.get("unconstrained"):
             rows.append(("Not constrained", f"{', '.join(map(str, loose))} (twice or half fits as well)"))

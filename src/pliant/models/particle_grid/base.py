@@ -72,7 +72,7 @@ class ParticleModel(Model):
             return "no point is seen in the observed frames"
         size = 2 * float(np.linalg.norm(cloud - cloud.mean(0), axis=1).max())
         if not 1 / _OTHER_SIZE < size / self.scales.size < _OTHER_SIZE:
-            return f"its points span {size:.3g} m, and those of the fit {self.scales.size:.3g} m; check the units"
+            return f"its points span {size:.3g} m, and the fit's {self.scales.size:.3g} m; check the units"
         return None
 
     def gripper_delay(self) -> float:

@@ -17,7 +17,8 @@ _EDGE = 0.15
 class Editing(nn.Module):
     """Attributes:
     log_friction: () on the table.
-    log_grasp: () of the cells beyond a tool's radius within which it carries nodes, and `log_push` pushes them.
+    log_grasp: () of the cells beyond a tool's radius within which it carries nodes.
+    log_push: () likewise, within which it pushes them.
     """
 
     def __init__(self, scales: Scales) -> None:

@@ -14,7 +14,9 @@ from pliant.models.particle_grid.scales import Scales
 from pliant.models.particle_grid.state import HISTORY, ParticleState
 from pliant.models.particle_grid.tools import Tools
 
-BASES = 10
+# The bases come from the tools and gravity, from the last velocities, and from changes of shape.
+BASE_GROUPS = (4, 2, 4)
+BASES = sum(BASE_GROUPS)
 FEATURES = 3 * (BASES + HISTORY + 8) + 11
 _NO_TABLE = 1e3  # m below
 
@@ -99,7 +101,7 @@ def see(state: ParticleState, tools: Tools, scales: Scales) -> Sight:
     down = place.new_tensor([0.0, 0.0, -1.0]).expand_as(place)
     restoring = [each * per_step for each in _restoring(state, place, middle)]
     bases = torch.stack(
-        [grip_velocity, pull, pusher_velocity, mean_shove, local[..., :3], mean_velocity, down, *restoring],
+        [grip_velocity, pusher_velocity, mean_shove, down, local[..., :3], mean_velocity, pull, *restoring],
         -2,
     )
 
@@ -129,12 +131,12 @@ def see(state: ParticleState, tools: Tools, scales: Scales) -> Sight:
         ),
     ]
     speeds = torch.cat([bases, history], -2).flatten(-2)
-    pace = length(tool_velocity).amax(1, keepdim=True) + share @ length(velocity) + 0.05
+    pace = length(tool_velocity).amax(1, keepdim=True) + (share @ length(velocity)).tanh() + 0.05
     return Sight(torch.cat([2 * (speeds / 2).tanh(), *vectors, *numbers], -1), bases, nearness, pace, axes)
 
 
 def _nearest(active: Tensor, distances: Tensor, scales: Scales, *values: Tensor) -> list[Tensor]:
-    """Each of `values` (B, P, H, C) blended over the nearest `active` (B, H) tools, and whether there is one."""
+    """Each of `values` (B, P, H, C) blended over the nearest `active` (B, H) tools, and if there is one."""
     if active.shape[1] == 1:
         flag = active[:, None].expand_as(distances[:, :, 0])
         return [*(each[:, :, 0] * flag for each in values), flag]
@@ -144,7 +146,7 @@ def _nearest(active: Tensor, distances: Tensor, scales: Scales, *values: Tensor)
 
 
 def _restoring(state: ParticleState, place: Tensor, middle: Tensor) -> list[Tensor]:
-    """Moves (B, P, 3) m back to the first distances: from near patches, from all, and from those now farther."""
+    """Moves (B, P, 3) m back to the first distances: from near patches, all, and those now farther."""
     squares = place.square().sum(-1, keepdim=True) + middle.square().sum(-1)[:, None] - 2 * place @ middle.mT
     # The offset keeps a particle that is on a patch's centre from dividing by zero.
     excess = 1 - ((state.patches.distances.square() + 1e-5) / (squares.relu() + 1e-5)).sqrt()

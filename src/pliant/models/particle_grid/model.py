@@ -45,4 +45,5 @@ class ParticleGrid(ParticleModel):
         return grid.at_particles(self.editing(nodes, field * scales.speed, ground, turned)) @ sight.axes
 
     def describe(self) -> str:
-        return f"{super().describe()}, with cells of {1e3 * self.scales.cell:.0f} mm and steps of {self.time_step:g} s"
+        cell = f"{1e3 * self.scales.cell:.0f} mm"
+        return f"{super().describe()}, with cells of {cell} and steps of {self.time_step:g} s"

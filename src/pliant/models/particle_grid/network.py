@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from pliant.models.particle_grid.features import BASES, FEATURES, Sight
+from pliant.models.particle_grid.features import BASE_GROUPS, BASES, FEATURES, Sight
 from pliant.models.particle_grid.state import ParticleState
 
 CODE = 24
@@ -36,7 +36,7 @@ class Encoder(nn.Module):
 
 
 class Field(nn.Module):
-    """The velocity at a place, as a blend of the bases there plus a free part. It starts as zero."""
+    """The velocity at a place, as a blend of the bases there plus a free part."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,5 +48,9 @@ class Field(nn.Module):
     def forward(self, code: Tensor, offset: Tensor, height: Tensor, bases: Tensor, pace: Tensor) -> Tensor:
         """(..., 3) from `offset` (..., 3) and `height` (..., 1) in cells, and a `Sight`'s bases and pace."""
         inputs = torch.cat([code, offset, height.clamp(-2, 2), (-height.relu() / 4).exp()], -1)
-        gates, free = self.output(silu(self.hidden(inputs))).split([BASES, 3], -1)
+        tools, history, restoring, free = self.output(silu(self.hidden(inputs))).split([*BASE_GROUPS, 3], -1)
+        # Neither the last velocity nor a strain may be amplified, or a rollout could feed on itself.
+        own, mean = history.tanh().unbind(-1)
+        history = torch.stack([own, mean * (1 - own.abs())], -1)
+        gates = torch.cat([tools, history, (2 * restoring - 2).sigmoid()], -1)
         return (gates[..., None] * bases).sum(-2) + free * pace

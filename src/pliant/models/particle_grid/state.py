@@ -52,7 +52,7 @@ class ParticleState(State):
     """Attributes:
     particles: (B, P, 3) m.
     velocities: (B, P, HISTORY, 3) m/s over the last steps, the newest first.
-    present: (B, P, 1) one for a particle that was seen. The others stand on one of those, and count for nothing.
+    present: (B, P, 1) one for a particle that was seen. The others count for nothing.
     ground: (B,) m, the table's height, or NaN.
     gripper_radius: (B, G) m, or NaN.
     view: (B, 3, 3) the grid's axes as rows: a turn about the vertical, in training perhaps mirrored.

@@ -79,7 +79,7 @@ def tools_during(state: ParticleState, actions: Actions, step: int, seconds: flo
 def with_holds(
     state: ParticleState, actions: Actions, step: int, tools: Tools, velocities: Tensor, seconds: float
 ) -> Tensor:
-    """`velocities` (B, P, 3) m/s, with held particles moving rigidly and driven ones going where they must."""
+    """`velocities` (B, P, 3) m/s, with held particles moving rigidly and driven ones as they must."""
     held = state.holds.held.to(velocities)
     if not held.any():
         return velocities

@@ -1,6 +1,7 @@
 """One trainer for every model."""
 
 from pliant.twin.fitting.budget import FitProgress
-from pliant.twin.fitting.fit import FitInterrupted, fit
+from pliant.twin.fitting.fit import fit
+from pliant.twin.fitting.single import FitInterrupted
 
 __all__ = ["FitInterrupted", "FitProgress", "fit"]

@@ -1,0 +1,151 @@
+"""`particle-grid` beside its paper's comparisons and the other models."""
+
+import dataclasses
+import multiprocessing
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+import pliant
+from benchmarks import learned_peers
+from benchmarks.common import Options, cached_fit, median_seconds, print_table
+from benchmarks.videos import first_frames, tracked, unseen, with_true_future
+from pliant.synthetic import Specimen
+
+KINDS = ("rope", "cloth", "solid")
+MODELS = ("particle-grid", "no-grid", "graph", "springs", "residual")
+# Settings were chosen on the training seed and on seed 1.
+TRAINING_SEED, TEST_SEED = 0, 200
+EPISODES, TEST_EPISODES, CAMERAS, POINTS, MINUTES = 32, 16, 4, 500, 7
+KNOWN_ROPES = [Specimen("rope", *each) for each in ((0.7, 1.0), (0.85, 6.0), (1.15, 0.5), (1.3, 3.0))]
+NEW_ROPE = Specimen("rope", 1.0, 2.0)
+# The real recordings, with the frames that are observed.
+REAL = {"cable1": 2, "cloth": 5}
+_ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+
+
+def measure(options: Options) -> dict[str, float]:
+    kinds = KINDS[:1] if options.quick else KINDS
+    sets = [*kinds, "ropes", *([] if options.quick else ["dough"])]
+    cells = [(name, model) for model in MODELS for name in kinds] + [("ropes", MODELS[0])]
+    cells += [("dough", model) for model in (MODELS[0], *MODELS[3:]) if "dough" in sets]
+    cells += [(f"real {name}", MODELS[0]) for name in REAL]
+    _on_two_cores(options, _prepare, [(name,) for name in sets])
+    errors = dict(zip(cells, _on_two_cores(options, _errors, cells), strict=True))
+
+    names = [name for name in dict.fromkeys(name for name, _ in cells) if name != "ropes"]
+    own = {name: errors[name, MODELS[0]] for name in (*names, "ropes")}
+    print_table(
+        ("MDE, mm", "Still", "Carried", *MODELS, "One camera"),
+        [
+            (
+                name,
+                *(_text(own[name], key) for key in ("still", "carried")),
+                *(_text(errors.get((name, model), {}), "twin") for model in MODELS),
+                _text(own[name], "one camera"),
+            )
+            for name in names
+        ],
+    )
+    print_table(
+        ("MDE, mm", "Known ropes", "A new rope"),
+        [("ropes", _text(own["ropes"], "twin"), _text(own["ropes"], "new"))],
+    )
+    figures = {
+        "ratio_to_baseline": max(
+            own[kind]["twin"] / min(own[kind]["still"], own[kind]["carried"]) for kind in kinds
+        ),
+        "ratio_to_graph": float(
+            np.mean([own[kind]["twin"] / errors[kind, "graph"]["twin"] for kind in kinds])
+        ),
+        "one_view_ratio": max(own[kind]["one camera"] / own[kind]["twin"] for kind in kinds),
+        "unseen_instance_ratio": own["ropes"]["new"] / own["ropes"]["twin"],
+        "step_ms": max(step_ms(options, kind) for kind in kinds),
+    }
+    return figures | {f"{name.replace(' ', '_')}_mde_mm": 1e3 * own[name]["twin"] for name in names}
+
+
+def step_ms(options: Options, kind: str) -> float:
+    """Of one rollout with 1,000 particles, drawn with some jitter from a test episode's."""
+    twin, episode = _twin(options, kind, MODELS[0]), _tests(options, Specimen(kind), CAMERAS, 1)[0]
+    rng = np.random.default_rng(0)
+    chosen = rng.choice(np.flatnonzero(~np.isnan(episode.points[1, :, 0])), 1000)
+    cloud = dataclasses.replace(episode, points=episode.points[:, chosen] + rng.normal(0, 2e-3, (1000, 3)))
+    state, _, actions = twin.start(cloud)
+    with torch.no_grad():
+        seconds = median_seconds(
+            {"all": lambda: twin.model.advance(state, actions)}, 1 if options.quick else 9
+        )
+    return 1e3 * seconds["all"] / actions.steps
+
+
+def _on_two_cores(options: Options, work: Callable[..., Any], jobs: Sequence[tuple]) -> list[Any]:
+    """Each job has one core to itself, so every model has the same budget."""
+    if options.quick:
+        return [work(options, *job) for job in jobs]
+    with (
+        patch.dict(os.environ, _ONE_THREAD),
+        ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool,
+    ):
+        return list(pool.map(partial(work, options), *zip(*jobs, strict=True)))
+
+
+def _prepare(options: Options, name: str) -> None:
+    _training(options, name)
+    for specimen in [*KNOWN_ROPES, NEW_ROPE] if name == "ropes" else [Specimen(name)]:
+        unseen(options, specimen, TEST_SEED, TEST_EPISODES)
+
+
+def _training(options: Options, name: str) -> list[pliant.Episode]:
+    if name.startswith("real"):
+        return pliant.load_episodes(options.data / name.split()[1] / "train")
+    specimens = KNOWN_ROPES if name == "ropes" else [Specimen(name)]
+    count = 1 if options.quick and name == "ropes" else EPISODES // len(specimens)
+    return [
+        episode
+        for index, specimen in enumerate(specimens)
+        for episode in tracked(options, specimen, TRAINING_SEED + 10 * index, count, CAMERAS, POINTS)
+    ]
+
+
+def _twin(options: Options, name: str, model: str) -> pliant.Twin:
+    learned_peers.register()
+    return cached_fit(options, name.replace(" ", "-"), _training(options, name), model=model, minutes=MINUTES)
+
+
+def _tests(
+    options: Options, specimen: Specimen, cameras: int, count: int = TEST_EPISODES
+) -> list[pliant.Episode]:
+    truths = unseen(options, specimen, TEST_SEED, count)
+    return [
+        with_true_future(specimen, each, first_frames(specimen, each, cameras, POINTS)) for each in truths
+    ]
+
+
+def _errors(options: Options, name: str, model: str) -> dict[str, float]:
+    """Metres, by row."""
+    twin = _twin(options, name, model)
+    if name.startswith("real"):
+        recording = name.split()[1]
+        evaluation = twin.evaluate(
+            pliant.load_episodes(options.data / recording / "test"), observe=REAL[recording]
+        )
+        more = {}
+    elif name == "ropes":
+        evaluation = twin.evaluate(each for rope in KNOWN_ROPES for each in _tests(options, rope, CAMERAS))
+        more = {"new": _tests(options, NEW_ROPE, CAMERAS)}
+    else:
+        evaluation = twin.evaluate(_tests(options, Specimen(name), CAMERAS))
+        more = {"one camera": _tests(options, Specimen(name), 1)} if model == MODELS[0] else {}
+    errors = {row: evaluation.mean(row).mde for row in evaluation.errors}
+    return errors | {row: twin.evaluate(episodes).mean("twin").mde for row, episodes in more.items()}
+
+
+def _text(errors: dict[str, float], row: str) -> str:
+    return f"{1e3 * errors[row]:.1f}" if row in errors else ""

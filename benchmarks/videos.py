@@ -1,0 +1,66 @@
+"""Generated episodes for training, as `track` gives them, and unseen ones with their truth."""
+
+import dataclasses
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+import pliant
+from benchmarks.common import Options, code_version, generated
+from pliant.data.capture.writer import write_capture
+from pliant.data.schema import ACTION_KEYS
+from pliant.physics.registration.cells import Cells
+from pliant.synthetic import Specimen, World, cameras_for
+from pliant.synthetic.skin import Skin
+from pliant.synthetic.tabletop import film
+from pliant.synthetic.world import FRAME_RATE
+
+OBSERVE, SECONDS = 2, 3.0
+
+
+def tracked(
+    options: Options, specimen: Specimen, seed: int, count: int, cameras: int, points: int = 1000
+) -> list[pliant.Episode]:
+    """Episodes of 4 s, tracked with the true masks."""
+    count, seconds = (min(count, 2), 0.5) if options.quick else (count, 4.0)
+    folder, truths = generated(options, specimen, seed, count, seconds, cameras)
+    paths = [
+        folder / f"tracked-{points}-{code_version('perception')}" / f"{truth.name}.npz" for truth in truths
+    ]
+    for path in paths:
+        if not path.exists():
+            pliant.track(folder / "captures" / path.stem, points=points).save(path)
+    return pliant.load_episodes(paths)
+
+
+def unseen(options: Options, specimen: Specimen, seed: int, count: int) -> list[pliant.Episode]:
+    """True episodes that go on for `SECONDS` after the observed frames."""
+    return generated(options, specimen, seed, 1 if options.quick else count, SECONDS + OBSERVE / FRAME_RATE)[
+        1
+    ]
+
+
+def first_frames(
+    specimen: Specimen, truth: pliant.Episode, cameras: int, points: int = 1000
+) -> pliant.Episode:
+    """The tracked video of the observed frames, nothing seen after them, and the actions."""
+    rig = cameras_for(specimen, cameras)
+    with tempfile.TemporaryDirectory() as folder:
+        write_capture(Path(folder), rig, FRAME_RATE, islice(film(specimen, truth, rig), OBSERVE), None)
+        seen = pliant.track(folder, points=points)
+    later = ((0, truth.frame_count - OBSERVE), (0, 0), (0, 0))
+    actions = {key: getattr(truth, key) for key in ACTION_KEYS}
+    return dataclasses.replace(
+        seen, time=truth.time, points=np.pad(seen.points, later, constant_values=np.nan), **actions
+    )
+
+
+def with_true_future(specimen: Specimen, truth: pliant.Episode, start: pliant.Episode) -> pliant.Episode:
+    """`start`, in which each point goes on as the place on the true surface that it was nearest to."""
+    skin, points = Skin(World(specimen)), start.points.copy()
+    meshes, seen = [skin(vertices) for vertices in truth.points], ~np.isnan(points[OBSERVE - 1, :, 0])
+    places = Cells(meshes[0].faces, meshes[OBSERVE - 1].vertices).locate(points[OBSERVE - 1, seen])
+    points[OBSERVE:, seen] = places.on(np.array([mesh.vertices for mesh in meshes[OBSERVE:]]))
+    return start.with_points(points)

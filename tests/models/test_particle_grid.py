@@ -1,0 +1,185 @@
+"""The grid's transfers, the editing, and what the model promises of any cloud."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+import pliant
+from pliant.models import ModelSettings, ParticleGrid
+from pliant.models.particle_grid.grid import Grid
+from pliant.models.particle_grid.tools import Tools
+from pliant.twin.fitting.split import Split
+from pliant.twin.fitting.subsets import in_view
+from tests.scans import CAMERAS, box, lying, placed
+from tests.scenes import moved, start_and_actions
+
+
+def test_the_grid_reproduces_a_linear_field_and_keeps_samples_apart():
+    places = torch.rand(2, 40, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0)) * 6 - 3
+    places[1] = places[0] + torch.tensor([1e4, 0, 0]) * (torch.arange(40) >= 20)[:, None]
+    grid, slope = Grid(places), torch.arange(6.0).view(3, 2).double()
+    torch.testing.assert_close(
+        grid.at_particles(grid.places @ slope + grid.sample[:, None]),
+        places @ slope + torch.arange(2)[:, None, None],
+    )
+    sums = grid.sums(torch.ones(2, 40, 1).double())[:, 0]
+    assert [sums[grid.sample == sample].sum().item() for sample in (0, 1)] == pytest.approx([40, 40])
+    assert len(torch.column_stack([grid.sample, grid.places]).unique(dim=0)) == len(grid.sample)
+
+
+def test_the_transfers_have_exact_gradients():
+    generator = torch.Generator().manual_seed(0)
+    places, values = (
+        torch.rand(2, 5, size, dtype=torch.float64, generator=generator).requires_grad_() for size in (3, 2)
+    )
+
+    def there_and_back(places, values):
+        grid = Grid(3 * places)
+        return grid.at_particles(grid.sums(values).square())
+
+    assert torch.autograd.gradcheck(there_and_back, (places, values))
+
+
+def slid(seed, count=150, size=1.0):
+    """A block that a gripper takes by its top and slides along the table, and then leaves."""
+    rng = np.random.default_rng(seed)
+    cloud = placed(size * box(seed)[:count], rng.uniform(0, 6), [*rng.uniform(-1, 1, 2), 0])
+    time = np.arange(46) / 30
+    path = np.outer(np.sin(np.clip(time, 0, 1.5) * np.pi / 3) ** 2, placed([0.25, 0, 0], rng.uniform(0, 6)))
+    closed = time < 1
+    path[~closed, 2] = 0.3 * (time[~closed] - 1)
+    moves = path[np.minimum(np.arange(len(time)), closed.sum())] * [1, 1, 0]
+    tool = cloud[cloud[:, 2].argmax()] + path
+    episode = lying(
+        cloud, len(time), gripper_position=tool[:, None], gripper_closed=closed[:, None], name=f"slide{seed}"
+    )
+    return episode.with_points(cloud + moves[:, None])
+
+
+@pytest.fixture(scope="module")
+def learned():
+    episodes = [
+        dataclasses.replace(slid(seed, 100 + 10 * seed, 0.8 + 0.1 * seed), mass=1 + seed) for seed in range(5)
+    ]
+    return pliant.fit(episodes, model="particle-grid", steps=50)
+
+
+def test_it_learns_a_category_and_predicts_a_new_instance_from_any_view(learned, tmp_path):
+    learned.save(tmp_path / "blocks.twin")
+    twin, episode = pliant.load(tmp_path / "blocks.twin"), slid(9, 600, 1.05)
+    points = episode.points.copy()
+    points[:, ~in_view(points[0], CAMERAS[0] / np.linalg.norm(CAMERAS[0]))] = np.nan
+    for each in (episode, episode.with_points(points)):
+        evaluation = twin.evaluate(each)
+        assert evaluation.mean("twin").mde < 0.5 * min(
+            evaluation.mean(row).mde for row in ("still", "carried")
+        )
+    np.testing.assert_array_equal(twin.predict(episode).points, learned.predict(episode).points)
+
+
+def test_unseen_points_are_nan_and_change_nothing_and_later_frames_are_not_read(learned):
+    episode = slid(9)
+    points = np.concatenate([np.full((episode.frame_count, 30, 3), np.nan), episode.points], 1)
+    points[2:] = np.nan
+    prediction = learned.predict(dataclasses.replace(episode, points=points))
+    assert np.isnan(prediction.points[:, :30]).all() and prediction.error_radius[-1].min() > 0
+    np.testing.assert_allclose(prediction.points[:, 30:], learned.predict(episode).points, atol=3e-3)
+
+
+def test_a_cloud_with_no_identities_is_predicted_but_not_learned_from(learned):
+    episode, rng = slid(9), np.random.default_rng(0)
+    cloud = dataclasses.replace(
+        episode, points=[rng.permutation(frame) for frame in episode.points], tracked=False
+    )
+    evaluation = learned.evaluate(cloud)
+    assert evaluation.mean("twin").chamfer < 0.5 * evaluation.mean("still").chamfer
+    with pytest.raises(pliant.InputError, match=r"`tracked` is false.*It suits: springs, residual"):
+        pliant.fit(cloud, model="particle-grid", steps=1)
+
+
+def test_moving_and_turning_the_scene_moves_and_turns_the_prediction(learned):
+    episode = slid(9)
+    episode = dataclasses.replace(
+        episode, gripper_rotation=np.tile([1.0, 0, 0, 0], (episode.frame_count, 1, 1))
+    )
+    turn = Rotation.from_rotvec([0, 0, 2.0]), (5, -3, 0)
+    expected = moved(learned.predict(episode), *turn).points
+    np.testing.assert_allclose(learned.predict(moved(episode, *turn)).points, expected, atol=1e-3)
+
+
+def test_a_rollout_can_be_split_and_branched_and_has_gradients(learned):
+    model = pliant.models.ParticleGrid(learned.model.scales).double()
+    model.load_state_dict(learned.model.state_dict())
+    state, actions = start_and_actions(model, slid(9), 6)
+    whole, _ = model.advance(state, actions)
+    _, middle = model.advance(state, actions.between(0, 2))
+    rest, _ = model.advance(middle.select([0, 0]), actions.between(2, 6).select([0, 0]))
+    torch.testing.assert_close(rest[1], whole[0, 2:])
+
+    def end(lift):
+        raised = actions.gripper_position + lift * torch.arange(7)[:, None, None]
+        return model.advance(state, dataclasses.replace(actions, gripper_position=raised))[0][0, -1].mean(0)
+
+    assert torch.autograd.gradcheck(
+        end, torch.full((3,), 1e-3, dtype=torch.float64, requires_grad=True), eps=1e-8, rtol=0.01
+    )
+
+
+def test_the_history_is_a_queue_that_starts_from_the_observed_frames():
+    episode = slid(0)
+    model = ParticleGrid.create([episode], ModelSettings())
+    step, time = model.time_step, np.arange(8) * model.time_step
+    falling = pliant.Episode(time=time, points=episode.points[0] - np.outer(time**2, [0, 0, 1])[:, None])
+    state, _, actions = pliant.Twin(model).start(falling, observe=5)
+    np.testing.assert_allclose(state.velocities[0, 0, :, 2], -step * np.array([7, 5, 3]), rtol=1e-4)
+    later = model.advance(state, actions.between(0, 1))[1]
+    assert torch.equal(later.velocities[:, :, 1:], state.velocities[:, :, :2])
+
+
+def test_driven_points_go_where_they_must_and_nothing_sinks_into_the_table(learned, recordings):
+    twin = pliant.fit(recordings, model="particle-grid", steps=2)
+    state, _, actions = twin.start(recordings[0])
+    path = twin.model.advance(state, actions)[0]
+    torch.testing.assert_close(path[:, :, list(actions.driven)], actions.driven_position[:, 1:])
+    assert learned.predict(slid(9)).points[..., 2].min() > -1e-6
+
+
+def test_editing_stops_at_the_table_carries_at_a_grasp_and_pushes_only_ahead():
+    model = ParticleGrid.create([slid(0)], ModelSettings())
+
+    def edited(place, velocity, holding):
+        tool = [[0.0, 0, 1]], [[0.1, 0, 0]], np.zeros((1, 3, 3)), [0.02], [holding], [1 - holding]
+        tools = Tools(*(torch.tensor(np.array([each]), dtype=torch.float32) for each in tool))
+        return model.editing(torch.tensor([place]), torch.tensor([velocity]), torch.zeros(1), tools)[
+            0
+        ].tolist()
+
+    assert edited([0.0, 0, 0], [1.0, 0, -1], 0) == pytest.approx([0.7, 0, 0], abs=2e-3)
+    assert edited([0.0, 0.005, 1], [0.0, 1, 0], 1) == pytest.approx([0.1, 0, 0], abs=1e-3)
+    assert edited([0.01, 0, 1], [0.0, 0.2, 0], 0) == pytest.approx([0.1, 0.2, 0], abs=1e-3)
+    assert edited([-0.01, 0, 1], [0.0, 0.2, 0], 0) == pytest.approx([0, 0.2, 0], abs=1e-3)
+
+
+def test_training_windows_are_subsets_and_some_have_lost_cameras():
+    episode = slid(0, 1500)
+    windows = Split([episode], 0).training_batch(np.random.default_rng(0), 40, 0.3, particles=200)
+    spreads = []
+    for window in windows:
+        assert len(set(window.columns)) == 200
+        spreads.append(np.linalg.norm(window.points(slice(1))[0].mean(0) - episode.points[0].mean(0)))
+    assert 8 < (np.array(spreads) > 0.008).sum() < 30
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"spheres": [[0, 0, 0, 1]]}, "obstacles.*It suits: springs"),
+        ({"points": 1000 * slid(9).points}, "check the units"),
+    ],
+)
+def test_what_it_cannot_use_is_refused(learned, change, message):
+    with pytest.raises(pliant.InputError, match=message):
+        learned.predict(dataclasses.replace(slid(9), **change))

@@ -1,0 +1,51 @@
+import dataclasses
+
+import pytest
+
+import pliant
+
+
+def test_the_best_on_the_held_out_part_is_kept_and_the_comparison_printed(recordings, tmp_path, run):
+    for episode in recordings:
+        episode.save(tmp_path / "train" / f"{episode.name}.npz")
+    path = tmp_path / "a.twin"
+    status, out, _ = run(
+        "fit",
+        str(tmp_path / "train"),
+        "--model",
+        "auto",
+        "--steps",
+        "20",
+        "--max-nodes",
+        "50",
+        "-o",
+        str(path),
+    )
+    twin = pliant.load(path)
+    comparison = twin.summary["comparison"]
+    assert status == 0 and all(f"Tried {name}" in out for name in ("springs", "residual", "particle-grid"))
+    assert twin.settings["model"] == min(comparison, key=comparison.get) != "particle-grid"
+    held_out = [each for each in recordings if each.name in twin.summary["validation_episodes"]]
+    assert min(comparison.values()) == pytest.approx(twin.evaluate(held_out).mean("twin").mde, rel=0.05)
+    assert {each.name for each in tmp_path.iterdir()} == {"train", "a.twin"}
+
+
+def test_models_that_do_not_suit_are_listed_with_the_reason(recordings):
+    several = [dataclasses.replace(each, mass=1 + k) for k, each in enumerate(recordings)]
+    twin = pliant.fit(several, model="auto", steps=6)
+    assert twin.model.name == "particle-grid" and "masses from" in dict(twin.describe())["Tried springs"]
+    with pytest.raises(pliant.InputError, match="no actuators"):
+        pliant.fit(dataclasses.replace(several[0], controls=several[0].time[:, None]), model="auto")
+
+
+def test_an_interrupted_choice_keeps_its_best_and_resumes(recordings, tmp_path):
+    def stop(state):
+        if state.stage == "residual":
+            raise KeyboardInterrupt
+
+    options = {"model": "auto", "steps": 20, "checkpoint": tmp_path / "resume"}
+    with pytest.raises(pliant.FitInterrupted) as stopped:
+        pliant.fit(recordings, **options, progress=stop)
+    assert set(stopped.value.twin.summary["comparison"]) == {"springs", "residual"}
+    resumed = pliant.fit(recordings, **options, resume=True)
+    assert resumed.summary == pliant.fit(recordings, **options).summary
