@@ -52,9 +52,9 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
     if not found:
         raise interruption or failure or AssertionError
 
-    for error, twin, _ in found:
+    for metres, twin, _ in found:
         comparison[twin.settings["model"]] = (
-            error if error < math.inf else "it cannot predict the held-out part"
+            metres if metres < math.inf else "it cannot predict the held-out part"
         )
     _, best, caught = min(found, key=lambda each: each[0])
     best.summary["comparison"] = {name: comparison[name] for name in SHARES if name in comparison}
