@@ -93,7 +93,7 @@ def length_ratios(structure: Structure, strain: float, episode: Episode, frames:
     nodes = nodes_from_points(structure, points[spread(np.arange(len(points)), 32)])
     ratios = edge_lengths(nodes, structure.edges) / edge_lengths(structure.rest, structure.edges)
     seen = ~np.isnan(ratios)
-    if seen.any():
+    if (np.abs(ratios - 1) > 0.1).any():
         # At quite another scale, only an exact copy is taken as the same points in the wrong unit.
         scale = np.median(ratios[seen]) + 1e-12
         wrong = np.abs(ratios / scale - 1) > (0.25 if 0.5 < scale < 2 else 0.1) + 4 * strain
