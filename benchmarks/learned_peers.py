@@ -43,7 +43,8 @@ class Graph(ParticleModel):
     """GBND, after Zhang, Zhang and Li (arXiv 2410.18912): message passing between sparse particles and tools.
 
     Vertices know their motion history, their height and whether they are held, and edges their span. It has
-    the same holds, table and turned axes as `particle-grid`, which its paper does without.
+    the same holds, table and turned axes as `particle-grid`, which its paper does without. It has none
+    of that model's features of the first cloud, blended velocities or editing.
     """
 
     name = "graph"
@@ -63,7 +64,9 @@ class Graph(ParticleModel):
             step_axes(state, tools, self.scales),
             torch.arange(len(state.ground))[:, None],
         )
-        chosen = farthest_particles(state.particles.detach(), min(_VERTICES, state.particles.shape[1]))
+        chosen = farthest_particles(
+            (state.particles - state.centre).detach(), min(_VERTICES, state.particles.shape[1])
+        )
         count, place = chosen.shape[1], torch.cat([state.particles[rows, chosen], tools.position], 1)
         history = torch.cat(
             [state.velocities[rows, chosen], tools.velocity[:, :, None].expand(-1, -1, HISTORY, -1)], 1
@@ -72,7 +75,7 @@ class Graph(ParticleModel):
         height = heights(state.ground[:, None, None], place[..., 2:]).relu() / scales.cell
         flags = [
             pad(state.holds.held.any(-1)[rows, chosen].to(place), (0, others)),
-            *(pad(each, (count, 0)) for each in (tools.holding, tools.pushing)),
+            *(pad(each, (count, 0)) for each in (tools.holding, 1 - tools.holding)),
         ]
         code = self.vertex(
             torch.cat([history.flatten(2), (-height).exp(), (-height / 4).exp(), torch.stack(flags, -1)], -1)

@@ -1,11 +1,15 @@
 """`particle-grid` beside its paper's comparisons and the other models."""
 
 import dataclasses
+import hashlib
+import math
 import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -36,19 +40,19 @@ def measure(options: Options) -> dict[str, float]:
     cells = [(name, model) for model in MODELS for name in kinds] + [("ropes", MODELS[0])]
     cells += [("dough", model) for model in (MODELS[0], *MODELS[3:]) if "dough" in sets]
     cells += [(f"real {name}", MODELS[0]) for name in REAL]
-    _on_two_cores(options, _prepare, [(name,) for name in sets])
+    _on_two_cores(options, _prepare, [(name,) for name in (*(f"real {each}" for each in REAL), *sets)])
     errors = dict(zip(cells, _on_two_cores(options, _errors, cells), strict=True))
 
     names = [name for name in dict.fromkeys(name for name, _ in cells) if name != "ropes"]
     own = {name: errors[name, MODELS[0]] for name in (*names, "ropes")}
     print_table(
-        ("MDE, mm", "Still", "Carried", *MODELS, "One camera"),
+        ("MDE, mm", "Still", "Carried", *MODELS, "One camera", "Its still"),
         [
             (
                 name,
                 *(_text(own[name], key) for key in ("still", "carried")),
                 *(_text(errors.get((name, model), {}), "twin") for model in MODELS),
-                _text(own[name], "one camera"),
+                *(_text(own[name], row) for row in ("one camera", "one camera, still")),
             )
             for name in names
         ],
@@ -98,6 +102,8 @@ def _on_two_cores(options: Options, work: Callable[..., Any], jobs: Sequence[tup
 
 def _prepare(options: Options, name: str) -> None:
     _training(options, name)
+    if name.startswith("real"):
+        return
     for specimen in [*KNOWN_ROPES, NEW_ROPE] if name == "ropes" else [Specimen(name)]:
         unseen(options, specimen, TEST_SEED, TEST_EPISODES)
 
@@ -116,7 +122,14 @@ def _training(options: Options, name: str) -> list[pliant.Episode]:
 
 def _twin(options: Options, name: str, model: str) -> pliant.Twin:
     learned_peers.register()
-    return cached_fit(options, name.replace(" ", "-"), _training(options, name), model=model, minutes=MINUTES)
+    peers = (
+        hashlib.sha256(Path(learned_peers.__file__).read_bytes()).hexdigest()[:6]
+        if model in MODELS[1:3]
+        else "own"
+    )
+    return cached_fit(
+        options, f"{name.replace(' ', '-')}-{peers}", _training(options, name), model=model, minutes=MINUTES
+    )
 
 
 def _tests(
@@ -129,7 +142,17 @@ def _tests(
 
 
 def _errors(options: Options, name: str, model: str) -> dict[str, float]:
-    """Metres, by row."""
+    """Metres, by row. A comparison that fails is NaN, and does not lose the rest of the table."""
+    try:
+        return _measured(options, name, model)
+    except pliant.PliantError as error:
+        if model == MODELS[0]:
+            raise
+        print(f"{model} fails on {name}: {error}", file=sys.stderr)
+        return {"twin": math.nan}
+
+
+def _measured(options: Options, name: str, model: str) -> dict[str, float]:
     twin = _twin(options, name, model)
     if name.startswith("real"):
         recording = name.split()[1]
@@ -144,7 +167,9 @@ def _errors(options: Options, name: str, model: str) -> dict[str, float]:
         evaluation = twin.evaluate(_tests(options, Specimen(name), CAMERAS))
         more = {"one camera": _tests(options, Specimen(name), 1)} if model == MODELS[0] else {}
     errors = {row: evaluation.mean(row).mde for row in evaluation.errors}
-    return errors | {row: twin.evaluate(episodes).mean("twin").mde for row, episodes in more.items()}
+    for row, other in ((row, twin.evaluate(episodes)) for row, episodes in more.items()):
+        errors |= {row: other.mean("twin").mde, f"{row}, still": other.mean("still").mde}
+    return errors
 
 
 def _text(errors: dict[str, float], row: str) -> str:

@@ -86,7 +86,7 @@ def test_unseen_points_are_nan_and_change_nothing_and_later_frames_are_not_read(
     points[2:] = np.nan
     prediction = learned.predict(dataclasses.replace(episode, points=points))
     assert np.isnan(prediction.points[:, :30]).all() and prediction.error_radius[-1].min() > 0
-    np.testing.assert_allclose(prediction.points[:, 30:], learned.predict(episode).points, atol=3e-3)
+    np.testing.assert_allclose(prediction.points[:, 30:], learned.predict(episode).points, atol=1e-3)
 
 
 def test_a_cloud_with_no_identities_is_predicted_but_not_learned_from(learned):
@@ -183,3 +183,21 @@ def test_training_windows_are_subsets_and_some_have_lost_cameras():
 def test_what_it_cannot_use_is_refused(learned, change, message):
     with pytest.raises(pliant.InputError, match=message):
         learned.predict(dataclasses.replace(slid(9), **change))
+
+
+def test_a_gripper_that_is_far_off_moves_nothing(learned):
+    episode = slid(9)
+    episode = dataclasses.replace(
+        episode.with_points(episode.points[[0] * episode.frame_count]), gripper_closed=None
+    )
+    passing = dataclasses.replace(episode, gripper_position=episode.gripper_position + np.array([0, 0, 0.3]))
+    alone = dataclasses.replace(episode, gripper_position=None)
+    np.testing.assert_allclose(learned.predict(passing).points, learned.predict(alone).points, atol=1e-5)
+
+
+def test_a_point_that_went_out_of_sight_starts_where_the_others_carried_it(learned):
+    episode = slid(9)
+    points = episode.points.copy()
+    points[2:, :40] = np.nan
+    state, _, _ = learned.start(episode.with_points(points), observe=16)
+    np.testing.assert_allclose(state.positions[0], episode.points[15], atol=1e-5)

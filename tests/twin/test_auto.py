@@ -33,6 +33,7 @@ def test_the_best_on_the_held_out_part_is_kept_and_the_comparison_printed(record
 def test_models_that_do_not_suit_are_listed_with_the_reason(recordings):
     several = [dataclasses.replace(each, mass=1 + k) for k, each in enumerate(recordings)]
     twin = pliant.fit(several, model="auto", steps=6)
+    assert twin.summary["steps"] == 6
     assert twin.model.name == "particle-grid" and "masses from" in dict(twin.describe())["Tried springs"]
     with pytest.raises(pliant.InputError, match="no actuators"):
         pliant.fit(dataclasses.replace(several[0], controls=several[0].time[:, None]), model="auto")
@@ -47,5 +48,7 @@ def test_an_interrupted_choice_keeps_its_best_and_resumes(recordings, tmp_path):
     with pytest.raises(pliant.FitInterrupted) as stopped:
         pliant.fit(recordings, **options, progress=stop)
     assert set(stopped.value.twin.summary["comparison"]) == {"springs", "residual"}
+    with pytest.raises(pliant.InputError, match="`seed`"):
+        pliant.fit(recordings, **options, resume=True, seed=1)
     resumed = pliant.fit(recordings, **options, resume=True)
     assert resumed.summary == pliant.fit(recordings, **options).summary

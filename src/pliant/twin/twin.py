@@ -137,7 +137,7 @@ class Twin:
         elif isinstance(error := self.summary.get("backbone_error"), float):
             rows.append(("Backbone alone", f"{1e3 * error:.2f} mm"))
         if isinstance(comparison := self.summary.get("comparison"), dict):
-            for name, result in comparison.items():
+            for name, result in ((name, comparison[name]) for name in MODELS if name in comparison):
                 kept = ", kept" if name == self.settings.get("model") else ""
                 text = (
                     f"{1e3 * result:.2f} mm on the held-out part{kept}"

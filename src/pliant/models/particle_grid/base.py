@@ -68,8 +68,8 @@ class ParticleModel(Model):
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         points = episode.points[frames]
         cloud = points[is_seen(points).sum(1).argmax()]
-        if not len(cloud := cloud[is_seen(cloud)]):
-            return "no point is seen in the observed frames"
+        if len(cloud := cloud[is_seen(cloud)]) < 2:
+            return "no observed frame shows two points or more"
         size = 2 * float(np.linalg.norm(cloud - cloud.mean(0), axis=1).max())
         if not 1 / _OTHER_SIZE < size / self.scales.size < _OTHER_SIZE:
             return f"its points span {size:.3g} m, and the fit's {self.scales.size:.3g} m; check the units"
@@ -90,7 +90,7 @@ class ParticleModel(Model):
         path, seconds = [], self.time_step
         for step in range(actions.steps):
             state = replace(state, holds=regrip(state, actions, step, self.scales))
-            tools = tools_during(state, actions, step, seconds, self.log_radius.exp() * self.scales.cell)
+            tools = tools_during(state, actions, step, self.scales, self.log_radius.exp() * self.scales.cell)
             slide, rise = self.velocities(state, tools).split([2, 1], -1)
             lowest = -heights(state.ground[:, None, None], state.particles[..., 2:]).relu() / seconds
             velocities = with_holds(

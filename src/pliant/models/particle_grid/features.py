@@ -39,11 +39,18 @@ class Sight:
 
 
 def step_axes(state: ParticleState, tools: Tools, scales: Scales) -> Tensor:
-    """(B, 3, 3). Where the tools are still, x points from them to the object."""
+    """(B, 3, 3). With still tools x points from them to the object, and with none along its skew."""
     weights = (tools.holding + 0.1 * tools.pushing)[..., None]
-    towards = (state.particles.mean(1, keepdim=True) - tools.position) / scales.size
-    heading = (weights * (tools.velocity / scales.speed + 0.1 * towards)).sum(1, keepdim=True) @ state.view.mT
-    x, y = normalize(heading[:, 0, :2] + heading.new_tensor([1e-4, 0]), dim=-1).unbind(-1)
+    towards = (state.centre - tools.position) / scales.size
+    heading = (weights * (tools.velocity / scales.speed + 0.1 * towards)).sum(1, keepdim=True)
+    arms = (state.particles - state.centre).detach() / scales.size
+    skew = state.shares @ (arms * arms.square().sum(-1, keepdim=True))
+    lopsided = normalize(skew * skew.new_tensor([1, 1, 0]), dim=-1) * (
+        0.01 * (weights.sum(1, keepdim=True) == 0)
+    )
+    x, y = normalize(
+        ((heading + lopsided) @ state.view.mT)[:, 0, :2] + heading.new_tensor([1e-6, 0]), dim=-1
+    ).unbind(-1)
     zero = torch.zeros_like(x)
     return torch.stack([x, y, zero, -y, x, zero, zero, zero, zero + 1], -1).view(-1, 3, 3) @ state.view
 
@@ -64,8 +71,7 @@ def see(state: ParticleState, tools: Tools, scales: Scales) -> Sight:
         state.patches,
         1 / (scales.speed * scales.time_step),
     )
-    share = (state.present / state.present.sum(1, keepdim=True)).mT
-    centre = share @ state.particles
+    share, centre = state.shares, state.centre
     place, tool_place = ((each - centre) @ axes.mT for each in (state.particles, tools.position))
     history = (state.velocities.flatten(1, 2) @ axes.mT).view_as(state.velocities) / scales.speed
     tool_velocity, velocity = tools.velocity @ axes.mT / scales.speed, history[:, :, 0]
@@ -131,7 +137,9 @@ def see(state: ParticleState, tools: Tools, scales: Scales) -> Sight:
         ),
     ]
     speeds = torch.cat([bases, history], -2).flatten(-2)
-    pace = length(tool_velocity).amax(1, keepdim=True) + (share @ length(velocity)).tanh() + 0.05
+    pace = (length(tool_velocity) * (tools.holding + tools.pushing)[..., None]).amax(1, keepdim=True) + (
+        share @ length(velocity)
+    ).tanh()
     return Sight(torch.cat([2 * (speeds / 2).tanh(), *vectors, *numbers], -1), bases, nearness, pace, axes)
 
 
@@ -141,7 +149,7 @@ def _nearest(active: Tensor, distances: Tensor, scales: Scales, *values: Tensor)
         flag = active[:, None].expand_as(distances[:, :, 0])
         return [*(each[:, :, 0] * flag for each in values), flag]
     weights = active[:, None, :, None] / ((distances / scales.cell).square() + 1)
-    weights = weights / (weights.sum(2, keepdim=True) + 1e-9)
+    weights = weights * (active.amax(1)[:, None, None, None] / (weights.sum(2, keepdim=True) + 1e-9))
     return [*((weights * each).sum(2) for each in values), weights.sum(2)]
 
 

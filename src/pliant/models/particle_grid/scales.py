@@ -15,6 +15,8 @@ from pliant.models.delay import delay_of, find_grasps
 _CELLS_ACROSS = 16
 _SHORTEST_STEP, _LONGEST_STEP = 0.02, 0.1  # s
 _MOST_EPISODES = 32
+# Of the size. A gripper that is closed farther off than this is just closed.
+_FARTHEST_GRASP = 0.3
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,14 @@ def measure_scales(episodes: Sequence[Episode]) -> Scales:
         )
     speed = max(float(np.quantile(np.concatenate(speeds), 0.9)), 0.05 * size)
     step = round(float(np.clip(cell / speed, _SHORTEST_STEP, _LONGEST_STEP)), 3)
-    return Scales(size, cell, speed, step, 1.3 * float(np.quantile(np.concatenate(gaps), 0.8)) + cell, delay)
+    return Scales(
+        size,
+        cell,
+        speed,
+        step,
+        min(1.3 * float(np.quantile(np.concatenate(gaps), 0.8)), _FARTHEST_GRASP * size) + cell,
+        delay,
+    )
 
 
 def _from_centre(points: np.ndarray) -> np.ndarray:

@@ -73,6 +73,16 @@ class ParticleState(State):
     def positions(self) -> Tensor:
         return self.particles
 
+    @property
+    def shares(self) -> Tensor:
+        """(B, 1, P) takes the mean over the particles that are present."""
+        return (self.present / self.present.sum(1, keepdim=True)).mT
+
+    @property
+    def centre(self) -> Tensor:
+        """(B, 1, 3) m."""
+        return self.shares @ self.particles
+
 
 def first_state(seen: Observation, scales: Scales, view: Tensor) -> ParticleState:
     """At the last of the frames, in the dtype of `view`."""
@@ -106,26 +116,32 @@ def _motion(seen: Observation, step: float) -> tuple[np.ndarray, np.ndarray]:
     points, rows = seen.points, np.arange(len(seen.points))
     shown = ~np.isnan(points[..., 0])
     if not seen.tracked:
-        latest = points[rows, points.shape[1] - 1 - shown.any(2)[:, ::-1].argmax(1)]
+        is_full = 2 * shown.sum(2) >= shown.sum(2).max(1, keepdims=True)
+        latest = points[rows, points.shape[1] - 1 - is_full[:, ::-1].argmax(1)]
         return latest, np.zeros((*latest.shape[:2], HISTORY, 3))
     # The frames nearest to whole steps ago. Where there are none that early, the last velocity goes on.
     frames = np.abs(seen.time[:, :, None] + step * np.arange(HISTORY + 1)).argmin(1)
     frames[:, 1:] = np.minimum(frames[:, 1:], max(points.shape[1] - 2, 0))
     seconds = -np.diff(seen.time[rows[:, None], frames])[..., None, None]
     moves = -np.diff(points[rows[:, None], frames], axis=1)
-    known = ~np.isnan(moves)
-    means = np.nansum(moves, axis=2, keepdims=True) / np.maximum(known.sum(2, keepdims=True), 1)
-    velocities = np.where(known, moves, means) / np.maximum(seconds, 1e-9)
+    velocities = np.where(np.isnan(moves), _mean_move(moves), moves) / np.maximum(seconds, 1e-9)
     for age in range(1, HISTORY):
         velocities[:, age] = np.where(seconds[:, age] > 0, velocities[:, age], velocities[:, age - 1])
+    # A point that has gone out of sight is carried along by the mean of the others.
+    carried = _mean_move(np.diff(points, axis=1, prepend=points[:, :1]))[:, :, 0].cumsum(1)
     last = points.shape[1] - 1 - shown[:, ::-1].argmax(1)
     positions = points[rows[:, None], last, np.arange(points.shape[2])]
-    return positions - seen.time[rows[:, None], last, None] * velocities[:, 0], velocities.swapaxes(1, 2)
+    return positions + carried[:, -1:] - carried[rows[:, None], last], velocities.swapaxes(1, 2)
+
+
+def _mean_move(moves: np.ndarray) -> np.ndarray:
+    """(B, K, 1, 3) of those `moves` (B, K, P, 3) that are not NaN; zero if all are."""
+    return np.nansum(moves, axis=2, keepdims=True) / np.maximum((~np.isnan(moves)).sum(2, keepdims=True), 1)
 
 
 def farthest_particles(positions: Tensor, count: int) -> Tensor:
-    """(B, count) indices of `positions` (B, P, 3) m, each the farthest from those before."""
-    rows, gaps = torch.arange(len(positions)), (positions - positions.mean(1, keepdim=True)).square().sum(-1)
+    """(B, count) indices of `positions` (B, P, 3) m, each the farthest from those before, or from zero."""
+    rows, gaps = torch.arange(len(positions)), positions.square().sum(-1)
     chosen = []
     for index in range(count):
         chosen.append(gaps.argmax(1))

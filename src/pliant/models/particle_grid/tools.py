@@ -14,6 +14,8 @@ from pliant.physics import quaternions as q
 
 # In cells: a gripper takes the nearest particle and those that are this much farther off.
 _GRASP_DEPTH = 0.25
+# In cells. The network would credit a pusher with any motion that goes with its own, so far ones are hidden.
+_SEEN_WITHIN, _HIDDEN_BEYOND = 2.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Tools(Batched):
         velocity: (B, H, 3) m/s.
         turn: (B, H, 3, 3) takes an offset from the tool, as a row, to its velocity in 1/s.
         radius: (B, H) m.
-        holding: (B, H) one or zero, and `pushing` likewise.
+        holding: (B, H) one or zero.
+        pushing: (B, H) one for a tool that holds nothing and is near, fading to zero as it leaves.
     """
 
     position: Tensor
@@ -62,9 +65,9 @@ def regrip(state: ParticleState, actions: Actions, step: int, scales: Scales) ->
     )
 
 
-def tools_during(state: ParticleState, actions: Actions, step: int, seconds: float, radius: Tensor) -> Tools:
+def tools_during(state: ParticleState, actions: Actions, step: int, scales: Scales, radius: Tensor) -> Tools:
     """`radius` () m is that of a gripper which has none given."""
-    now, driven = slice(step, step + 2), len(actions.driven)
+    now, driven, seconds = slice(step, step + 2), len(actions.driven), scales.time_step
     before, after = torch.cat([actions.gripper_position[:, now], actions.driven_position[:, now]], 2).unbind(
         1
     )
@@ -72,7 +75,9 @@ def tools_during(state: ParticleState, actions: Actions, step: int, seconds: flo
     turn = pad((first.mT @ second - torch.eye(3)) / seconds, (0, 0, 0, 0, 0, driven))
     radii = pad(torch.where(state.gripper_radius.isnan(), radius, state.gripper_radius), (0, driven))
     holding = state.holds.held.any(1).to(before)
-    tools = Tools(before, (after - before) / seconds, turn, radii, holding, 1 - holding)
+    gaps = ((state.particles[:, :, None] - after[:, None]).norm(dim=-1).amin(1) - radii) / scales.cell
+    near = ((_HIDDEN_BEYOND - gaps) / (_HIDDEN_BEYOND - _SEEN_WITHIN)).clamp(0, 1)
+    tools = Tools(before, (after - before) / seconds, turn, radii, holding, (1 - holding) * near)
     return tools if before.shape[1] else tools.map(lambda each: each.new_zeros(len(each), 1, *each.shape[2:]))
 
 

@@ -12,6 +12,7 @@ from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.models import MODELS, Model, ModelSettings, objection_to, require_suited
 from pliant.twin.fitting.budget import FitProgress
+from pliant.twin.fitting.checkpoint import ForeignCheckpointError
 from pliant.twin.fitting.single import FitInterrupted, Request, fit_model, split_of
 from pliant.twin.twin import Twin
 
@@ -34,13 +35,24 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
 
     found: list[tuple[float, Twin, list[warnings.WarningMessage]]] = []
     done, failure, interruption = 0.0, None, None
-    for name, share in shares.items():
-        share /= sum(shares.values())
+    checkpoints = [Path(f"{request.checkpoint}.{name}") for name in SHARES if request.checkpoint]
+    if request.resume and not any(each.exists() for each in checkpoints):
+        warnings.warn(
+            f"{request.checkpoint}: has nothing to resume, so the fit starts anew.",
+            PliantWarning,
+            stacklevel=3,
+        )
+    for index, name in enumerate(shares):
+        share = (1 - done) * shares[name] / sum(list(shares.values())[index:])
         try:
             with warnings.catch_warnings(record=True, action="always", category=PliantWarning) as caught:
                 twin = fit_model(MODELS[name], episodes, _part(request, MODELS[name], done, share))
+        except ForeignCheckpointError:
+            raise
         except (InputError, DivergenceError) as error:
             comparison[name], failure = str(error), failure or error
+            # A model that refuses the episodes leaves its share to the others.
+            share *= isinstance(error, DivergenceError)
         except KeyboardInterrupt as stop:
             interruption = stop
             if isinstance(stop, FitInterrupted):
@@ -62,8 +74,8 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
         raise FitInterrupted(best) from None
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
-    for name in shares if request.checkpoint else ():
-        Path(f"{request.checkpoint}.{name}").unlink(missing_ok=True)
+    for path in checkpoints:
+        path.unlink(missing_ok=True)
     return best
 
 

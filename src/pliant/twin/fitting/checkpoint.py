@@ -20,6 +20,10 @@ _VERSION = 1
 SECONDS_BETWEEN_SAVES = 2.0
 
 
+class ForeignCheckpointError(InputError):
+    """It is of another fit, or is damaged."""
+
+
 class Checkpoint:
     """It belongs to one set of episodes and settings, and refuses any other."""
 
@@ -46,13 +50,17 @@ class Checkpoint:
         header, arrays = read_tensor_file(self._path, "checkpoint", _VERSION)
         advice = "Resume with the same command, or fit anew without resuming."
         if header.get("episodes") != self._episodes:
-            raise InputError(f"{self._path}: is from a fit on other episodes. {advice}")
+            raise ForeignCheckpointError(f"{self._path}: is from a fit on other episodes. {advice}")
         try:
             for key, value in self._settings.items():
                 if (old := header["settings"][key]) != value:
-                    raise InputError(f"{self._path}: is from a fit with `{key}` {old}, not {value}. {advice}")
+                    raise ForeignCheckpointError(
+                        f"{self._path}: is from a fit with `{key}` {old}, not {value}. {advice}"
+                    )
             trainer.restore(header["trainer"], arrays)
         except InputError:
             raise
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
-            raise InputError(f"{self._path}: is damaged ({error}). Fit anew without resuming.") from error
+            raise ForeignCheckpointError(
+                f"{self._path}: is damaged ({error}). Fit anew without resuming."
+            ) from error
