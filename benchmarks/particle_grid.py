@@ -19,7 +19,7 @@ import torch
 import pliant
 from benchmarks import learned_peers
 from benchmarks.common import Options, cached_fit, median_seconds, print_table
-from benchmarks.videos import first_frames, tracked, unseen, with_true_future
+from benchmarks.videos import SECONDS, first_frames, tracked, unseen, with_true_future
 from pliant.synthetic import Specimen
 
 KINDS = ("rope", "cloth", "solid")
@@ -37,9 +37,11 @@ _ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR
 def measure(options: Options) -> dict[str, float]:
     kinds = KINDS[:1] if options.quick else KINDS
     sets = [*kinds, "ropes", *([] if options.quick else ["dough"])]
-    cells = [(name, model) for model in MODELS for name in kinds] + [("ropes", MODELS[0])]
+    cells = [(name, model) for model in MODELS[: 3 if options.quick else None] for name in kinds] + [
+        ("ropes", MODELS[0])
+    ]
     cells += [("dough", model) for model in (MODELS[0], *MODELS[3:]) if "dough" in sets]
-    cells += [(f"real {name}", MODELS[0]) for name in REAL]
+    cells += [(f"real {name}", MODELS[0]) for name in list(REAL)[: 1 if options.quick else None]]
     _on_two_cores(options, _prepare, [(name,) for name in (*(f"real {each}" for each in REAL), *sets)])
     errors = dict(zip(cells, _on_two_cores(options, _errors, cells), strict=True))
 
@@ -104,14 +106,14 @@ def _prepare(options: Options, name: str) -> None:
     _training(options, name)
     if name.startswith("real"):
         return
-    for specimen in [*KNOWN_ROPES, NEW_ROPE] if name == "ropes" else [Specimen(name)]:
-        unseen(options, specimen, TEST_SEED, TEST_EPISODES)
+    for specimen in [*_known_ropes(options), NEW_ROPE] if name == "ropes" else [Specimen(name)]:
+        _truths(options, specimen, TEST_EPISODES)
 
 
 def _training(options: Options, name: str) -> list[pliant.Episode]:
     if name.startswith("real"):
         return pliant.load_episodes(options.data / name.split()[1] / "train")
-    specimens = KNOWN_ROPES if name == "ropes" else [Specimen(name)]
+    specimens = _known_ropes(options) if name == "ropes" else [Specimen(name)]
     count = 1 if options.quick and name == "ropes" else EPISODES // len(specimens)
     return [
         episode
@@ -132,10 +134,18 @@ def _twin(options: Options, name: str, model: str) -> pliant.Twin:
     )
 
 
+def _truths(options: Options, specimen: Specimen, count: int) -> list[pliant.Episode]:
+    return unseen(options, specimen, TEST_SEED, count, 0.6 if options.quick else SECONDS)
+
+
+def _known_ropes(options: Options) -> list[Specimen]:
+    return KNOWN_ROPES[: 2 if options.quick else None]
+
+
 def _tests(
     options: Options, specimen: Specimen, cameras: int, count: int = TEST_EPISODES
 ) -> list[pliant.Episode]:
-    truths = unseen(options, specimen, TEST_SEED, count)
+    truths = _truths(options, specimen, count)
     return [
         with_true_future(specimen, each, first_frames(specimen, each, cameras, POINTS)) for each in truths
     ]
@@ -161,7 +171,9 @@ def _measured(options: Options, name: str, model: str) -> dict[str, float]:
         )
         more = {}
     elif name == "ropes":
-        evaluation = twin.evaluate(each for rope in KNOWN_ROPES for each in _tests(options, rope, CAMERAS))
+        evaluation = twin.evaluate(
+            each for rope in _known_ropes(options) for each in _tests(options, rope, CAMERAS)
+        )
         more = {"new": _tests(options, NEW_ROPE, CAMERAS)}
     else:
         evaluation = twin.evaluate(_tests(options, Specimen(name), CAMERAS))

@@ -35,9 +35,11 @@ def tracked(
     return pliant.load_episodes(paths)
 
 
-def unseen(options: Options, specimen: Specimen, seed: int, count: int) -> list[pliant.Episode]:
-    """True episodes that go on for `SECONDS` after the observed frames."""
-    return generated(options, specimen, seed, 1 if options.quick else count, SECONDS + OBSERVE / FRAME_RATE)[
+def unseen(
+    options: Options, specimen: Specimen, seed: int, count: int, seconds: float = SECONDS
+) -> list[pliant.Episode]:
+    """True episodes that go on for `seconds` after the observed frames."""
+    return generated(options, specimen, seed, 1 if options.quick else count, seconds + OBSERVE / FRAME_RATE)[
         1
     ]
 

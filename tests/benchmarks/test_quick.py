@@ -9,6 +9,7 @@ import pliant
 from benchmarks.__main__ import main
 from benchmarks.common import ROOT
 
+pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
 REAL = ROOT.parent / "shared" / "data"
 
 
