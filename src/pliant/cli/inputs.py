@@ -76,9 +76,11 @@ class Recordings:
 
 def _captures_in(path: str) -> list[Path]:
     """`path` if it is a capture, or those in it if it holds no episodes."""
+    from pliant.data.capture.reader import is_capture
+
     folder = Path(path)
     try:
-        if path and (folder.name == "capture.json" or (folder / "capture.json").is_file()):
+        if path and is_capture(path):
             return [folder]
         if not path or not folder.is_dir() or any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
             return []

@@ -66,7 +66,7 @@ class Twin:
         window, translation = self._window(centred, observe)
         if self.actions and (found := self.actions.surprises(ActionRange.of(window.episode, window.track))):
             message = f"{episode.label}: is far outside what the twin was fitted on, so expect larger errors"
-            warnings.warn(f"{message}: {'; '.join(found)}.", PliantWarning, stacklevel=2)
+            warnings.warn(f"{message}: {'; '.join(found)}.", PliantWarning, stacklevel=3)
         with torch.no_grad():
             path, point_map = particle_paths(self.model, [window])
             if translation:
