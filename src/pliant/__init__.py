@@ -12,16 +12,24 @@ from pliant._version import __version__
 from pliant.errors import DivergenceError, InputError, PliantError, PliantWarning
 
 if TYPE_CHECKING:
+    from pliant.data.camera import Camera
     from pliant.data.capture.reader import Capture, load_capture
     from pliant.data.episode import Episode
     from pliant.data.episode_file import load_episode, load_episodes
+    from pliant.perception.recording import Recording
     from pliant.perception.tracking import track
+    from pliant.splats.files import load_splats, save_splats
+    from pliant.splats.gaussians import Splats
+    from pliant.splats.rasteriser import rasterise
+    from pliant.splats.reconstruction import splat
     from pliant.twin.evaluation import Evaluation
     from pliant.twin.fitting import FitInterrupted, FitProgress, fit
     from pliant.twin.inspection import Inspection, check
+    from pliant.twin.rendering import render
     from pliant.twin.twin import Twin, load
 
 __all__ = [
+    "Camera",
     "Capture",
     "DivergenceError",
     "Episode",
@@ -32,6 +40,8 @@ __all__ = [
     "Inspection",
     "PliantError",
     "PliantWarning",
+    "Recording",
+    "Splats",
     "Twin",
     "__version__",
     "check",
@@ -40,18 +50,30 @@ __all__ = [
     "load_capture",
     "load_episode",
     "load_episodes",
+    "load_splats",
+    "rasterise",
+    "render",
+    "save_splats",
+    "splat",
     "track",
 ]
 
 # Imported on first use, since PyTorch and Numba take seconds to load.
 _LAZY = {
+    "data.camera": ("Camera",),
     "data.capture.reader": ("Capture", "load_capture"),
     "data.episode": ("Episode",),
     "data.episode_file": ("load_episode", "load_episodes"),
+    "perception.recording": ("Recording",),
     "perception.tracking": ("track",),
+    "splats.files": ("load_splats", "save_splats"),
+    "splats.gaussians": ("Splats",),
+    "splats.rasteriser": ("rasterise",),
+    "splats.reconstruction": ("splat",),
     "twin.evaluation": ("Evaluation",),
     "twin.fitting": ("FitInterrupted", "FitProgress", "fit"),
     "twin.inspection": ("Inspection", "check"),
+    "twin.rendering": ("render",),
     "twin.twin": ("Twin", "load"),
 }
 

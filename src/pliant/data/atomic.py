@@ -74,6 +74,29 @@ def write_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(temporary, ignore_errors=True)
 
 
+@contextmanager
+def write_into_folder(path: Path) -> Iterator[Path]:
+    """As `write_folder`, but `path` may exist. Files of the same names are replaced, and the rest stay."""
+    if not path.exists():
+        with write_folder(path) as temporary:
+            yield temporary
+        return
+    temporary = _temporary_beside(path / "new")
+    try:
+        temporary.mkdir()
+        yield temporary
+        moves = {new: path / new.relative_to(temporary) for new in temporary.rglob("*") if new.is_file()}
+        for target in moves.values():
+            require_writable(target)
+        for new, target in moves.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            new.replace(target)
+    except OSError as error:
+        raise _cannot_write(str(path), error) from error
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
 def _temporary_beside(target: Path) -> Path:
     # Beside the target, as a rename is atomic only within a file system; hidden, so that readers skip it.
     return target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")

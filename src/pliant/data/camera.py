@@ -1,7 +1,9 @@
 """A fixed camera, with OpenCV's axes and lens model. The centre of the first pixel is (0, 0)."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import cv2
 import numpy as np
@@ -77,9 +79,60 @@ class Camera:
             flat = bent.reshape(flat.shape)
         return flat @ self.K[:2, :2].T + self.K[:2, 2], depth
 
+    def resized(self, size: tuple[int, int]) -> Self:
+        """The same view, in images of another width and height."""
+        x, y = np.divide(size, self.size)
+        return replace(
+            self, size=size, K=np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ self.K
+        )
+
+    def cropped(self, rows: slice, columns: slice) -> Self:
+        """The camera of that part of the image."""
+        (top, bottom, _), (left, right, _) = rows.indices(self.size[1]), columns.indices(self.size[0])
+        return replace(
+            self, size=(right - left, bottom - top), K=self.K - np.outer([left, top, 0], [0, 0, 1])
+        )
+
+    @cached_property
+    def pinhole(self) -> tuple[Self, np.ndarray]:
+        """A camera with no lens that sees all that this one does, and this one's pixels (H, W, 2) in it."""
+        size = np.array(self.size)
+        pixels = np.nan_to_num(self.rays @ self.K[:2].T).clip(-size, 2 * size)
+        corner = np.floor(pixels.min((0, 1)))
+        width, height = (np.ceil(pixels.max((0, 1))) - corner + 1).astype(int).tolist()
+        intrinsics = self.K - np.outer([*corner, 0], [0, 0, 1])
+        return replace(self, size=(width, height), K=intrinsics, distortion=None), pixels - corner
+
     @cached_property
     def _widest(self) -> float:
         return 1.5 * float(np.square(self.rays[..., :2]).sum(-1).max())
+
+
+def overview(points: np.ndarray, size: tuple[int, int] = (640, 480)) -> Camera:
+    """A camera that sees nearly all of `points` (n, 3) m, from above and across their longer side."""
+    points = points[np.isfinite(points).all(1)].astype(np.float64)
+    low, high = np.quantile(points, [0.002, 0.998], axis=0)
+    flat = points[:, :2] - points[:, :2].mean(0)
+    right = np.append(np.linalg.eigh(flat.T @ flat)[1][:, 1], 0)
+    forward = 0.8 * np.cross([0, 0, 1], right) - [0, 0, 0.6]
+    distance, pose = 1.6 * max(float(np.linalg.norm(high - low)), 0.02), np.eye(4)
+    pose[:3] = np.column_stack(
+        [right, np.cross(forward, right), forward, (low + high) / 2 - distance * forward]
+    )
+    intrinsics = np.array(
+        [[1.6 * size[1], 0, (size[0] - 1) / 2], [0, 1.6 * size[1], (size[1] - 1) / 2], [0, 0, 1]]
+    )
+    return Camera(name="overview", size=size, K=intrinsics, world_from_camera=pose)
+
+
+def cameras_named(label: str, cameras: Sequence[Camera], names: Iterable[str]) -> list[Camera]:
+    """Those of `cameras` that have the `names`, in that order and once each."""
+    known = {camera.name: camera for camera in cameras}
+    wanted = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"{label}: has no camera {name!r}. Choose from: {', '.join(known) or 'none'}.")
+    return [known[name] for name in wanted]
 
 
 def transform(target_from_source: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -242,3 +242,17 @@ def any_positive(_: Any, real: Any) -> Any:
         return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
     return types.boolean(real), emit
+
+
+@intrinsic
+def lane_sum(_: Any, real: Any) -> Any:
+    """The sum of a real's eight lanes, as a plain float."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        (register,) = split(builder, values[0])
+        for half in (4, 2, 1):
+            parts = (shuffle(builder, register, register, range(first, first + half)) for first in (0, half))
+            register = builder.fadd(*parts, flags=FLAGS)
+        return builder.extract_element(register, ir.IntType(32)(0))
+
+    return real.dtype(real), emit

@@ -14,6 +14,7 @@ from pliant.errors import DivergenceError, InputError
 from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.stages import Stage
 from pliant.models.translation import Translation
+from pliant.physics.structure import Structure
 
 # No object stretches to this many times its size, so a rollout that does has diverged.
 _LARGEST_GROWTH = 1000.0
@@ -162,6 +163,10 @@ class Model(torch.nn.Module, ABC):
     def constants_by_name(self) -> dict[str, Tensor]:
         """The logarithms () of the fitted physical constants, by names that a user knows."""
         return {}
+
+    def own_structure(self) -> Structure | None:
+        """The structure whose nodes are its particles, if they have one."""
+        return None
 
     def point_edges(self) -> np.ndarray | None:
         """(E, 2) pairs of observed points to draw lines between."""

@@ -1,5 +1,6 @@
 """Small operations on images and masks."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -44,3 +45,14 @@ def bounds(mask: np.ndarray, margin: int) -> tuple[slice, slice]:
     """The rows and columns around `mask` (H, W)."""
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
     return slice(max(y - margin, 0), y + height + margin), slice(max(x - margin, 0), x + width + margin)
+
+
+def side_by_side(images: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
+    """RGB `images` (H, W, 3) on one black sheet: by default up to three in a row, and more in a square."""
+    columns = columns or (len(images) if len(images) <= 3 else math.ceil(math.sqrt(len(images))))
+    height, width = np.max([image.shape[:2] for image in images], axis=0)
+    sheet = np.zeros((height * math.ceil(len(images) / columns), width * columns, 3), np.uint8)
+    for index, image in enumerate(images):
+        row, column = divmod(index, columns)
+        sheet[row * height :, column * width :][: image.shape[0], : image.shape[1]] = image
+    return sheet

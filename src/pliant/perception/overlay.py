@@ -1,9 +1,8 @@
 """Pictures of a capture with its grippers, masks and tracked points drawn over it."""
 
-import math
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -11,9 +10,10 @@ from scipy.spatial.transform import Rotation
 
 from pliant.data.actions import ActionTrack
 from pliant.data.capture.reader import Capture, View
-from pliant.data.capture.writer import write_video
+from pliant.data.capture.writer import frame_rate, write_video
 from pliant.data.episode import Episode
 from pliant.errors import PliantWarning
+from pliant.perception.images import side_by_side
 from pliant.perception.table import place_cameras
 
 _TILE_WIDTH, _MOST_CAMERAS = 640, 9
@@ -30,8 +30,7 @@ def write_overlay(path: str | os.PathLike[str], capture: Capture, episode: Episo
         capture = capture.with_cameras(capture.depth_cameras())
     with warnings.catch_warnings(action="ignore", category=PliantWarning):
         capture, _ = place_cameras(capture)
-    rate = 1 / float(np.median(np.diff(capture.time))) if len(capture) > 1 else 1.0
-    write_video(path, overlay_frames(capture, episode), min(max(rate, 1.0), 240.0))
+    write_video(path, overlay_frames(capture, episode), frame_rate(capture.time))
 
 
 def overlay_frames(capture: Capture, episode: Episode | None = None) -> Iterator[np.ndarray]:
@@ -48,7 +47,7 @@ def overlay_frames(capture: Capture, episode: Episode | None = None) -> Iterator
             for pose in zip(positions[frame], rotations[frame], closed[frame], strict=True):
                 tile.draw_gripper(*pose)
             tile.write(f"{tile.camera.name}  {frame}")
-        yield _side_by_side([tile.image for tile in tiles])
+        yield side_by_side([tile.image for tile in tiles])
 
 
 class _Tile:
@@ -102,13 +101,3 @@ def _rainbow(points: np.ndarray) -> np.ndarray:
     along = (first - first.mean(0)) @ np.linalg.svd(first - first.mean(0), full_matrices=False)[2][0]
     shades = (255 * np.argsort(np.argsort(along)) / len(along)).astype(np.uint8)
     return cv2.applyColorMap(shades[:, None], cv2.COLORMAP_TURBO)[:, 0, ::-1]
-
-
-def _side_by_side(images: Sequence[np.ndarray]) -> np.ndarray:
-    columns = len(images) if len(images) <= 3 else math.ceil(math.sqrt(len(images)))
-    height = max(len(image) for image in images)
-    sheet = np.zeros((height * math.ceil(len(images) / columns), _TILE_WIDTH * columns, 3), np.uint8)
-    for index, image in enumerate(images):
-        row, column = divmod(index, columns)
-        sheet[row * height :][: len(image), column * _TILE_WIDTH :][:, :_TILE_WIDTH] = image
-    return sheet

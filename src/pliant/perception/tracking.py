@@ -38,6 +38,7 @@ def track(
     tracks: Mapping[str, ArrayLike] | str | os.PathLike[str] | None = None,
     notify: Callable[[str], None] | None = None,
     progress: Callable[[float], None] | None = None,
+    watch: Callable[[list[View]], None] | None = None,
 ) -> Episode:
     """Follow points on an object through RGB-D video. They keep their identity, and are NaN while unseen.
 
@@ -52,6 +53,7 @@ def track(
             `.npz` of them. They become the episode's first points.
         notify: Is told how the masks are made.
         progress: Called with the share of the frames that is done.
+        watch: Called with each frame's views, which have their poses and masks.
 
     Raises:
         InputError: The capture or the clicks cannot be used.
@@ -71,6 +73,8 @@ def track(
 
     frames, last_seen = [], 0
     for frame, views in enumerate(masker):
+        if watch:
+            watch(views)
         sights = [Sight(view, view.mask) for view in views if view.mask is not None]
         if not frame:
             tracker = _first_points(capture, sights, points)

@@ -1,6 +1,5 @@
 """RGB-D cameras around the table, with the faults of real ones."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -90,7 +89,7 @@ class Studio:
             _OBJECT: Texture(hue[0, 0].tolist(), 0.25, 0.018, 0.12, looks),
             _TOOL: Texture((0.25, 0.25, 0.27), 0.06, 0.02, 0.1, 1),
         }
-        self._fine = [_twice_as_fine(camera) for camera in cameras]
+        self._fine = [each.resized((2 * each.size[0], 2 * each.size[1])) for each in cameras]
         self._tables = [_table(camera) for camera in self._fine]
 
     def photograph(self, body: Mesh, tools: Sequence[Mesh], *, noisy: bool = True) -> list[View]:
@@ -132,11 +131,6 @@ class Studio:
         """(H, W) noise of about unit size, alike over so many `pixels`."""
         coarse = self._rng.standard_normal((camera.size[1] // pixels, camera.size[0] // pixels), np.float32)
         return cv2.resize(coarse, camera.size, interpolation=cv2.INTER_CUBIC)
-
-
-def _twice_as_fine(camera: Camera) -> Camera:
-    doubled = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ camera.K
-    return dataclasses.replace(camera, size=(2 * camera.size[0], 2 * camera.size[1]), K=doubled)
 
 
 def _table(camera: Camera) -> tuple[np.ndarray, np.ndarray]:

@@ -3,21 +3,32 @@
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 
+from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.models import Model, Translation, require_suited
+from pliant.perception.recording import Recording
+
+Input = Episode | Capture | Recording
+Inputs = Input | Iterable[Input]
 
 MAX_STEPS = 1_000_000
 MAX_POINT_STEPS = 200_000_000
 
 
-def as_episodes(episodes: Episode | Iterable[Episode]) -> list[Episode]:
-    listed = list(episodes) if isinstance(episodes, Iterable) else [episodes]
+def as_episodes(inputs: Inputs) -> tuple[list[Episode], dict[int, Recording]]:
+    """Their episodes, and by index the recordings of those that are video. Captures are tracked here."""
+    listed = [inputs] if isinstance(inputs, Capture) or not isinstance(inputs, Iterable) else list(inputs)
     if not listed:
         raise InputError("No episodes were given. Give at least one.")
-    for episode in listed:
-        _require_episode(episode)
-    return listed
+    episodes, recordings = [], {}
+    for index, each in enumerate(listed):
+        if isinstance(each, Capture | Recording):
+            recordings[index] = Recording(each) if isinstance(each, Capture) else each
+            each = recordings[index].episode
+        _require_episode(each)
+        episodes.append(each)
+    return episodes, recordings
 
 
 def require_one_object(episodes: Sequence[Episode]) -> None:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
+from pliant.splats.scores import ImageScores
 from pliant.twin.metrics import Errors, carried, distance_by_frame, score, still
 
 _BASELINES = {"still": still, "carried": carried}
@@ -26,6 +27,7 @@ class Evaluation:
         episodes: The recordings.
         predictions: The twin's prediction of each recording.
         errors: For each of the rows "twin", "still" and "carried", one entry per episode.
+        images: The scores of each row's video, by the index of each episode that was a capture.
     """
 
     model: str
@@ -33,11 +35,18 @@ class Evaluation:
     episodes: list[Episode]
     predictions: list[Episode]
     errors: dict[str, list[Errors]]
+    images: dict[int, dict[str, ImageScores]] = field(default_factory=dict)
 
     def mean(self, row: str) -> Errors:
         """Each error's mean over the episodes that have it, or NaN if none has."""
         _check_row(row)
-        return Errors(*_mean_of_known(np.array([astuple(each) for each in self.errors[row]])).tolist())
+        return Errors(*mean_of_known(np.array([astuple(each) for each in self.errors[row]])).tolist())
+
+    def image_mean(self, row: str) -> ImageScores | None:
+        """As `mean`, or None if no episode was a capture."""
+        _check_row(row)
+        scores = np.array([astuple(each[row]) for each in self.images.values()])
+        return ImageScores(*mean_of_known(scores).tolist()) if self.images else None
 
     def by_horizon(self, row: str) -> tuple[np.ndarray, np.ndarray]:
         """Seconds after the last observed frame (H,), and the MDE at those times (H,) in metres.
@@ -73,10 +82,14 @@ class Evaluation:
         return {
             "model": self.model,
             "observe": int(self.observe),
-            **{row: _in_millimetres(self.mean(row)) for row in ROWS},
+            **{row: _entries(self.mean(row), self.image_mean(row)) for row in ROWS},
             "coverage_percent": None if coverage is None else 100 * coverage,
             "episodes": [
-                {"name": episode.name, **{row: _in_millimetres(self.errors[row][index]) for row in ROWS}}
+                {"name": episode.name}
+                | {
+                    row: _entries(self.errors[row][index], self.images.get(index, {}).get(row))
+                    for row in ROWS
+                }
                 for index, episode in enumerate(self.episodes)
             ],
         }
@@ -122,17 +135,17 @@ def _pool(curves: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.n
         # Half a step of slack, so that jitter in a clock does not drop an episode at either end.
         spanned = (horizons >= seconds[0] - step / 2) & (horizons <= seconds[-1] + step / 2)
         resampled.append(np.where(spanned, np.interp(horizons, seconds, metres), np.nan))
-    pooled = _mean_of_known(np.array(resampled))
+    pooled = mean_of_known(np.array(resampled))
     return horizons[~np.isnan(pooled)], pooled[~np.isnan(pooled)]
 
 
-def _mean_of_known(rows: np.ndarray) -> np.ndarray:
+def mean_of_known(rows: np.ndarray) -> np.ndarray:
     """Column means without the NaNs; unlike numpy.nanmean, silent about a column that is all NaN."""
     with np.errstate(invalid="ignore"):
         return np.nansum(rows, axis=0) / np.sum(~np.isnan(rows), axis=0)
 
 
-def _in_millimetres(errors: Errors) -> dict[str, float | None]:
+def _entries(errors: Errors, images: ImageScores | None) -> dict[str, float | None]:
     in_metres = {
         "l1_mm": errors.l1,
         "mde_mm": errors.mde,
@@ -140,4 +153,7 @@ def _in_millimetres(errors: Errors) -> dict[str, float | None]:
         "chamfer_mm": errors.chamfer,
         "emd_mm": errors.emd,
     }
-    return {key: 1e3 * value if math.isfinite(value) else None for key, value in in_metres.items()}
+    entries = {key: 1e3 * value for key, value in in_metres.items()}
+    if images:
+        entries |= {"psnr_db": images.psnr, "ssim": images.ssim, "iou": images.iou, "abs_rel": images.abs_rel}
+    return {key: value if math.isfinite(value) else None for key, value in entries.items()}

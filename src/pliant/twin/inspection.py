@@ -26,7 +26,7 @@ class Inspection:
 
 
 def check(path: str | os.PathLike[str]) -> Inspection:
-    """Look into an episode, a folder of episodes, a twin or a capture.
+    """Look into an episode, a folder of episodes, a twin, a capture or a file of splats.
 
     Raises:
         InputError: It cannot be used at all.
@@ -36,6 +36,8 @@ def check(path: str | os.PathLike[str]) -> Inspection:
         from pliant.twin.twin import load
 
         return Inspection(load(path).describe(), [], [])
+    if Path(path).suffix.lower() in (".ply", ".splat"):
+        return _check_splats(path)
     if is_capture(path):
         return _check_capture(path)
     episodes = load_episodes(path, warn=False)
@@ -55,6 +57,17 @@ def _check_capture(path: str | os.PathLike[str]) -> Inspection:
     facts, found = describe_capture(capture, ground)
     return Inspection(
         facts, [str(each.message) for each in caught] + [f"{capture.label}: {text}" for text in found], []
+    )
+
+
+def _check_splats(path: str | os.PathLike[str]) -> Inspection:
+    from pliant.splats.files import load_splats
+
+    with warnings.catch_warnings(record=True, action="always", category=PliantWarning) as caught:
+        splats = load_splats(path)
+    spans = " x ".join(f"{each:.3g}" for each in splats.centres.amax(0) - splats.centres.amin(0))
+    return Inspection(
+        [("Splats", splats.describe()), ("Extent", f"{spans} m")], [str(each.message) for each in caught], []
     )
 
 

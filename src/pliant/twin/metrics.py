@@ -91,9 +91,14 @@ def still(episode: Episode, observe: int) -> np.ndarray:
 
 def carried(episode: Episode, observe: int) -> np.ndarray:
     """(T, N, 3) metres: like `still`, but shifted by the mean motion of the grippers and driven points."""
+    return _shifted(episode, observe, mean_hold(episode))
+
+
+def mean_hold(episode: Episode) -> np.ndarray:
+    """(T, 3) metres, the mean of the grippers and the driven points; zero if there are none."""
     grippers = grippers_at(episode, np.arange(episode.frame_count))
     holds = np.concatenate([grippers, _driven_paths(episode)], axis=1)
-    return _shifted(episode, observe, holds.sum(axis=1) / max(holds.shape[1], 1))
+    return holds.sum(axis=1) / max(holds.shape[1], 1)
 
 
 def _shifted(episode: Episode, observe: int, carrier: np.ndarray) -> np.ndarray:

@@ -3,26 +3,37 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from pliant._version import __version__
+from pliant.data.capture.reader import View
 from pliant.data.episode import Episode
 from pliant.data.origin import near_origin
 from pliant.data.repair import repaired
 from pliant.errors import InputError, PliantWarning
 from pliant.models import MODELS, Actions, Model, PointMap, Quantity, State, Translation
-from pliant.twin.admission import as_episodes, require_match, translated
+from pliant.physics.registration import Template, follow
+from pliant.physics.shape import Scan, structure_from_scans
+from pliant.physics.structure import nodes_from_points
+from pliant.splats.gaussians import Splats
+from pliant.splats.patching import patched
+from pliant.twin.admission import Inputs, as_episodes, require_match, translated
+from pliant.twin.animation import Animation
 from pliant.twin.evaluation import Evaluation, evaluate_predictions
+from pliant.twin.image_evaluation import score_video
+from pliant.twin.looks import Looks
 from pliant.twin.tensor_file import read_tensor_file, section, sections, write_tensor_file
 from pliant.twin.trust import ActionRange, ErrorModel
 from pliant.twin.windows import Window, observation, particle_paths, sample_actions, step_clock
 
 FORMAT_VERSION = 1
+_NODES_FOR_LOOKS = 150
 
 
 @dataclass(eq=False, repr=False)
@@ -35,6 +46,7 @@ class Twin:
         summary: How the fit went.
         errors: Its validation error by horizon, which gives a prediction its `error_radius`.
         actions: The range of those that it was fitted on.
+        looks: Its Gaussians, if it was fitted on video.
     """
 
     model: Model
@@ -42,6 +54,7 @@ class Twin:
     summary: dict[str, Any] = field(default_factory=dict)
     errors: ErrorModel | None = None
     actions: ActionRange | None = None
+    looks: Looks | None = None
 
     def __repr__(self) -> str:
         return f"<Twin: {self.model.name}>"
@@ -61,12 +74,7 @@ class Twin:
         return self._predict(episode, observe, carries_cloud=False)
 
     def _predict(self, episode: Episode, observe: int, *, carries_cloud: bool) -> Episode:
-        require_match(self.model, episode, observe)
-        centred, shift = near_origin(episode)
-        window, translation = self._window(centred, observe)
-        if self.actions and (found := self.actions.surprises(ActionRange.of(window.episode, window.track))):
-            message = f"{episode.label}: is far outside what the twin was fitted on, so expect larger errors"
-            warnings.warn(f"{message}: {'; '.join(found)}.", PliantWarning, stacklevel=3)
+        window, translation, shift = self._centred_window(episode, observe, warn=True)
         with torch.no_grad():
             path, point_map = particle_paths(self.model, [window])
             if translation:
@@ -78,10 +86,94 @@ class Twin:
             episode = dataclasses.replace(episode, points=points, error_radius=None)
         else:
             points = episode.points.copy()
-            points[observe:] = future if centred is episode else future + shift
+            points[observe:] = future + shift if np.any(shift) else future
             points[:, episode.driven] = episode.points[:, episode.driven]
         radii = self.errors.radii(window, episode if translation else None) if self.errors else None
         return episode.with_points(points, error_radius=radii)
+
+    def _centred_window(
+        self, episode: Episode, observe: int, *, warn: bool
+    ) -> tuple[Window, Translation | None, np.ndarray]:
+        """Near the origin, with the shift (3,) m that takes it back."""
+        require_match(self.model, episode, observe)
+        centred, shift = near_origin(episode)
+        window, translation = self._window(centred, observe)
+        if (
+            warn
+            and self.actions
+            and (found := self.actions.surprises(ActionRange.of(window.episode, window.track)))
+        ):
+            message = f"{episode.label}: is far outside what the twin was fitted on, so expect larger errors"
+            warnings.warn(f"{message}: {'; '.join(found)}.", PliantWarning, stacklevel=4)
+        return window, translation, shift
+
+    def animate(
+        self, episode: Episode | None = None, *, observe: int = 2, views: Sequence[View] = ()
+    ) -> Animation:
+        """The twin under the episode's actions, as `predict` has it, or with no episode at rest.
+
+        `views` of the last observed frame say by their colours which way round a symmetric object lies.
+        """
+        return self._at_rest() if episode is None else self._animate(episode, observe, views, warn=True)
+
+    def _at_rest(self) -> Animation:
+        if self.looks:
+            return Animation(np.zeros(1), self.looks.pose[None], self.looks.structure, self.looks)
+        if structure := self.model.own_structure():
+            return Animation(np.zeros(1), structure.reference[None], structure)
+        raise InputError("The twin has neither splats nor a shape of its own. Give an episode to draw.")
+
+    def _animate(self, episode: Episode, observe: int, views: Sequence[View], *, warn: bool) -> Animation:
+        path, is_registered = self._particles(episode, observe, warn=warn)
+        looks, structure = self.looks, self.model.own_structure()
+        if looks and not structure:
+            try:
+                scan = dataclasses.replace(Scan.of(episode), points=path, tracked=True)
+                path, structure, is_registered = (
+                    follow(Template(looks.structure), scan).path,
+                    looks.structure,
+                    True,
+                )
+            except InputError as error:
+                message = (
+                    f"{episode.label}: is not the object of the twin's splats ({error}), so points are drawn."
+                )
+                warnings.warn(message, PliantWarning, stacklevel=3)
+                looks = None
+        if looks and is_registered and views:
+            path = looks.right_way_round(path, observe - 1, views)
+        return Animation(episode.time, path, structure, looks)
+
+    @torch.no_grad()
+    def _particles(self, episode: Episode, observe: int, *, warn: bool) -> tuple[np.ndarray, bool]:
+        """(T, P, 3) m in all frames, and whether they had to be registered to the episode's points."""
+        window, translation, shift = self._centred_window(episode, observe, warn=warn)
+        future, point_map = particle_paths(self.model, [window])
+        path = torch.cat([self.model.start(observation([window]))[0].positions[:, None], future], 1)
+        structure, earlier = self.model.own_structure(), window.episode.points[: observe - 1]
+        later = (path if structure else point_map(path))[0].double().numpy()
+        earlier = nodes_from_points(structure, earlier) if structure else earlier
+        earlier = np.where(np.isnan(earlier) | (not window.episode.tracked), later[0], earlier)
+        return np.concatenate([earlier, later]) + shift, translation is not None
+
+    def add_looks(self, splats: Splats, episode: Episode) -> None:
+        """Bind `splats`, which show the object as it is in the episode's first frame."""
+        if structure := self.model.own_structure():
+            pose = self._particles(episode.frames(0, 3), min(2, episode.frame_count - 1), warn=False)[0][0]
+        else:
+            structure = structure_from_scans([Scan.of(episode)], None, _NODES_FOR_LOOKS)
+            pose = follow(Template(structure), Scan.of(episode, slice(1))).path[0]
+        template = Template(structure)
+        gaps = KDTree(template.samples.on(pose)).query(splats.centres[splats.finite()].numpy(force=True))[0]
+        if not (
+            splats.finite().all() and len(gaps) and np.median(gaps) < 0.1 * template.size + template.spacing
+        ):
+            raise InputError(
+                f"{episode.label}: the splats are not finite, or not on the object in its first frame. Give "
+                "those of the object alone, in the episode's axes."
+            )
+        plain = Splats(*(tensor.detach().float() for tensor in vars(splats).values()))
+        self.looks = Looks(patched(plain, template, pose), structure, pose)
 
     def start(self, episode: Episode, *, observe: int = 2) -> tuple[State, PointMap, Actions]:
         """For `model.advance`: a batch of one state, the map to the points, and the episode's actions."""
@@ -98,14 +190,19 @@ class Twin:
         translation = translated(self.model, episode, observe)
         return Window.whole(translation.episode if translation else episode, observe), translation
 
-    def evaluate(self, episodes: Episode | Iterable[Episode], *, observe: int = 2) -> Evaluation:
+    def evaluate(self, episodes: Inputs, *, observe: int = 2) -> Evaluation:
         """The errors of `predict` on each episode, beside those of the still and carried baselines.
 
         Of an episode that is not tracked, the twin carries the last observed cloud, as the baselines do.
+        A capture is tracked, and the twin's video is scored against it too.
         """
-        episodes = as_episodes(episodes)
+        episodes, recordings = as_episodes(episodes)
         predictions = [self._predict(episode, observe, carries_cloud=True) for episode in episodes]
-        return evaluate_predictions(episodes, predictions, model=self.model.name, observe=observe)
+        evaluation = evaluate_predictions(episodes, predictions, model=self.model.name, observe=observe)
+        for index, recording in recordings.items():
+            animation = self._animate(recording.episode, observe, recording.views(observe - 1), warn=False)
+            evaluation.images[index] = score_video(animation, recording, observe)
+        return evaluation
 
     def point_edges(self, episodes: Iterable[Episode]) -> np.ndarray | None:
         """(E, 2) pairs of points to draw lines between, if all `episodes` have the twin's own points."""
@@ -145,6 +242,8 @@ class Twin:
                     else f"not fitted ({result})"
                 )
                 rows.append((f"Tried {name}", text))
+        if self.looks:
+            rows.append(("Splats", self.looks.splats.describe()))
         rows += [(each.name[0].upper() + each.name[1:], each.text) for each in self.material()]
         if loose := self.summary.get("unconstrained"):
             rows.append(("Not constrained", f"{', '.join(map(str, loose))} (twice or half fits as well)"))
@@ -153,6 +252,7 @@ class Twin:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained file, whole or not at all."""
         values, arrays = self.model.blueprint()
+        about_looks, looks = self.looks.stored(self.model.own_structure()) if self.looks else (None, {})
         header = {
             "format": "twin",
             "version": FORMAT_VERSION,
@@ -162,10 +262,13 @@ class Twin:
             "settings": self.settings,
             "summary": self.summary,
             "actions": vars(self.actions) if self.actions else None,
+            "looks": about_looks,
         }
         errors = vars(self.errors) if self.errors else {}
         write_tensor_file(
-            path, header, sections(blueprint=arrays, parameters=self.model.state_dict(), errors=errors)
+            path,
+            header,
+            sections(blueprint=arrays, parameters=self.model.state_dict(), errors=errors, looks=looks),
         )
 
 
@@ -187,7 +290,9 @@ def load(path: str | os.PathLike[str]) -> Twin:
         model.load_state_dict({key: torch.from_numpy(array) for key, array in parameters.items()})
         errors = ErrorModel(**stored) if (stored := section(arrays, "errors")) else None
         actions = ActionRange(**header["actions"]) if header["actions"] else None
-        return Twin(model.eval(), dict(header["settings"]), dict(header["summary"]), errors, actions)
+        about = header.get("looks")
+        looks = Looks.restore(about, section(arrays, "looks"), model.own_structure()) if about else None
+        return Twin(model.eval(), dict(header["settings"]), dict(header["summary"]), errors, actions, looks)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(f"{path}: the twin is damaged ({cause}). Copy it again.") from error

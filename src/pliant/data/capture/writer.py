@@ -46,6 +46,18 @@ def write_manifest(path: str | os.PathLike[str], fps: float | None, cameras: Seq
         file.write(manifest.manifest_text(fps, cameras).encode())
 
 
+def write_animation(path: str | os.PathLike[str], images: Iterable[np.ndarray], fps: float) -> None:
+    """A WebP that loops, of `images` (H, W, 3) in RGB bytes. Unlike a video, it plays inside Markdown."""
+    first, *others = map(Image.fromarray, images)
+    with write_atomically(path) as file:
+        first.save(file, "WEBP", save_all=True, append_images=others, duration=round(1000 / fps), quality=50)
+
+
+def frame_rate(time: np.ndarray) -> float:
+    """Frames per second that a player can show, for frames at `time` (T,) s."""
+    return float(np.clip(1 / np.median(np.diff(time)), 1, 240)) if len(time) > 1 else 1.0
+
+
 def write_video(path: str | os.PathLike[str], images: Iterable[np.ndarray], fps: float) -> None:
     """An H.264 MP4 of `images` (H, W, 3) in RGB bytes. Odd sizes gain a row or a column."""
     with write_atomically(path) as file, av.open(file, "w", format="mp4") as container:

@@ -22,6 +22,7 @@ from pliant.models.springs.state import SpringState
 from pliant.models.stages import GradientStage, Stage
 from pliant.models.translation import Translation
 from pliant.physics import quaternions as q
+from pliant.physics.structure import Structure
 
 _INTERVAL = 0.1  # s
 # Metres per second that the network can add along one of a particle's axes in a second.
@@ -237,6 +238,9 @@ class Residual(Model):
 
     def constants_by_name(self) -> dict[str, Tensor]:
         return self.backbone.constants_by_name()
+
+    def own_structure(self) -> Structure:
+        return self.backbone.structure
 
     def point_edges(self) -> np.ndarray | None:
         return self.backbone.point_edges()

@@ -114,8 +114,7 @@ class Springs(Model):
         return model
 
     def blueprint(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        arrays = {field.name: getattr(self.structure, field.name) for field in dataclasses.fields(Structure)}
-        return {"kind": arrays.pop("kind"), "scene": dataclasses.asdict(self.scene)}, arrays
+        return {"kind": self.structure.kind, "scene": dataclasses.asdict(self.scene)}, self.structure.arrays()
 
     @classmethod
     def rebuild(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -294,6 +293,9 @@ class Springs(Model):
     def constants_by_name(self) -> dict[str, Tensor]:
         shown = set(self._fitted_constants()) - ({"twist"} if self.structure.kind != "rope" else set())
         return {NAMES[name]: self.constants.log[name] for name in NAMES if name in shown}
+
+    def own_structure(self) -> Structure:
+        return self.structure
 
     def point_edges(self) -> np.ndarray | None:
         return self.structure.edges if self.structure.nodes_are_points else None

@@ -39,9 +39,12 @@ class Cells:
         slack = (1e-9 * np.trace(products, axis1=1, axis2=2) + 1e-24)[:, None, None]
         self._duals = np.linalg.solve(products + slack * np.eye(sides.shape[1]), sides)
 
-    def locate(self, points: np.ndarray, *, beyond: bool = False) -> Places:
-        """The places nearest to `points` (n, 3) m. With `beyond`, a cell goes on past its border."""
-        near = self._tree.query(points, range(1, min(_CANDIDATES, len(self._cells)) + 1))[1]
+    def locate(self, points: np.ndarray, *, beyond: bool = False, among: int = _CANDIDATES) -> Places:
+        """The places nearest to `points` (n, 3) m, `among` so many cells around each.
+
+        With `beyond`, a cell goes on past its border.
+        """
+        near = self._tree.query(points, range(1, min(among, len(self._cells)) + 1))[1]
         corners = self._corners[near]
         shares = np.einsum("ncki,nci->nck", self._duals[near], points[:, None] - corners[:, :, 0])
         free = np.concatenate([1 - shares.sum(-1, keepdims=True), shares], -1)

@@ -41,8 +41,7 @@ class Template:
         self._directions = unit(self._difference @ structure.rest)
         self.size = 2 * float(np.linalg.norm(structure.reference - structure.reference.mean(0), axis=1).max())
         self.spacing = float(np.median(self.lengths))
-        self.skin = structure.outer_faces if len(structure.outer_faces) else structure.edges
-        self.bulk = structure.tetrahedra if len(structure.tetrahedra) else self.skin
+        self.skin, self.bulk = structure.skin, structure.bulk
         self._rank = np.argsort(reverse_cuthill_mckee(adjacency(count, structure.edges)))
 
     @cached_property

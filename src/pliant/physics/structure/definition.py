@@ -93,6 +93,20 @@ class Structure:
         """(F, 3) `faces`, or with none, the surface of the tetrahedra."""
         return self.faces if len(self.faces) else outer_triangles(self.tetrahedra)
 
+    @property
+    def skin(self) -> np.ndarray:
+        """(C, 2 or 3) the cells that a camera can see."""
+        return self.outer_faces if len(self.outer_faces) else self.edges
+
+    @property
+    def bulk(self) -> np.ndarray:
+        """(C, 2, 3 or 4) the cells that carry a point."""
+        return self.tetrahedra if len(self.tetrahedra) else self.skin
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of its arguments but `kind`."""
+        return {name: getattr(self, name) for name in _LAYOUT}
+
     def _convert_arrays(self) -> None:
         sizes: dict[str | int, int] = {2: 2, 3: 3, 4: 4}
         for name, (dtype, axes) in _LAYOUT.items():

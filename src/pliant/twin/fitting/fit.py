@@ -2,22 +2,24 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 
 from pliant.data.atomic import require_writable
-from pliant.data.episode import Episode
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
 from pliant.models import AUTO, ModelSettings, model_named, require_known_settings
-from pliant.twin.admission import as_episodes
+from pliant.perception.recording import Recording
+from pliant.splats.reconstruction import MINUTES, reconstruct
+from pliant.twin.admission import Inputs, as_episodes
 from pliant.twin.fitting.auto import fit_best
 from pliant.twin.fitting.budget import FitProgress
-from pliant.twin.fitting.single import Request, fit_model
+from pliant.twin.fitting.single import FitInterrupted, Request, fit_model
 from pliant.twin.twin import Twin
 
 
 def fit(
-    episodes: Episode | Iterable[Episode],
+    episodes: Inputs,
     *,
     model: str = "residual",
     minutes: float = 10.0,
@@ -31,11 +33,12 @@ def fit(
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
     progress: Callable[[FitProgress], None] | None = None,
+    splats: bool = True,
 ) -> Twin:
     """Fit a twin to recordings of an object, and return the one that did best on validation.
 
     Args:
-        episodes: Some are held out for validation, or the end of a lone one.
+        episodes: Some are held out for validation, or the end of a lone one. Captures are tracked.
         model: "residual", "springs", "particle-grid", or "auto" for the one that validates best.
         minutes: Wall time for all stages together. A fit that has converged stops early.
         steps: Replaces `minutes`. With it, a fit repeats bit for bit on the same machine and versions.
@@ -49,12 +52,13 @@ def fit(
         checkpoint: A file in which to keep the fit's state as it runs. It is left for the caller to remove.
         resume: Go on from `checkpoint`, with what was left of the budget.
         progress: Called after every step.
+        splats: Whether the twin gets Gaussians from the first capture, if there is one.
 
     Raises:
         InputError: The episodes or the settings cannot be used.
         FitInterrupted: On Ctrl-C after the first step, with the best twin so far.
     """
-    episodes, kind = as_episodes(episodes), None if model == AUTO else model_named(model)
+    kind = None if model == AUTO else model_named(model)
     _check_settings(minutes, steps, seed, max_nodes)
     parts = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
     own = ModelSettings(
@@ -71,7 +75,29 @@ def fit(
     if checkpoint is not None:
         require_writable(checkpoint)
     request = Request(minutes, steps, seed, own, checkpoint, resume, progress)
-    return fit_model(kind, episodes, request) if kind else fit_best(episodes, request)
+    episodes, recordings = as_episodes(episodes)
+    # Before the fit, so that an interrupted twin has them too.
+    dress = _dresser(next(iter(recordings.values())), request) if splats and recordings else lambda twin: twin
+    try:
+        return dress(fit_model(kind, episodes, request) if kind else fit_best(episodes, request))
+    except FitInterrupted as interruption:
+        dress(interruption.twin)
+        raise
+
+
+def _dresser(recording: Recording, request: Request) -> Callable[[Twin], Twin]:
+    """Reconstructs the first frame, and returns what binds that to a twin."""
+    minutes = MINUTES if request.steps is None else math.inf
+    splats = reconstruct(recording.capture.label, recording.views(0), minutes, seed=request.seed)
+
+    def dress(twin: Twin) -> Twin:
+        try:
+            twin.add_looks(splats, recording.episode)
+        except InputError as error:
+            warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=3)
+        return twin
+
+    return dress
 
 
 def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int | None) -> None:

@@ -3,18 +3,17 @@
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from pliant.data.episode import Episode
 from pliant.data.origin import near_origin
 from pliant.data.repair import repaired
 from pliant.errors import InputError, PliantWarning
+from pliant.kernels.torch_state import own_torch_state
 from pliant.models import Model, ModelSettings, require_suited
 from pliant.twin.admission import require_match, require_one_object
 from pliant.twin.fitting.budget import Budget, FitProgress
@@ -72,7 +71,7 @@ def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) 
     }
     keeper = None if checkpoint is None else Checkpoint(checkpoint, episodes, settings)
 
-    with _own_torch_state(seed):
+    with own_torch_state(seed):
         split = split_of(episodes, seed)
         fitted = kind.create(split.training_episodes(), own)
         for episode in episodes:
@@ -148,16 +147,3 @@ def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: b
         windows = split.training_batch(np.random.default_rng(0), count, horizon / 3)
         summary["unconstrained"] = loose_constants(model, windows)
     return twin
-
-
-@contextmanager
-def _own_torch_state(seed: int) -> Iterator[None]:
-    """Seeded, with gradients, and on one thread: PyTorch's idle threads spin on the kernels' cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)

@@ -1,0 +1,1 @@
+"""The loops of the Gaussian rasteriser: project, sort into tiles, and blend."""

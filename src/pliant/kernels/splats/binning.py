@@ -1,0 +1,74 @@
+"""Which Gaussians reach each tile of the image.
+
+A tile is a square of blocks, and a block is the eight pixels that are blended at once. A Gaussian's row has
+its footprint, and then its opacity and its colour.
+"""
+
+import math
+
+from numpy import ndarray
+
+from pliant.kernels.compiling import inlined, kernel, subroutine
+
+ROW = 10
+BLOCK_WIDTH, BLOCK_HEIGHT = 4, 2
+# Blocks in a tile, each way.
+ACROSS, DOWN = 8, 16
+TILE = ACROSS * BLOCK_WIDTH
+# A Gaussian is left out of a pixel that it covers by less than this.
+FAINTEST = 1 / 255
+
+
+@inlined
+def _blocks(place: float, reach: float, pixels: int, block: int) -> tuple[int, int]:
+    """The first block that is within `reach` of `place`, and the one after the last."""
+    first, last = max(place - reach, 0.0), min(place + reach, pixels - 1.0)
+    if not first <= last:
+        return 0, 0
+    return math.ceil(first) // block, math.floor(last) // block + 1
+
+
+@inlined
+def _tiles(box: ndarray, shape: tuple[int, int]) -> tuple[range, range]:
+    """The rows and the columns of those that a box overlaps. Their `shape` is in blocks, x first."""
+    return range(box[2] // shape[1], -(-box[3] // shape[1])), range(
+        box[0] // shape[0], -(-box[1] // shape[0])
+    )
+
+
+@subroutine
+def _measure_boxes(
+    rows: ndarray, width: int, height: int, shape: tuple[int, int], boxes: ndarray, counts: ndarray
+) -> None:
+    """Fill the zero `boxes` (N, 4) with each Gaussian's blocks: left, right, top and bottom, ends excluded.
+
+    `counts` (tiles down, tiles across) gains the Gaussians in each tile.
+    """
+    for index in range(len(rows)):
+        own, box = rows[index], boxes[index]
+        if not (own[5] > 0 and own[6] > FAINTEST):
+            continue
+        scale = 2 * math.log(own[6] / FAINTEST) / (float(own[2]) * own[4] - float(own[3]) * own[3])
+        box[0], box[1] = _blocks(own[0], math.sqrt(scale * own[4]), width, BLOCK_WIDTH)
+        box[2], box[3] = _blocks(own[1], math.sqrt(scale * own[2]), height, BLOCK_HEIGHT)
+        down, across = _tiles(box, shape)
+        for row in down:
+            for column in across:
+                counts[row, column] += 1
+
+
+@subroutine
+def _fill_tiles(
+    order: ndarray, shape: tuple[int, int], boxes: ndarray, cursors: ndarray, members: ndarray
+) -> None:
+    """List the Gaussians in `order` among the `members` of their tiles, each from its place in `cursors`."""
+    for index in order:
+        down, across = _tiles(boxes[index], shape)
+        for row in down:
+            for column in across:
+                members[cursors[row, column]] = index
+                cursors[row, column] += 1
+
+
+measure_boxes = kernel(_measure_boxes)
+fill_tiles = kernel(_fill_tiles)

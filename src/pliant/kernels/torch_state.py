@@ -1,0 +1,19 @@
+"""How PyTorch is set up while it works beside the kernels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+@contextmanager
+def own_torch_state(seed: int = 0) -> Iterator[None]:
+    """Seeded, with gradients, and on one thread: PyTorch's idle threads spin on the kernels' cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,48 @@
+"""The ways in which a structure can be laid onto itself, which its shape alone cannot tell apart."""
+
+import numpy as np
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from pliant.data.sampling import scatter
+from pliant.physics.registration.cells import Cells, Places
+from pliant.physics.registration.template import Template
+from pliant.physics.structure.geometry import carry_rigidly
+from pliant.physics.structure.graphs import adjacency
+
+_TURNS, _ROUNDS, _PROBES = 8, 8, 300
+# Of the size, how near to itself nearly all of a turned shape must lie.
+_MISS = 0.05
+
+
+def symmetries(template: Template) -> list[Places]:
+    """For each, where every node goes. Staying in place is not among them."""
+    structure = template.structure
+    if structure.kind == "rope":
+        return _reversal(template)
+    rest, surface = structure.rest, template.samples.on(structure.rest)
+    centre, probes, tree = surface.mean(0), scatter(surface, _PROBES), KDTree(surface)
+    axes = np.vstack([[0, 0, 1], np.linalg.svd(surface - centre, full_matrices=False)[2]])
+    angles = 2 * np.pi * np.arange(1, _TURNS) / _TURNS
+    skin, found = Cells(template.skin, rest), [rest]
+    for turn in Rotation.from_rotvec((axes[:, None] * angles[:, None]).reshape(-1, 3)).as_matrix():
+        moved = (probes - centre) @ turn + centre
+        for _ in range(_ROUNDS):
+            moved = carry_rigidly(probes, probes, surface[tree.query(moved)[1]])
+        nodes = carry_rigidly(rest, probes, moved)
+        miss = np.quantile(np.linalg.norm(skin.locate(moved).on(rest) - moved, axis=1), 0.97)
+        nearest = min(np.linalg.norm(nodes - other, axis=1).mean() for other in found)
+        if miss < _MISS * template.size and nearest > 0.1 * template.size:
+            found.append(nodes)
+    return [Cells(template.bulk, rest).locate(nodes, beyond=True) for nodes in found[1:]]
+
+
+def _reversal(template: Template) -> list[Places]:
+    """End for end, if the rope is one chain."""
+    edges = template.structure.edges
+    ends = np.flatnonzero(np.bincount(edges.ravel()) == 1)
+    if len(ends) != 2 or len(edges) != len(template.structure.rest) - 1:
+        return []
+    along = csgraph.dijkstra(adjacency(len(edges) + 1, edges, template.lengths), indices=ends[0])
+    return [Cells(edges, np.outer(along, [1, 0, 0])).locate(np.outer(along.max() - along, [1, 0, 0]))]

@@ -1,0 +1,188 @@
+"""Reads 3DGS PLY, SuperSplat's compressed PLY and `.splat`, and writes the first and the last."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import torch
+from scipy.special import expit, logit
+
+from pliant.data.atomic import require_writable, write_atomically
+from pliant.errors import InputError, PliantWarning
+from pliant.splats.gaussians import Splats
+from pliant.splats.harmonics import CONSTANT, COUNTS
+from pliant.splats.ply import Ply, vertex_file
+
+MAX_GAUSSIANS = 10_000_000
+SUFFIXES = (".ply", ".splat")
+_RECORD = np.dtype([("centre", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("rotation", "u1", 4)])
+_CHUNK = 256
+# Centres, scales, rotations, opacities and harmonics, as `Splats.from_axes` takes them.
+Parts = tuple[np.ndarray, ...]
+
+
+def load_splats(path: str | os.PathLike[str]) -> Splats:
+    """Read a `.ply` or a `.splat`. Gaussians with a value that is not finite are dropped, with a warning."""
+    label, file = os.fspath(path), Path(path)
+    try:
+        if not file.is_file():
+            problem = "is not a file" if file.exists() else "does not exist"
+            raise InputError(f"{label}: {problem}. Give the path of a .ply or a .splat file.")
+        with file.open("rb") as stream, np.errstate(all="ignore"):
+            parts = _read(label, stream, file.stat().st_size, file.suffix.lower())
+            splats = Splats.from_axes(*(torch.from_numpy(each.astype(np.float32)) for each in parts))
+    except OSError as error:
+        raise InputError(f"{label}: cannot be read ({error.strerror or error}).") from error
+    finite = splats.finite()
+    if not finite.any():
+        raise InputError(f"{label}: none of its {len(splats):,} Gaussians is finite. Export it again.")
+    if not finite.all():
+        message = (
+            f"{int((~finite).sum()):,} of its {len(splats):,} Gaussians are not finite, and are left out."
+        )
+        warnings.warn(f"{label}: {message}", PliantWarning, stacklevel=2)
+    return splats.select(finite)
+
+
+def is_splat_file(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in SUFFIXES
+
+
+def require_splat_output(path: str | os.PathLike[str]) -> None:
+    require_writable(path)
+    if not is_splat_file(path):
+        raise InputError(f"{path}: ends in neither .ply nor .splat, which choose the format.")
+
+
+def save_splats(path: str | os.PathLike[str], splats: Splats) -> None:
+    """Write by the path's ending, whole or not at all. A `.splat` keeps one colour for each, in 8 bits."""
+    require_splat_output(path)
+    if not (len(splats) and splats.finite().all()):
+        raise InputError(f"{path}: is not written, since there are no Gaussians or some are not finite.")
+    centres, opacities, harmonics = (
+        each.double().numpy(force=True) for each in (splats.centres, splats.opacities, splats.harmonics)
+    )
+    scales, rotations = splats.axes()
+    if Path(path).suffix.lower() == ".splat":
+        records = np.empty(len(splats), _RECORD)
+        records["centre"], records["scale"] = centres, scales
+        rgba = np.column_stack([0.5 + CONSTANT * harmonics[:, 0], opacities])
+        records["rgba"] = (255 * rgba).round().clip(0, 255)
+        records["rotation"] = (128 + 128 * rotations).round().clip(0, 255)
+        data = records.tobytes()
+    else:
+        rest = harmonics[:, 1:].mT.reshape(len(splats), -1)
+        names = [*"xyz", "nx", "ny", "nz", *_numbered("f_dc", 3), *_numbered("f_rest", rest.shape[1])]
+        names += ["opacity", *_numbered("scale", 3), *_numbered("rot", 4)]
+        odds = logit(opacities.clip(1e-7, 1 - 1e-7))
+        columns = [centres, np.zeros_like(centres), harmonics[:, 0], rest, odds, np.log(scales), rotations]
+        data = vertex_file(names, np.column_stack(columns))
+    with write_atomically(path) as file:
+        file.write(data)
+
+
+def _read(label: str, file: BinaryIO, size: int, suffix: str) -> Parts:
+    if file.read(4).rstrip() == b"ply":
+        return _read_ply(label, Ply(label, file, size))
+    if not size or suffix != ".splat":
+        problem = "does not start with 'ply', and does not end in .splat" if size else "is empty"
+        raise InputError(f"{label}: {problem}. Give a file of Gaussian splats.")
+    if size % _RECORD.itemsize:
+        raise InputError(
+            f"{label}: is truncated: it has {size:,} bytes, and a .splat has 32 per Gaussian. Copy it again."
+        )
+    _require_count(label, size // _RECORD.itemsize)
+    file.seek(0)
+    records = np.frombuffer(file.read(size), _RECORD)
+    rgba = records["rgba"] / 255
+    rotations = records["rotation"] / 128 - 1
+    return records["centre"], records["scale"], rotations, rgba[:, 3], (rgba[:, None, :3] - 0.5) / CONSTANT
+
+
+def _read_ply(label: str, ply: Ply) -> Parts:
+    names = ply.columns.get("vertex", {})
+    if not any(name.startswith(("opacity", "scale_", "packed_", "f_dc_")) for name in names):
+        kind = "a mesh" if ply.counts.get("face") else "a plain point cloud"
+        raise InputError(
+            f"{label}: is {kind}, not Gaussian splats: it has no opacities or scales. `pliant splat` makes "
+            "splats from a capture."
+        )
+    _require_count(label, ply.counts["vertex"])
+    table = ply.table("vertex")
+    if "packed_position" in names:
+        return _unpacked(label, ply, table)
+    scales = _columns(label, table, _numbered("scale", 3 if "scale_1" in names else 1))
+    # A ball needs no rotation.
+    has_rotations = "rot_0" in names or scales.shape[1] > 1
+    return (
+        _columns(label, table, "xyz"),
+        np.exp(scales) * np.ones(3, np.float32),
+        _columns(label, table, _numbered("rot", 4)) if has_rotations else np.eye(1, 4).repeat(len(table), 0),
+        expit(_columns(label, table, ["opacity"])[:, 0]),
+        np.concatenate([_columns(label, table, _numbered("f_dc", 3))[:, None], _rest(label, table)], 1),
+    )
+
+
+def _unpacked(label: str, ply: Ply, table: np.ndarray) -> Parts:
+    """Each value is a share of a range, which runs of 256 Gaussians have in common."""
+    if ply.counts.get("chunk", 0) * _CHUNK < len(table) or ply.counts.get("sh", len(table)) != len(table):
+        raise InputError(f"{label}: its `chunk` or `sh` rows do not match its Gaussians. Export it again.")
+    chunks, owner = ply.table("chunk"), np.arange(len(table)) // _CHUNK
+
+    def shares(name: str, *bits: int) -> np.ndarray:
+        words = _columns(label, table, [f"packed_{name}"], np.int64)
+        largest = 2 ** np.array(bits) - 1
+        return (words >> 32 - np.cumsum(bits) & largest) / largest
+
+    def within(names: Sequence[str], values: np.ndarray) -> np.ndarray:
+        low, high = (_columns(label, chunks, [f"{end}_{each}" for each in names]) for end in ("min", "max"))
+        return low[owner] + values * (high - low)[owner]
+
+    # A quaternion's largest part is left out, and two bits say which that is.
+    packed, rgba = shares("rotation", 2, 10, 10, 10), shares("color", 8, 8, 8, 8)
+    is_largest, others = np.arange(4) == (3 * packed[:, :1]).round(), (packed[:, 1:] - 0.5) * 2**0.5
+    rotations = np.empty(packed.shape)
+    rotations[is_largest], rotations[~is_largest] = np.sqrt((1 - (others**2).sum(1)).clip(0)), others.ravel()
+    colors = within("rgb", rgba[:, :3]) if "min_r" in ply.columns["chunk"] else rgba[:, :3]
+    harmonics = [(colors[:, None] - 0.5) / CONSTANT]
+    harmonics += [(_rest(label, ply.table("sh")) + 0.5) / 32 - 4] if "sh" in ply.counts else []
+    return (
+        within("xyz", shares("position", 11, 10, 11)),
+        np.exp(within([f"scale_{axis}" for axis in "xyz"], shares("scale", 11, 10, 11))),
+        rotations,
+        rgba[:, 3],
+        np.concatenate(harmonics, 1),
+    )
+
+
+def _rest(label: str, table: np.ndarray) -> np.ndarray:
+    """(N, K - 1, 3) the harmonics after the first. A file has all the red ones first."""
+    count = sum(name.startswith("f_rest_") for name in table.dtype.names or ())
+    if count / 3 + 1 not in COUNTS:
+        raise InputError(
+            f"{label}: has {count} `f_rest` values. Export it with 0, 9, 24 or 45: degree 0 to 3."
+        )
+    return _columns(label, table, _numbered("f_rest", count)).reshape(len(table), 3, count // 3).mT
+
+
+def _columns(label: str, table: np.ndarray, names: Sequence[str], dtype: type = np.float32) -> np.ndarray:
+    values: np.ndarray = np.empty((len(table), len(names)), dtype)
+    for index, name in enumerate(names):
+        if name not in (table.dtype.names or ()):
+            raise InputError(
+                f"{label}: has no property {name!r}, which Gaussian splats need. Export it again."
+            )
+        values[:, index] = table[name]
+    return values
+
+
+def _numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}_{index}" for index in range(count)]
+
+
+def _require_count(label: str, count: int) -> None:
+    if not 1 <= count <= MAX_GAUSSIANS:
+        raise InputError(f"{label}: has {count:,} Gaussians. Give a file with 1 to {MAX_GAUSSIANS:,}.")

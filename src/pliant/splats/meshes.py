@@ -1,0 +1,53 @@
+"""Plain shaded shapes, for a twin that has no Gaussians."""
+
+import cv2
+import numpy as np
+import torch
+from scipy.spatial import ConvexHull
+
+from pliant.data.camera import Camera
+from pliant.kernels.triangles import rasterise
+from pliant.physics.structure.geometry import unit
+from pliant.splats.rasteriser import Picture, picture_of
+
+_COLOR = np.array([0.95, 0.5, 0.22])
+_SIDES = 8
+_GOLDEN = (1 + 5**0.5) / 2
+_BALL = unit(
+    np.array([np.roll([0, a, b * _GOLDEN], turn) for a in (-1, 1) for b in (-1, 1) for turn in range(3)])
+)
+_BALL_FACES = ConvexHull(_BALL).simplices
+
+
+def balls(points: np.ndarray, radius: float) -> np.ndarray:
+    """(F, 3, 3) m, the triangles of a ball of `radius` m at each of `points` (n, 3) m."""
+    return (points[:, None, None] + radius * _BALL[_BALL_FACES]).reshape(-1, 3, 3)
+
+
+def tubes(ends: np.ndarray, radius: float) -> np.ndarray:
+    """(F, 3, 3) m, the triangles of a tube with round ends between each pair of `ends` (E, 2, 3) m."""
+    along = unit(ends[:, 1] - ends[:, 0])
+    first = unit(np.cross(along, np.eye(3)[np.abs(along).argmin(1)]))[:, None]
+    angles = 2 * np.pi * np.arange(_SIDES)[:, None] / _SIDES
+    ring = radius * (np.cos(angles) * first + np.sin(angles) * np.cross(along[:, None], first))
+    a, b, c, d = (ends[:, end, None] + np.roll(ring, step, 1) for end in (0, 1) for step in (0, 1))
+    walls = np.stack([a, b, c, b, d, c], 2).reshape(-1, 3, 3)
+    return np.vstack([walls, balls(ends.reshape(-1, 3), 1.05 * radius)])
+
+
+def draw_triangles(triangles: np.ndarray, camera: Camera) -> Picture:
+    """`triangles` (F, 3, 3) m, lit from above the camera. One with a NaN corner is left out."""
+    fine = camera.resized((2 * camera.size[0], 2 * camera.size[1]))
+    shape, corners = fine.size[::-1], triangles.reshape(-1, 3).astype(np.float64)
+    depth, face = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
+    pixels, depths = map(np.ascontiguousarray, fine.project(corners))
+    rasterise(
+        pixels, depths, np.arange(len(corners)).reshape(-1, 3), depth, face, np.empty((*shape, 3), np.float32)
+    )
+    drawn = face >= 0
+    a, b, c = triangles[face[drawn]].swapaxes(0, 1)
+    light = 0.35 + 0.65 * np.abs(unit(np.cross(b - a, c - a)) @ unit(camera.pose[:3, :3] @ [0.3, 0.6, 1]))
+    planes = np.zeros((5, *shape), np.float32)
+    planes[:, drawn] = np.vstack([np.outer(_COLOR, light), depth[drawn], np.ones(len(light))])
+    small = [cv2.resize(plane, camera.size, interpolation=cv2.INTER_AREA) for plane in planes]
+    return picture_of(torch.from_numpy(np.array(small)))

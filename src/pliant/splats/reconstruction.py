@@ -1,0 +1,158 @@
+"""From the views of one instant to Gaussians."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral, Real
+
+import numpy as np
+import torch
+
+from pliant.data.camera import cameras_named
+from pliant.data.capture.reader import Capture, View, load_capture
+from pliant.errors import InputError
+from pliant.kernels.torch_state import own_torch_state
+from pliant.perception.masks.prompts import HAND, OBJECT
+from pliant.perception.masks.source import Masker, Method
+from pliant.perception.table import place_cameras
+from pliant.splats.gaussians import Splats
+from pliant.splats.harmonics import COUNTS
+from pliant.splats.hull import Hull
+from pliant.splats.population import Population
+from pliant.splats.rasteriser import rasterise
+from pliant.splats.seeds import SLACK, find_seeds, shown
+from pliant.splats.target import Target, framed
+
+MINUTES = 3.0
+_STEPS_PER_VIEW, _FEWEST_STEPS = 60, 400
+# The Gaussians are pruned so many times, and grow in number during the first of those.
+_RENEWALS, _GROWING = 20, 12
+_MOST_GAUSSIANS = 200_000
+_FAINTEST = 0.03
+# What an opaque Gaussian must gain in a view, in pixels from black to white. Idle ones fade and are pruned.
+_RENT = 0.002
+# In pixels' widths, for each view up to a limit. Few views cannot tell where along their rays a blob is.
+_WIDEST_PER_VIEW, _WIDEST = 1.0, 30.0
+
+
+def splat(
+    capture: Capture | str | os.PathLike[str],
+    *,
+    skip: Iterable[str] = (),
+    object: Sequence[Sequence[float]] = (),
+    hand: Sequence[Sequence[float]] = (),
+    masks: Method = "auto",
+    minutes: float = MINUTES,
+    steps: int | None = None,
+    seed: int = 0,
+    notify: Callable[[str], None] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Splats:
+    """Reconstruct a capture's first frame: the object if there are masks or clicks, and otherwise all of it.
+
+    Args:
+        capture: Or its folder.
+        skip: Names of cameras to leave out.
+        object: Clicks or a box, as for `track`. They need depth.
+        hand: The same for a hand, whose pixels are then ignored.
+        masks: How those become masks, as for `track`.
+        minutes: The most wall time. Few views need far less.
+        steps: Replaces `minutes`, for a result that repeats bit for bit.
+        seed: Of the order of the views.
+        notify: Is told how the masks and the first points are made.
+        progress: Called with the share that is done.
+
+    Raises:
+        InputError: The capture or the settings cannot be used.
+    """
+    if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
+        raise InputError(f"`minutes` is {minutes!r}. Give a positive number.")
+    for name, value, lowest in (("steps", 1 if steps is None else steps, 1), ("seed", seed, 0)):
+        if not (isinstance(value, Integral) and value >= lowest):
+            raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
+    capture = capture if isinstance(capture, Capture) else load_capture(capture)
+    skipped = cameras_named(capture.label, capture.cameras, skip)
+    if not (kept := [each for each in capture.cameras if each not in skipped]):
+        raise InputError(f"{capture.label}: all of its cameras are skipped. Keep at least one.")
+    if (clicked := len(object) or len(hand)) and capture.cameras[0] not in set(kept) & set(
+        capture.depth_cameras()
+    ):
+        raise InputError(
+            f"{capture.label}: clicks are in camera {capture.cameras[0].name!r}, which is skipped or has no "
+            "depth. Give masks in their place."
+        )
+    capture, ground = place_cameras(capture.with_cameras(kept))
+    if clicked:
+        marks = {OBJECT: object, HAND: hand}
+        masker = Masker(
+            capture.with_cameras(capture.depth_cameras()), ground, marks, masks, notify or (lambda _: None)
+        )
+        views = next(iter(masker))
+    else:
+        views = capture.views(0)
+    return reconstruct(capture.label, views, minutes, steps, seed, notify, progress)
+
+
+def reconstruct(
+    label: str,
+    views: Sequence[View],
+    minutes: float = MINUTES,
+    steps: int | None = None,
+    seed: int = 0,
+    notify: Callable[[str], None] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Splats:
+    """As `splat`. If some `views` have masks, the others are not used."""
+    views = [each for each in views if each.mask is not None] or views
+    if not (views := [each for each in map(framed, views) if shown(each).any()]):
+        raise InputError(
+            f"{label}, frame 0: its masks are empty, or its images black. Start where it shows the object."
+        )
+    hull = Hull(views)
+    try:
+        seeds = find_seeds(views, hull)
+    except InputError as error:
+        raise InputError(f"{label}, frame 0: {error}.") from error
+    if notify:
+        notify(f"Starting from {seeds.source} of {len(views)} view{'s' * (len(views) > 1)}.")
+    degree = sum(2 * count <= len(views) for count in COUNTS[1:])
+    most = min(max(shown(each).sum() for each in views), _MOST_GAUSSIANS)
+    targets, rng = [Target(each) for each in views], np.random.default_rng(seed)
+    planned = steps or max(_FEWEST_STEPS, _STEPS_PER_VIEW * len(views))
+
+    with own_torch_state():
+        population = Population(
+            seeds, degree, seeds.pixel * min(_WIDEST_PER_VIEW * (1 + len(views)), _WIDEST)
+        )
+        step, done, renewals, began = 0, 0.0, 0, None
+        while done < 1:
+            if step % len(targets) == 0:
+                order = rng.permutation(len(targets))
+            # Colour that changes with the view comes late, or it would stand in for the shape.
+            target, splats = targets[order[step % len(targets)]], population.splats(plain=done < 0.5)
+            population.descend(
+                target.loss(rasterise(splats, target.camera)) + _RENT * splats.opacities.sum(), done
+            )
+            # The first step may compile, which the time does not count.
+            step, began = step + 1, began or time.monotonic()
+            done = min(1, max(step / planned, 0 if steps else (time.monotonic() - began) / (60 * minutes)))
+            if done * _RENEWALS >= renewals + 1:
+                renewals = int(done * _RENEWALS)
+                _renew(population, hull, most, _GROWING + 1 - renewals)
+            if progress:
+                progress(done)
+    with torch.no_grad():
+        return Splats(*(each.detach() for each in vars(population.splats()).values()))
+
+
+def _renew(population: Population, hull: Hull, most: int, rounds_left: int) -> None:
+    """Prune, and grow by the factor that gives the `most` Gaussians after so many more rounds."""
+    splats = population.splats(plain=True)
+    kept = (splats.opacities > _FAINTEST) & torch.from_numpy(
+        hull.outside(splats.centres.numpy(force=True)) <= SLACK
+    )
+    count = int(kept.sum())
+    if count:
+        growth = (most / count) ** (1 / rounds_left) if rounds_left > 0 else 1
+        population.renew(kept, max(0, round(count * (growth - 1))))

@@ -1,0 +1,141 @@
+"""The points that a reconstruction starts from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pliant.data.camera import pixel_values
+from pliant.data.capture.reader import View
+from pliant.data.sampling import scatter
+from pliant.errors import InputError
+from pliant.physics.structure.geometry import unit
+from pliant.physics.structure.graphs import components
+from pliant.splats.hull import Hull
+
+_MOST_SEEDS, _RANDOM_SEEDS = 30_000, 5000
+# In pixels' widths, between seeds.
+_SPACING = 1.5
+# A random point is the best of so many depths along its ray, as so many nearby views judge.
+_DEPTHS, _JUDGES = 48, 4
+# A pixel no brighter than this is the black background, if there is no mask to say.
+_BLACK = 12
+# Pixels by which a point may miss a mask, since neither poses nor masks are exact.
+SLACK = 3.0
+
+
+class Seeds(NamedTuple):
+    """Attributes:
+    points: (n, 3) m.
+    colors: (n, 3) from 0 to 1.
+    pixel: Metres across a pixel, where they are.
+    source: What they were made from, in words.
+    """
+
+    points: np.ndarray
+    colors: np.ndarray
+    pixel: float
+    source: str
+
+
+def shown(view: View) -> np.ndarray:
+    """(H, W) the pixels that Gaussians are to draw."""
+    own = view.color.max(-1) > _BLACK if view.mask is None else view.mask
+    return own if view.occluder is None else own & ~view.occluder
+
+
+def find_seeds(views: Sequence[View], hull: Hull) -> Seeds:
+    """From depth, or else from the masks' hull, or else at random.
+
+    Raises:
+        InputError: With the reason alone as its message.
+    """
+    clouds = [each.camera.cloud(each.depth, shown(each)) for each in views if each.depth is not None]
+    if len(points := np.vstack([np.empty((0, 3)), *clouds])) > 3:
+        points, source = scatter(points, 10 * _MOST_SEEDS), "fused depth"
+        pixel = _pixel_width(views, np.median(points, axis=0))
+        cells = np.unique((points / (_SPACING * pixel)).round(), axis=0, return_index=True)[1]
+        points = points[cells][hull.outside(points[cells]) <= SLACK]
+    else:
+        centre, reach = _meeting_place(views)
+        pixel = _pixel_width(views, centre)
+        if views[0].mask is None:
+            points, source = _random_cloud(views, centre, reach), "a random cloud"
+        else:
+            points, source = (
+                _shell(hull, *hull.voxels(centre, 2 * reach, _SPACING * pixel)),
+                "the visual hull",
+            )
+    if len(points) < 4:
+        raise InputError(
+            "no place lies in all the masks. Check `world_from_camera`, and that they show one object"
+        )
+    points = scatter(points, _MOST_SEEDS)
+    return Seeds(points, _colors(views, points), pixel, source)
+
+
+def _shell(hull: Hull, voxels: np.ndarray, side: float) -> np.ndarray:
+    """(n, 3) m, the outer `voxels` of the hull's real parts. The others only hide behind occluders."""
+    witnesses = hull.witnesses(voxels, 1)
+    voxels, witnesses = voxels[witnesses > 1], witnesses[witnesses > 1]
+    if not len(voxels):
+        return voxels
+    pairs = KDTree(voxels).query_pairs(1.01 * side, output_type="ndarray")
+    parts = components(len(voxels), pairs)
+    is_real = np.isin(parts, parts[witnesses >= np.median(witnesses)])
+    return voxels[is_real & (np.bincount(pairs.ravel(), minlength=len(voxels)) < 6)]
+
+
+def _pixel_width(views: Sequence[View], place: np.ndarray) -> float:
+    cameras = [view.camera for view in views]
+    return float(np.median([np.linalg.norm(each.pose[:3, 3] - place) / each.K[0, 0] for each in cameras]))
+
+
+def _meeting_place(views: Sequence[View]) -> tuple[np.ndarray, float]:
+    """The point (3,) m nearest to the middles of what the views show, and how many metres that spans."""
+    origins = np.array([view.camera.pose[:3, 3] for view in views])
+    rays = [unit(view.camera.rays[shown(view)] @ view.camera.pose[:3, :3].T) for view in views]
+    axes = unit(np.array([each.mean(0) for each in rays]))
+    across, baseline = np.eye(3) - axes[:, :, None] * axes[:, None], np.ptp(origins, axis=0).max()
+    if baseline < 1e-6:
+        raise InputError("there is no depth, and all is seen from one place. Add depth, or another camera")
+    # The slight pull to a point ahead decides for parallel cameras.
+    ahead = (origins + 5 * baseline * axes).mean(0)
+    centre = np.linalg.solve(
+        across.sum(0) + 1e-5 * np.eye(3), np.einsum("cij,cj->i", across, origins) + 1e-5 * ahead
+    )
+    angles = [np.linalg.norm(own - axis, axis=1).max() for own, axis in zip(rays, axes, strict=True)]
+    return centre, float((np.linalg.norm(origins - centre, axis=1) * angles).max())
+
+
+def _random_cloud(views: Sequence[View], centre: np.ndarray, reach: float) -> np.ndarray:
+    """(n, 3) m behind random pixels, each at the random depth that the nearest views agree on best."""
+    rng, points = np.random.default_rng(0), []
+    origins = np.array([view.camera.pose[:3, 3] for view in views])
+    for view, origin in zip(views, origins, strict=True):
+        rows, columns = rng.choice(np.argwhere(shown(view)), _RANDOM_SEEDS // len(views) + 1).T
+        distance = np.linalg.norm(centre - origin)
+        depths = distance * np.exp(rng.uniform(-1, 1, (len(rows), _DEPTHS)) * min(reach / distance, 1.2))
+        trials, costs = (
+            view.camera.lift(np.column_stack([columns, rows])[:, None], depths),
+            np.zeros(depths.shape),
+        )
+        for index in np.argsort(np.linalg.norm(origins - origin, axis=1))[1 : 1 + _JUDGES]:
+            seen = pixel_values(views[index].color, views[index].camera.project(trials)[0]).astype(float)
+            costs += np.abs(seen - view.color[rows, columns, None]).mean(-1).clip(max=60)
+        points.append(trials[np.arange(len(rows)), costs.argmin(1)])
+    return np.vstack(points)
+
+
+def _colors(views: Sequence[View], points: np.ndarray) -> np.ndarray:
+    """(n, 3) the mean over the views that may see each point."""
+    total, count = np.full(points.shape, 0.5e-3), np.full((len(points), 1), 1e-3)
+    for view in views:
+        pixels, depths = view.camera.project(points)
+        sees = pixel_values(shown(view), pixels)
+        if view.depth is not None:
+            sees &= np.abs(pixel_values(view.depth, pixels) - depths) < SLACK * depths / view.camera.K[0, 0]
+        total[sees] += pixel_values(view.color, pixels[sees]) / 255
+        count[sees] += 1
+    return total / count

@@ -1,0 +1,86 @@
+"""One view as the thing that a picture should match."""
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.data.capture.reader import View
+from pliant.perception.images import bounds, grown
+from pliant.splats.rasteriser import Picture
+from pliant.splats.similarity import ssim
+
+# Around the mask. The hull keeps Gaussians from going farther out.
+_MARGIN = 16
+_MOST_PIXELS = 320_000
+# Pixels around an occluder, which mix its colour in, and are often in neither mask.
+_HALO = 2
+_SSIM_SHARE, _MASK_WEIGHT = 0.2, 0.5
+# Of an error in depth of one pixel's width.
+_DEPTH_WEIGHT = 0.03
+# In pixels' widths. What is this far in front of the object hides it, even if no occluder says so.
+IN_FRONT = 8
+
+
+def framed(view: View) -> View:
+    """`view` cut to the part around its mask, and shrunk if that is still large. Its occluder grows."""
+    occluder = None if view.occluder is None else grown(view.occluder, _HALO)
+    part = (slice(None),) * 2 if view.mask is None or not view.mask.any() else bounds(view.mask, _MARGIN)
+    camera = view.camera.cropped(*part)
+    images = [each if each is None else each[part] for each in (view.color, view.depth, view.mask, occluder)]
+    shrink = min(1.0, (_MOST_PIXELS / np.prod(camera.size)) ** 0.5)
+    width, height = (max(1, round(shrink * pixels)) for pixels in camera.size)
+
+    def resized(image: np.ndarray) -> np.ndarray:
+        if image.dtype == bool:
+            return resized(image.astype(np.uint8) * 255) > 127
+        # A mean of depths would float between the surfaces.
+        method = cv2.INTER_AREA if image.dtype == np.uint8 else cv2.INTER_NEAREST_EXACT
+        return cv2.resize(image, (width, height), interpolation=method)
+
+    color, *others = (each if each is None else resized(each) for each in images)
+    assert color is not None
+    return View(camera.resized((width, height)), color, *others)
+
+
+class Target:
+    """Attributes:
+    color: (3, H, W) from 0 to 1, black off the mask.
+    open: (H, W) one where nothing is known to be in the way.
+    """
+
+    def __init__(self, view: View) -> None:
+        self.camera = view.camera
+        self.mask, self.depth = (None if each is None else _tensor(each) for each in (view.mask, view.depth))
+        self.color = _tensor(view.color.transpose(2, 0, 1)) / 255 * (1 if self.mask is None else self.mask)
+        self.open = torch.ones(self.color.shape[1:]) if view.occluder is None else _tensor(~view.occluder)
+
+    def color_error(self, picture: Picture) -> float:
+        """The mean absolute error where both the picture and the view show the object."""
+        both = self.open * picture.alpha * (1 if self.mask is None else self.mask)
+        drawn = picture.color.permute(2, 0, 1) / picture.alpha.clamp(min=1e-3)
+        return float((((drawn - self.color).abs() * both).sum() / 3 + 1) / (both.sum() + 1))
+
+    def loss(self, picture: Picture) -> Tensor:
+        """() summed over the pixels, so that a Gaussian weighs the same in a small image and a large one."""
+        counted, total = self.open, picture.alpha.new_zeros(())
+        if self.depth is not None:
+            has_both = (self.depth > 0) * picture.alpha.detach()
+            behind = (picture.depth - self.depth) * float(self.camera.K[0, 0]) / self.depth.clamp(min=1e-3)
+            if self.mask is not None:
+                counted = counted * ~((behind > IN_FRONT) & (self.depth > 0) & (self.mask == 0))
+                has_both = has_both * self.mask
+            total = total + _DEPTH_WEIGHT * (counted * has_both * behind.square().log1p()).sum()
+        if self.mask is not None:
+            total = total + _MASK_WEIGHT * (counted * (picture.alpha - self.mask).abs()).sum()
+        drawn = picture.color.permute(2, 0, 1)
+        # A hidden pixel shows the truth, so that it does not spoil its neighbours' SSIM either.
+        color = drawn if counted.all() else torch.lerp(self.color, drawn, counted)
+        errors = (1 - _SSIM_SHARE) * (color - self.color).abs().sum() - _SSIM_SHARE * ssim(
+            color, self.color
+        ).sum()
+        return total + errors / 3
+
+
+def _tensor(image: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(image, np.float32))

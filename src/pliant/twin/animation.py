@@ -1,0 +1,58 @@
+"""A twin's motion, ready to be drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pliant.data.camera import Camera
+from pliant.data.sampling import is_seen
+from pliant.errors import InputError
+from pliant.physics.structure import Structure
+from pliant.splats.gaussians import Splats
+from pliant.splats.meshes import balls, draw_triangles, tubes
+from pliant.splats.rasteriser import Picture, rasterise
+from pliant.twin.looks import Looks
+
+# Of the object's size, the radius of a tube or a point.
+_RADIUS = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Animation:
+    """Attributes:
+    time: (T,) s.
+    path: (T, P, 3) m, the nodes of the `structure`, or bare points that are NaN where unknown.
+    looks: Without them it is drawn as a tube, a mesh or points.
+    """
+
+    time: np.ndarray
+    path: np.ndarray
+    structure: Structure | None = None
+    looks: Looks | None = None
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def splats(self, frame: int) -> Splats:
+        if self.looks is None:
+            raise InputError("The twin has no splats here. Fit it on a capture, or call `add_looks`.")
+        return self.looks.skinning(self.path[frame])
+
+    def pictures(self, frame: int, cameras: Sequence[Camera]) -> list[Picture]:
+        """One for each of the `cameras`."""
+        if self.looks:
+            splats = self.splats(frame)
+            return [rasterise(splats, camera) for camera in cameras]
+        triangles = self._triangles(self.path[frame])
+        return [draw_triangles(triangles, camera) for camera in cameras]
+
+    def _triangles(self, pose: np.ndarray) -> np.ndarray:
+        whole = (
+            self.path[is_seen(self.path).sum(1).argmax()] if self.structure is None else self.structure.rest
+        )
+        radius = _RADIUS * float(np.linalg.norm(np.ptp(whole[is_seen(whole)], axis=0)))
+        if self.structure is None:
+            return balls(pose[is_seen(pose)], radius)
+        corners = pose[self.structure.skin]
+        return corners if corners.shape[1] == 3 else tubes(corners, radius)

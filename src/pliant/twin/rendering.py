@@ -1,0 +1,189 @@
+"""Writes pictures and videos of a twin or of Gaussians."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pliant.data.atomic import require_writable, write_into_folder
+from pliant.data.camera import Camera, cameras_named, overview
+from pliant.data.capture.manifest import NAME, read_manifest
+from pliant.data.capture.reader import Capture, View, load_capture
+from pliant.data.capture.writer import frame_rate, write_video
+from pliant.data.episode import Episode
+from pliant.errors import InputError, PliantWarning
+from pliant.perception.images import side_by_side
+from pliant.perception.table import place_cameras
+from pliant.splats.gaussians import Splats
+from pliant.splats.rasteriser import Picture, rasterise
+from pliant.twin.twin import Twin
+
+# Each way, in pixels. Few players take a larger video.
+_LARGEST_VIDEO = 8192
+_FRAME_NAME = re.compile(r"\d{6}\.png")
+
+
+def render(
+    subject: Twin | Splats,
+    output: str | os.PathLike[str],
+    episode: Episode | None = None,
+    *,
+    capture: Capture | str | os.PathLike[str] | None = None,
+    cameras: Iterable[str | Camera] = (),
+    beside: bool = False,
+    background: Sequence[float] = (0, 0, 0),
+    observe: int = 2,
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """Draw a twin under an episode's actions, a twin at rest, or Gaussians.
+
+    Args:
+        subject: What to draw.
+        output: An `.mp4` of all cameras, or a folder. That gets each camera's last frame as `NAME.png`, and
+            with an episode all its frames as `NAME/000000.png`.
+        episode: Its first frames and its actions are read, as by `predict`.
+        capture: Whose cameras to look through. It needs no images, unless they are to be shown.
+        cameras: Names of some of those, or cameras of your own. By default all, or one that sees everything.
+        beside: Put the capture's own image to the left of each picture.
+        background: Red, green and blue, from 0 to 255.
+        observe: How many frames the twin is shown.
+        progress: Called with the share of the frames that is done.
+    """
+    is_video = require_render_output(output)
+    if len(background) != 3 or not all(0 <= each <= 255 for each in background):
+        raise InputError(f"`background` is {list(background)}. Give red, green and blue, from 0 to 255.")
+    if isinstance(subject, Splats) and episode is not None:
+        raise InputError("Splats alone do not move. Give a twin with the episode, or leave the episode out.")
+    rig = _Rig(capture, [cameras] if isinstance(cameras, str | Camera) else list(cameras), beside)
+    draw: Callable[[int, list[Camera]], list[Picture]]
+    if isinstance(subject, Splats):
+        time, points = np.zeros(1), subject.centres.numpy(force=True)
+        draw = lambda _, own: [rasterise(subject, camera) for camera in own]  # noqa: E731
+    else:
+        views = rig.views_at(episode.time[:observe][-1]) if episode and subject.looks and observe > 0 else []
+        animation = subject.animate(episode, observe=observe, views=views)
+        time, points, draw = animation.time, animation.path.reshape(-1, 3), animation.pictures
+    chosen = rig.cameras or [overview(points)]
+
+    def frames() -> Iterator[list[np.ndarray]]:
+        is_blank = True
+        for frame, now in enumerate(time if episode else [-np.inf]):
+            pictures = draw(frame, chosen)
+            is_blank = is_blank and not any(each.alpha.any() for each in pictures)
+            images = [each.image(np.array(background)) for each in pictures]
+            if beside:
+                images = [
+                    np.hstack([view.color, own]) for view, own in zip(rig.shown_at(now), images, strict=True)
+                ]
+            yield images
+            if progress:
+                progress((frame + 1) / len(time))
+        if is_blank:
+            message = (
+                "No camera sees anything. Check that the cameras and the object share their axes and units."
+            )
+            warnings.warn(message, PliantWarning, stacklevel=2)
+
+    if is_video:
+        columns = int(np.ceil((len(chosen) / 3) ** 0.5)) if beside else None
+        write_video(output, (_sheet(each, columns) for each in frames()), frame_rate(time))
+    else:
+        _write_images(
+            Path(output), [camera.name for camera in chosen], frames(), numbered=episode is not None
+        )
+
+
+def require_render_output(output: str | os.PathLike[str]) -> bool:
+    """Whether it is to be a video."""
+    path = Path(output)
+    if path.suffix.lower() == ".mp4":
+        require_writable(output)
+        return True
+    is_picture = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".gif", ".avi", ".mov", ".mkv", ".webm")
+    if not os.fspath(output) or is_picture:
+        raise InputError(f"The output is {os.fspath(output)!r}. Give an .mp4, or a folder for the images.")
+    require_writable(path / "image.png")
+    if (path / NAME).exists():
+        raise InputError(f"{output}: is a capture, whose folders the images would mix with. Choose another.")
+    return False
+
+
+class _Rig:
+    """The chosen `cameras`, and the video of those that have any."""
+
+    def __init__(
+        self, source: Capture | str | os.PathLike[str] | None, wanted: list[str | Camera], beside: bool
+    ) -> None:
+        self._video: Capture | None = None
+        label, known = "With no capture, the drawing", []
+        if source is not None:
+            manifest = None if isinstance(source, Capture) else Path(source) / NAME
+            label = source.label if isinstance(source, Capture) else os.fspath(source)
+            if manifest and not beside and _has_no_images(manifest):
+                known = read_manifest(manifest)[1]
+            else:
+                self._video = source if isinstance(source, Capture) else load_capture(source)
+                if self._video.cameras[0].world_from_camera is None:
+                    self._video = place_cameras(self._video)[0]
+                known = self._video.cameras
+        own = [each for each in wanted if isinstance(each, Camera)]
+        self.cameras = (
+            cameras_named(label, known, [each for each in wanted if isinstance(each, str)]) + own or known
+        )
+        if beside and (own or not self._video):
+            raise InputError("To draw beside the recording, give its capture, and name only cameras of that.")
+
+    def views_at(self, seconds: float) -> list[View]:
+        """Of the cameras with poses, in the nearest frame; none without video."""
+        cameras = self._video.cameras if self._video else []
+        return self._nearest([each for each in cameras if each.world_from_camera is not None][:4], seconds)
+
+    def shown_at(self, seconds: float) -> list[View]:
+        return self._nearest(self.cameras, seconds)
+
+    def _nearest(self, cameras: list[Camera], seconds: float) -> list[View]:
+        if not self._video:
+            return []
+        frame = round(float(np.interp(seconds, self._video.time, np.arange(len(self._video)))))
+        return self._video.with_cameras(cameras).views(frame)
+
+
+def _has_no_images(manifest: Path) -> bool:
+    try:
+        return manifest.is_file() and not any(
+            (manifest.parent / each.name).is_dir() for each in read_manifest(manifest)[1]
+        )
+    except OSError:
+        return False
+
+
+def _sheet(images: list[np.ndarray], columns: int | None) -> np.ndarray:
+    sheet = side_by_side(images, columns)
+    if max(sheet.shape) > _LARGEST_VIDEO:
+        raise InputError(
+            f"The video would span {max(sheet.shape):,} pixels, past the limit of {_LARGEST_VIDEO:,}. "
+            "Name fewer cameras, or write images to a folder."
+        )
+    return sheet
+
+
+def _write_images(
+    folder: Path, names: list[str], frames: Iterable[list[np.ndarray]], *, numbered: bool
+) -> None:
+    with write_into_folder(folder) as temporary:
+        for frame, images in enumerate(frames):
+            for name, image in zip(names, images, strict=True) if numbered else ():
+                (temporary / name).mkdir(exist_ok=True)
+                Image.fromarray(image).save(temporary / name / f"{frame:06d}.png", compress_level=1)
+        for name, image in zip(names, images, strict=True):
+            Image.fromarray(image).save(temporary / f"{name}.png")
+    # The end of a longer video that was here before would pass for this one's.
+    for path in (path for name in names if numbered for path in (folder / name).iterdir()):
+        if _FRAME_NAME.fullmatch(path.name) and int(path.stem) > frame:
+            with suppress(OSError):
+                path.unlink()
