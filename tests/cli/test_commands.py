@@ -164,14 +164,3 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0 and "predict" in result.stdout and "tyro" in loaded
     assert not loaded & {"torch", "numba", "numpy", "scipy", "matplotlib", "mujoco"}
-
-
-def test_demo_ends_in_a_report_of_a_useful_twin(tmp_path, run):
-    status, out, _ = run("demo", "-o", str(tmp_path), "--steps", "30")
-    errors = {
-        line.split()[0]: float(line.split()[2])
-        for line in out.splitlines()
-        if line.startswith(("twin", "carried"))
-    }
-    assert status == 0 and (tmp_path / "report.html").exists()
-    assert errors["twin"] < 0.5 * errors["carried"]

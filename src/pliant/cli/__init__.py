@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import tyro
 
 from pliant._version import __version__
-from pliant.cli import commands, video
+from pliant.cli import commands, pictures, video
 from pliant.cli.demo import demo
 from pliant.cli.output import show_message
 from pliant.errors import InputError, PliantError, PliantWarning
@@ -18,9 +18,11 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "check": commands.check,
     "calibrate": video.calibrate,
     "track": video.track,
+    "splat": pictures.splat,
     "fit": commands.fit,
     "predict": commands.predict,
     "eval": commands.evaluate,
+    "render": pictures.render,
     "synth": video.synth,
 }
 

@@ -24,7 +24,7 @@ def check(
     """Say what a file or a folder holds, and what looks wrong with it.
 
     Args:
-        path: An episode, a folder of episodes, a twin or a capture.
+        path: An episode, a folder of episodes, a twin, a capture or a file of splats.
         preview: For a capture, also write its video with the grippers drawn over it.
     """
     capture = None if preview is None else pliant.load_capture(path)
@@ -56,6 +56,7 @@ def fit(
     resume: bool = False,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
+    no_splats: bool = False,
 ) -> None:
     """Fit a twin to recordings of an object. Ctrl-C saves the best twin so far.
 
@@ -76,13 +77,14 @@ def fit(
         resume: Go on with the fit that the same command left unfinished.
         object: For a lone capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
+        no_splats: Do not give the twin Gaussians from the first capture.
     """
     recordings = Recordings(inputs, object, hand)
     recordings.require_new(output)
     if Path(output).suffix.lower() == ".npz":
         raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
     checkpoint = Path(f"{output}.resume")
-    episodes = recordings.episodes()
+    episodes = recordings.tracked()
 
     from pliant.cli.progress import fit_progress
 
@@ -102,6 +104,7 @@ def fit(
                 checkpoint=checkpoint,
                 resume=resume,
                 progress=progress,
+                splats=not no_splats,
             )
     except pliant.FitInterrupted as interruption:
         interruption.twin.save(output)
@@ -147,7 +150,7 @@ def predict(
         recordings.require_new(path, twin)
     loaded = pliant.load(twin)
     # All are predicted before any is written, so that bad input leaves nothing behind.
-    predictions = [loaded.predict(episode, observe=observe) for episode in recordings.episodes(whole=True)]
+    predictions = [loaded.predict(episode, observe=observe) for episode in recordings.whole_episodes()]
     for path, prediction in zip(paths, predictions, strict=True):
         prediction.save(path)
     for path in paths:
@@ -163,7 +166,7 @@ def evaluate(
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
 ) -> None:
-    """Score a twin on recordings, beside the still and carried baselines.
+    """Score a twin on recordings, beside the still and carried baselines. On captures, its video too.
 
     Args:
         twin: A fitted twin.
@@ -178,7 +181,7 @@ def evaluate(
     if report is not None:
         recordings.require_new(report, twin)
     loaded = pliant.load(twin)
-    evaluation = loaded.evaluate(recordings.episodes(), observe=observe)
+    evaluation = loaded.evaluate(recordings.tracked(), observe=observe)
     if report is not None:
         from pliant.report import write_report
 

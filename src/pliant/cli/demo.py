@@ -1,46 +1,75 @@
 """`pliant demo`."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import arg
 
-from pliant.cli import commands
-from pliant.cli.output import show
+import pliant
+from pliant.cli.output import show, show_errors, show_rows
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError
 
-_TRAINING_EPISODES, _TEST_EPISODES = 8, 2
+_CAMERAS = 3
 
 
 def demo(
-    output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = "pliant-demo", steps: int = 400
+    output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = "pliant-demo",
+    object: Literal["rope", "cloth", "solid"] = "cloth",
+    episodes: int = 3,
+    seconds: float = 3.0,
+    steps: int | None = None,
 ) -> None:
-    """Generate a swinging cable, fit a twin to it, and score the twin on new swings.
+    """Film a generated object, track it, fit a twin with splats, and predict the video of a new action.
 
     Args:
-        output: The folder for the episodes, the twin and the report.
-        steps: Of the fit.
+        output: The folder for the captures, the twin, the videos and the report.
+        object: What lies on the table.
+        episodes: To fit on. One more is kept for the test.
+        seconds: Of each.
+        steps: Of the fit, in place of its 40 seconds.
     """
-    if steps < 1:
-        raise InputError(f"`steps` is {steps}. Give a whole number of at least 1.")
+    for name, value in (("episodes", episodes), ("steps", 1 if steps is None else steps)):
+        if value < 1:
+            raise InputError(f"`{name}` is {value}. Give a whole number of at least 1.")
     folder = Path(output)
-    twin, report = str(folder / "cable.twin"), str(folder / "report.html")
-    require_writable(report)
+    require_writable(report := folder / "report.html")
 
-    from pliant.synthetic import CABLE_BENDING_STIFFNESS, generate_cable
+    from pliant.cli.progress import fit_progress
+    from pliant.report import write_report
+    from pliant.report.tour import write_tour
+    from pliant.synthetic import Specimen, synthesise
 
-    show("Swinging a cable in MuJoCo.", sys.stderr)
-    paths = []
-    for index, episode in enumerate(generate_cable(episodes=_TRAINING_EPISODES + _TEST_EPISODES)):
-        paths.append(
-            str(folder / ("train" if index < _TRAINING_EPISODES else "test") / f"{episode.name}.npz")
+    show(f"Filming a {object} in MuJoCo, and tracking it.", sys.stderr)
+    scene = folder / f"{object}-{seconds:g}s"
+    # Each episode is tracked while the next is filmed.
+    with ThreadPoolExecutor(1) as tracker:
+        jobs = []
+
+        def track(name: str) -> None:
+            show(f"{name} is filmed.", sys.stderr)
+            jobs.append(tracker.submit(pliant.Recording, scene / "captures" / name))
+
+        synthesise(
+            scene, Specimen(object), episodes=episodes + 1, seconds=seconds, cameras=_CAMERAS, progress=track
         )
-        episode.save(paths[-1])
-    commands.fit(paths[:_TRAINING_EPISODES], twin, steps=steps)
-    show(f"The generated cable's true EI is {CABLE_BENDING_STIFFNESS:g} N m^2.")
+        *training, test = (job.result() for job in jobs)
+    with fit_progress() as progress:
+        twin = pliant.fit(training, model="springs", minutes=2 / 3, steps=steps, progress=progress)
+    twin.save(folder / f"{object}.twin")
+    show_rows(twin.describe())
+    show("Drawing.", sys.stderr)
+    exhibits, evaluation = write_tour(folder, twin, training[0], test), twin.evaluate(test)
     show("")
-    commands.evaluate(twin, paths[_TRAINING_EPISODES:], report=report)
+    show_errors(evaluation)
+    write_report(
+        report,
+        evaluation,
+        title=f"A {object}, from video to video",
+        material=twin.describe(),
+        exhibits=exhibits,
+    )
     show("")
     show(f"Open {report} in a browser.")

@@ -15,6 +15,7 @@ from pliant.errors import InputError
 if TYPE_CHECKING:
     from pliant.data.capture.reader import Capture
     from pliant.data.episode import Episode
+    from pliant.perception.recording import Recording
 
 
 class Recordings:
@@ -55,23 +56,29 @@ class Recordings:
         ):
             raise InputError(f"{output}: is one of the inputs, and would be replaced. Choose another path.")
 
-    def episodes(self, *, whole: bool = False) -> list["Episode"]:
-        """A capture ends where its object is lost, unless it is wanted `whole` and has a robot's actions."""
-        return [
-            each if isinstance(each, pliant.Episode) else self._tracked(each, whole) for each in self.opened
-        ]
+    def tracked(self) -> list["Episode | Recording"]:
+        """The episodes, and the captures with their tracks."""
+        return [each if isinstance(each, pliant.Episode) else self._tracked(each) for each in self.opened]
 
-    def _tracked(self, capture: "Capture", whole: bool) -> "Episode":
-        import numpy as np
+    def whole_episodes(self) -> list["Episode"]:
+        """A capture that has a robot's actions goes on, unseen, after its object is lost."""
+        return [each if isinstance(each, pliant.Episode) else _whole(each) for each in self.tracked()]
 
+    def _tracked(self, capture: "Capture") -> "Recording":
         show(f"Tracking {capture.label}.", sys.stderr)
-        episode = track_with_progress(capture, **self._marks)
-        if episode.frame_count == len(capture) or not (whole and capture.actions):
-            return episode
-        unseen = ((0, len(capture) - episode.frame_count), (0, 0), (0, 0))
-        return dataclasses.replace(
-            episode, time=capture.time, points=np.pad(episode.points, unseen, constant_values=np.nan)
-        )
+        return track_with_progress(capture, **self._marks)
+
+
+def _whole(recording: "Recording") -> "Episode":
+    import numpy as np
+
+    episode, capture = recording.episode, recording.capture
+    if episode.frame_count == len(capture) or not capture.actions:
+        return episode
+    unseen = ((0, len(capture) - episode.frame_count), (0, 0), (0, 0))
+    return dataclasses.replace(
+        episode, time=capture.time, points=np.pad(episode.points, unseen, constant_values=np.nan)
+    )
 
 
 def _captures_in(path: str) -> list[Path]:

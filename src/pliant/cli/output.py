@@ -14,6 +14,7 @@ _HEADINGS = {
     "chamfer_mm": "Chamfer (mm)",
     "emd_mm": "EMD (mm)",
 }
+_IMAGE_HEADINGS = {"psnr_db": "PSNR (dB)", "ssim": "SSIM", "iou": "Mask IoU", "abs_rel": "Depth Abs Rel"}
 
 
 def show(text: str, stream: TextIO | None = None) -> None:
@@ -37,10 +38,20 @@ def show_rows(rows: Sequence[tuple[str, str]]) -> None:
 def show_errors(evaluation: "Evaluation") -> None:
     result, count = evaluation.as_dict(), len(evaluation.episodes)
     show(f"{count} episode{'s' * (count != 1)}, predicted from the first {evaluation.observe} frames")
-    show(" " * 8 + "".join(f"   {heading}" for heading in _HEADINGS.values()))
-    for row in evaluation.errors:
-        cells = [("-" if result[row][key] is None else f"{result[row][key]:.1f}") for key in _HEADINGS]
-        widths = [len(heading) + 3 for heading in _HEADINGS.values()]
-        show(f"{row:<8}" + "".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True)))
+    rows = {row: result[row] for row in evaluation.errors}
+    _show_table(_HEADINGS, rows)
     if (coverage := result["coverage_percent"]) is not None:
         show(f"The error radius holds {coverage:.0f}% of the twin's errors; it aims at 90%.")
+    if evaluation.images:
+        show("")
+        show("The predicted video, on the object's pixels")
+        _show_table(_IMAGE_HEADINGS, rows)
+
+
+def _show_table(headings: dict[str, str], rows: dict[str, dict[str, float | None]]) -> None:
+    widths = {key: max(len(heading), 5) + 3 for key, heading in headings.items()}
+    show(" " * 8 + "".join(heading.rjust(widths[key]) for key, heading in headings.items()))
+    for row, values in rows.items():
+        digits = {key: 1 if "(" in heading else 3 for key, heading in headings.items()}
+        cells = {key: "-" if values[key] is None else f"{values[key]:.{digits[key]}f}" for key in headings}
+        show(f"{row:<8}" + "".join(cell.rjust(widths[key]) for key, cell in cells.items()))

@@ -48,18 +48,20 @@ def track(
     from pliant.data.checks import describe
     from pliant.perception.overlay import write_overlay
 
-    episode = track_with_progress(loaded, **marks, masks=masks, points=points, tracks=tracks)
+    episode = track_with_progress(loaded, **marks, masks=masks, points=points, tracks=tracks).episode
     episode.save(output)
     if preview is not None:
         write_overlay(preview, loaded, episode)
     show_rows([("saved", output), *describe(episode)])
 
 
-def track_with_progress(capture: "pliant.Capture", **options: Any) -> "pliant.Episode":
+def track_with_progress(capture: "pliant.Capture", **options: Any) -> "pliant.Recording":
     from pliant.cli.progress import share_progress
 
     with share_progress("tracking") as progress:
-        return pliant.track(capture, **options, notify=lambda text: show(text, sys.stderr), progress=progress)
+        return pliant.Recording(
+            capture, **options, notify=lambda text: show(text, sys.stderr), progress=progress
+        )
 
 
 def calibrate(

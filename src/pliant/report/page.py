@@ -1,12 +1,16 @@
 """The report's HTML: tables, the plot and the player, put into one file."""
 
+import base64
 import json
 import math
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from html import escape
 from importlib.resources import files
+from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +31,14 @@ _HEADINGS = {
 }
 
 
+class Exhibit(NamedTuple):
+    """An MP4 at `path`, with a `title` and a `caption` in plain text."""
+
+    title: str
+    caption: str
+    path: Path
+
+
 def write_report(
     path: str | os.PathLike[str],
     evaluation: Evaluation,
@@ -34,6 +46,7 @@ def write_report(
     title: str,
     material: Sequence[tuple[str, str]] = (),
     edges: np.ndarray | None = None,
+    exhibits: Sequence[Exhibit] = (),
 ) -> None:
     """Write one HTML file that needs no other file and no network, whole or not at all.
 
@@ -43,6 +56,7 @@ def write_report(
         title: The heading, as plain text.
         material: Rows of (quantity, value with its unit), as plain text.
         edges: (E, 2) point indices to draw lines between; by default each episode's edges or faces.
+        exhibits: Videos to open the page with.
     """
     clips = pack_clips(evaluation, None if edges is None else _checked_edges(edges))
     count = len(evaluation.episodes)
@@ -51,7 +65,9 @@ def write_report(
         model=escape(evaluation.model),
         episode_count=_counted(count, "episode"),
         observed=_counted(evaluation.observe, "frame"),
+        exhibits="".join(map(_exhibit_section, exhibits)),
         errors=_error_table(evaluation),
+        images=_image_section(evaluation),
         animated=f"The animation holds {len(clips)} of {count:,} episodes." if len(clips) < count else "",
         horizon=horizon_svg(evaluation),
         material=_material_section(material),
@@ -78,6 +94,31 @@ def _checked_edges(edges: np.ndarray) -> np.ndarray:
 def _error_table(evaluation: Evaluation) -> str:
     rows = [(row, _error_cells(evaluation.mean(row))) for row in ROWS]
     return _table("summary", list(_HEADINGS.values()), rows)
+
+
+def _exhibit_section(exhibit: Exhibit) -> str:
+    data = base64.b64encode(exhibit.path.read_bytes()).decode()
+    video = f'<video src="data:video/mp4;base64,{data}" controls autoplay loop muted playsinline></video>'
+    return f"<section><h2>{escape(exhibit.title)}</h2>{video}{_note(exhibit.caption)}</section>\n"
+
+
+def _image_section(evaluation: Evaluation) -> str:
+    rows = [
+        (
+            row,
+            [
+                f"{value:.{digits}f}" if math.isfinite(value) else "n/a"
+                for value, digits in zip(astuple(scores), (1, 3, 3, 3), strict=True)
+            ],
+        )
+        for row in ROWS
+        if (scores := evaluation.image_mean(row))
+    ]
+    table = _table("summary", ["PSNR (dB)", "SSIM", "Mask IoU", "Depth Abs Rel"], rows)
+    note = _note(
+        "On the object's pixels that nothing hides. Higher is better, except for the error in depth."
+    )
+    return f"<section><h2>Errors of the predicted video</h2>{table}{note}</section>" if rows else ""
 
 
 def _episode_table(evaluation: Evaluation) -> str:

@@ -1,0 +1,128 @@
+"""`splat` and `render`. Their signatures and docstrings are the command line."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, UseAppendAction, arg
+
+import pliant
+from pliant.cli.inputs import Recordings
+from pliant.cli.output import show, show_rows
+from pliant.cli.video import CapturePath, Marks, numbers, require_outside
+from pliant.errors import InputError
+
+# Both `--flag a b` and `--flag a --flag b`.
+Names = UseAppendAction[list[list[str]]]
+
+
+def splat(
+    capture: CapturePath,
+    output: Annotated[str, arg(aliases=["-o"], metavar="OUT.ply")],
+    skip: Annotated[Names, arg(metavar="CAMERA...")] = [],  # noqa: B006
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
+    masks: Literal["auto", "sam", "plain"] = "auto",
+    minutes: float = 3.0,
+    steps: int | None = None,
+    seed: int = 0,
+) -> None:
+    """Reconstruct a capture's first frame as Gaussian splats: the object if it has masks, or else all of it.
+
+    Args:
+        capture: A folder with a capture.json.
+        output: The .ply or .splat to write.
+        skip: Cameras to leave out, so that they can judge the result.
+        object: For a capture with depth and no masks, a click on the object or a box, as for `track`.
+        hand: The same for a hand, whose pixels are ignored.
+        masks: How those become masks, as for `track`.
+        minutes: The most wall time. A few views take seconds.
+        steps: Replaces --minutes, for a result that repeats bit for bit.
+        seed: Of the order of the views.
+    """
+    clicks = [numbers("object", each) for each in object], [numbers("hand", each) for each in hand]
+    loaded = pliant.load_capture(capture)
+    require_outside(loaded.path, output)
+
+    from pliant.cli.progress import share_progress
+    from pliant.splats.files import require_splat_output
+
+    require_splat_output(output)
+    with share_progress("splats") as progress:
+        splats = pliant.splat(
+            loaded,
+            skip=[name for names in skip for name in names],
+            object=clicks[0],
+            hand=clicks[1],
+            masks=masks,
+            minutes=minutes,
+            steps=steps,
+            seed=seed,
+            notify=lambda text: show(text, sys.stderr),
+            progress=progress,
+        )
+    pliant.save_splats(output, splats)
+    show_rows([("Saved", output), ("Splats", splats.describe())])
+
+
+def render(
+    subject: Annotated[Positional[str], arg(metavar="TWIN_OR_PLY")],
+    output: Annotated[str, arg(aliases=["-o"], metavar="OUT")],
+    episode: Annotated[Positional[str | None], arg(metavar="EPISODE")] = None,
+    capture: Annotated[str | None, arg(metavar="CAPTURE")] = None,
+    camera: Annotated[Names, arg(metavar="NAME...")] = [],  # noqa: B006
+    beside: bool = False,
+    background: Annotated[str, arg(metavar="R,G,B")] = "0,0,0",
+    observe: Annotated[int, arg(metavar="K")] = 2,
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
+) -> None:
+    """Draw a twin under an episode's actions, a twin at rest, or a file of splats.
+
+    Args:
+        subject: A twin, a .ply or a .splat.
+        output: An .mp4, or a folder. That gets the last frame as NAME.png, and an episode's frames in NAME/.
+        episode: An episode or a capture, whose first frames and actions are read.
+        capture: Whose cameras to look through. By default the episode's, or one that sees everything.
+        camera: Which of them. By default all.
+        beside: Put the recorded image to the left of each picture.
+        background: Its colour, from 0 to 255.
+        observe: How many frames the twin is shown.
+        object: If the episode is a capture with no masks, a click on the object or a box, as for `track`.
+        hand: The same for a hand.
+    """
+    from pliant.cli.progress import share_progress
+    from pliant.data.camera import cameras_named
+    from pliant.splats.files import is_splat_file
+    from pliant.twin.rendering import require_render_output
+
+    colour, names = numbers("background", background, count=3), [name for names in camera for name in names]
+    is_video = require_render_output(output)
+    loaded = pliant.load_splats(subject) if is_splat_file(subject) else pliant.load(subject)
+    if is_video and capture is not None:
+        require_outside(Path(capture), output)
+    moves, video = None, capture
+    if episode is not None:
+        recordings = Recordings([episode], object, hand)
+        if len(recordings.opened) > 1:
+            raise InputError(f"{episode}: holds {len(recordings.opened)} recordings. Give one of them.")
+        if is_video:
+            recordings.require_new(output, subject)
+        if capture is None and isinstance(own := recordings.opened[0], pliant.Capture):
+            # A misspelt name should not wait for the tracking.
+            cameras_named(own.label, own.cameras, names)
+            video = own.label
+        (moves,) = recordings.whole_episodes()
+    with share_progress("drawing") as progress:
+        pliant.render(
+            loaded,
+            output,
+            moves,
+            capture=video,
+            cameras=names,
+            beside=beside,
+            background=colour,
+            observe=observe,
+            progress=progress,
+        )
+    show_rows([("Saved", output)])

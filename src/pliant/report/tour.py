@@ -1,0 +1,73 @@
+"""A video of each step from a recording to a prediction."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pliant.data.camera import Camera, overview
+from pliant.data.capture.writer import frame_rate, write_animation, write_video
+from pliant.perception.images import side_by_side
+from pliant.perception.overlay import write_overlay
+from pliant.perception.recording import Recording
+from pliant.report.page import Exhibit
+from pliant.splats.files import save_splats
+from pliant.twin.twin import Twin
+
+_BACKGROUND = (236, 238, 241)
+
+
+def write_tour(folder: Path, twin: Twin, first: Recording, test: Recording) -> list[Exhibit]:
+    """Put them into `folder`, with the splats and a small animation. `twin` has splats from `first`."""
+
+    video, tracks, splats, future = (
+        folder / f"{name}.mp4" for name in ("video", "tracks", "splats", "prediction")
+    )
+    rate, cameras = frame_rate(first.capture.time), test.capture.cameras
+    write_video(video, (side_by_side([view.color for view in views]) for views in first.capture), rate)
+    write_overlay(tracks, first.capture, first.episode)
+    rest = twin.animate()
+    save_splats(folder / "splats.ply", rest.splats(0))
+    write_video(
+        splats, (rest.pictures(0, [each])[0].image(_BACKGROUND) for each in _orbit(rest.path[0])), rate
+    )
+    animation = twin.animate(test.episode, views=test.views(1))
+    pairs = [
+        (
+            [view.color for view in test.views(frame)],
+            [each.image(_BACKGROUND) for each in animation.pictures(frame, cameras)],
+        )
+        for frame in range(len(animation))
+    ]
+    write_video(future, (side_by_side([*truth, *own], len(cameras)) for truth, own in pairs), rate)
+    write_animation(
+        folder / "prediction.webp", (np.hstack([truth[0], own[0]]) for truth, own in pairs[::2]), rate / 2
+    )
+    return [
+        Exhibit(
+            "1. Video",
+            "One of the recordings: colour, depth and masks from MuJoCo, and the tool's poses.",
+            video,
+        ),
+        Exhibit("2. Tracks", "Points that are followed through it. The twin is fitted to these.", tracks),
+        Exhibit(
+            "3. Twin and splats", "Gaussians of the first frame, which are bound to the twin's mesh.", splats
+        ),
+        Exhibit(
+            "4. A new action",
+            "Above is the truth. Below is the twin, which saw two frames and the tool's path.",
+            future,
+        ),
+    ]
+
+
+def _orbit(points: np.ndarray) -> list[Camera]:
+
+    camera, centre = overview(points, (960, 360)), points.mean(0)
+    poses = np.tile(np.eye(4), (120, 1, 1))
+    poses[:, :3, :3] = Rotation.from_rotvec(
+        np.outer(np.linspace(0, 2 * np.pi, len(poses), False), [0, 0, 1])
+    ).as_matrix()
+    poses[:, :3, 3] = centre - poses[:, :3, :3] @ centre
+    return [dataclasses.replace(camera, world_from_camera=pose @ camera.pose) for pose in poses]
