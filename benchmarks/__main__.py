@@ -14,7 +14,7 @@ from pliant.errors import InputError
 
 def main(
     name: tyro.conf.Positional[
-        Literal["cables", "speed", "residual", "ablations", "tracking", "tabletop", "particle-grid"]
+        Literal["cables", "speed", "residual", "ablations", "tracking", "tabletop", "particle-grid", "splats"]
     ],
     data: Path = ROOT.parent / "shared" / "data",
     json: bool = False,

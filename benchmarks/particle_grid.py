@@ -26,7 +26,7 @@ KINDS = ("rope", "cloth", "solid")
 MODELS = ("particle-grid", "no-grid", "graph", "springs", "residual")
 # Settings were chosen on the training seed and on seed 1.
 TRAINING_SEED, TEST_SEED = 0, 200
-EPISODES, TEST_EPISODES, CAMERAS, POINTS, MINUTES = 32, 16, 4, 500, 7
+EPISODES, TEST_EPISODES, CAMERAS, POINTS, MINUTES = 32, 16, 4, 500, 5
 KNOWN_ROPES = [Specimen("rope", *each) for each in ((0.7, 1.0), (0.85, 6.0), (1.15, 0.5), (1.3, 3.0))]
 NEW_ROPE = Specimen("rope", 1.0, 2.0)
 # The real recordings, with the frames that are observed.

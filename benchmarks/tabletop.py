@@ -11,7 +11,6 @@ from benchmarks.common import Options, cached_fit, print_table
 from benchmarks.crossings import crossings, overlap
 from benchmarks.videos import OBSERVE, first_frames, tracked, unseen
 from pliant.models import Springs
-from pliant.physics.registration import Template
 from pliant.physics.registration.cells import Cells
 from pliant.synthetic import Specimen
 from pliant.twin.metrics import score
@@ -94,7 +93,7 @@ def folds(
 
 def _true_error(twin: pliant.Twin, path: np.ndarray, truth: pliant.Episode) -> float:
     """Metres. Each true vertex is fixed to the twin where it starts, so an error of the start counts."""
-    cells = Cells(Template(_backbone(twin).structure).bulk, path[0])
+    cells = Cells(_backbone(twin).structure.bulk, path[0])
     return score(cells.locate(truth.points[OBSERVE - 1], beyond=True).on(path), truth, OBSERVE).mde
 
 

@@ -8,6 +8,7 @@ import pytest
 import pliant
 from benchmarks.__main__ import main
 from benchmarks.common import ROOT
+from tests.videos import filmed, rig
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
 REAL = ROOT.parent / "shared" / "data"
@@ -19,6 +20,8 @@ def data(tmp_path_factory, recordings):
     for name in ("cable1", "cable2", "cable3", "harness1", "cloth"):
         for index, episode in enumerate(recordings):
             episode.save(folder / name / ("train" if index else "test") / f"{episode.name}.npz")
+    filmed(folder / "dino", rig(3), 1, keep=())
+    filmed(folder / "rope-views", rig(3), 1, keep=("mask",))
     return folder
 
 
@@ -36,6 +39,7 @@ def data(tmp_path_factory, recordings):
             "particle-grid",
             {"ratio_to_baseline", "ratio_to_graph", "one_view_ratio", "unseen_instance_ratio", "step_ms"},
         ),
+        ("splats", {"speedup_forward", "speedup_backward", "fps", "dino_psnr_db", "rope_iou", "video_iou"}),
         ("ablations", {"full_l1_mm", "detached_l1_mm", "clips_2_l1_mm"}),
     ],
 )

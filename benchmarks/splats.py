@@ -1,0 +1,126 @@
+"""The rasteriser beside a per-pixel one in Warp, reconstructions of real views, and predicted video."""
+
+import time
+from collections.abc import Callable
+from dataclasses import astuple
+
+import numpy as np
+import torch
+
+import pliant
+from benchmarks import warp_splats
+from benchmarks.common import Options, cached_fit, generated, median_seconds, print_table
+from benchmarks.particle_grid import CAMERAS, KINDS, POINTS, TEST_SEED, TRAINING_SEED
+from benchmarks.videos import OBSERVE, SECONDS, tracked
+from pliant.splats.rasteriser import Picture
+from pliant.splats.scores import ImageScores, score_picture
+from pliant.synthetic import Specimen
+from pliant.synthetic.world import FRAME_RATE
+from pliant.twin.evaluation import ROWS
+
+GAUSSIANS, SIZE, FOCAL = 20_000, (640, 480), 600.0
+EPISODES, TEST_EPISODES, FIT_STEPS = 8, 6, 200
+_QUICK_STEPS = 8
+_SCORES = ("PSNR, dB", "SSIM", "IoU", "Depth Abs Rel")
+
+
+def measure(options: Options) -> dict[str, float]:
+    return speed(options) | real_views(options) | predicted_video(options)
+
+
+def random_scene(count: int) -> tuple[list[torch.Tensor], pliant.Camera]:
+    """Gaussians all over the image, whose standard deviations are 1 to 3 pixels along each axis."""
+    rng = np.random.default_rng(0)
+    intrinsics = np.array([[FOCAL, 0, SIZE[0] / 2], [0, FOCAL, SIZE[1] / 2], [0, 0, 1]])
+    camera = pliant.Camera(name="front", size=SIZE, K=intrinsics, world_from_camera=np.eye(4))
+    depths = rng.uniform(1, 2, count)
+    parts = (
+        camera.lift(rng.uniform(0, SIZE, (count, 2)), depths),
+        rng.uniform(1, 3, (count, 3)) * depths[:, None] / FOCAL,
+        rng.normal(size=(count, 4)),
+        rng.uniform(0.1, 0.9, count),
+        rng.normal(size=(count, 1, 3)),
+    )
+    return [torch.tensor(each, dtype=torch.float32, requires_grad=True) for each in parts], camera
+
+
+def speed(options: Options) -> dict[str, float]:
+    parts, camera = random_scene(500 if options.quick else GAUSSIANS)
+
+    def passes(rasterise: Callable[..., Picture]) -> tuple[Callable[[], Picture], Callable[[], tuple]]:
+        def forward() -> Picture:
+            return rasterise(pliant.Splats.from_axes(*parts), camera)
+
+        picture, generator = forward(), torch.Generator().manual_seed(0)
+        given = [torch.empty_like(each).normal_(generator=generator) for each in picture]
+        given[1] *= picture.alpha.detach()
+        return forward, lambda: torch.autograd.grad(picture, parts, given, retain_graph=True)
+
+    own, peer = passes(pliant.rasterise), passes(warp_splats.rasterise)
+    for ours, theirs in zip((own[0]().color, *own[1]()), (peer[0]().color, *peer[1]()), strict=True):
+        assert (ours - theirs).norm() < 0.01 * theirs.norm(), "The two rasterisers disagree."
+    jobs = dict(zip(("forward", "backward", "Warp forward", "Warp backward"), (*own, *peer), strict=True))
+    seconds = median_seconds(jobs, 1 if options.quick else 40)
+    figures = {f"speedup_{way}": seconds[f"Warp {way}"] / seconds[way] for way in ("forward", "backward")}
+    print_table(
+        ("ms", "Warp", "Pliant", "Speed-up"),
+        [
+            (
+                way,
+                *(f"{1e3 * seconds[key]:.1f}" for key in (f"Warp {way}", way)),
+                f"{figures[f'speedup_{way}']:.1f}",
+            )
+            for way in ("forward", "backward")
+        ],
+    )
+    return figures | {"fps": 1 / seconds["forward"]}
+
+
+def real_views(options: Options) -> dict[str, float]:
+    dino, rope = (pliant.load_capture(options.data / name) for name in ("dino", "rope-views"))
+    began = time.perf_counter()
+    on_dino = _mean(_left_out(options, dino, range(0, len(dino.cameras), 8)))
+    seconds = time.perf_counter() - began
+    on_rope = _mean(
+        [each for index in range(len(rope.cameras)) for each in _left_out(options, rope, [index])]
+    )
+    print_table(("Left-out views", *_SCORES), [("dino", *_texts(on_dino)), ("rope-views", *_texts(on_rope))])
+    return {"dino_psnr_db": on_dino.psnr, "dino_seconds": seconds, "rope_iou": on_rope.iou}
+
+
+def predicted_video(options: Options) -> dict[str, float]:
+    rows, figures = [], {}
+    for kind in KINDS[1:2] if options.quick else KINDS:
+        episodes = tracked(options, Specimen(kind), TRAINING_SEED, EPISODES, CAMERAS, POINTS)
+        settings = {"max_nodes": 40} if options.quick else {}
+        twin = cached_fit(options, kind, episodes, model="springs", steps=FIT_STEPS, **settings)
+        (first,) = _captures(options, kind, TRAINING_SEED, 1, 0.5 if options.quick else 4.0)
+        twin.add_looks(pliant.splat(first, steps=_QUICK_STEPS if options.quick else None), episodes[0])
+        count, seconds = (1, 0.2) if options.quick else (TEST_EPISODES, SECONDS + OBSERVE / FRAME_RATE)
+        evaluation = twin.evaluate(_captures(options, kind, TEST_SEED, count, seconds), observe=OBSERVE)
+        rows += [(f"{kind}, {row}", *_texts(evaluation.image_mean(row))) for row in ROWS]
+        figures[f"{kind}_iou"] = evaluation.image_mean("twin").iou
+    print_table(("Predicted video", *_SCORES), rows)
+    return {"video_iou": min(value for key, value in figures.items() if key != "rope_iou")} | {
+        f"video_{key}": value for key, value in figures.items()
+    }
+
+
+def _captures(options: Options, kind: str, seed: int, count: int, seconds: float) -> list[pliant.Capture]:
+    folder, truths = generated(options, Specimen(kind), seed, count, seconds, CAMERAS)
+    return [pliant.load_capture(folder / "captures" / truth.name) for truth in truths]
+
+
+def _left_out(options: Options, capture: pliant.Capture, indices: range | list[int]) -> list[ImageScores]:
+    views = [capture.view(0, index) for index in indices]
+    steps = _QUICK_STEPS if options.quick else None
+    splats = pliant.splat(capture, skip=[view.camera.name for view in views], steps=steps)
+    return [score_picture(pliant.rasterise(splats, view.camera), view) for view in views]
+
+
+def _mean(scores: list[ImageScores]) -> ImageScores:
+    return ImageScores(*np.mean([astuple(each) for each in scores], axis=0).tolist())
+
+
+def _texts(scores: ImageScores) -> list[str]:
+    return ["" if np.isnan(each) else f"{each:.3g}" for each in astuple(scores)]
