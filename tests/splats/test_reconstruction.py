@@ -33,7 +33,7 @@ def test_depth_gives_a_new_view_with_no_floaters_needles_or_tool(views):
     scores = score_picture(pliant.rasterise(splats, views[0].camera), views[0])
     assert scores.iou > 0.92 and scores.psnr > 18 and scores.abs_rel < 0.01
     scales = splats.axes()[0]
-    assert distances(splats).max() < 0.02 and (scales[:, 2] / scales[:, 1]).max() < 3.01
+    assert distances(splats).max() < 0.015 and (scales[:, 2] / scales[:, 1]).max() < 3.01
 
 
 def test_masks_alone_give_a_new_view(views):

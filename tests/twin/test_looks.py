@@ -49,8 +49,10 @@ def test_splats_follow_the_prediction_and_survive_the_file(dressed, recordings, 
         dressed.predict(recordings[1], observe=5),
     )
     assert len(animation) == future.frame_count
+    # A prediction copies the driven points.
+    free = np.setdiff1d(np.arange(future.point_count), future.driven)
     for frame in (0, 3, 5, -1):
-        np.testing.assert_allclose(animation.splats(frame).centres, future.points[frame], atol=2e-3)
+        np.testing.assert_allclose(animation.splats(frame).centres[free], future.points[frame, free], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["looks/pose", "looks/splats/opacities"])

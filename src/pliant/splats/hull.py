@@ -13,6 +13,8 @@ from pliant.splats.target import IN_FRONT
 
 # One view in so many may have a wrong mask.
 _OUTVOTED = 6
+# How far behind a reading its surface may lie: as a share of the depth, and in pixels' widths.
+_DEPTH_ERROR, _SKIN = 0.015, 3.0
 _FIRST_SPLITS, _MOST_VOXELS = 4, 60_000
 _CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
@@ -41,6 +43,17 @@ class Hull:
                 miss[(seen > 0) & ((depths - seen) * per_metre > IN_FRONT)] = 0
             misses.append(np.where(depths > -radius, miss, np.inf))
         return np.sort(misses, axis=0)[-1 - len(self._views) // _OUTVOTED]
+
+    def buried(self, points: np.ndarray) -> np.ndarray:
+        """(n,) whether every view's depth puts a surface well in front of `points` (n, 3) m."""
+        hidden = np.full(len(points), bool(self._views))
+        for view, _ in self._views:
+            if view.depth is None:
+                return hidden & False
+            pixels, depths = view.camera.project(points)
+            seen = pixel_values(view.depth, pixels)
+            hidden &= (seen > 0) & (depths > seen * (1 + max(_DEPTH_ERROR, _SKIN / view.camera.K[0, 0])))
+        return hidden
 
     def witnesses(self, points: np.ndarray, pixels: int) -> np.ndarray:
         """(n,) how many masks hold each of `points` (n, 3) m, when they are grown by so many `pixels`."""

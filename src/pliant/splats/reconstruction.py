@@ -149,9 +149,10 @@ def reconstruct(
 def _renew(population: Population, hull: Hull, most: int, rounds_left: int) -> None:
     """Prune, and grow by the factor that gives the `most` Gaussians after so many more rounds."""
     splats = population.splats(plain=True)
-    kept = (splats.opacities > _FAINTEST) & torch.from_numpy(
-        hull.outside(splats.centres.numpy(force=True)) <= SLACK
-    )
+    centres = splats.centres.numpy(force=True)
+    # One that has sunk out of sight would float beside a cloth that is turned over.
+    is_placed = (hull.outside(centres) <= SLACK) & ~hull.buried(centres)
+    kept = (splats.opacities > _FAINTEST) & torch.from_numpy(is_placed)
     count = int(kept.sum())
     if count:
         growth = (most / count) ** (1 / rounds_left) if rounds_left > 0 else 1

@@ -25,8 +25,11 @@ def symmetries(template: Template) -> list[Places]:
     centre, probes, tree = surface.mean(0), scatter(surface, _PROBES), KDTree(surface)
     axes = np.vstack([[0, 0, 1], np.linalg.svd(surface - centre, full_matrices=False)[2]])
     angles = 2 * np.pi * np.arange(1, _TURNS) / _TURNS
+    # A square has no principal axes in its plane, so it is overturned about many.
+    across = np.column_stack([np.cos(angles / 2), np.sin(angles / 2)]) @ axes[1:3]
+    turns = np.vstack([(axes[:, None] * angles[:, None]).reshape(-1, 3), np.pi * across])
     skin, found = Cells(template.skin, rest), [rest]
-    for turn in Rotation.from_rotvec((axes[:, None] * angles[:, None]).reshape(-1, 3)).as_matrix():
+    for turn in Rotation.from_rotvec(turns).as_matrix():
         moved = (probes - centre) @ turn + centre
         for _ in range(_ROUNDS):
             moved = carry_rigidly(probes, probes, surface[tree.query(moved)[1]])
