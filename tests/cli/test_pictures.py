@@ -68,13 +68,17 @@ def test_eval_scores_the_video_of_a_capture(folder, run):
 
 
 def test_render_writes_every_frame_and_replaces_an_older_video(folder, run):
-    (folder / "out/left").mkdir(parents=True)
-    for name in ("000099.png", "notes.txt"):
-        (folder / "out/left" / name).touch()
-    assert run("render", "solid.twin", "new.npz", "--capture", "new", "--camera", "left", "-o", "out")[0] == 0
+    command = ("render", "solid.twin", "new.npz", "--capture", "new", "--camera", "left", "-o", "out")
+    assert run(*command)[0] == 0
+    (folder / "out/left/000000.png").rename("out/left/000099.png")
+    (folder / "out/left/notes.txt").touch()
+    assert run(*command)[0] == 0
     assert sorted(path.name for path in (folder / "out/left").iterdir())[-2:] == ["000023.png", "notes.txt"]
     view = pliant.load_capture("new").view(23, 1)
     assert overlap("out/left.png", view.mask) > 0.75
+    Image.fromarray(view.color).save("out/left/000003.png")
+    status, _, err = run(*command)
+    assert status == 2 and "000003.png: is not from an earlier render" in err
 
 
 def test_render_puts_the_recording_beside_a_video(folder, run):
@@ -123,6 +127,7 @@ def test_splat_leaves_out_cameras_and_check_reads_its_file(folder, run):
         ("render splats.ply new.npz -o out", "Splats alone do not move"),
         ("render solid.twin new --camera top -o out", "has no camera 'top'"),
         ("render solid.twin --capture new -o new", "is a capture"),
+        ("render solid.twin --capture new -o new/left/color", "is a part of the capture"),
         ("render solid.twin -o a.png", "Give an .mp4, or a folder"),
         ("render solid.twin -o solid.twin", "is a file, not a folder"),
         ("render solid.twin --beside -o out", "give its capture"),

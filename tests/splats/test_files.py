@@ -114,6 +114,7 @@ def test_gaussians_that_are_not_finite_are_left_out_with_a_warning(tmp_path):
         ("a.ply", vertex_file([*BALL, "f_rest_0"], np.zeros((2, 9))), "has 1 `f_rest` values"),
         ("a.ply", b"", "is empty"),
         ("a.ply", bytes(64), "does not start with 'ply'"),
+        ("a.splat", (b"<html><body>404, no such file.</body></html>" * 15)[:640], "are finite|is finite"),
         ("a.splat", bytes(65), "is truncated"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

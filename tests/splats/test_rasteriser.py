@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.special import sph_harm_y
 
+import pliant
 from pliant import InputError
 from pliant.splats import harmonics, rasteriser
 from pliant.splats.gaussians import Splats
@@ -137,3 +138,27 @@ def test_the_basis_is_scipys_real_harmonics():
         for order in range(-degree, degree + 1)
     ]
     np.testing.assert_allclose(harmonics.basis(torch.tensor(directions), 16).T, expected, atol=1e-12)
+
+
+def test_a_gaussian_whose_colour_is_not_finite_is_left_out():
+    splats = Splats.from_axes(*(each.detach() for each in random_axes(5, 0)))
+    splats.harmonics[0, 0, 1] = torch.nan
+    expected = rasterise(splats.select(torch.arange(1, 5)), CAMERA)
+    assert torch.equal(rasterise(splats, CAMERA).color, expected.color)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"K": np.eye(4)},
+        {"K": None},
+        {"size": (3.5, 2)},
+        {"distortion": [1, 2, 3]},
+        {"world_from_camera": "up"},
+    ],
+)
+def test_a_camera_takes_lists_and_refuses_what_is_no_camera(change):
+    good = {"name": "a", "size": [32.0, 24], "K": torch.eye(3), "world_from_camera": np.eye(4).tolist()}
+    assert rasterise(Splats.from_axes(*random_axes(5, 0)), pliant.Camera(**good)).alpha.shape == (24, 32)
+    with pytest.raises(pliant.InputError, match=f"`{next(iter(change))}` is"):
+        pliant.Camera(**good | change)

@@ -12,8 +12,9 @@ from pliant.splats.rasteriser import Picture
 from pliant.splats.reconstruction import reconstruct
 from pliant.splats.scores import score_picture
 from pliant.splats.similarity import ssim
+from pliant.splats.skinning import Skinning, outer_anchors
 from tests.scenes import cloth
-from tests.videos import dome, filmed, rig, shifted, views_of
+from tests.videos import REST, SHEET, dome, filmed, rig, shifted, views_of
 
 SURFACE = KDTree(dome(cloth(71, 71, 0.003)["points"] - [0.105, 0.105, 0]))
 
@@ -104,3 +105,24 @@ def test_scores_count_the_objects_open_pixels_only():
     alpha[5:, :15] = 1
     scores = score_picture(Picture(0.5 * alpha[..., None].expand(-1, -1, 3), 2.1 * alpha, alpha), view)
     assert (scores.psnr, scores.iou, scores.abs_rel) == pytest.approx((20, 2 / 3, 0.05), rel=1e-4)
+
+
+def test_reconstructed_gaussians_are_bound_to_the_layer_that_was_seen():
+    views = next(views_of(rig(3, size=(120, 90), distance=0.45), 1))
+    splats, top = reconstruct("dome", views, steps=100), dome(REST)
+    pose, faces = (
+        np.vstack([top, top - [0, 0, 0.003]]),
+        np.vstack([SHEET["faces"], SHEET["faces"] + len(top)]),
+    )
+    eyes = np.array([view.camera.pose[:3, 3] for view in views])
+    nearest, seen = (
+        (Skinning(splats, faces, pose, anchors).places.nodes[:, 0] < len(top)).mean()
+        for anchors in (None, outer_anchors(splats.centres.numpy(), faces, pose, eyes))
+    )
+    assert nearest < 0.8 and seen > 0.93
+
+
+def test_a_mask_that_lacks_half_the_object_is_reported(views):
+    half = dataclasses.replace(views[0], mask=views[0].mask & (np.arange(120) < 60))
+    with pytest.warns(pliant.PliantWarning, match="miss another camera's mask"):
+        reconstruct("dome", [half, *views[1:]], steps=1)

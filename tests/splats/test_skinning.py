@@ -77,3 +77,21 @@ def test_layers_that_touch_at_rest_come_apart():
     shares = np.random.default_rng(0).dirichlet(np.ones(3), len(faces))[:, None]
     moved = Skinning(at((shares @ folded[faces])[:, 0]), faces, folded)(flat)
     np.testing.assert_allclose(moved.centres, (shares @ flat[faces])[:, 0], atol=1e-6)
+
+
+def test_a_straight_rope_that_is_tipped_over_and_then_hangs_does_not_spin():
+    splats, angles = around(LINE), np.r_[np.linspace(0, 3, 9), np.full(8, np.pi / 2)]
+    turns = Rotation.from_rotvec(np.outer(angles, [0, 1, 0])).as_matrix()
+    path, skinning = LINE @ turns.mT, Skinning(splats, chain(9), LINE)
+    path[9:] += np.random.default_rng(0).normal(0, 3e-4, path[9:].shape)
+    for frame, (pose, own) in enumerate(zip(path, skinning.rolling(path), strict=True)):
+        expected = splats.centres.numpy() @ turns[frame].T
+        np.testing.assert_allclose(skinning(pose, own).centres, expected, atol=1e-6 if frame < 9 else 2e-3)
+
+
+def test_a_rigid_motion_of_a_curved_rope_is_reproduced_along_a_path():
+    (cells, rest), turn = MESHES["rope"], Rotation.from_rotvec([1.9, -1.2, 0.7]).as_matrix()
+    splats, path = around(rest), np.array([rest, rest @ turn.T])
+    skinning = Skinning(splats, cells, rest)
+    moved = skinning(path[1], skinning.rolling(path)[1])
+    np.testing.assert_allclose(moved.centres, splats.centres.numpy() @ turn.T, atol=1e-8)

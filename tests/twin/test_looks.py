@@ -52,7 +52,9 @@ def test_splats_follow_the_prediction_and_survive_the_file(dressed, recordings, 
     # A prediction copies the driven points.
     free = np.setdiff1d(np.arange(future.point_count), future.driven)
     for frame in (0, 3, 5, -1):
-        np.testing.assert_allclose(animation.splats(frame).centres[free], future.points[frame, free], atol=1e-4)
+        np.testing.assert_allclose(
+            animation.splats(frame).centres[free], future.points[frame, free], atol=1e-4
+        )
 
 
 @pytest.mark.parametrize("name", ["looks/pose", "looks/splats/opacities"])
@@ -133,3 +135,13 @@ def test_fit_takes_a_capture_and_may_leave_out_the_splats(tmp_path):
     twin = pliant.fit(capture, model="springs", steps=1, max_nodes=30, splats=False)
     scores = twin.evaluate(capture).image_mean("still")
     assert twin.looks is None and np.isnan(scores.psnr) and scores.iou > 0.6
+
+
+def test_a_fit_goes_on_without_splats_when_the_masks_disagree(tmp_path):
+    folder = filmed(tmp_path, rig(2, size=(120, 90)), 12)
+    recording, corner = pliant.Recording(folder), np.zeros((90, 120), bool)
+    corner[:5, :5] = True
+    first, second = recording.views(0)
+    recording.views = lambda frame: [first, dataclasses.replace(second, mask=corner, depth=None)]
+    with pytest.warns(pliant.PliantWarning, match="gets no splats"):
+        assert pliant.fit(recording, model="springs", steps=1, max_nodes=30).looks is None

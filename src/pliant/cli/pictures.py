@@ -83,7 +83,8 @@ def render(
         subject: A twin, a .ply or a .splat.
         output: An .mp4, or a folder. That gets the last frame as NAME.png, and an episode's frames in NAME/.
         episode: An episode or a capture, whose first frames and actions are read.
-        capture: Whose cameras to look through. By default the episode's, or one that sees everything.
+        capture: Whose cameras to look through. By default the episode's, or one that sees everything. Its
+            first frames, if it has any, say which way round a symmetric object starts.
         camera: Which of them. By default all.
         beside: Put the recorded image to the left of each picture.
         background: Its colour, from 0 to 255.
@@ -99,6 +100,10 @@ def render(
     colour, names = numbers("background", background, count=3), [name for names in camera for name in names]
     is_video = require_render_output(output)
     loaded = pliant.load_splats(subject) if is_splat_file(subject) else pliant.load(subject)
+    if isinstance(loaded, pliant.Splats) and episode is not None:
+        raise InputError(
+            f"Splats alone do not move. Leave {episode} out, or give it as --capture for its cameras."
+        )
     if is_video and capture is not None:
         require_outside(Path(capture), output)
     moves, video = None, capture

@@ -1,16 +1,25 @@
 """A fixed camera, with OpenCV's axes and lens model. The centre of the first pixel is (0, 0)."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pliant.errors import InputError
 
 _NEAREST = 1e-6  # m
+DISTORTION_SIZES = (4, 5, 8, 12, 14)
+_SHAPES: dict[str, list[tuple[int, ...]]] = {
+    "size": [(2,)],
+    "K": [(3, 3)],
+    "distortion": [(count,) for count in DISTORTION_SIZES],
+    "world_from_camera": [(4, 4)],
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,6 +40,25 @@ class Camera:
     depth_scale: float | None = None
     world_from_camera: np.ndarray | None = None
     times: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        for key, shapes in _SHAPES.items():
+            if (given := getattr(self, key)) is not None or key in ("size", "K"):
+                object.__setattr__(self, key, self._numbers(key, given, shapes))
+        size = np.asarray(self.size)
+        if (size % 1).any() or size.min() < 1:
+            raise InputError(f"Camera {self.name!r}: `size` is {size.tolist()}. Give whole pixels.")
+        object.__setattr__(self, "size", tuple(size.astype(int).tolist()))
+
+    def _numbers(self, key: str, given: ArrayLike, shapes: Sequence[tuple[int, ...]]) -> np.ndarray:
+        with suppress(TypeError, ValueError, RuntimeError):
+            array = np.asarray(given, np.float64).squeeze()
+            if array.shape in shapes and np.isfinite(array).all():
+                return array
+        raise InputError(
+            f"Camera {self.name!r}: `{key}` is {' '.join(str(given).split())[:80]}. Give finite numbers of "
+            f"shape {' or '.join(map(str, shapes))}."
+        )
 
     @property
     def pose(self) -> np.ndarray:

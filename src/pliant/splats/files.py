@@ -39,6 +39,10 @@ def load_splats(path: str | os.PathLike[str]) -> Splats:
     finite = splats.finite()
     if not finite.any():
         raise InputError(f"{label}: none of its {len(splats):,} Gaussians is finite. Export it again.")
+    if 4 * finite.sum() < len(finite):
+        raise InputError(
+            f"{label}: few of its {len(splats):,} Gaussians are finite. It may be of another format."
+        )
     if not finite.all():
         message = (
             f"{int((~finite).sum()):,} of its {len(splats):,} Gaussians are not finite, and are left out."

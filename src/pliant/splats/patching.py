@@ -16,8 +16,13 @@ _BARE = 0.3
 _BORROWED_COLOURS = 24
 
 
-def patched(splats: Splats, template: Template, pose: np.ndarray) -> Splats:
-    """`splats` and flat ones in the nearest colours, wherever the triangles at `pose` (P, 3) m are bare."""
+def patched(
+    splats: Splats, template: Template, pose: np.ndarray, anchors: np.ndarray | None = None
+) -> Splats:
+    """`splats` and flat ones in the nearest colours, wherever the triangles at `pose` (P, 3) m are bare.
+
+    `anchors` are as for `Skinning`.
+    """
     faces, rest = template.structure.outer_faces, template.structure.rest
     if not len(faces):
         return splats
@@ -26,7 +31,7 @@ def patched(splats: Splats, template: Template, pose: np.ndarray) -> Splats:
     shares = np.column_stack([pairs, 1 - pairs.sum(1)])
     places = Places(faces.repeat(len(shares), 0), np.tile(shares, (len(faces), 1)))
     # Measured at rest, since a folded layer lies close under Gaussians that are not its own.
-    tree = KDTree(Skinning(splats, template.bulk, pose).places.on(rest))
+    tree = KDTree(Skinning(splats, template.bulk, pose, anchors).places.on(rest))
     gaps, near = tree.query(places.on(rest), range(1, min(_BORROWED_COLOURS, len(splats)) + 1))
     is_bare = gaps[:, 0] > _BARE * template.spacing
     corners = pose[places.nodes[is_bare]]

@@ -39,7 +39,7 @@ class Picture(NamedTuple):
 
 
 def rasterise(splats: Splats, camera: Camera) -> Picture:
-    """What `camera` sees of `splats`. Gaussians that are behind it, or have no finite place, are left out."""
+    """What `camera` sees of `splats`. Gaussians that are behind it, or are not finite, are left out."""
     if camera.distortion is None:
         planes = _Blend.apply(rows_of(splats, camera), camera.size)
     else:
@@ -55,7 +55,8 @@ def rows_of(splats: Splats, camera: Camera) -> Tensor:
     view = camera.K @ np.linalg.inv(camera.pose)[:3]
     footprints = _Project.apply(splats.centres, splats.covariances, (view, *map(int, camera.size)))
     colors = shade(splats.harmonics, splats.centres - splats.centres.new_tensor(camera.pose[:3, 3]))
-    return torch.cat([footprints, splats.opacities[:, None], colors], 1)
+    opacities = splats.opacities.where(colors.detach().sum(1).isfinite(), 0)
+    return torch.cat([footprints, opacities[:, None], colors], 1)
 
 
 def picture_of(planes: Tensor) -> Picture:

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 
@@ -11,7 +12,7 @@ import torch
 
 from pliant.data.camera import cameras_named
 from pliant.data.capture.reader import Capture, View, load_capture
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
 from pliant.kernels.torch_state import own_torch_state
 from pliant.perception.masks.prompts import HAND, OBJECT
 from pliant.perception.masks.source import Masker, Method
@@ -29,7 +30,7 @@ _STEPS_PER_VIEW, _FEWEST_STEPS = 60, 400
 # The Gaussians are pruned so many times, and grow in number during the first of those.
 _RENEWALS, _GROWING = 20, 12
 _MOST_GAUSSIANS = 200_000
-_FAINTEST = 0.03
+_FAINTEST, _MOST_LOST = 0.03, 0.15
 # What an opaque Gaussian must gain in a view, in pixels from black to white. Idle ones fade and are pruned.
 _RENT = 0.002
 # In pixels' widths, for each view up to a limit. Few views cannot tell where along their rays a blob is.
@@ -114,6 +115,13 @@ def reconstruct(
         seeds = find_seeds(views, hull)
     except InputError as error:
         raise InputError(f"{label}, frame 0: {error}.") from error
+    if seeds.lost > _MOST_LOST:
+        warnings.warn(
+            f"{label}, frame 0: {seeds.lost:.0%} of the object's depth readings miss another camera's mask, "
+            "and are left out. Check that each mask covers all that its camera sees of the object.",
+            PliantWarning,
+            stacklevel=3,
+        )
     if notify:
         notify(f"Starting from {seeds.source} of {len(views)} view{'s' * (len(views) > 1)}.")
     degree = sum(2 * count <= len(views) for count in COUNTS[1:])
@@ -131,9 +139,8 @@ def reconstruct(
                 order = rng.permutation(len(targets))
             # Colour that changes with the view comes late, or it would stand in for the shape.
             target, splats = targets[order[step % len(targets)]], population.splats(plain=done < 0.5)
-            population.descend(
-                target.loss(rasterise(splats, target.camera)) + _RENT * splats.opacities.sum(), done
-            )
+            loss = target.loss(rasterise(splats, target.camera)) + target.sinking(splats)
+            population.descend(loss + _RENT * splats.opacities.sum(), done)
             # The first step may compile, which the time does not count.
             step, began = step + 1, began or time.monotonic()
             done = min(1, max(step / planned, 0 if steps else (time.monotonic() - began) / (60 * minutes)))

@@ -31,12 +31,14 @@ class Seeds(NamedTuple):
     colors: (n, 3) from 0 to 1.
     pixel: Metres across a pixel, where they are.
     source: What they were made from, in words.
+    lost: The share of the measured surface that the masks rule out.
     """
 
     points: np.ndarray
     colors: np.ndarray
     pixel: float
     source: str
+    lost: float
 
 
 def shown(view: View) -> np.ndarray:
@@ -56,9 +58,10 @@ def find_seeds(views: Sequence[View], hull: Hull) -> Seeds:
         points, source = scatter(points, 10 * _MOST_SEEDS), "fused depth"
         pixel = _pixel_width(views, np.median(points, axis=0))
         cells = np.unique((points / (_SPACING * pixel)).round(), axis=0, return_index=True)[1]
-        points = points[cells][hull.outside(points[cells]) <= SLACK]
+        allowed = hull.outside(points[cells]) <= SLACK
+        points, lost = points[cells][allowed], 1 - float(allowed.mean())
     else:
-        centre, reach = _meeting_place(views)
+        (centre, reach), lost = _meeting_place(views), 0.0
         pixel = _pixel_width(views, centre)
         if views[0].mask is None:
             points, source = _random_cloud(views, centre, reach), "a random cloud"
@@ -72,7 +75,7 @@ def find_seeds(views: Sequence[View], hull: Hull) -> Seeds:
             "no place lies in all the masks. Check `world_from_camera`, and that they show one object"
         )
     points = scatter(points, _MOST_SEEDS)
-    return Seeds(points, _colors(views, points), pixel, source)
+    return Seeds(points, _colors(views, points), pixel, source, lost)
 
 
 def _shell(hull: Hull, voxels: np.ndarray, side: float) -> np.ndarray:

@@ -1,10 +1,12 @@
 """Gaussians that move with a mesh of particles."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
 from pliant.physics.registration.cells import Cells, Places
-from pliant.physics.structure.geometry import measures, nearest_rotations
+from pliant.physics.structure.geometry import measures, nearest_rotations, unit
 from pliant.splats.gaussians import Splats
 from pliant.splats.harmonics import turned
 
@@ -15,21 +17,46 @@ _THIN = 1e-4
 # A rope is only seen to roll over if its shape tells so this many times more clearly than it has changed.
 _ROLL_DOUBT = 10.0
 _UP = np.diag([0.0, 0.0, 1.0])
+# Of its distance from the cameras, how far a Gaussian may have sunk into its surface.
+_SUNK = 0.02
+
+
+def outer_anchors(centres: np.ndarray, faces: np.ndarray, pose: np.ndarray, eyes: np.ndarray) -> np.ndarray:
+    """(N, 3) m, `centres` that were seen from `eyes` (C, 3) m, each moved to any layer just over it.
+
+    Gaussians sink a little, so in a fold of the `faces` (F, 3) at `pose` (P, 3) m the nearest layer is often
+    a hidden one.
+    """
+    cells = Cells(faces, pose)
+    a, b, c = pose[cells.locate(centres, among=_CANDIDATES).nodes].swapaxes(0, 1)
+    normals, sights = unit(np.cross(b - a, c - a)), eyes[:, None] - centres
+    # Zero where the cameras are on both sides.
+    outward = normals * np.trunc(np.sign((sights * normals).sum(-1)).mean(0))[:, None]
+    reach = _SUNK * np.linalg.norm(sights, axis=-1).min(0)
+    found = cells.locate(centres + reach[:, None] * outward, among=_CANDIDATES).on(pose)
+    rise = ((found - centres) * outward).sum(1)
+    aside = np.linalg.norm(found - centres - rise[:, None] * outward, axis=1)
+    return np.where(((rise < reach) & (aside < reach / 4))[:, None], found, centres)
 
 
 class Skinning:
-    """Binds each of `splats` once, to the nearest of the `cells` (C, 2, 3 or 4) between `rest` (P, 3) m.
+    """Binds each of `splats` once, to one of the `cells` (C, 2, 3 or 4) between `rest` (P, 3) m.
 
-    No other cell carries it, so layers that touch at rest can part.
+    That is the nearest to its centre, or to its place in `anchors` (N, 3) m. No other cell carries it, so
+    layers that touch at rest can part.
 
     Attributes:
         places: Where the Gaussians are bound.
     """
 
-    def __init__(self, splats: Splats, cells: np.ndarray, rest: np.ndarray) -> None:
+    def __init__(
+        self, splats: Splats, cells: np.ndarray, rest: np.ndarray, anchors: np.ndarray | None = None
+    ) -> None:
         self._splats, self._cells, self._rest = splats, cells, rest
         centres = splats.centres.double().numpy(force=True)
-        self.places: Places = Cells(cells, rest).locate(centres, among=_CANDIDATES)
+        self.places: Places = Cells(cells, rest).locate(
+            centres if anchors is None else anchors, among=_CANDIDATES
+        )
         self._offsets = centres - self.places.on(rest)
         number = {tuple(corners): index for index, corners in enumerate(cells.tolist())}
         self._owners = np.array([number[tuple(each)] for each in self.places.nodes.tolist()], np.int64)
@@ -40,12 +67,11 @@ class Skinning:
         shares = Places(cells, sizes / np.bincount(cells.ravel(), sizes.ravel())[cells])
         self._blend: sparse.csr_array = self.places.matrix(len(rest)) @ shares.matrix(len(rest)).T
 
-    def __call__(self, pose: np.ndarray) -> Splats:
-        """The Gaussians with the particles at `pose` (P, 3) m."""
+    def __call__(self, pose: np.ndarray, turns: np.ndarray | None = None) -> Splats:
+        """The Gaussians with the particles at `pose` (P, 3) m, and a rope's edges as in `rolling`."""
         splats, pose = self._splats, pose.astype(np.float64)
-        products = (pose[self._cells[:, 1:]] - pose[self._cells[:, :1]]).mT @ self._sides
-        # An edge cannot say how it has rolled, so it keeps the side up that the whole object does.
-        turns = nearest_rotations(products + self._floors * self._whole_turn(pose) @ (_UP + 0.3 * np.eye(3)))
+        turns = self._turns(pose) if turns is None else turns
+        products = self._products(pose)
         gradients = (products + self._floors * turns) @ self._inverses
         # Blended over the cells around, or an offset would open a gap at every bend.
         blended = (self._blend @ gradients.reshape(-1, 9)).reshape(-1, 3, 3)
@@ -57,9 +83,27 @@ class Skinning:
         )
         return Splats(tensor(centres), own @ splats.covariances @ own.mT, splats.opacities, harmonics)
 
-    def _whole_turn(self, pose: np.ndarray) -> np.ndarray:
-        """(3, 3) exact for a rigid motion, and otherwise about the vertical unless there is clear cause."""
-        before, now = self._rest - self._rest.mean(0), pose - pose.mean(0)
-        change = np.linalg.norm(before @ nearest_rotations(now.T @ before).T - now)
-        size = np.linalg.norm(before)
-        return nearest_rotations(now.T @ before + size * (_ROLL_DOUBT * change + 1e-9 * size) * _UP)
+    def rolling(self, path: np.ndarray) -> np.ndarray:
+        """(T, C, 3, 3) the cells' turns along `path` (T, P, 3) m. An edge rolls no more than it must."""
+        path = path.astype(np.float64)
+        turns = [self._turns(path[0])]
+        for before, now in pairwise(path):
+            expected = _whole_turn(before, now, np.eye(3)) @ turns[-1]
+            turns.append(nearest_rotations(self._products(now) + self._floors * expected))
+        return np.array(turns)
+
+    def _turns(self, pose: np.ndarray) -> np.ndarray:
+        # An edge cannot say how it has rolled, so it keeps the side up that the whole object does.
+        whole = _whole_turn(self._rest, pose, _UP + 0.01 * np.eye(3))
+        return nearest_rotations(self._products(pose) + self._floors * whole @ (_UP + 0.3 * np.eye(3)))
+
+    def _products(self, pose: np.ndarray) -> np.ndarray:
+        return (pose[self._cells[:, 1:]] - pose[self._cells[:, :1]]).mT @ self._sides
+
+
+def _whole_turn(before: np.ndarray, now: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """(3, 3) between two poses: exact for a rigid motion, and without clear cause the nearest to `usual`."""
+    before, now = before - before.mean(0), now - now.mean(0)
+    change = np.linalg.norm(before @ nearest_rotations(now.T @ before).T - now)
+    size = np.linalg.norm(before)
+    return nearest_rotations(now.T @ before + size * (_ROLL_DOUBT * change + 1e-9 * size) * usual)

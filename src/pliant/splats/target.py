@@ -5,8 +5,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pliant.data.camera import pixel_values
 from pliant.data.capture.reader import View
 from pliant.perception.images import bounds, grown
+from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import Picture
 from pliant.splats.similarity import ssim
 
@@ -17,7 +19,9 @@ _MOST_PIXELS = 320_000
 _HALO = 2
 _SSIM_SHARE, _MASK_WEIGHT = 0.2, 0.5
 # Of an error in depth of one pixel's width.
-_DEPTH_WEIGHT = 0.03
+_DEPTH_WEIGHT, _SINKING_WEIGHT = 0.03, 0.06
+# In pixels' widths. A Gaussian farther from the measured surface is of another one.
+_SKIN = 3
 # In pixels' widths. What is this far in front of the object hides it, even if no occluder says so.
 IN_FRONT = 8
 
@@ -80,6 +84,23 @@ class Target:
             color, self.color
         ).sum()
         return total + errors / 3
+
+    def sinking(self, splats: Splats) -> Tensor:
+        """() how far the centres near the measured surface are from it.
+
+        Of overlapping Gaussians the nearer are drawn, so the picture alone would push all back.
+        """
+        if self.depth is None:
+            return splats.centres.new_zeros(())
+        pixels, depths = self.camera.project(splats.centres.numpy(force=True))
+        seen = pixel_values(
+            (self.depth * self.open * (1 if self.mask is None else self.mask)).numpy(), pixels
+        )
+        per_metre = self.camera.K[0, 0] / seen.clip(1e-3)
+        is_near = (seen > 0) & (np.abs(depths - seen) * per_metre < _SKIN)
+        eye, axis = (_tensor(self.camera.pose[:3, column]) for column in (3, 2))
+        behind = ((splats.centres - eye) @ axis - _tensor(seen)) * _tensor(is_near * per_metre)
+        return _SINKING_WEIGHT * behind.square().log1p().sum()
 
 
 def _tensor(image: np.ndarray) -> Tensor:

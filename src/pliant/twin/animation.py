@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,7 +38,13 @@ class Animation:
     def splats(self, frame: int) -> Splats:
         if self.looks is None:
             raise InputError("The twin has no splats here. Fit it on a capture, or call `add_looks`.")
-        return self.looks.skinning(self.path[frame])
+        return self.looks.skinning(self.path[frame], None if self._turns is None else self._turns[frame])
+
+    @cached_property
+    def _turns(self) -> np.ndarray | None:
+        """One pose does not say how a rope has rolled, but the way there does."""
+        is_rope = self.looks and self.looks.structure.bulk.shape[1] == 2
+        return self.looks.skinning.rolling(self.path) if self.looks and is_rope else None
 
     def pictures(self, frame: int, cameras: Sequence[Camera]) -> list[Picture]:
         """One for each of the `cameras`."""

@@ -13,8 +13,9 @@ from pliant.physics.registration import Template
 from pliant.physics.registration.symmetry import symmetries
 from pliant.physics.structure import Structure
 from pliant.splats.gaussians import Splats
+from pliant.splats.patching import patched
 from pliant.splats.rasteriser import rasterise
-from pliant.splats.skinning import Skinning
+from pliant.splats.skinning import Skinning, outer_anchors
 from pliant.splats.target import Target, framed
 from pliant.twin.tensor_file import section, sections
 
@@ -29,21 +30,35 @@ class Looks:
     splats: As they were reconstructed.
     structure: What they are bound to: the model's, or one of their own if it has none.
     pose: (P, 3) m, its nodes at that moment.
+    anchors: (N, 3) m, where each is bound, if not at its centre.
     """
 
     splats: Splats
     structure: Structure
     pose: np.ndarray
+    anchors: np.ndarray | None = None
 
     def __post_init__(self) -> None:
+        anchors = self.splats.centres.numpy(force=True) if self.anchors is None else self.anchors
         if self.pose.shape != self.structure.rest.shape or not len(self.splats):
             raise ValueError("its splats do not fit its structure")
-        if not (np.isfinite(self.pose).all() and self.splats.finite().all()):
+        if anchors.shape != self.splats.centres.shape:
+            raise ValueError("its splats do not fit their anchors")
+        if not (np.isfinite(self.pose).all() and np.isfinite(anchors).all() and self.splats.finite().all()):
             raise ValueError("its splats are not finite")
+
+    @classmethod
+    def bind(cls, splats: Splats, template: Template, pose: np.ndarray, cameras: np.ndarray | None) -> Self:
+        """With patches for what the `cameras` (C, 4, 4), if they are known, did not see."""
+        if cameras is None or template.bulk.shape[1] != 3:
+            return cls(patched(splats, template, pose), template.structure, pose)
+        anchors = outer_anchors(splats.centres.numpy(), template.bulk, pose, cameras[:, :3, 3])
+        whole = patched(splats, template, pose, anchors)
+        return cls(whole, template.structure, pose, np.vstack([anchors, whole.centres[len(splats) :]]))
 
     @cached_property
     def skinning(self) -> Skinning:
-        return Skinning(self.splats, self.structure.bulk, self.pose)
+        return Skinning(self.splats, self.structure.bulk, self.pose, self.anchors)
 
     def right_way_round(self, path: np.ndarray, frame: int, views: Sequence[View]) -> np.ndarray:
         """`path` (T, P, 3) m of the nodes, turned onto itself if `views` of that `frame` then match better.
@@ -72,11 +87,11 @@ class Looks:
         """JSON values and arrays. The structure is left out if the model has one, which is `shared`."""
         own = {name: tensor.numpy(force=True) for name, tensor in vars(self.splats).items()}
         arrays = sections(splats=own, structure={} if shared else self.structure.arrays())
-        return {"kind": self.structure.kind}, arrays | {"pose": self.pose}
+        anchors = {} if self.anchors is None else {"anchors": self.anchors}
+        return {"kind": self.structure.kind}, arrays | {"pose": self.pose} | anchors
 
     @classmethod
     def restore(cls, values: dict[str, Any], arrays: dict[str, np.ndarray], shared: Structure | None) -> Self:
         splats = Splats(**{name: torch.from_numpy(each) for name, each in section(arrays, "splats").items()})
-        return cls(
-            splats, shared or Structure(values["kind"], **section(arrays, "structure")), arrays["pose"]
-        )
+        structure = shared or Structure(values["kind"], **section(arrays, "structure"))
+        return cls(splats, structure, arrays["pose"], arrays.get("anchors"))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from pliant.data.atomic import require_writable, write_into_folder
 from pliant.data.camera import Camera, cameras_named, overview
@@ -26,6 +27,9 @@ from pliant.twin.twin import Twin
 # Each way, in pixels. Few players take a larger video.
 _LARGEST_VIDEO = 8192
 _FRAME_NAME = re.compile(r"\d{6}\.png")
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avi", ".mov", ".mkv", ".webm")
+# In each frame's PNG, so that only such frames are ever replaced.
+_SIGNATURE = "Software", "pliant render"
 
 
 def render(
@@ -47,7 +51,8 @@ def render(
         output: An `.mp4` of all cameras, or a folder. That gets each camera's last frame as `NAME.png`, and
             with an episode all its frames as `NAME/000000.png`.
         episode: Its first frames and its actions are read, as by `predict`.
-        capture: Whose cameras to look through. It needs no images, unless they are to be shown.
+        capture: Whose cameras to look through. It needs no images, unless they are to be shown. If it has
+            them, their colours say which way round a symmetric object starts.
         cameras: Names of some of those, or cameras of your own. By default all, or one that sees everything.
         beside: Put the capture's own image to the left of each picture.
         background: Red, green and blue, from 0 to 255.
@@ -57,6 +62,10 @@ def render(
     is_video = require_render_output(output)
     if len(background) != 3 or not all(0 <= each <= 255 for each in background):
         raise InputError(f"`background` is {list(background)}. Give red, green and blue, from 0 to 255.")
+    if not (isinstance(subject, Twin) or (isinstance(subject, Splats) and subject.finite().any())):
+        raise InputError(
+            f"There is nothing to draw in {subject!r}. Read files with `pliant.load` or `pliant.load_splats`."
+        )
     if isinstance(subject, Splats) and episode is not None:
         raise InputError("Splats alone do not move. Give a twin with the episode, or leave the episode out.")
     rig = _Rig(capture, [cameras] if isinstance(cameras, str | Camera) else list(cameras), beside)
@@ -104,12 +113,16 @@ def require_render_output(output: str | os.PathLike[str]) -> bool:
     if path.suffix.lower() == ".mp4":
         require_writable(output)
         return True
-    is_picture = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".gif", ".avi", ".mov", ".mkv", ".webm")
-    if not os.fspath(output) or is_picture:
+    if not os.fspath(output) or path.suffix.lower() in _PICTURES:
         raise InputError(f"The output is {os.fspath(output)!r}. Give an .mp4, or a folder for the images.")
     require_writable(path / "image.png")
     if (path / NAME).exists():
         raise InputError(f"{output}: is a capture, whose folders the images would mix with. Choose another.")
+    for folder in (path.resolve(), path.resolve().parent):
+        if (folder.parent / NAME).exists() and any(
+            (folder / each).exists() for each in ("color", "color.mp4")
+        ):
+            raise InputError(f"{output}: is a part of the capture {folder.parent}. Choose another folder.")
     return False
 
 
@@ -175,15 +188,36 @@ def _sheet(images: list[np.ndarray], columns: int | None) -> np.ndarray:
 def _write_images(
     folder: Path, names: list[str], frames: Iterable[list[np.ndarray]], *, numbered: bool
 ) -> None:
+    older = [
+        path
+        for name in (names if numbered else ())
+        for path in sorted((folder / name).glob("*.png"))
+        if _FRAME_NAME.fullmatch(path.name)
+    ]
+    if foreign := next((path for path in older if not _is_signed(path)), None):
+        raise InputError(
+            f"{foreign}: is not from an earlier render, and would be lost. Choose another folder."
+        )
+    signature = PngInfo()
+    signature.add_text(*_SIGNATURE)
     with write_into_folder(folder) as temporary:
         for frame, images in enumerate(frames):
             for name, image in zip(names, images, strict=True) if numbered else ():
                 (temporary / name).mkdir(exist_ok=True)
-                Image.fromarray(image).save(temporary / name / f"{frame:06d}.png", compress_level=1)
+                path = temporary / name / f"{frame:06d}.png"
+                Image.fromarray(image).save(path, compress_level=1, pnginfo=signature)
         for name, image in zip(names, images, strict=True):
             Image.fromarray(image).save(temporary / f"{name}.png")
     # The end of a longer video that was here before would pass for this one's.
-    for path in (path for name in names if numbered for path in (folder / name).iterdir()):
-        if _FRAME_NAME.fullmatch(path.name) and int(path.stem) > frame:
+    for path in older:
+        if int(path.stem) > frame:
             with suppress(OSError):
                 path.unlink()
+
+
+def _is_signed(path: Path) -> bool:
+    try:
+        with Image.open(path) as image:
+            return _SIGNATURE in image.info.items()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False

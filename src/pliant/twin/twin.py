@@ -22,7 +22,6 @@ from pliant.physics.registration import Template, follow
 from pliant.physics.shape import Scan, structure_from_scans
 from pliant.physics.structure import nodes_from_points
 from pliant.splats.gaussians import Splats
-from pliant.splats.patching import patched
 from pliant.twin.admission import Inputs, as_episodes, require_match, translated
 from pliant.twin.animation import Animation
 from pliant.twin.evaluation import Evaluation, evaluate_predictions
@@ -173,7 +172,7 @@ class Twin:
                 "those of the object alone, in the episode's axes."
             )
         plain = Splats(*(tensor.detach().float() for tensor in vars(splats).values()))
-        self.looks = Looks(patched(plain, template, pose), structure, pose)
+        self.looks = Looks.bind(plain, template, pose, episode.world_from_camera)
 
     def start(self, episode: Episode, *, observe: int = 2) -> tuple[State, PointMap, Actions]:
         """For `model.advance`: a batch of one state, the map to the points, and the episode's actions."""

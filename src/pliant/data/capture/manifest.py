@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pliant.data.camera import Camera
+from pliant.data.camera import DISTORTION_SIZES, Camera
 from pliant.errors import InputError
 
 NAME = "capture.json"
@@ -18,7 +18,6 @@ MAX_CAMERAS = 1024
 MAX_PIXELS = 2**25
 _KEYS = ("version", "fps", "cameras")
 _CAMERA_KEYS = ("size", "K", "depth_scale", "distortion", "times", "world_from_camera")
-_DISTORTION_SIZES = (4, 5, 8, 12, 14)
 # Poses are often typed with three decimals.
 _RIGID_WITHIN = 5e-3
 
@@ -157,7 +156,7 @@ def _intrinsics(label: str, entries: dict[str, Any], size: np.ndarray) -> np.nda
 def _distortion(label: str, entries: dict[str, Any]) -> np.ndarray | None:
     meaning = "OpenCV's k1, k2, p1, p2, and perhaps k3 and more"
     values = _numbers(label, entries, "distortion", (-1,), meaning)
-    if values.any() and len(values) not in _DISTORTION_SIZES:
+    if values.any() and len(values) not in DISTORTION_SIZES:
         raise InputError(
             f"{label}: `distortion` has {len(values)} numbers. Give {meaning}: 4, 5, 8, 12 or 14."
         )

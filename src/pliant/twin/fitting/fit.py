@@ -8,7 +8,7 @@ from numbers import Integral, Real
 
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError, PliantWarning
-from pliant.models import AUTO, ModelSettings, model_named, require_known_settings
+from pliant.models import AUTO, ModelSettings, model_named, require_known_settings, require_suited
 from pliant.perception.recording import Recording
 from pliant.splats.reconstruction import MINUTES, reconstruct
 from pliant.twin.admission import Inputs, as_episodes
@@ -76,6 +76,9 @@ def fit(
         require_writable(checkpoint)
     request = Request(minutes, steps, seed, own, checkpoint, resume, progress)
     episodes, recordings = as_episodes(episodes)
+    if kind:
+        for episode in episodes:
+            require_suited(kind, episode, fitting=True)
     # Before the fit, so that an interrupted twin has them too.
     dress = _dresser(next(iter(recordings.values())), request) if splats and recordings else lambda twin: twin
     try:
@@ -88,13 +91,26 @@ def fit(
 def _dresser(recording: Recording, request: Request) -> Callable[[Twin], Twin]:
     """Reconstructs the first frame, and returns what binds that to a twin."""
     minutes = MINUTES if request.steps is None else math.inf
-    splats = reconstruct(recording.capture.label, recording.views(0), minutes, seed=request.seed)
+
+    def progress(done: float) -> None:
+        if request.progress:
+            request.progress(FitProgress(f"splats {done:.0%}", 0.0, None, None))
+
+    def warn(error: InputError) -> None:
+        warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=4)
+
+    try:
+        views = recording.views(0)
+        splats = reconstruct(recording.capture.label, views, minutes, seed=request.seed, progress=progress)
+    except InputError as error:
+        warn(error)
+        return lambda twin: twin
 
     def dress(twin: Twin) -> Twin:
         try:
             twin.add_looks(splats, recording.episode)
         except InputError as error:
-            warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=3)
+            warn(error)
         return twin
 
     return dress

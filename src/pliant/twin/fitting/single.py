@@ -14,7 +14,7 @@ from pliant.data.origin import near_origin
 from pliant.data.repair import repaired
 from pliant.errors import InputError, PliantWarning
 from pliant.kernels.torch_state import own_torch_state
-from pliant.models import Model, ModelSettings, require_suited
+from pliant.models import Model, ModelSettings
 from pliant.twin.admission import require_match, require_one_object
 from pliant.twin.fitting.budget import Budget, FitProgress
 from pliant.twin.fitting.checkpoint import Checkpoint
@@ -57,8 +57,6 @@ def split_of(episodes: Sequence[Episode], seed: int) -> Split:
 
 def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) -> Twin:
     own, seed, checkpoint = request.settings, request.seed, request.checkpoint
-    for episode in episodes:
-        require_suited(kind, episode, fitting=True)
     if not kind.takes_any_points:
         require_one_object(episodes)
     settings = {
