@@ -18,8 +18,8 @@ import torch
 
 import pliant
 from benchmarks import learned_peers
-from benchmarks.common import Options, cached_fit, median_seconds, print_table
-from benchmarks.videos import SECONDS, first_frames, tracked, unseen, with_true_future
+from benchmarks.common import Options, cached_fit, code_version, median_seconds, print_table
+from benchmarks.videos import SECONDS, first_frames, tracked_at_half_rate, unseen, with_true_future
 from pliant.synthetic import Specimen
 
 KINDS = ("rope", "cloth", "solid")
@@ -107,7 +107,7 @@ def _prepare(options: Options, name: str) -> None:
     if name.startswith("real"):
         return
     for specimen in [*_known_ropes(options), NEW_ROPE] if name == "ropes" else [Specimen(name)]:
-        _truths(options, specimen, TEST_EPISODES)
+        _tests(options, specimen, CAMERAS)
 
 
 def _training(options: Options, name: str) -> list[pliant.Episode]:
@@ -118,7 +118,9 @@ def _training(options: Options, name: str) -> list[pliant.Episode]:
     return [
         episode
         for index, specimen in enumerate(specimens)
-        for episode in tracked(options, specimen, TRAINING_SEED + 10 * index, count, CAMERAS, POINTS)
+        for episode in tracked_at_half_rate(
+            options, specimen, TRAINING_SEED + 10 * index, count, CAMERAS, POINTS
+        )
     ]
 
 
@@ -146,9 +148,12 @@ def _tests(
     options: Options, specimen: Specimen, cameras: int, count: int = TEST_EPISODES
 ) -> list[pliant.Episode]:
     truths = _truths(options, specimen, count)
-    return [
-        with_true_future(specimen, each, first_frames(specimen, each, cameras, POINTS)) for each in truths
-    ]
+    folder = f"seen-{cameras}-{POINTS}-{code_version('perception')}"
+    paths = [Path(str(truth.source)).parent.parent / folder / f"{truth.name}.npz" for truth in truths]
+    for truth, path in zip(truths, paths, strict=True):
+        if not path.exists():
+            with_true_future(specimen, truth, first_frames(specimen, truth, cameras, POINTS)).save(path)
+    return [pliant.load_episode(path, warn=False) for path in paths]
 
 
 def _errors(options: Options, name: str, model: str) -> dict[str, float]:

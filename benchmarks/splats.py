@@ -11,7 +11,7 @@ import pliant
 from benchmarks import warp_splats
 from benchmarks.common import Options, cached_fit, generated, median_seconds, print_table
 from benchmarks.particle_grid import CAMERAS, KINDS, POINTS, TEST_SEED, TRAINING_SEED
-from benchmarks.videos import OBSERVE, SECONDS, tracked
+from benchmarks.videos import OBSERVE, SECONDS, tracked_at_half_rate
 from pliant.splats.rasteriser import Picture
 from pliant.splats.scores import ImageScores, score_picture
 from pliant.synthetic import Specimen
@@ -91,13 +91,16 @@ def real_views(options: Options) -> dict[str, float]:
 def predicted_video(options: Options) -> dict[str, float]:
     rows, figures = [], {}
     for kind in KINDS[1:2] if options.quick else KINDS:
-        episodes = tracked(options, Specimen(kind), TRAINING_SEED, EPISODES, CAMERAS, POINTS)
+        episodes = tracked_at_half_rate(options, Specimen(kind), TRAINING_SEED, EPISODES, CAMERAS, POINTS)
         settings = {"max_nodes": 40} if options.quick else {}
         twin = cached_fit(options, kind, episodes, model="springs", steps=FIT_STEPS, **settings)
-        (first,) = _captures(options, kind, TRAINING_SEED, 1, 0.5 if options.quick else 4.0)
+        (first,) = _captures(options, kind, TRAINING_SEED, 1, 0.1)
         twin.add_looks(pliant.splat(first, steps=_QUICK_STEPS if options.quick else None), episodes[0])
         count, seconds = (1, 0.2) if options.quick else (TEST_EPISODES, SECONDS + OBSERVE / FRAME_RATE)
-        evaluation = twin.evaluate(_captures(options, kind, TEST_SEED, count, seconds), observe=OBSERVE)
+        captures = _captures(options, kind, TEST_SEED, count, seconds)
+        evaluation = twin.evaluate(captures, observe=OBSERVE)
+        scored = [episode.frame_count for episode in evaluation.episodes]
+        assert scored == list(map(len, captures)), "The tracker lost the object, so frames went unscored."
         rows += [(f"{kind}, {row}", *_texts(evaluation.image_mean(row))) for row in ROWS]
         figures[f"{kind}_iou"] = evaluation.image_mean("twin").iou
     print_table(("Predicted video", *_SCORES), rows)

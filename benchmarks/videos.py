@@ -35,6 +35,32 @@ def tracked(
     return pliant.load_episodes(paths)
 
 
+def tracked_at_half_rate(
+    options: Options, specimen: Specimen, seed: int, count: int, cameras: int, points: int
+) -> list[pliant.Episode]:
+    """As `tracked`, from every second frame and with no video kept, for sets that would take hours."""
+    count, seconds = (min(count, 2), 0.8) if options.quick else (count, 4.0)
+    folder, truths = generated(options, specimen, seed, count, seconds)
+    folder /= f"half-rate-{cameras}-{points}-{code_version('perception')}"
+    rig, paths = cameras_for(specimen, cameras), [folder / f"{truth.name}.npz" for truth in truths]
+    for index, (truth, path) in enumerate(zip(truths, paths, strict=True)):
+        if not path.exists():
+            sparse = dataclasses.replace(
+                truth, time=truth.time[::2], points=truth.points[::2], **_actions(truth, slice(None, None, 2))
+            )
+            frames = film(specimen, sparse, rig, seed=[seed, index, 2])
+            actions = _actions(truth, slice(None)) | {"gripper_time": truth.time}
+            with tempfile.TemporaryDirectory() as video:
+                write_capture(Path(video), rig, FRAME_RATE / 2, frames, actions)
+                pliant.track(video, points=points).save(path)
+    return pliant.load_episodes(paths)
+
+
+def _actions(truth: pliant.Episode, frames: slice) -> dict[str, np.ndarray]:
+    moving = ("gripper_position", "gripper_rotation", "gripper_closed")
+    return {key: getattr(truth, key)[frames] for key in moving} | {"gripper_radius": truth.gripper_radius}
+
+
 def unseen(
     options: Options, specimen: Specimen, seed: int, count: int, seconds: float = SECONDS
 ) -> list[pliant.Episode]:
