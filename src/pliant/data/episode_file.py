@@ -6,17 +6,13 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from pliant.data.archive import Archive, open_archive
 from pliant.data.checks import suspicions
 from pliant.data.episode import Episode
 from pliant.data.schema import (
-    ACTION_KEYS,
     FIELDS,
     REQUIRED_KEYS,
     VERSION,
-    Layout,
     check_layouts,
     describe_field,
 )
@@ -43,26 +39,6 @@ def load_episodes(*inputs: PathLike | Iterable[PathLike], warn: bool = True) -> 
     for path in paths:  # Not a comprehension, which in Python 3.11 would shift the warnings' stack level.
         episodes.append(_load(path, warn))
     return episodes
-
-
-def load_actions(path: Path, time: np.ndarray) -> dict[str, np.ndarray]:
-    """The checked gripper and control keys of an `.npz`. `time` (T,) s is the default clock."""
-    with open_archive(str(path)) as archive:
-        if unknown := [key for key in archive.layouts if key not in (*ACTION_KEYS, "version")]:
-            raise InputError(f"{path}: `{unknown[0]}` is not one of the keys {', '.join(ACTION_KEYS)}.")
-        # One still point stands in for the rest of an episode, which needs two frames.
-        stand_in = {
-            "time": time if len(time) > 1 else np.arange(2.0),
-            "points": np.zeros((max(len(time), 2), 1, 3)),
-        }
-        if len(time) == 1 and archive.layouts and "gripper_time" not in archive.layouts:
-            stand_in["gripper_time"] = time
-        layouts = {key: Layout(array.shape, array.dtype) for key, array in stand_in.items()}
-        keys = check_layouts(str(path), layouts | dict(archive.layouts))
-        fields: dict = stand_in | {key: archive.read(key) for key in keys if key not in stand_in}
-    episode = Episode(**fields, source=str(path))
-    actions = {key: value for key in ACTION_KEYS if (value := getattr(episode, key)) is not None}
-    return actions and actions | {"gripper_time": episode.action_time}
 
 
 def _load(path: str, warn: bool) -> Episode:

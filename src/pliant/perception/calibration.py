@@ -71,7 +71,7 @@ class Calibration:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `capture.json` with those poses."""
-        write_manifest(path, self.capture.fps, self.capture.cameras)
+        write_manifest(path, self.capture.fps, self.capture.cameras, self.capture.robot)
 
 
 def calibrate(

@@ -1,4 +1,4 @@
-"""`capture.json`: the frame rate and the cameras."""
+"""`capture.json`: the frame rate, the cameras and the robot."""
 
 import difflib
 import json
@@ -24,7 +24,7 @@ _RIGID_WITHIN = 5e-3
 
 def read_manifest(path: Path) -> tuple[float | None, list[Camera]]:
     """The frames per second, which may be missing if every camera has `times`, and the cameras."""
-    entries = _with_known_keys(str(path), _read_json(path), _KEYS)
+    entries = with_known_keys(str(path), _read_json(path), _KEYS)
     version = entries.get("version", VERSION)
     if version not in (VERSION, str(VERSION)):
         newer = isinstance(version, int) and version > VERSION
@@ -38,10 +38,15 @@ def read_manifest(path: Path) -> tuple[float | None, list[Camera]]:
     cameras = [_camera(f"{path}: camera {name!r}", name, own) for name, own in listed.items()]
     if "fps" not in entries and all(camera.times is not None for camera in cameras):
         return None, cameras
-    return _positive(str(path), entries, "fps", "the frames per second"), cameras
+    return positive(str(path), entries, "fps", "the frames per second"), cameras
 
 
-def manifest_text(fps: float | None, cameras: Sequence[Camera]) -> str:
+def robot_entry(path: Path) -> Any:
+    """As it is written, or None. It means something only beside a joint log, and is checked only then."""
+    return next((value for key, value in _read_json(path).items() if key.strip().casefold() == "robot"), None)
+
+
+def manifest_text(fps: float | None, cameras: Sequence[Camera], robot: Any = None) -> str:
     described = {
         camera.name: {
             key: np.asarray(value).tolist()
@@ -50,7 +55,8 @@ def manifest_text(fps: float | None, cameras: Sequence[Camera]) -> str:
         }
         for camera in cameras
     }
-    return json.dumps({"version": VERSION, **({"fps": fps} if fps else {}), "cameras": described}, indent=1)
+    optional = {key: value for key, value in (("fps", fps), ("robot", robot)) if value}
+    return json.dumps({"version": VERSION, **optional, "cameras": described}, indent=1)
 
 
 def _read_json(path: Path) -> Any:
@@ -75,7 +81,7 @@ def _read_json(path: Path) -> Any:
         raise InputError(f"{path}: is not JSON in UTF-8 or UTF-16: {error}.") from error
 
 
-def _with_known_keys(label: str, entries: Any, known: Collection[str]) -> dict[str, Any]:
+def with_known_keys(label: str, entries: Any, known: Collection[str]) -> dict[str, Any]:
     """Keys in any letter case, without nulls. A near miss is refused, and any other key is the user's own."""
     if not isinstance(entries, dict):
         raise InputError(f"{label}: must be an object with the keys {', '.join(known)}.")
@@ -95,7 +101,7 @@ def _with_known_keys(label: str, entries: Any, known: Collection[str]) -> dict[s
 def _camera(label: str, name: str, entries: Any) -> Camera:
     if name in ("", ".", "..") or any(letter in name for letter in "/\\\0"):
         raise InputError(f"{label}: a camera's name must be that of a folder beside {NAME}.")
-    entries = _with_known_keys(label, entries, _CAMERA_KEYS)
+    entries = with_known_keys(label, entries, _CAMERA_KEYS)
     size = _numbers(label, entries, "size", (2,), "[width, height] in pixels")
     if (size % 1).any() or size.min() < 1 or size.prod() > MAX_PIXELS:
         raise InputError(
@@ -106,10 +112,12 @@ def _camera(label: str, name: str, entries: Any) -> Camera:
         size=(int(size[0]), int(size[1])),
         K=_intrinsics(label, entries, size),
         distortion=_distortion(label, entries) if "distortion" in entries else None,
-        depth_scale=_positive(label, entries, "depth_scale", "metres per unit")
+        depth_scale=positive(label, entries, "depth_scale", "metres per unit")
         if "depth_scale" in entries
         else None,
-        world_from_camera=_pose(label, entries) if "world_from_camera" in entries else None,
+        world_from_camera=rigid_pose(label, entries, "world_from_camera")
+        if "world_from_camera" in entries
+        else None,
         times=_times(label, entries) if "times" in entries else None,
     )
 
@@ -129,7 +137,7 @@ def _numbers(
     raise InputError(f"{label}: `{key}` is {str(entries[key])[:80]}. Give {meaning}.")
 
 
-def _positive(label: str, entries: dict[str, Any], key: str, meaning: str) -> float:
+def positive(label: str, entries: dict[str, Any], key: str, meaning: str) -> float:
     value = float(_numbers(label, entries, key, (), meaning))
     if value <= 0:
         raise InputError(f"{label}: `{key}` is {value:g}. Give {meaning}, above zero.")
@@ -163,8 +171,8 @@ def _distortion(label: str, entries: dict[str, Any]) -> np.ndarray | None:
     return values if values.any() else None
 
 
-def _pose(label: str, entries: dict[str, Any]) -> np.ndarray:
-    pose = _numbers(label, entries, "world_from_camera", (4, 4), "a 4 x 4 matrix")
+def rigid_pose(label: str, entries: dict[str, Any], key: str) -> np.ndarray:
+    pose = _numbers(label, entries, key, (4, 4), "a 4 x 4 matrix")
     left, scales, right = np.linalg.svd(pose[:3, :3])
     if pose[3].tolist() != [0, 0, 0, 1]:
         problem = "its last row is not 0, 0, 0, 1" + (
@@ -177,9 +185,9 @@ def _pose(label: str, entries: dict[str, Any]) -> np.ndarray:
     else:
         pose[:3, :3] = left @ right
         return pose
+    axes = ", for a camera with x right, y down and z forward" * (key == "world_from_camera")
     raise InputError(
-        f"{label}: `world_from_camera` is not rigid: {problem}. Give a rotation and a shift in metres, for a "
-        "camera with x right, y down and z forward."
+        f"{label}: `{key}` is not rigid: {problem}. Give a rotation and a shift in metres{axes}."
     )
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from pliant.data.camera import Camera
 from pliant.data.capture import manifest
+from pliant.data.capture.actions import load_actions
 from pliant.data.capture.streams import ImageFolder, Video
-from pliant.data.episode_file import load_actions
 from pliant.errors import InputError
 
 KINDS = ("color", "depth", "mask", "occluder")
@@ -111,7 +111,9 @@ class Capture:
         cameras: In the order of `capture.json`.
         footage: Each camera's.
         time: (T,) s.
-        actions: An episode's gripper and control keys, on a clock of their own; empty if it has none.
+        robot: That entry of `capture.json` as it is written, or None.
+        actions: An episode's gripper and control keys, on a clock of their own; empty if it has none. Those
+            of a joint log have been through forward kinematics.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -125,8 +127,9 @@ class Capture:
         ]
         self.time = self._clocks[0]
         self._frames = [self._matching_frames(index) for index in range(len(self.cameras))]
+        self.robot = manifest.robot_entry(self.path / manifest.NAME)
         self.actions: dict[str, Any] = (
-            load_actions(self.path / ACTIONS, self.time) if (self.path / ACTIONS).exists() else {}
+            load_actions(self.path / ACTIONS, self.time, self.robot) if (self.path / ACTIONS).exists() else {}
         )
 
     def __len__(self) -> int:

@@ -41,9 +41,11 @@ def write_capture(
     write_manifest(folder / manifest.NAME, fps, cameras)
 
 
-def write_manifest(path: str | os.PathLike[str], fps: float | None, cameras: Sequence[Camera]) -> None:
+def write_manifest(
+    path: str | os.PathLike[str], fps: float | None, cameras: Sequence[Camera], robot: object = None
+) -> None:
     with write_atomically(path) as file:
-        file.write(manifest.manifest_text(fps, cameras).encode())
+        file.write(manifest.manifest_text(fps, cameras, robot).encode())
 
 
 def write_animation(path: str | os.PathLike[str], images: Iterable[np.ndarray], fps: float) -> None:

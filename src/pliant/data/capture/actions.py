@@ -1,0 +1,51 @@
+"""`actions.npz`: an episode's gripper and control keys, or a joint log in place of the grippers."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pliant.data.archive import open_archive
+from pliant.data.capture.joint_log import NAMES, POSITIONS, gripper_actions
+from pliant.data.episode import Episode
+from pliant.data.schema import ACTION_KEYS, MAX_FRAMES, Layout, check_layouts
+from pliant.errors import InputError
+
+_LOG_KEYS = (POSITIONS, NAMES)
+
+
+def load_actions(path: Path, time: np.ndarray, robot: Any = None) -> dict[str, np.ndarray]:
+    """The checked keys. `time` (T,) s is the default clock, and `robot` the manifest's."""
+    with open_archive(str(path)) as archive:
+        known = (*ACTION_KEYS, *_LOG_KEYS)
+        if unknown := [key for key in archive.layouts if key not in (*known, "version")]:
+            raise InputError(f"{path}: `{unknown[0]}` is not one of the keys {', '.join(known)}.")
+        # One still point stands in for the rest of an episode, which needs two frames.
+        made = {
+            "time": time if len(time) > 1 else np.arange(2.0),
+            "points": np.zeros((max(len(time), 2), 1, 3)),
+        }
+        if len(time) == 1 and archive.layouts:
+            made["gripper_time"] = time
+        if logged := [key for key in _LOG_KEYS if key in archive.layouts]:
+            _require_whole_log(path, archive.layouts, len(time))
+            made |= gripper_actions(path, robot, {key: archive.read(key) for key in logged})
+        layouts = {key: Layout(array.shape, array.dtype) for key, array in made.items()}
+        keys = check_layouts(str(path), layouts | archive.layouts)
+        fields: dict = {key: archive.read(key) if key in archive.layouts else made[key] for key in keys}
+    episode = Episode(**fields, source=str(path))
+    actions = {key: value for key in ACTION_KEYS if (value := getattr(episode, key)) is not None}
+    return actions and actions | {"gripper_time": episode.action_time}
+
+
+def _require_whole_log(path: Path, layouts: dict[str, Layout], frames: int) -> None:
+    if POSITIONS not in layouts:
+        raise InputError(f"{path}: `{NAMES}` is given without `{POSITIONS}`. Add that, or leave it out.")
+    if poses := [key for key in ("gripper_position", "gripper_rotation") if key in layouts]:
+        raise InputError(f"{path}: has both `{POSITIONS}` and `{poses[0]}`, which follows from it. Keep one.")
+    clock = layouts["gripper_time"].shape if "gripper_time" in layouts else (frames,)
+    if (shape := layouts[POSITIONS].shape)[:1] != clock or clock[0] > MAX_FRAMES:
+        raise InputError(
+            f"{path}: `{POSITIONS}` has shape {shape}, and its clock {clock}. Give one row for each frame, "
+            f"or for each of at most {MAX_FRAMES:,} `gripper_time`."
+        )

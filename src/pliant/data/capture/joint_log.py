@@ -1,0 +1,168 @@
+"""A capture's joint log and its URDFs, as an episode's gripper keys."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pliant.data.capture.manifest import NAME, positive, rigid_pose, with_known_keys
+from pliant.data.robot.grippers import Gripper, find_grippers, gripper_at
+from pliant.data.robot.kinematics import Joint, Robot
+from pliant.data.robot.urdf import load_urdf
+from pliant.errors import InputError
+
+POSITIONS, NAMES = "joint_positions", "joint_names"
+MAX_ROBOTS = MAX_GRIPPERS = 16
+_ROBOT_KEYS = ("urdf", "world_from_base", "grippers", "prefix")
+_GRIPPER_KEYS = ("link", "fingers", "closed_below")
+# Of a joint's range. Real logs pass its limits a little, and those in other units by far more.
+_PAST_LIMITS = 0.25
+
+
+class _Arm(NamedTuple):
+    robot: Robot
+    grippers: list[Gripper]
+    world_from_base: np.ndarray
+    prefix: str
+
+
+def gripper_actions(path: Path, described: Any, log: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The keys (S, G, ...) from the `log` in the file at `path`, and the manifest's `robot` entry."""
+    label, positions = str(path), log[POSITIONS]
+    if positions.ndim != 2 or positions.dtype.kind not in "iuf" or not positions.size:
+        raise InputError(
+            f"{label}: `{POSITIONS}` is {positions.dtype} of shape {positions.shape}. Give radians or metres "
+            "by sample and joint, with shape (S, J)."
+        )
+    arms = _arms(path.parent, described)
+    names = (
+        _given_names(label, log[NAMES], positions) if NAMES in log else _usual_names(label, arms, positions)
+    )
+    columns = dict(zip(names, positions.astype(np.float64).T, strict=True))
+    found = []
+    for arm in arms:
+        robot = arm.robot
+        values = {
+            name: columns[arm.prefix + name] for name in robot.movable() if arm.prefix + name in columns
+        }
+        for name, own in values.items():
+            _require_within_limits(label, robot.joints[name], own)
+        for gripper in arm.grippers:
+            if missing := [arm.prefix + name for name in gripper.movers(robot) if name not in values]:
+                raise InputError(
+                    f"{label}: `{NAMES}` lacks {', '.join(missing)}, which move {gripper.link!r} in "
+                    f"{robot.label}."
+                )
+            found.append(gripper.actions(robot, values, arm.world_from_base))
+    # Beside a gripper with fingers, one without is a pusher.
+    absent = {"gripper_opening": np.zeros(len(positions)), "gripper_closed": np.zeros(len(positions), bool)}
+    return {key: np.stack([(absent | own)[key] for own in found], 1) for key in max(found, key=len)}
+
+
+def _arms(folder: Path, described: Any) -> list[_Arm]:
+    label = f"{folder / NAME}: `robot`"
+    listed = described if isinstance(described, list) else [described]
+    if not 1 <= len(listed) <= MAX_ROBOTS:
+        raise InputError(f"{label} lists {len(listed)} robots. Give 1 to {MAX_ROBOTS}.")
+    arms = [_arm(label, folder, each) for each in listed]
+    if len(arms) > 1:
+        # So that two of one make keep their joints apart in a log with no names.
+        unnamed = all(not arm.prefix for arm in arms) and len({arm.robot.label for arm in arms}) < len(arms)
+        arms = [arm._replace(prefix=f"{index}/") if unnamed else arm for index, arm in enumerate(arms)]
+    return arms
+
+
+def _arm(label: str, folder: Path, given: Any) -> _Arm:
+    if given is None or isinstance(given, str):
+        # Any other text is the user's own name for the robot.
+        given = {"urdf": given} if given and given.casefold().endswith(".urdf") else {}
+    entries = with_known_keys(label, given, _ROBOT_KEYS)
+    for key in ("urdf", "prefix"):
+        if not isinstance(entries.get(key, ""), str):
+            raise InputError(f"{label}: `{key}` is {str(entries[key])[:80]}. Give it as text.")
+    robot = load_urdf(folder / entries["urdf"] if "urdf" in entries else _lone_urdf(folder))
+    listed = entries.get("grippers", [])
+    grippers = [_gripper(label, robot, each) for each in (listed if isinstance(listed, list) else [listed])]
+    if not 1 <= len(grippers := grippers or find_grippers(robot)) <= MAX_GRIPPERS:
+        raise InputError(
+            f"{robot.label}: seems to have {len(grippers)} grippers. Name the links of 1 to {MAX_GRIPPERS} "
+            "in "
+            f'{NAME}, as "robot": {{"grippers": ["link"]}}.'
+        )
+    pose = rigid_pose(label, entries, "world_from_base") if "world_from_base" in entries else np.eye(4)
+    return _Arm(robot, grippers, pose, entries.get("prefix", ""))
+
+
+def _lone_urdf(folder: Path) -> Path:
+    found = [each for each in folder.glob("[!.]*") if each.suffix.casefold() == ".urdf"]
+    if len(found) != 1:
+        raise InputError(
+            f"{folder}: has `{POSITIONS}` and {len(found)} URDF files. Put one beside {NAME}, or name it "
+            "there "
+            'as "robot": "arm.urdf".'
+        )
+    return found[0]
+
+
+def _gripper(label: str, robot: Robot, given: Any) -> Gripper:
+    entries = with_known_keys(label, {"link": given} if isinstance(given, str) else given, _GRIPPER_KEYS)
+    fingers = entries.get("fingers", [])
+    if not (isinstance(fingers, list) and len(fingers) in (0, 2)):
+        raise InputError(f"{label}: `fingers` is {str(fingers)[:80]}. Give the names of two links.")
+    for link in (entries.get("link"), *fingers):
+        if not (isinstance(link, str) and link in robot.links):
+            raise InputError(
+                f"{label}: {robot.label} has no link {link!r}. Choose from: {', '.join(robot.links)}."
+            )
+    gripper = Gripper(entries["link"], tuple(fingers)) if fingers else gripper_at(robot, entries["link"])
+    if "closed_below" not in entries:
+        return gripper
+    return replace(gripper, closed_below=positive(label, entries, "closed_below", "metres of opening"))
+
+
+def _given_names(label: str, names: np.ndarray, positions: np.ndarray) -> list[str]:
+    if names.dtype.kind in "US" and names.shape == positions.shape[1:]:
+        texts = [
+            each.decode(errors="replace") if isinstance(each, bytes) else each for each in names.tolist()
+        ]
+        if len(set(texts := [each.strip() for each in texts])) == len(texts):
+            return texts
+    raise InputError(
+        f"{label}: `{NAMES}` is {str(names)[:80]}. Give a different name for each of the "
+        f"{positions.shape[1]} columns of `{POSITIONS}`."
+    )
+
+
+def _usual_names(label: str, arms: list[_Arm], positions: np.ndarray) -> list[str]:
+    """The joints in the files' order: those that lead, or all that move, or those without the fingers'."""
+    placing = [{name for each in arm.grippers for name in each.movers(arm.robot)} for arm in arms]
+    choices = [
+        [arm.prefix + name for arm in arms for name in arm.robot.movable()],
+        [arm.prefix + name for arm in arms for name in arm.robot.movable(mimics=True)],
+        [
+            arm.prefix + name
+            for arm, own in zip(arms, placing, strict=True)
+            for name in arm.robot.movable()
+            if name in own
+        ],
+    ]
+    if names := next((each for each in choices if len(each) == positions.shape[1]), None):
+        return names
+    raise InputError(
+        f"{label}: `{POSITIONS}` has {positions.shape[1]} columns, and the robot has the {len(choices[0])} "
+        f"joints {', '.join(choices[0])}. Give those in that order, or add `{NAMES}`."
+    )
+
+
+def _require_within_limits(label: str, joint: Joint, values: np.ndarray) -> None:
+    lower, upper = joint.limits
+    slack = _PAST_LIMITS * (upper - lower)
+    is_sound = np.isfinite(values) & (values >= lower - slack) & (values <= upper + slack)
+    if not is_sound.all():
+        sample, unit = int(is_sound.argmin()), "radians" if joint.motion == "turn" else "metres"
+        raise InputError(
+            f"{label}: joint {joint.name!r} is {values[sample]:g} in sample {sample}, and its limits are "
+            f"{lower:g} to {upper:g}. Give finite {unit}, and check the order of the columns."
+        )

@@ -1,0 +1,1 @@
+"""Robots as their URDF describes them: joints, forward kinematics and grippers."""
