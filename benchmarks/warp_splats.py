@@ -87,6 +87,7 @@ def _backward(
 
 def rasterise(splats: Splats, camera: Camera) -> Picture:
     wp.config.log_level = wp.LOG_WARNING
+    wp.init()
     return picture_of(_Blend.apply(rows_of(splats, camera), camera.size))
 
 
