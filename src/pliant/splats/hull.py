@@ -9,12 +9,12 @@ import numpy as np
 from pliant.data.camera import pixel_values
 from pliant.data.capture.reader import View
 from pliant.perception.images import grown
-from pliant.splats.target import IN_FRONT
+from pliant.splats.target import IN_FRONT, SKIN
 
 # One view in so many may have a wrong mask.
 _OUTVOTED = 6
-# How far behind a reading its surface may lie: as a share of the depth, and in pixels' widths.
-_DEPTH_ERROR, _SKIN = 0.015, 3.0
+# How far behind a reading its surface may lie, as a share of the depth.
+_DEPTH_ERROR = 0.015
 _FIRST_SPLITS, _MOST_VOXELS = 4, 60_000
 _CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
@@ -52,7 +52,7 @@ class Hull:
                 return hidden & False
             pixels, depths = view.camera.project(points)
             seen = pixel_values(view.depth, pixels)
-            hidden &= (seen > 0) & (depths > seen * (1 + max(_DEPTH_ERROR, _SKIN / view.camera.K[0, 0])))
+            hidden &= (seen > 0) & (depths > seen * (1 + max(_DEPTH_ERROR, SKIN / view.camera.K[0, 0])))
         return hidden
 
     def witnesses(self, points: np.ndarray, pixels: int) -> np.ndarray:

@@ -21,7 +21,7 @@ _SSIM_SHARE, _MASK_WEIGHT = 0.2, 0.5
 # Of an error in depth of one pixel's width.
 _DEPTH_WEIGHT, _SINKING_WEIGHT = 0.03, 0.06
 # In pixels' widths. A Gaussian farther from the measured surface is of another one.
-_SKIN = 3
+SKIN = 3
 # In pixels' widths. What is this far in front of the object hides it, even if no occluder says so.
 IN_FRONT = 8
 
@@ -97,7 +97,7 @@ class Target:
             (self.depth * self.open * (1 if self.mask is None else self.mask)).numpy(), pixels
         )
         per_metre = self.camera.K[0, 0] / seen.clip(1e-3)
-        is_near = (seen > 0) & (np.abs(depths - seen) * per_metre < _SKIN)
+        is_near = (seen > 0) & (np.abs(depths - seen) * per_metre < SKIN)
         eye, axis = (_tensor(self.camera.pose[:3, column]) for column in (3, 2))
         behind = ((splats.centres - eye) @ axis - _tensor(seen)) * _tensor(is_near * per_metre)
         return _SINKING_WEIGHT * behind.square().log1p().sum()

@@ -67,10 +67,9 @@ def _arms(folder: Path, described: Any) -> list[_Arm]:
     if not 1 <= len(listed) <= MAX_ROBOTS:
         raise InputError(f"{label} lists {len(listed)} robots. Give 1 to {MAX_ROBOTS}.")
     arms = [_arm(label, folder, each) for each in listed]
-    if len(arms) > 1:
-        # So that two of one make keep their joints apart in a log with no names.
-        unnamed = all(not arm.prefix for arm in arms) and len({arm.robot.label for arm in arms}) < len(arms)
-        arms = [arm._replace(prefix=f"{index}/") if unnamed else arm for index, arm in enumerate(arms)]
+    # So that two of one make keep their joints apart in a log with no names.
+    if not any(arm.prefix for arm in arms) and len({arm.robot.label for arm in arms}) < len(arms):
+        return [arm._replace(prefix=f"{index}/") for index, arm in enumerate(arms)]
     return arms
 
 
@@ -88,8 +87,7 @@ def _arm(label: str, folder: Path, given: Any) -> _Arm:
     if not 1 <= len(grippers := grippers or find_grippers(robot)) <= MAX_GRIPPERS:
         raise InputError(
             f"{robot.label}: seems to have {len(grippers)} grippers. Name the links of 1 to {MAX_GRIPPERS} "
-            "in "
-            f'{NAME}, as "robot": {{"grippers": ["link"]}}.'
+            f'in {NAME}, as "robot": {{"grippers": ["link"]}}.'
         )
     pose = rigid_pose(label, entries, "world_from_base") if "world_from_base" in entries else np.eye(4)
     return _Arm(robot, grippers, pose, entries.get("prefix", ""))
@@ -100,8 +98,7 @@ def _lone_urdf(folder: Path) -> Path:
     if len(found) != 1:
         raise InputError(
             f"{folder}: has `{POSITIONS}` and {len(found)} URDF files. Put one beside {NAME}, or name it "
-            "there "
-            'as "robot": "arm.urdf".'
+            'there as "robot": "arm.urdf".'
         )
     return found[0]
 
