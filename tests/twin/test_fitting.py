@@ -134,6 +134,17 @@ def test_a_dear_object_gets_smaller_windows_and_keeps_its_minutes(recordings, mo
     assert clock.now < 70
 
 
+@pytest.mark.parametrize("tracked", [True, False])
+def test_a_short_validation_window_lies_where_the_object_moves(tracked):
+    time = np.arange(90) / 30
+    points = rope()["points"] + np.clip(time - 2.0, 0.0, 0.4)[:, None, None] * [0.0, 0.5, 0.0]
+    points[75, :] = points[62, ::2] = np.nan
+    split = Split([pliant.Episode(points=points, time=time, tracked=tracked)] * 2, 0)
+    ((short,),), ((whole,),) = split.validation_batches(0.2), split.validation_batches()
+    assert 2.0 <= short.now <= 2.2 + 1e-9
+    assert (whole.first, whole.stop) == (0, 90)
+
+
 def test_a_fit_that_is_worse_than_staying_still_says_so():
     with pytest.warns(pliant.PliantWarning, match="stays still"):
         fit([at_rest(rope())] * 2, steps=1)

@@ -52,12 +52,15 @@ class Span:
         return self.window(int(self.starts[rng.integers(count)]), observe, horizon)
 
     def consecutive_windows(self, observe: int, horizon: float) -> list[Window]:
-        """They start as far apart as the longest would, so a shorter `horizon` makes them no more."""
+        """One from each stretch of the longest horizon, so a shorter `horizon` makes them no more."""
         windows: list[Window] = []
-        starts = self.starts
+        starts, time = self.starts, self.episode.time
         while len(starts):
-            windows.append(self.window(int(starts[0]), observe, horizon))
-            starts = starts[starts >= self.window(int(starts[0]), observe, VALIDATION_HORIZON).stop]
+            stop = self.window(int(starts[0]), observe, VALIDATION_HORIZON).stop
+            fitting = starts[: max(1, np.count_nonzero(time[starts] + horizon <= time[stop - 1]))]
+            # Recordings tend to begin at rest, where a short window cannot tell one model from another.
+            windows.append(max((self.window(int(each), observe, horizon) for each in fitting), key=_travel))
+            starts = starts[starts >= stop]
         return windows
 
 
@@ -143,6 +146,18 @@ class Split:
         for index in spread(np.arange(len(windows)), _MOST_VALIDATION_WINDOWS):
             batches[layout(windows[index].episode, windows[index].target)].append(windows[index])
         return list(batches.values())
+
+
+def _travel(window: Window) -> float:
+    """Metres that the points move over the window, on average. Of a cloud, that is its centre."""
+    first, last = (
+        window.scored(slice(each, each + 1))[0] for each in (window.observed.stop - 1, window.stop - 1)
+    )
+    if not (window.target or window.episode).tracked:
+        first, last = (each[is_seen(each)] for each in (first, last))
+        return float(np.linalg.norm(last.mean(0) - first.mean(0))) if len(last) else 0.0
+    moves = np.linalg.norm(last - first, axis=1)
+    return float(np.nansum(moves) / max(1, np.count_nonzero(~np.isnan(moves))))
 
 
 def _require_usable(span: Span, where: str) -> None:
