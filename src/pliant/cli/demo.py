@@ -2,23 +2,23 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 from tyro.conf import arg
 
 import pliant
+from pliant.cli.demo_scenes import record
 from pliant.cli.output import show, show_errors, show_rows
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError
-
-_CAMERAS = 3
 
 
 def demo(
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = "pliant-demo",
     object: Literal["rope", "cloth", "solid"] = "cloth",
-    episodes: int = 3,
+    episodes: int = 2,
     seconds: float = 3.0,
     steps: int | None = None,
 ) -> None:
@@ -40,28 +40,21 @@ def demo(
     from pliant.cli.progress import fit_progress
     from pliant.report import write_report
     from pliant.report.tour import write_tour
-    from pliant.synthetic import Specimen, synthesise
+    from pliant.synthetic import Specimen
 
-    show(f"Filming a {object} in MuJoCo, and tracking it.", sys.stderr)
-    scene = folder / f"{object}-{seconds:g}s"
-    # Each episode is tracked while the next is filmed.
-    with ThreadPoolExecutor(1) as tracker:
-        jobs = []
-
-        def track(name: str) -> None:
-            show(f"{name} is filmed.", sys.stderr)
-            jobs.append(tracker.submit(pliant.Recording, scene / "captures" / name))
-
-        synthesise(
-            scene, Specimen(object), episodes=episodes + 1, seconds=seconds, cameras=_CAMERAS, progress=track
-        )
-        *training, test = (job.result() for job in jobs)
+    show(
+        f"Filming a {object} in MuJoCo, and tracking it. The first run also compiles the kernels.", sys.stderr
+    )
+    scene, notify = folder / f"{object}-{seconds:g}s", partial(show, stream=sys.stderr)
+    *training, test = record(scene, Specimen(object), seconds, episodes + 1, notify)
     with fit_progress() as progress:
         twin = pliant.fit(training, model="springs", minutes=2 / 3, steps=steps, progress=progress)
     twin.save(folder / f"{object}.twin")
     show_rows(twin.describe())
     show("Drawing.", sys.stderr)
-    exhibits, evaluation = write_tour(folder, twin, training[0], test), twin.evaluate(test)
+    with ThreadPoolExecutor(1) as other_core:
+        scoring = other_core.submit(twin.evaluate, test)
+        exhibits, evaluation = write_tour(folder, twin, training[0], test), scoring.result()
     show("")
     show_errors(evaluation)
     write_report(

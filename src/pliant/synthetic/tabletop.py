@@ -119,17 +119,19 @@ def synthesise(
     masks: bool = True,
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
+    first: int = 0,
 ) -> list[Episode]:
     """Write true episodes to `folder/truth` and, unless `cameras` is 0, their captures to `folder/captures`.
 
     What the folder already holds is kept, so it serves as a cache. Other settings than its own are refused.
+    Episodes before the `first` are skipped, so that processes can share the work.
     """
     _check_episode(seconds, seed, episodes - 1)
     rig = cameras_for(specimen, cameras, size) if cameras else []
     recipe = dataclasses.asdict(specimen) | {"seconds": seconds, "seed": seed}
     _claim(Path(folder), recipe | {"cameras": cameras, "image_size": list(size), "masks": masks})
     written = []
-    for index in range(episodes):
+    for index in range(first, episodes):
         name = f"{specimen.kind}-{index:03d}"
         truth, capture = Path(folder, "truth", f"{name}.npz"), Path(folder, "captures", name)
         if not truth.exists():
