@@ -9,8 +9,8 @@ import torch
 
 import pliant
 from benchmarks import warp_splats
-from benchmarks.common import Options, cached_fit, generated, median_seconds, print_table
-from benchmarks.particle_grid import CAMERAS, KINDS, POINTS, TEST_SEED, TRAINING_SEED
+from benchmarks.common import Options, cached_fit, generated, median_seconds, on_two_cores, print_table
+from benchmarks.particle_grid import CAMERAS, POINTS, TEST_SEED, TRAINING_SEED
 from benchmarks.videos import OBSERVE, SECONDS, tracked_at_half_rate
 from pliant.splats.rasteriser import Picture
 from pliant.splats.scores import ImageScores, score_picture
@@ -19,7 +19,8 @@ from pliant.synthetic.world import FRAME_RATE
 from pliant.twin.evaluation import ROWS
 
 GAUSSIANS, SIZE, FOCAL = 20_000, (640, 480), 600.0
-EPISODES, TEST_EPISODES, FIT_STEPS = 8, 6, 200
+EPISODES, TEST_EPISODES = 8, 6
+MINUTES = {"cloth": 10, "solid": 10, "rope": 2}
 _QUICK_STEPS = 8
 _SCORES = ("PSNR, dB", "SSIM", "IoU", "Depth Abs Rel")
 
@@ -89,24 +90,30 @@ def real_views(options: Options) -> dict[str, float]:
 
 
 def predicted_video(options: Options) -> dict[str, float]:
-    rows, figures = [], {}
-    for kind in KINDS[1:2] if options.quick else KINDS:
-        episodes = tracked_at_half_rate(options, Specimen(kind), TRAINING_SEED, EPISODES, CAMERAS, POINTS)
-        settings = {"max_nodes": 40} if options.quick else {}
-        twin = cached_fit(options, kind, episodes, model="springs", steps=FIT_STEPS, **settings)
-        (first,) = _captures(options, kind, TRAINING_SEED, 1, 0.1)
-        twin.add_looks(pliant.splat(first, steps=_QUICK_STEPS if options.quick else None), episodes[0])
-        count, seconds = (1, 0.2) if options.quick else (TEST_EPISODES, SECONDS + OBSERVE / FRAME_RATE)
-        captures = _captures(options, kind, TEST_SEED, count, seconds)
-        evaluation = twin.evaluate(captures, observe=OBSERVE)
-        scored = [episode.frame_count for episode in evaluation.episodes]
-        assert scored == list(map(len, captures)), "The tracker lost the object, so frames went unscored."
-        rows += [(f"{kind}, {row}", *_texts(evaluation.image_mean(row))) for row in ROWS]
-        figures[f"{kind}_iou"] = evaluation.image_mean("twin").iou
-    print_table(("Predicted video", *_SCORES), rows)
-    return {"video_iou": min(value for key, value in figures.items() if key != "rope_iou")} | {
-        f"video_{key}": value for key, value in figures.items()
+    kinds = ["cloth"] if options.quick else list(MINUTES)
+    scores = dict(zip(kinds, on_two_cores(options, video_scores, [(kind,) for kind in kinds]), strict=True))
+    print_table(
+        ("Predicted video", *_SCORES),
+        [(f"{kind}, {row}", *_texts(scores[kind][row])) for kind in kinds for row in ROWS],
+    )
+    return {"video_iou": min(scores[kind]["twin"].iou for kind in kinds if kind != "rope")} | {
+        f"video_{kind}_iou": scores[kind]["twin"].iou for kind in kinds
     }
+
+
+def video_scores(options: Options, kind: str) -> dict[str, ImageScores]:
+    """Of the twin and of each baseline."""
+    episodes = tracked_at_half_rate(options, Specimen(kind), TRAINING_SEED, EPISODES, CAMERAS, POINTS)
+    settings = {"max_nodes": 40} if options.quick else {}
+    twin = cached_fit(options, kind, episodes, model="springs", minutes=MINUTES[kind], **settings)
+    (first,) = _captures(options, kind, TRAINING_SEED, 1, 0.1)
+    twin.add_looks(pliant.splat(first, steps=_QUICK_STEPS if options.quick else None), episodes[0])
+    count, seconds = (1, 0.2) if options.quick else (TEST_EPISODES, SECONDS + OBSERVE / FRAME_RATE)
+    captures = _captures(options, kind, TEST_SEED, count, seconds)
+    evaluation = twin.evaluate(captures, observe=OBSERVE)
+    scored = [episode.frame_count for episode in evaluation.episodes]
+    assert scored == list(map(len, captures)), "The tracker lost the object, so frames went unscored."
+    return {row: evaluation.image_mean(row) for row in ROWS}
 
 
 def _captures(options: Options, kind: str, seed: int, count: int, seconds: float) -> list[pliant.Capture]:
