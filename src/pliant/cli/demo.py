@@ -19,7 +19,7 @@ def demo(
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = "pliant-demo",
     object: Literal["rope", "cloth", "solid"] = "cloth",
     episodes: int = 2,
-    seconds: float = 3.0,
+    seconds: float = 2.5,
     steps: int | None = None,
 ) -> None:
     """Film a generated object, track it, fit a twin with splats, and predict the video of a new action.

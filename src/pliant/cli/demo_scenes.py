@@ -27,7 +27,7 @@ def record(
 
     # This only checks the settings and claims the folder.
     synthesise(folder, specimen, episodes=count, first=count, seconds=seconds, cameras=_CAMERAS)
-    workers, recordings = min(count, (os.cpu_count() or 1) + 1), []
+    workers, recordings = min(count, 2 * (os.cpu_count() or 1)), []
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _limit_threads)
     try:
         coming = pool.map(partial(_record_one, folder, specimen, seconds), range(count))
