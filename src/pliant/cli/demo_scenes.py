@@ -1,4 +1,4 @@
-"""The demo's recordings. Filming and tracking hold Python's lock, so each has a process of its own."""
+"""The demo's recordings, each made in a process of its own: in threads, they slow each other down."""
 
 import multiprocessing
 import os
