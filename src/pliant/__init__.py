@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pliant.data.capture.reader import Capture, load_capture
     from pliant.data.episode import Episode
     from pliant.data.episode_file import load_episode, load_episodes
-    from pliant.perception.recording import Recording
+    from pliant.perception.recording import Film, Recording
     from pliant.perception.tracking import track
     from pliant.splats.files import load_splats, save_splats
     from pliant.splats.gaussians import Splats
@@ -34,6 +34,7 @@ __all__ = [
     "DivergenceError",
     "Episode",
     "Evaluation",
+    "Film",
     "FitInterrupted",
     "FitProgress",
     "InputError",
@@ -64,7 +65,7 @@ _LAZY = {
     "data.capture.reader": ("Capture", "load_capture"),
     "data.episode": ("Episode",),
     "data.episode_file": ("load_episode", "load_episodes"),
-    "perception.recording": ("Recording",),
+    "perception.recording": ("Film", "Recording"),
     "perception.tracking": ("track",),
     "splats.files": ("load_splats", "save_splats"),
     "splats.gaussians": ("Splats",),

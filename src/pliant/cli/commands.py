@@ -52,11 +52,12 @@ def fit(
     max_nodes: int | None = None,
     self_contact: Literal["auto", "on", "off"] = "auto",
     detached: bool = False,
-    leave_out: tuple[Literal["window", "gate"], ...] = (),
+    leave_out: tuple[Literal["window", "gate", "consistency", "coarse"], ...] = (),
     resume: bool = False,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
     no_splats: bool = False,
+    use: tuple[Literal["depth", "tracks"], ...] = (),
 ) -> None:
     """Fit a twin to recordings of an object. Ctrl-C saves the best twin so far.
 
@@ -64,7 +65,8 @@ def fit(
         inputs: Episodes or captures, or folders of them.
         output: The twin to write.
         model: The kind of twin: residual (springs and a learned correction), springs (faster), particle-grid
-            (learned alone, for a category of objects), or auto to try those that suit and keep the best.
+            (learned alone, for a category of objects), splat-graph (learned from colour video), or auto to
+            try those that suit and keep the best.
         minutes: Wall time for the fit, which stops early once it has converged.
         steps: Replaces --minutes, for a fit that repeats bit for bit.
         seed: Of the validation split and of all that is random.
@@ -78,13 +80,15 @@ def fit(
         object: For a lone capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
         no_splats: Do not give the twin Gaussians from the first capture.
+        use: What splat-graph may use besides the colour images.
     """
     recordings = Recordings(inputs, object, hand)
     recordings.require_new(output)
     if Path(output).suffix.lower() == ".npz":
         raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
     checkpoint = Path(f"{output}.resume")
-    episodes = recordings.tracked()
+    on_video = model == "splat-graph" or (model == "auto" and recordings.lack_depth)
+    episodes = recordings.filmed(tracks="tracks" in use) if on_video else recordings.tracked()
 
     from pliant.cli.progress import fit_progress
 
@@ -105,6 +109,7 @@ def fit(
                 resume=resume,
                 progress=progress,
                 splats=not no_splats,
+                use=use,
             )
     except pliant.FitInterrupted as interruption:
         interruption.twin.save(output)
@@ -150,7 +155,7 @@ def predict(
         recordings.require_new(path, twin)
     loaded = pliant.load(twin)
     # All are predicted before any is written, so that bad input leaves nothing behind.
-    predictions = [loaded.predict(episode, observe=observe) for episode in recordings.whole_episodes()]
+    predictions = [loaded.predict(episode, observe=observe) for episode in recordings.starts_for(loaded)]
     for path, prediction in zip(paths, predictions, strict=True):
         prediction.save(path)
     for path in paths:
@@ -181,7 +186,8 @@ def evaluate(
     if report is not None:
         recordings.require_new(report, twin)
     loaded = pliant.load(twin)
-    evaluation = loaded.evaluate(recordings.tracked(), observe=observe)
+    given = recordings.filmed(tracks=True) if loaded.model.learns_from_video else recordings.tracked()
+    evaluation = loaded.evaluate(given, observe=observe)
     if report is not None:
         from pliant.report import write_report
 

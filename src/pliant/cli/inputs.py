@@ -15,7 +15,8 @@ from pliant.errors import InputError
 if TYPE_CHECKING:
     from pliant.data.capture.reader import Capture
     from pliant.data.episode import Episode
-    from pliant.perception.recording import Recording
+    from pliant.perception.recording import Film, Recording
+    from pliant.twin.twin import Twin
 
 
 class Recordings:
@@ -60,9 +61,30 @@ class Recordings:
         """The episodes, and the captures with their tracks."""
         return [each if isinstance(each, pliant.Episode) else self._tracked(each) for each in self.opened]
 
+    def filmed(self, *, tracks: bool = False) -> list["Episode | Film"]:
+        """The episodes, and the captures with their masks. With `tracks`, those with depth are tracked."""
+        return [
+            each if isinstance(each, pliant.Episode) else self._filmed(each, tracks) for each in self.opened
+        ]
+
+    def starts_for(self, twin: "Twin") -> list[Any]:
+        """What the twin's `predict` takes."""
+        return self.filmed() if twin.model.learns_from_video else self.whole_episodes()
+
+    @property
+    def lack_depth(self) -> bool:
+        return any(isinstance(each, pliant.Capture) and not each.depth_cameras() for each in self.opened)
+
     def whole_episodes(self) -> list["Episode"]:
         """A capture that has a robot's actions goes on, unseen, after its object is lost."""
         return [each if isinstance(each, pliant.Episode) else _whole(each) for each in self.tracked()]
+
+    def _filmed(self, capture: "Capture", tracks: bool) -> "Film":
+        if tracks and capture.depth_cameras():
+            return self._tracked(capture)
+        return pliant.Film(
+            capture, **self._marks, notify=lambda text: show(f"{capture.label}: {text}", sys.stderr)
+        )
 
     def _tracked(self, capture: "Capture") -> "Recording":
         show(f"Tracking {capture.label}.", sys.stderr)

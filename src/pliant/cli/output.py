@@ -39,7 +39,9 @@ def show_errors(evaluation: "Evaluation") -> None:
     result, count = evaluation.as_dict(), len(evaluation.episodes)
     show(f"{count} episode{'s' * (count != 1)}, predicted from the first {evaluation.observe} frames")
     rows = {row: result[row] for row in evaluation.errors}
-    _show_table(_HEADINGS, rows)
+    # Video in colour alone has no points to score.
+    if rows["twin"]["chamfer_mm"] is not None:
+        _show_table(_HEADINGS, rows)
     if (coverage := result["coverage_percent"]) is not None:
         show(f"The error radius holds {coverage:.0f}% of the twin's errors; it aims at 90%.")
     if evaluation.images:

@@ -106,7 +106,8 @@ def render(
         )
     if is_video and capture is not None:
         require_outside(Path(capture), output)
-    moves, video = None, capture
+    video: pliant.Capture | str | None = capture
+    moves = None
     if episode is not None:
         recordings = Recordings([episode], object, hand)
         if len(recordings.opened) > 1:
@@ -117,7 +118,10 @@ def render(
             # A misspelt name should not wait for the tracking.
             cameras_named(own.label, own.cameras, names)
             video = own.label
-        (moves,) = recordings.whole_episodes()
+        assert isinstance(loaded, pliant.Twin)
+        (moves,) = recordings.starts_for(loaded)
+        if capture is None and isinstance(moves, pliant.Film):
+            video = moves.capture
     with share_progress("drawing") as progress:
         pliant.render(
             loaded,

@@ -81,6 +81,7 @@ def calibrate(
             metres.
         dictionary: Of the board's markers.
         tool: Where the first camera sees the gripper's tool centre. Three or more give the robot's frame.
+            For poses from colour alone, a fourth number counts to another camera, from 0.
         scale: Let those also correct the scale of the depth.
     """
     from pliant.perception import Board, calibrate
@@ -89,9 +90,7 @@ def calibrate(
     if board is not None:
         columns, rows, square, marker = numbers("board", board, whole=2, count=4)
         pattern = Board(int(columns), int(rows), square, marker, dictionary)
-    sightings = [
-        (int(frame), x, y) for frame, x, y in (numbers("tool", each, whole=1, count=3) for each in tool)
-    ]
+    sightings = [numbers("tool", each, whole=1, count=4 if each.count(",") == 3 else 3) for each in tool]
     loaded = pliant.load_capture(capture)
     require_outside(loaded.path, output)
     calibration = calibrate(loaded, board=pattern, tool=sightings, scale=scale)
@@ -100,7 +99,7 @@ def calibrate(
 
 
 def synth(
-    object: Positional[Literal["rope", "cloth", "solid", "dough"]],
+    object: Positional[Literal["rope", "cloth", "solid", "dough", "shirt"]],
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")],
     episodes: int = 4,
     seconds: float = 4.0,

@@ -63,6 +63,14 @@ class ActionTrack:
         self._rotation = Signal.bridging_gaps(clock, rotation, quaternions=True)
         self._clock = clock
         self._closed = np.ones(shape, bool) if closed is None else closed
+        opening = episode.gripper_opening
+        self._opening = None if opening is None else Signal(clock, opening[..., None])
+
+    def opening_at(self, times: np.ndarray) -> np.ndarray:
+        """(T, G) m between the fingers, NaN if that is not known."""
+        if self._opening is None:
+            return np.full((len(times), self._closed.shape[1]), np.nan)
+        return self._opening.at(times)[..., 0]
 
     def at(
         self, times: np.ndarray, delay: float = 0.0

@@ -6,6 +6,7 @@ from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.interface import Model, ModelSettings, Quantity
 from pliant.models.particle_grid.model import ParticleGrid
 from pliant.models.residual.model import Residual
+from pliant.models.splat_graph.model import SplatGraph
 from pliant.models.springs.model import Springs
 from pliant.models.translation import Translation
 
@@ -18,12 +19,15 @@ __all__ = [
     "PointMap",
     "Quantity",
     "Residual",
+    "SplatGraph",
     "Springs",
     "State",
     "Translation",
 ]
 
-MODELS: dict[str, type[Model]] = {model.name: model for model in (Springs, Residual, ParticleGrid)}
+MODELS: dict[str, type[Model]] = {
+    model.name: model for model in (Springs, Residual, ParticleGrid, SplatGraph)
+}
 AUTO = "auto"
 
 
@@ -35,6 +39,8 @@ def model_named(name: str) -> type[Model]:
 
 def objection_to(model: type[Model], episode: Episode, *, fitting: bool) -> str | None:
     """Why `model` cannot be fitted on `episode`, or cannot predict it."""
+    if fitting and model.learns_from_video:
+        return "it learns from the video of captures, which an episode does not have"
     if fitting and not (episode.tracked or model.learns_from_clouds):
         return "`tracked` is false, and it learns from points that keep their identity"
     return model.objection(episode)

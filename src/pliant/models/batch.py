@@ -1,9 +1,9 @@
 """What passes between a model and its users. Every tensor leads with a batch of B rollouts."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -28,6 +28,19 @@ class Batched:
         return self.map(lambda tensor: tensor[rollouts])
 
 
+Record = TypeVar("Record", bound=Batched)
+
+
+def joined(records: Sequence[Record]) -> Record:
+    """One batch of all their rollouts."""
+    changed: dict[str, Any] = {}
+    for name, value in vars(records[0]).items():
+        if isinstance(value, Tensor | Batched):
+            parts = [getattr(each, name) for each in records]
+            changed[name] = joined(parts) if isinstance(value, Batched) else torch.cat(parts)
+    return dataclasses.replace(records[0], **changed)
+
+
 @dataclass(frozen=True)
 class State(Batched):
     """Everything that changes in a rollout, a model's memory included. Advancing never alters one."""
@@ -48,6 +61,7 @@ class Actions(Batched):
         gripper_position: (B, T + 1, G, 3) m.
         gripper_rotation: (B, T + 1, G, 4), world from gripper.
         gripper_closed: (B, T + 1, G), during the step that starts at the sample.
+        gripper_opening: (B, T + 1, G) m, NaN where it is not known, or None if it is nowhere.
     """
 
     driven: tuple[int, ...]
@@ -55,6 +69,7 @@ class Actions(Batched):
     gripper_position: Tensor
     gripper_rotation: Tensor
     gripper_closed: Tensor
+    gripper_opening: Tensor | None = None
 
     @property
     def steps(self) -> int:

@@ -31,6 +31,7 @@ class ModelSettings:
         self_contact: Whether the object touches itself; None for where there is a table or an obstacle.
         detached: Train a network with no gradients through the physics.
         leave_out: Parts of a network, to see what they are worth.
+        use: What a model that learns from colour may use as well: "depth" or "tracks".
     """
 
     structure: str | None = None
@@ -38,6 +39,7 @@ class ModelSettings:
     self_contact: bool | None = None
     detached: bool = False
     leave_out: tuple[str, ...] = ()
+    use: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Model(torch.nn.Module, ABC):
     takes_any_points: ClassVar[bool] = False
     # Whether it can be fitted on episodes that are not tracked.
     learns_from_clouds: ClassVar[bool] = True
+    # Whether it is fitted on the images of captures, and not on points.
+    learns_from_video: ClassVar[bool] = False
     # Seconds per step. The rollout loop resamples actions and results.
     time_step: float
 

@@ -58,3 +58,19 @@ class GradientStage(Stage):
     rates: dict[str, float]
     decays: dict[str, float] = field(default_factory=dict)
     turns: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageStage(GradientStage):
+    """The same, on the difference between the model's pictures and the video.
+
+    Attributes:
+        stride: The model's steps that are taken as one.
+        lead_stride: None for windows that start in the first frame. Otherwise they start anywhere, from the
+            state that the model reaches with this stride.
+        consistency: The weight of its consistency term.
+    """
+
+    stride: int
+    lead_stride: int | None = None
+    consistency: float = 0.0

@@ -1,4 +1,4 @@
-"""The poses of fixed cameras: from a ChArUco board, from the table, and in the robot's frame."""
+"""The poses of fixed cameras: from a ChArUco board, the table or the colours, and in the robot's frame."""
 
 import dataclasses
 import os
@@ -10,11 +10,13 @@ import numpy as np
 
 from pliant.data.actions import Signal
 from pliant.data.camera import Camera
-from pliant.data.capture.reader import Capture
+from pliant.data.capture.actions import has_joint_log
+from pliant.data.capture.reader import ACTIONS, Capture
 from pliant.data.capture.writer import write_manifest
 from pliant.data.sampling import spread
 from pliant.errors import InputError
 from pliant.perception.images import depth_around
+from pliant.perception.poses import recover_poses
 from pliant.perception.similarity import fit_similarity
 from pliant.perception.table import place_cameras
 
@@ -71,27 +73,41 @@ class Calibration:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `capture.json` with those poses."""
-        write_manifest(path, self.capture.fps, self.capture.cameras, self.capture.robot)
+        write_manifest(
+            path, self.capture.fps, self.capture.cameras, robot=self.capture.robot, ground=self.capture.ground
+        )
 
 
 def calibrate(
     capture: Capture,
     *,
     board: Board | None = None,
-    tool: Sequence[tuple[int, float, float]] = (),
+    tool: Sequence[Sequence[float]] = (),
     scale: bool = False,
 ) -> Calibration:
     """Find the cameras' poses from a `board` that lies still in view, or a lone camera's from the table.
+
+    Several cameras with no poses and no board get them from their colours, and the scale from the robot.
 
     Args:
         capture: Its cameras' `K` and distortion must be known.
         board: The world gets its origin at the board's lower left corner, with z up.
         tool: Three or more of a frame and the pixel x and y at which the first camera sees the first
             gripper's tool centre. The world then becomes the frame of the actions, such as the robot's base.
+            For poses from the colours, a fourth number is the index of another camera.
         scale: Also let those sightings correct the scale of the depth and of the cameras' positions.
     """
     facts = []
-    if board:
+    is_unplaced = any(each.world_from_camera is None for each in capture.cameras)
+    if is_unplaced and not board and len(capture.cameras) > 1:
+        recovery = recover_poses(capture, tool)
+        if recovery.capture.actions is not capture.actions and not has_joint_log(capture.path / ACTIONS):
+            raise InputError(
+                f"{capture.label}: the table {recovery.facts[-1][1].partition(',')[0]}. Give the grippers' "
+                "poses with z up."
+            )
+        capture, facts, tool, scale = recovery.capture, recovery.facts, (), False
+    elif board:
         placed = [_place_by_board(capture, index, board) for index in range(len(capture.cameras))]
         capture = capture.with_cameras([camera for camera, _ in placed])
         facts = [(f"Camera {camera.name}", fact) for camera, fact in placed]
@@ -144,15 +160,17 @@ def _place_by_board(capture: Capture, index: int, board: Board) -> tuple[Camera,
     return camera, f"{len(places)} corners in {len(sightings)} frames, {error:.2f} pixels off"
 
 
-def _align_with_robot(
-    capture: Capture, tool: Sequence[tuple[int, float, float]], scale: bool
-) -> tuple[Capture, str]:
+def _align_with_robot(capture: Capture, tool: Sequence[Sequence[float]], scale: bool) -> tuple[Capture, str]:
     if "gripper_position" not in capture.actions:
         raise InputError(f"{capture.label}: has no `gripper_position` in actions.npz to match the tool with.")
     if len(capture.cameras) == 1 and capture.cameras[0].world_from_camera is None:
         capture = capture.with_cameras([dataclasses.replace(capture.cameras[0], world_from_camera=np.eye(4))])
     seen = []
     for frame, *pixel in tool:
+        if len(pixel) != 2:
+            raise InputError(
+                f"{capture.label}: the cameras have poses, so click the tool in the first alone."
+            )
         where = f"{capture.label}: camera {capture.cameras[0].name!r}, frame {frame}"
         if not 0 <= frame < len(capture):
             raise InputError(f"{where}: the frames are 0 to {len(capture) - 1}.")

@@ -1,19 +1,77 @@
-"""A capture together with its tracks."""
+"""A capture together with its masks, and with its tracks too."""
 
 import os
 import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pliant.data.capture.reader import Capture, View, load_capture
 from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.perception.masks.prompts import HAND, OBJECT
+from pliant.perception.masks.source import Masker, Method
+from pliant.perception.poses import recover_poses
+from pliant.perception.table import place_cameras
 from pliant.perception.tracking import track
 
 _MASKS = ("mask", "occluder")
 
 
-class Recording:
+class Film:
+    """A capture with poses and masks. It needs no depth, and nothing is tracked.
+
+    The arguments are those of `track`. Masks are made when they are first asked for, and are then kept.
+
+    Attributes:
+        capture: With the poses that are used. Missing ones are recovered from the colour and the robot.
+    """
+
+    def __init__(
+        self,
+        capture: Capture | str | os.PathLike[str],
+        *,
+        object: Sequence[Sequence[float]] = (),
+        hand: Sequence[Sequence[float]] = (),
+        masks: Method = "auto",
+        notify: Callable[[str], None] | None = None,
+    ) -> None:
+        capture, tell = (
+            capture if isinstance(capture, Capture) else load_capture(capture),
+            notify or (lambda _: None),
+        )
+        if len(capture) < 2:
+            raise InputError(f"{capture.label}: has a single frame, so nothing moves.")
+        if len(capture.cameras) > 1 and any(each.world_from_camera is None for each in capture.cameras):
+            tell("Recovering the cameras' poses. `pliant calibrate` does that once for all captures.")
+            capture = recover_poses(capture).in_metres()
+        self.capture, ground = place_cameras(capture)
+        self._masks: list[list[dict[str, bytes]]] = []
+        self._coming: Iterator[list[View]] = iter(
+            Masker(self.capture, ground, {OBJECT: object, HAND: hand}, masks, tell)
+        )
+
+    def __len__(self) -> int:
+        return len(self.capture)
+
+    def views(self, frame: int) -> list[View]:
+        """Of one of its frames, with masks."""
+        while len(self._masks) <= frame:
+            self._keep(views := next(self._coming))
+            if len(self._masks) > frame:
+                return views
+        return [
+            replace(view, **{kind: _unpacked(own[kind], view) if kind in own else None for kind in _MASKS})
+            for view, own in zip(self.capture.views(frame), self._masks[frame], strict=True)
+        ]
+
+    def _keep(self, views: list[View]) -> None:
+        self._masks.append([_packed(view) for view in views])
+
+
+class Recording(Film):
     """Tracks `capture` with the `options` of `track`, and keeps the masks, which can be dear to make again.
 
     Attributes:
@@ -23,25 +81,16 @@ class Recording:
 
     def __init__(self, capture: Capture | str | os.PathLike[str], **options: Any) -> None:
         self.capture = capture if isinstance(capture, Capture) else load_capture(capture)
-        self._masks: list[list[dict[str, bytes]]] = []
+        self._masks, self._coming = [], iter(())
         self.episode: Episode = track(self.capture, **options, watch=self._keep)
 
-    def views(self, frame: int) -> list[View]:
-        """Of one of the episode's frames, with masks."""
-        return [
-            View(
-                view.camera,
-                view.color,
-                view.depth,
-                **{kind: _unpacked(data, view) for kind, data in own.items()},
-            )
-            for view, own in zip(self.capture.views(frame), self._masks[frame], strict=True)
-        ]
+    def __len__(self) -> int:
+        return self.episode.frame_count
 
     def _keep(self, views: list[View]) -> None:
         if not self._masks:
             self.capture = self.capture.with_cameras([view.camera for view in views])
-        self._masks.append([_packed(view) for view in views])
+        super()._keep(views)
 
 
 def _packed(view: View) -> dict[str, bytes]:

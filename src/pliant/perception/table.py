@@ -85,7 +85,8 @@ def place_cameras(capture: Capture) -> tuple[Capture, float | None]:
         if view.camera.world_from_camera is None:
             raise InputError(
                 f"{capture.label}: camera {view.camera.name!r} has no `world_from_camera`, which several "
-                "cameras need. `pliant calibrate` finds it from a ChArUco board."
+                "cameras need. `pliant calibrate` finds it from a ChArUco board, or from the colours and "
+                "the robot."
             )
     heights = [height for view in views if (height := _table_height(capture, view)) is not None]
     if len(heights) < len(views) > 1:

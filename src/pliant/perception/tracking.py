@@ -111,7 +111,7 @@ def _with_depth(capture: Capture, points: int, *, clicked: bool) -> Capture:
     if not cameras or (clicked and cameras[0] is not capture.cameras[0]):
         raise InputError(
             f"{capture.label}: camera {capture.cameras[0].name!r} has no depth images, which tracking needs. "
-            "List a camera with depth first."
+            "List a camera with depth first. The `splat-graph` model learns from colour alone."
         )
     if len(capture) < 2:
         raise InputError(f"{capture.label}: has a single frame, so there is nothing to track.")

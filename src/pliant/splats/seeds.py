@@ -10,7 +10,7 @@ from pliant.data.camera import pixel_values
 from pliant.data.capture.reader import View
 from pliant.data.sampling import scatter
 from pliant.errors import InputError
-from pliant.physics.structure.geometry import unit
+from pliant.perception.stereo import meeting_place, pixel_width
 from pliant.physics.structure.graphs import components
 from pliant.splats.hull import Hull
 
@@ -53,16 +53,17 @@ def find_seeds(views: Sequence[View], hull: Hull) -> Seeds:
     Raises:
         InputError: With the reason alone as its message.
     """
+    cameras = [view.camera for view in views]
     clouds = [each.camera.cloud(each.depth, shown(each)) for each in views if each.depth is not None]
     if len(points := np.vstack([np.empty((0, 3)), *clouds])) > 3:
         points, source = scatter(points, 10 * _MOST_SEEDS), "fused depth"
-        pixel = _pixel_width(views, np.median(points, axis=0))
+        pixel = pixel_width(cameras, np.median(points, axis=0))
         cells = np.unique((points / (_SPACING * pixel)).round(), axis=0, return_index=True)[1]
         allowed = hull.outside(points[cells]) <= SLACK
         points, lost = points[cells][allowed], 1 - float(allowed.mean())
     else:
-        (centre, reach), lost = _meeting_place(views), 0.0
-        pixel = _pixel_width(views, centre)
+        (centre, reach), lost = meeting_place(cameras, list(map(shown, views))), 0.0
+        pixel = pixel_width(cameras, centre)
         if views[0].mask is None:
             points, source = _random_cloud(views, centre, reach), "a random cloud"
         else:
@@ -88,28 +89,6 @@ def _shell(hull: Hull, voxels: np.ndarray, side: float) -> np.ndarray:
     parts = components(len(voxels), pairs)
     is_real = np.isin(parts, parts[witnesses >= np.median(witnesses)])
     return voxels[is_real & (np.bincount(pairs.ravel(), minlength=len(voxels)) < 6)]
-
-
-def _pixel_width(views: Sequence[View], place: np.ndarray) -> float:
-    cameras = [view.camera for view in views]
-    return float(np.median([np.linalg.norm(each.pose[:3, 3] - place) / each.K[0, 0] for each in cameras]))
-
-
-def _meeting_place(views: Sequence[View]) -> tuple[np.ndarray, float]:
-    """The point (3,) m nearest to the middles of what the views show, and how many metres that spans."""
-    origins = np.array([view.camera.pose[:3, 3] for view in views])
-    rays = [unit(view.camera.rays[shown(view)] @ view.camera.pose[:3, :3].T) for view in views]
-    axes = unit(np.array([each.mean(0) for each in rays]))
-    across, baseline = np.eye(3) - axes[:, :, None] * axes[:, None], np.ptp(origins, axis=0).max()
-    if baseline < 1e-6:
-        raise InputError("there is no depth, and all is seen from one place. Add depth, or another camera")
-    # The slight pull to a point ahead decides for parallel cameras.
-    ahead = (origins + 5 * baseline * axes).mean(0)
-    centre = np.linalg.solve(
-        across.sum(0) + 1e-5 * np.eye(3), np.einsum("cij,cj->i", across, origins) + 1e-5 * ahead
-    )
-    angles = [np.linalg.norm(own - axis, axis=1).max() for own, axis in zip(rays, axes, strict=True)]
-    return centre, float((np.linalg.norm(origins - centre, axis=1) * angles).max())
 
 
 def _random_cloud(views: Sequence[View], centre: np.ndarray, reach: float) -> np.ndarray:

@@ -1,5 +1,7 @@
 """One view as the thing that a picture should match."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import torch
@@ -29,10 +31,17 @@ IN_FRONT = 8
 def framed(view: View) -> View:
     """`view` cut to the part around its mask, and shrunk if that is still large. Its occluder grows."""
     occluder = None if view.occluder is None else grown(view.occluder, _HALO)
+    return cut_to_mask(replace(view, occluder=occluder), _MOST_PIXELS)
+
+
+def cut_to_mask(view: View, most_pixels: int) -> View:
+    """The part of `view` around its mask, shrunk to at most so many pixels."""
     part = (slice(None),) * 2 if view.mask is None or not view.mask.any() else bounds(view.mask, _MARGIN)
     camera = view.camera.cropped(*part)
-    images = [each if each is None else each[part] for each in (view.color, view.depth, view.mask, occluder)]
-    shrink = min(1.0, (_MOST_PIXELS / np.prod(camera.size)) ** 0.5)
+    images = [
+        each if each is None else each[part] for each in (view.color, view.depth, view.mask, view.occluder)
+    ]
+    shrink = min(1.0, (most_pixels / np.prod(camera.size)) ** 0.5)
     width, height = (max(1, round(shrink * pixels)) for pixels in camera.size)
 
     def resized(image: np.ndarray) -> np.ndarray:
@@ -80,9 +89,7 @@ class Target:
         drawn = picture.color.permute(2, 0, 1)
         # A hidden pixel shows the truth, so that it does not spoil its neighbours' SSIM either.
         color = drawn if counted.all() else torch.lerp(self.color, drawn, counted)
-        errors = (1 - _SSIM_SHARE) * (color - self.color).abs().sum() - _SSIM_SHARE * ssim(
-            color, self.color
-        ).sum()
+        errors = torch.lerp((color - self.color).abs(), 1 - ssim(color, self.color), _SSIM_SHARE).sum()
         return total + errors / 3
 
     def sinking(self, splats: Splats) -> Tensor:

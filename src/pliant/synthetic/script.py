@@ -15,8 +15,9 @@ MOVES: dict[str, tuple[Move, ...]] = {
     "cloth": ("fold", "lift"),
     "solid": ("push", "lift"),
     "dough": ("press",),
+    "shirt": ("fold",),
 }
-# The tool's position (3,) m at the end of a frame, and whether it is closed during it.
+# The tool's position (3,) m at the end of a frame, or two tools' (2, 3) m, and whether closed during it.
 Command = tuple[np.ndarray, bool]
 
 _UP = np.array([0.0, 0.0, 1.0])
@@ -34,7 +35,8 @@ def random_commands(world: World, rng: np.random.Generator, moves: tuple[Move, .
     first = True
     while True:
         for move in moves:
-            start, carry = {"push": _push, "fold": _fold, "lift": _lift, "press": _press}[move](world, rng)
+            fold = _fold_with_two if world.specimen.kind == "shirt" else _fold
+            start, carry = {"push": _push, "fold": fold, "lift": _lift, "press": _press}[move](world, rng)
             above = start + _HOVER * _UP
             if first:
                 yield above, False
@@ -43,15 +45,16 @@ def random_commands(world: World, rng: np.random.Generator, moves: tuple[Move, .
             first = False
             yield from _glide(above, start, 0.3, closed=False)
             yield from carry
-            yield from _glide(end := world.gripper_position[0], end + _HOVER * _UP, 0.25, closed=False)
+            end = world.gripper_position[: start.size // 3].reshape(start.shape)
+            yield from _glide(end, end + _HOVER * _UP, 0.25, closed=False)
 
 
 def _travel(world: World, target: np.ndarray) -> Iterator[Command]:
-    here = world.gripper_position[0]
+    here = world.gripper_position[: target.size // 3].reshape(target.shape)
     clear = world.points[:, 2].max() + world.specimen.recipe.tool_radius + _HOVER
-    corners = [here, *(np.append(each[:2], max(each[2], clear)) for each in (here, target)), target]
+    corners = [here, *(np.maximum(each, [-np.inf, -np.inf, clear]) for each in (here, target)), target]
     for start, end in itertools.pairwise(corners):
-        if (distance := float(np.linalg.norm(end - start))) > 1e-3:
+        if (distance := float(np.linalg.norm(end - start, axis=-1).max())) > 1e-3:
             yield from _glide(start, end, 0.1 + distance / _TRAVEL_SPEED, closed=False)
 
 
@@ -104,6 +107,24 @@ def _fold(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[
     )
     span = (opposite - points[corner]) * rng.uniform(0.6, 0.85) + rng.uniform(-0.03, 0.03, 3)
     end = np.append((start + span)[:2], max(start[2], points[:, 2].max() + 0.015) + 0.012)
+    arc = rng.uniform(0.4, 0.48) * float(np.linalg.norm(span))
+    return start, _glide(start, end, rng.uniform(1.7, 2.2), closed=True, arc=arc)
+
+
+def _fold_with_two(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[Command]]:
+    """Take the hem, the shoulders or one side by two corners, and lay it over the rest."""
+    rest, points = world.rest, world.points
+    outward = np.array([[0, -1, 0], [0, 1, 0], [-1, 0, 0], [1, 0, 0]])[rng.integers(4)]
+    aside = np.cross(_UP, outward)
+    corners, opposites = (
+        [int((rest @ (way * outward + side * aside)).argmax()) for side in (-1, 1)] for way in (1, -1)
+    )
+    start = np.array([_over(world, corner) for corner in corners])
+    span = (points[opposites] - points[corners]).mean(0) * rng.uniform(0.6, 0.85) + rng.uniform(
+        -0.02, 0.02, 3
+    )
+    end = start + span * [1, 1, 0]
+    end[:, 2] = max(start[:, 2].max(), points[:, 2].max() + 0.015) + 0.012
     arc = rng.uniform(0.4, 0.48) * float(np.linalg.norm(span))
     return start, _glide(start, end, rng.uniform(1.7, 2.2), closed=True, arc=arc)
 

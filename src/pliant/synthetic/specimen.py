@@ -8,7 +8,7 @@ import numpy as np
 
 from pliant.errors import InputError
 
-Kind = Literal["rope", "cloth", "solid", "dough"]
+Kind = Literal["rope", "cloth", "solid", "dough", "shirt"]
 # Connections that each gripper can make to the object's vertices.
 GRIP_SIZE = 4
 MOST_GRIPPERS = 2
@@ -27,6 +27,7 @@ class Recipe(NamedTuple):
     step: float  # s
     # The strain beyond which an edge keeps its new length.
     yield_strain: float = math.inf
+    grippers: int = 1
 
 
 _RECIPES = {
@@ -34,6 +35,7 @@ _RECIPES = {
     "cloth": Recipe((12, 12, 1), 0.3 / 11, 0.002, 0.02, 1e6, 0.012, "CG", 1 / 510),
     "solid": Recipe((6, 5, 4), 0.03, 0.002, 0.15, 1.2e4, 0.025, "CG", 1 / 270),
     "dough": Recipe((7, 6, 4), 0.02, 0.002, 0.15, 2e4, 0.03, "CG", 1 / 270, 0.02),
+    "shirt": Recipe((14, 11, 1), 0.03, 0.002, 0.02, 1e6, 0.012, "CG", 1 / 510, grippers=2),
 }
 # Without IPC a cloth passes through itself when folded twice, and a rope sinks into the table.
 _MATERIALS = {
@@ -45,14 +47,17 @@ _MATERIALS = {
     "solid": """<contact friction="{friction}" selfcollide="none" solref="0.01 1" solimp="0.95 0.99 0.001"/>
         <elasticity young="{young}" poisson="0.3" damping="0.01"/>""",
 }
-_MATERIALS["dough"] = _MATERIALS["solid"]
+_MATERIALS["dough"], _MATERIALS["shirt"] = _MATERIALS["solid"], _MATERIALS["cloth"]
+# Cells along each of a shirt's sleeves, and across it.
+_SLEEVE = 3
 
 
 @dataclass(frozen=True)
 class Specimen:
-    """A rope of 0.6 m, a square cloth of 0.3 m, a soft block of 0.15 x 0.12 x 0.09 m, or a slab of dough.
+    """A rope of 0.6 m, a square cloth of 0.3 m, a soft block of 0.15 x 0.12 x 0.09 m, dough or a shirt.
 
-    The dough measures 0.12 x 0.10 x 0.06 m, and keeps its dents.
+    The dough measures 0.12 x 0.10 x 0.06 m, and keeps its dents. The shirt is one layer of cloth in the shape
+    of a T, 0.39 m across its sleeves and 0.3 m long, and two grippers fold it.
 
     Attributes:
         size: A factor on those lengths, from 0.5 to 2.
@@ -113,9 +118,8 @@ class Specimen:
           <worldbody>
             <geom type="plane" size="2 2 0.1"/>
             {tools}
-            <flexcomp name="object" type="grid" dim="{self.dimension}"
-                      count="{" ".join(map(str, recipe.counts))}"
-                      spacing="{f"{recipe.spacing!r} " * 3}" pos="0 0 {height!r}" mass="{recipe.mass!r}"
+            <flexcomp name="object" {self._mesh()} dim="{self.dimension}"
+                      pos="0 0 {height!r}" mass="{recipe.mass!r}"
                       radius="{recipe.radius}">
               {_MATERIALS[self.kind].format(friction=self.friction, young=recipe.young)}
             </flexcomp>
@@ -123,6 +127,19 @@ class Specimen:
           <equality>{grips}</equality>
         </mujoco>
         """
+
+    def _mesh(self) -> str:
+        (columns, rows, _), spacing = self.recipe[:2]
+        if self.kind != "shirt":
+            counts = " ".join(map(str, self.recipe.counts))
+            return f'type="grid" count="{counts}" spacing="{f"{spacing!r} " * 3}"'
+        x, y = np.mgrid[: columns - 1, : rows - 1]
+        cells = np.argwhere((y >= rows - 1 - _SLEEVE) | ((x >= _SLEEVE) & (x < columns - 1 - _SLEEVE)))
+        corners = cells[:, None] + [[0, 0], [1, 0], [1, 1], [0, 0], [1, 1], [0, 1]]
+        nodes, faces = np.unique(corners.reshape(-1, 2), axis=0, return_inverse=True)
+        points = np.pad(spacing * (nodes - nodes.max(0) / 2), ((0, 0), (0, 1)))
+        points_text, faces_text = (" ".join(map(str, each.ravel().tolist())) for each in (points, faces))
+        return f'type="direct" point="{points_text}" element="{faces_text}"'
 
     def random_pose(self, rest: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Its vertices (V, 3) m somewhere near the table's centre, from those at `rest`.

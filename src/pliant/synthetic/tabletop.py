@@ -63,7 +63,8 @@ def simulate_episode(
             f"The moves are {list(moves)}. For a {specimen.kind}, choose from: {', '.join(usual)}."
         )
     turn = index % len(usual)
-    world = World(specimen, seed=[seed, index, 0])
+    grippers = specimen.recipe.grippers
+    world = World(specimen, seed=[seed, index, 0], grippers=grippers)
     commands = random_commands(
         world, np.random.default_rng([seed, index, 1]), tuple(moves or usual[turn:] + usual[:turn])
     )
@@ -71,8 +72,8 @@ def simulate_episode(
     frames = []
     for _ in range(round(seconds * FRAME_RATE)):
         position, closed = next(commands)
-        frames.append((world.points, world.gripper_position, world.gripper_rotation, [closed]))
-        world.step(position, [closed])
+        frames.append((world.points, world.gripper_position, world.gripper_rotation, [closed] * grippers))
+        world.step(position, [closed] * grippers)
     points, positions, rotations, closures = map(np.array, zip(*frames, strict=True))
     return Episode(
         name=f"{specimen.kind}-{index:03d}",
@@ -81,9 +82,9 @@ def simulate_episode(
         gripper_position=positions,
         gripper_rotation=rotations,
         gripper_closed=closures,
-        gripper_radius=np.array([specimen.recipe.tool_radius]),
+        gripper_radius=np.full(grippers, specimen.recipe.tool_radius),
         edges=world.edges if specimen.kind == "rope" else None,
-        faces=world.faces if specimen.kind == "cloth" else None,
+        faces=world.faces if specimen.dimension == 2 else None,
         ground=0.0,
         mass=specimen.recipe.mass,
     )

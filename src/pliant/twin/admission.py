@@ -7,26 +7,37 @@ from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.models import Model, Translation, require_suited
-from pliant.perception.recording import Recording
+from pliant.perception.recording import Film, Recording
 
-Input = Episode | Capture | Recording
+Input = Episode | Capture | Film
 Inputs = Input | Iterable[Input]
 
 MAX_STEPS = 1_000_000
 MAX_POINT_STEPS = 200_000_000
 
 
+def listed(inputs: Inputs) -> list[Input]:
+    given = [inputs] if isinstance(inputs, Capture) or not isinstance(inputs, Iterable) else list(inputs)
+    if not given:
+        raise InputError("No episodes were given. Give at least one.")
+    return given
+
+
+def lacks_depth(given: Input) -> bool:
+    """Whether it is video in colour alone."""
+    capture = given.capture if isinstance(given, Film) else given
+    return isinstance(capture, Capture) and not capture.depth_cameras()
+
+
 def as_episodes(inputs: Inputs) -> tuple[list[Episode], dict[int, Recording]]:
     """Their episodes, and by index the recordings of those that are video. Captures are tracked here."""
-    listed = [inputs] if isinstance(inputs, Capture) or not isinstance(inputs, Iterable) else list(inputs)
-    if not listed:
-        raise InputError("No episodes were given. Give at least one.")
     episodes, recordings = [], {}
-    for index, each in enumerate(listed):
-        if isinstance(each, Capture | Recording):
-            recordings[index] = Recording(each) if isinstance(each, Capture) else each
+    for index, each in enumerate(listed(inputs)):
+        if isinstance(each, Capture | Film):
+            capture = each if isinstance(each, Capture) else each.capture
+            recordings[index] = each if isinstance(each, Recording) else Recording(capture)
             each = recordings[index].episode
-        _require_episode(each)
+        require_episode(each)
         episodes.append(each)
     return episodes, recordings
 
@@ -42,7 +53,7 @@ def require_one_object(episodes: Sequence[Episode]) -> None:
 
 def require_match(model: Model, episode: Episode, observe: int | None = None) -> None:
     """Refuse an episode whose first `observe` frames, or all if None, are not of the model's object."""
-    _require_episode(episode)
+    require_episode(episode)
     if observe is not None and not (isinstance(observe, Integral) and 1 <= observe < episode.frame_count):
         raise InputError(
             f"{episode.label}: `observe` is {observe}, and the episode has {episode.frame_count} frames. "
@@ -70,7 +81,7 @@ def translated(model: Model, episode: Episode, frames: int) -> Translation | Non
         ) from error
 
 
-def _require_episode(episode: object) -> None:
+def require_episode(episode: object) -> None:
     if not isinstance(episode, Episode):
         raise InputError(
             f"Expected an Episode and got {type(episode).__name__}. Read files with `pliant.load_episodes`."

@@ -35,6 +35,10 @@ class Animation:
     def __len__(self) -> int:
         return len(self.time)
 
+    @property
+    def has_splats(self) -> bool:
+        return self.looks is not None
+
     def splats(self, frame: int) -> Splats:
         if self.looks is None:
             raise InputError("The twin has no splats here. Fit it on a capture, or call `add_looks`.")
@@ -48,7 +52,7 @@ class Animation:
 
     def pictures(self, frame: int, cameras: Sequence[Camera]) -> list[Picture]:
         """One for each of the `cameras`."""
-        if self.looks:
+        if self.has_splats:
             splats = self.splats(frame)
             return [rasterise(splats, camera) for camera in cameras]
         triangles = self._triangles(self.path[frame])

@@ -1,7 +1,7 @@
 """A twin's errors on a set of episodes, beside those of the trivial baselines."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -63,7 +63,8 @@ class Evaluation:
                 metres = distance_by_frame(points, episode, self.observe)
                 seconds = episode.time[self.observe :] - episode.time[self.observe - 1]
                 curves.append((seconds[~np.isnan(metres)], metres[~np.isnan(metres)]))
-        return _pool(curves)
+        curves = [each for each in curves if len(each[0])]
+        return _pool(curves) if curves else (np.empty(0), np.empty(0))
 
     def coverage(self) -> float | None:
         """The share of the scored errors within the predictions' `error_radius`, if they have one."""
@@ -96,9 +97,17 @@ class Evaluation:
 
 
 def evaluate_predictions(
-    episodes: Iterable[Episode], predictions: Iterable[Episode], *, model: str, observe: int
+    episodes: Iterable[Episode],
+    predictions: Iterable[Episode],
+    *,
+    model: str,
+    observe: int,
+    skip: Collection[int] = (),
 ) -> Evaluation:
-    """Score each episode's prediction, and both baselines, on the frames after the first `observe`."""
+    """Score each episode's prediction, and both baselines, on the frames after the first `observe`.
+
+    Those whose indices are in `skip` have no later points, and get errors of NaN.
+    """
     episodes, predictions = list(episodes), list(predictions)
     if not episodes or len(predictions) != len(episodes):
         raise InputError(
@@ -107,8 +116,10 @@ def evaluate_predictions(
         )
     errors = {
         row: [
-            score(_predicted_points(row, episode, prediction, observe), episode, observe)
-            for episode, prediction in zip(episodes, predictions, strict=True)
+            Errors(*[math.nan] * 5)
+            if index in skip
+            else score(_predicted_points(row, episode, prediction, observe), episode, observe)
+            for index, (episode, prediction) in enumerate(zip(episodes, predictions, strict=True))
         ]
         for row in ROWS
     }

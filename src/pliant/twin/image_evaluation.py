@@ -4,8 +4,9 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
+from pliant.data.episode import Episode
 from pliant.data.sampling import spread
-from pliant.perception.recording import Recording
+from pliant.perception.recording import Film
 from pliant.splats.scores import ImageScores, score_picture
 from pliant.twin.animation import Animation
 from pliant.twin.evaluation import mean_of_known
@@ -14,10 +15,10 @@ from pliant.twin.metrics import mean_hold
 MOST_FRAMES = 30
 
 
-def score_video(animation: Animation, recording: Recording, observe: int) -> dict[str, ImageScores]:
+def score_video(animation: Animation, film: Film, episode: Episode, observe: int) -> dict[str, ImageScores]:
     """The means over the cameras and over evenly spaced predicted frames, for the twin and each baseline."""
     still = np.broadcast_to(animation.path[observe - 1], animation.path.shape)
-    holds = mean_hold(recording.episode)
+    holds = mean_hold(episode)
     carried = still + (holds - holds[observe - 1])[:, None]
     rows = {
         "twin": animation,
@@ -25,15 +26,15 @@ def score_video(animation: Animation, recording: Recording, observe: int) -> dic
         "carried": replace(animation, path=carried),
     }
     scores: dict[str, list[tuple]] = {row: [] for row in rows}
-    for frame in spread(np.arange(observe, len(animation)), MOST_FRAMES):
-        views = recording.views(frame)
+    for frame in spread(np.arange(observe, len(film)), MOST_FRAMES):
+        views = film.views(frame)
         for row, own in rows.items():
-            pictures = own.pictures(frame, recording.capture.cameras)
+            pictures = own.pictures(frame, film.capture.cameras)
             scores[row] += map(astuple, map(score_picture, pictures, views))
     means = {row: ImageScores(*mean_of_known(np.array(own)).tolist()) for row, own in scores.items()}
     # A plain shape has no colours of its own to be judged by.
     return (
         means
-        if animation.looks
+        if animation.has_splats
         else {row: replace(own, psnr=np.nan, ssim=np.nan) for row, own in means.items()}
     )

@@ -19,9 +19,13 @@ from pliant.data.capture.writer import frame_rate, write_video
 from pliant.data.episode import Episode
 from pliant.errors import InputError, PliantWarning
 from pliant.perception.images import side_by_side
+from pliant.perception.recording import Film
 from pliant.perception.table import place_cameras
 from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import Picture, rasterise
+from pliant.twin.admission import as_episodes
+from pliant.twin.animation import Animation
+from pliant.twin.splat_twin import SplatTwin
 from pliant.twin.twin import Twin
 
 # Each way, in pixels. Few players take a larger video.
@@ -35,7 +39,7 @@ _SIGNATURE = "Software", "pliant render"
 def render(
     subject: Twin | Splats,
     output: str | os.PathLike[str],
-    episode: Episode | None = None,
+    episode: Episode | Capture | Film | None = None,
     *,
     capture: Capture | str | os.PathLike[str] | None = None,
     cameras: Iterable[str | Camera] = (),
@@ -50,7 +54,7 @@ def render(
         subject: What to draw.
         output: An `.mp4` of all cameras, or a folder. That gets each camera's last frame as `NAME.png`, and
             with an episode all its frames as `NAME/000000.png`.
-        episode: Its first frames and its actions are read, as by `predict`.
+        episode: Its first frames and its actions are read, as by `predict`. It may be video.
         capture: Whose cameras to look through. It needs no images, unless they are to be shown. If it has
             them, their colours say which way round a symmetric object starts.
         cameras: Names of some of those, or cameras of your own. By default all, or one that sees everything.
@@ -74,8 +78,7 @@ def render(
         time, points = np.zeros(1), subject.centres.numpy(force=True)
         draw = lambda _, own: [rasterise(subject, camera) for camera in own]  # noqa: E731
     else:
-        views = rig.views_at(episode.time[:observe][-1]) if episode and subject.looks and observe > 0 else []
-        animation = subject.animate(episode, observe=observe, views=views)
+        animation = _animation(subject, episode, observe, rig)
         time, points, draw = animation.time, animation.path.reshape(-1, 3), animation.pictures
     chosen = rig.cameras or [overview(points)]
 
@@ -105,6 +108,14 @@ def render(
         _write_images(
             Path(output), [camera.name for camera in chosen], frames(), numbered=episode is not None
         )
+
+
+def _animation(twin: Twin, episode: Episode | Capture | Film | None, observe: int, rig: "_Rig") -> Animation:
+    if isinstance(twin, SplatTwin):
+        return twin.animate(episode, observe=observe)
+    own = None if episode is None else as_episodes([episode])[0][0]
+    views = rig.views_at(own.time[:observe][-1]) if own and twin.looks and observe > 0 else []
+    return twin.animate(own, observe=observe, views=views)
 
 
 def require_render_output(output: str | os.PathLike[str]) -> bool:

@@ -200,7 +200,7 @@ class Twin:
         evaluation = evaluate_predictions(episodes, predictions, model=self.model.name, observe=observe)
         for index, recording in recordings.items():
             animation = self._animate(recording.episode, observe, recording.views(observe - 1), warn=False)
-            evaluation.images[index] = score_video(animation, recording, observe)
+            evaluation.images[index] = score_video(animation, recording, recording.episode, observe)
         return evaluation
 
     def point_edges(self, episodes: Iterable[Episode]) -> np.ndarray | None:
@@ -273,6 +273,8 @@ class Twin:
 
 def load(path: str | os.PathLike[str]) -> Twin:
     """Read a twin. No code in the file is ever run."""
+    from pliant.twin.splat_twin import SplatTwin  # It builds on this module.
+
     header, arrays = read_tensor_file(path, "twin", FORMAT_VERSION)
     name = str(header.get("model"))
     if name not in MODELS:
@@ -291,7 +293,8 @@ def load(path: str | os.PathLike[str]) -> Twin:
         actions = ActionRange(**header["actions"]) if header["actions"] else None
         about = header.get("looks")
         looks = Looks.restore(about, section(arrays, "looks"), model.own_structure()) if about else None
-        return Twin(model.eval(), dict(header["settings"]), dict(header["summary"]), errors, actions, looks)
+        kind = SplatTwin if model.learns_from_video else Twin
+        return kind(model.eval(), dict(header["settings"]), dict(header["summary"]), errors, actions, looks)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(f"{path}: the twin is damaged ({cause}). Copy it again.") from error

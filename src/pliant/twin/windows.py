@@ -162,7 +162,12 @@ def sample_actions(model: Model, windows: Sequence[Window], clock: np.ndarray, d
     samples = [window.track.at(window.now + clock, delay) for window in windows]
     *reals, closed = (torch.from_numpy(np.array(kind)) for kind in zip(*samples, strict=True))
     driven, position, rotation = (tensor.to(dtype) for tensor in reals)
-    return Actions(windows[0].driven, driven, position, rotation, closed)
+    opening = None
+    if any(window.episode.gripper_opening is not None for window in windows):
+        opening = position.new_tensor(
+            np.array([each.track.opening_at(each.now + clock - delay) for each in windows])
+        )
+    return Actions(windows[0].driven, driven, position, rotation, closed, opening)
 
 
 def _resample(path: Tensor, places: np.ndarray) -> Tensor:

@@ -4,14 +4,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from pliant.data.archive import open_archive
+from pliant.data.camera import transform
 from pliant.data.capture.joint_log import NAMES, POSITIONS, gripper_actions
 from pliant.data.episode import Episode
 from pliant.data.schema import ACTION_KEYS, MAX_FRAMES, Layout, check_layouts
 from pliant.errors import InputError
 
 _LOG_KEYS = (POSITIONS, NAMES)
+
+
+def has_joint_log(path: Path) -> bool:
+    with open_archive(str(path)) as archive:
+        return POSITIONS in archive.layouts
 
 
 def load_actions(path: Path, time: np.ndarray, robot: Any = None) -> dict[str, np.ndarray]:
@@ -36,6 +43,23 @@ def load_actions(path: Path, time: np.ndarray, robot: Any = None) -> dict[str, n
     episode = Episode(**fields, source=str(path))
     actions = {key: value for key in ACTION_KEYS if (value := getattr(episode, key)) is not None}
     return actions and actions | {"gripper_time": episode.action_time}
+
+
+def moved_actions(actions: dict[str, np.ndarray], new_from_old: np.ndarray) -> dict[str, np.ndarray]:
+    """In another world, by a rigid (4, 4)."""
+    moved = dict(actions)
+    if "gripper_position" in actions:
+        moved["gripper_position"] = transform(new_from_old, actions["gripper_position"])
+    if "gripper_rotation" in actions:
+        # The products with the four unit quaternions, as rows, pass gaps through.
+        w, x, y, z = Rotation.from_matrix(new_from_old[:3, :3]).as_quat(scalar_first=True)
+        moved["gripper_rotation"] = actions["gripper_rotation"] @ [
+            [w, x, y, z],
+            [-x, w, z, -y],
+            [-y, -z, w, x],
+            [-z, y, -x, w],
+        ]
+    return moved
 
 
 def _require_whole_log(path: Path, layouts: dict[str, Layout], frames: int) -> None:

@@ -61,6 +61,17 @@ def gripper_actions(path: Path, described: Any, log: Mapping[str, np.ndarray]) -
     return {key: np.stack([(absent | own)[key] for own in found], 1) for key in max(found, key=len)}
 
 
+def moved_robots(described: Any, new_from_old: np.ndarray) -> list[dict[str, Any]]:
+    """The manifest's `robot` entry, for another world."""
+    moved = []
+    for entries in (
+        _entries("`robot`", each) for each in (described if isinstance(described, list) else [described])
+    ):
+        pose = np.reshape(entries.get("world_from_base", np.eye(4)), (4, 4)).astype(np.float64)
+        moved.append(entries | {"world_from_base": (new_from_old @ pose).tolist()})
+    return moved
+
+
 def _arms(folder: Path, described: Any) -> list[_Arm]:
     label = f"{folder / NAME}: `robot`"
     listed = described if isinstance(described, list) else [described]
@@ -74,11 +85,15 @@ def _arms(folder: Path, described: Any) -> list[_Arm]:
     return arms
 
 
-def _arm(label: str, folder: Path, given: Any) -> _Arm:
+def _entries(label: str, given: Any) -> dict[str, Any]:
     if given is None or isinstance(given, str):
         # Any other text is the user's own name for the robot.
         given = {"urdf": given} if given and given.casefold().endswith(".urdf") else {}
-    entries = with_known_keys(label, given, _ROBOT_KEYS)
+    return with_known_keys(label, given, _ROBOT_KEYS)
+
+
+def _arm(label: str, folder: Path, given: Any) -> _Arm:
+    entries = _entries(label, given)
     for key in ("urdf", "prefix"):
         if not isinstance(entries.get(key, ""), str):
             raise InputError(f"{label}: `{key}` is {str(entries[key])[:80]}. Give it as text.")

@@ -41,12 +41,13 @@ def read_manifest(path: Path) -> tuple[float | None, list[Camera]]:
     return positive(str(path), entries, "fps", "the frames per second"), cameras
 
 
-def robot_entry(path: Path) -> Any:
-    """As it is written, or None. It means something only beside a joint log, and is checked only then."""
-    return next((value for key, value in _read_json(path).items() if key.strip().casefold() == "robot"), None)
+def further_entries(path: Path) -> dict[str, Any]:
+    """`robot` and `ground` as written. A user may mean other things by them, so neither is checked."""
+    entries = {key.strip().casefold(): value for key, value in _read_json(path).items()}
+    return {key: entries[key] for key in ("robot", "ground") if entries.get(key) is not None}
 
 
-def manifest_text(fps: float | None, cameras: Sequence[Camera], robot: Any = None) -> str:
+def manifest_text(fps: float | None, cameras: Sequence[Camera], **further: Any) -> str:
     described = {
         camera.name: {
             key: np.asarray(value).tolist()
@@ -55,7 +56,7 @@ def manifest_text(fps: float | None, cameras: Sequence[Camera], robot: Any = Non
         }
         for camera in cameras
     }
-    optional = {key: value for key, value in (("fps", fps), ("robot", robot)) if value}
+    optional = {key: value for key, value in ({"fps": fps} | further).items() if value is not None}
     return json.dumps({"version": VERSION, **optional, "cameras": described}, indent=1)
 
 

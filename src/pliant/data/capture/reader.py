@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from pliant.data.camera import Camera
 from pliant.data.capture import manifest
-from pliant.data.capture.actions import load_actions
+from pliant.data.capture.actions import load_actions, moved_actions
+from pliant.data.capture.joint_log import moved_robots
 from pliant.data.capture.streams import ImageFolder, Video
 from pliant.errors import InputError
 
@@ -112,6 +113,7 @@ class Capture:
         footage: Each camera's.
         time: (T,) s.
         robot: That entry of `capture.json` as it is written, or None.
+        ground: Metres, the table's height if `capture.json` gives it.
         actions: An episode's gripper and control keys, on a clock of their own; empty if it has none. Those
             of a joint log have been through forward kinematics.
     """
@@ -127,7 +129,9 @@ class Capture:
         ]
         self.time = self._clocks[0]
         self._frames = [self._matching_frames(index) for index in range(len(self.cameras))]
-        self.robot = manifest.robot_entry(self.path / manifest.NAME)
+        further = manifest.further_entries(self.path / manifest.NAME)
+        self.robot, ground = further.get("robot"), further.get("ground")
+        self.ground = float(ground) if type(ground) in (int, float) and abs(ground) < 1e9 else None
         self.actions: dict[str, Any] = (
             load_actions(self.path / ACTIONS, self.time, self.robot) if (self.path / ACTIONS).exists() else {}
         )
@@ -165,6 +169,15 @@ class Capture:
             [self._clocks[index] for index in kept],
             [self._frames[index] for index in kept],
         )
+        return other
+
+    def moved(self, new_from_old: np.ndarray) -> Self:
+        """The same scene in another world, by a rigid (4, 4). Its cameras have poses."""
+        other = self.with_cameras(
+            [replace(each, world_from_camera=new_from_old @ each.pose) for each in self.cameras]
+        )
+        other.ground, other.actions = None, moved_actions(self.actions, new_from_old)
+        other.robot = moved_robots(self.robot, new_from_old)
         return other
 
     def _footage(self, camera: Camera) -> Footage:

@@ -42,10 +42,10 @@ def write_capture(
 
 
 def write_manifest(
-    path: str | os.PathLike[str], fps: float | None, cameras: Sequence[Camera], robot: object = None
+    path: str | os.PathLike[str], fps: float | None, cameras: Sequence[Camera], **further: object
 ) -> None:
     with write_atomically(path) as file:
-        file.write(manifest.manifest_text(fps, cameras, robot).encode())
+        file.write(manifest.manifest_text(fps, cameras, **further).encode())
 
 
 def write_animation(path: str | os.PathLike[str], images: Iterable[np.ndarray], fps: float) -> None:

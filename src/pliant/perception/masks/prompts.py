@@ -76,10 +76,12 @@ class Segmenter(Protocol):
 
 def handed_on(cloud: np.ndarray, view: View) -> Prompt | None:
     """Clicks where `view` sees the `cloud` (n, 3) m that another camera found."""
-    assert view.depth is not None
     pixels, depths = view.camera.project(cloud)
-    seen = pixels[np.abs(pixel_values(view.depth, pixels) - depths) < 0.01 * depths].round().astype(np.int64)
-    mask = np.zeros(view.depth.shape, np.uint8)
+    mask = np.zeros(view.color.shape[:2], np.uint8)
+    is_seen = pixel_values(mask == 0, pixels)
+    if view.depth is not None:
+        is_seen &= np.abs(pixel_values(view.depth, pixels) - depths) < 0.01 * depths
+    seen = pixels[is_seen].round().astype(np.int64)
     mask[seen[:, 1], seen[:, 0]] = 1
     return Prompt.inside(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 0)
 

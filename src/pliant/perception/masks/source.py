@@ -11,6 +11,7 @@ from pliant.errors import InputError
 from pliant.perception.masks.plain import PlainSegmenter
 from pliant.perception.masks.prompts import BACKGROUND, HAND, NAMES, OBJECT, Prompt, Segmenter, handed_on
 from pliant.perception.masks.sam import SamSegmenter, SamUnavailableError, load_sam
+from pliant.perception.stereo import matched_cloud
 
 Method = Literal["auto", "sam", "plain"]
 _FOLDERS = {OBJECT: "mask", HAND: "occluder"}
@@ -20,7 +21,7 @@ _LARGEST_SHARE = 0.2
 
 
 class Masker:
-    """Gives every view a `mask`, and an `occluder` if a hand was clicked. The cameras have poses and depth.
+    """Gives every view a `mask`, and an `occluder` if a hand was clicked. The cameras have poses.
 
     `notify` is told how the masks are made.
     """
@@ -58,7 +59,18 @@ class Masker:
         if not lacking:
             notify("Using the capture's own masks.")
             return
-        create, name = _segmenters(method, ground)
+        has_depth = all("depth" in capture.footage[index].folders for index in lacking)
+        try:
+            if method == "plain" and not has_depth:
+                raise SamUnavailableError('`masks` is "plain"')
+            create, name = _segmenters(method if has_depth else "sam", ground)
+        except SamUnavailableError as error:
+            if has_depth:
+                raise
+            raise InputError(
+                f"{capture.label}: lacks some masks, and without depth only SAM 2.1 can make them, but "
+                f"{error.reason}. Give a mask for every frame."
+            ) from error
         notify(f"Making masks with {name}.")
         self._segmenters = {index: create() for index in lacking}
 
@@ -100,11 +112,7 @@ class Masker:
             if label in supplied:
                 prompt = Prompt.inside(supplied[label])
             elif others:
-                clouds = [
-                    each.camera.cloud(each.depth, getattr(each, _FOLDERS[label]))
-                    for each in others
-                    if each.depth is not None
-                ]
+                clouds = [_cloud(each, getattr(each, _FOLDERS[label]), view) for each in others]
                 prompt = handed_on(np.vstack(clouds), view)
             else:
                 prompt = self._prompts[label]
@@ -112,10 +120,11 @@ class Masker:
         return prompts
 
     def _require_found(self, view: View) -> None:
-        assert view.depth is not None
         for label, prompt in self._prompts.items():
             mask = getattr(view, _FOLDERS[label])
-            if np.count_nonzero(view.depth[mask]) < _FEWEST_PIXELS or _is_backdrop(mask):
+            if np.count_nonzero(
+                mask if view.depth is None else view.depth[mask]
+            ) < _FEWEST_PIXELS or _is_backdrop(mask):
                 raise InputError(
                     f"{self._where}: there is no {NAMES[label]} at {prompt}, only the background or no "
                     "depth. Click on it as X,Y, counting from the top left corner."
@@ -124,6 +133,13 @@ class Masker:
             raise InputError(
                 f"{self._where}: the mask covers all four corners. It must be zero off the object."
             )
+
+
+def _cloud(view: View, mask: np.ndarray, other: View) -> np.ndarray:
+    """(n, 3) m, what `mask` (H, W) shows: by its depth, or by where the `other` view has the same colours."""
+    if view.depth is None:
+        return matched_cloud(dataclasses.replace(view, mask=mask), [dataclasses.replace(other, mask=None)])
+    return view.camera.cloud(view.depth, mask)
 
 
 def _is_backdrop(mask: np.ndarray) -> bool:

@@ -11,9 +11,10 @@ from pliant.errors import InputError, PliantWarning
 from pliant.models import AUTO, ModelSettings, model_named, require_known_settings, require_suited
 from pliant.perception.recording import Recording
 from pliant.splats.reconstruction import MINUTES, reconstruct
-from pliant.twin.admission import Inputs, as_episodes
+from pliant.twin.admission import Inputs, as_episodes, lacks_depth, listed
 from pliant.twin.fitting.auto import fit_best
 from pliant.twin.fitting.budget import FitProgress
+from pliant.twin.fitting.filmed import fit_on_video
 from pliant.twin.fitting.single import FitInterrupted, Request, fit_model
 from pliant.twin.twin import Twin
 
@@ -34,12 +35,14 @@ def fit(
     resume: bool = False,
     progress: Callable[[FitProgress], None] | None = None,
     splats: bool = True,
+    use: Iterable[str] = (),
 ) -> Twin:
     """Fit a twin to recordings of an object, and return the one that did best on validation.
 
     Args:
-        episodes: Some are held out for validation, or the end of a lone one. Captures are tracked.
-        model: "residual", "springs", "particle-grid", or "auto" for the one that validates best.
+        episodes: Some are held out for validation, or the end of a lone one. Captures are tracked, except
+            for "splat-graph", which learns from their images.
+        model: "residual", "springs", "particle-grid", "splat-graph", or "auto" for the best on validation.
         minutes: Wall time for all stages together. A fit that has converged stops early.
         steps: Replaces `minutes`. With it, a fit repeats bit for bit on the same machine and versions.
         seed: Of the split and of all that is random.
@@ -48,11 +51,13 @@ def fit(
             None gives 400, or 150 to a shape that is completed from scans.
         self_contact: Whether the object touches itself; None for where there is a table or an obstacle.
         detached: Train the network as its paper does, with no gradients through the physics.
-        leave_out: Parts of the network, "window" or "gate", to see what they are worth.
+        leave_out: Parts to see the worth of: "window" or "gate" of `residual`, "consistency" or "coarse" of
+            `splat-graph`.
         checkpoint: A file in which to keep the fit's state as it runs. It is left for the caller to remove.
         resume: Go on from `checkpoint`, with what was left of the budget.
         progress: Called after every step.
         splats: Whether the twin gets Gaussians from the first capture, if there is one.
+        use: What `splat-graph` may use besides colour: "depth" and "tracks".
 
     Raises:
         InputError: The episodes or the settings cannot be used.
@@ -60,13 +65,14 @@ def fit(
     """
     kind = None if model == AUTO else model_named(model)
     _check_settings(minutes, steps, seed, max_nodes)
-    parts = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
+    parts, extras = ((each,) if isinstance(each, str) else tuple(each) for each in (leave_out, use))
     own = ModelSettings(
         structure=structure,
         max_nodes=None if max_nodes is None else int(max_nodes),
         self_contact=None if self_contact is None else bool(self_contact),
         detached=bool(detached),
         leave_out=parts,
+        use=extras,
     )
     if kind:
         require_known_settings(kind, own)
@@ -75,7 +81,10 @@ def fit(
     if checkpoint is not None:
         require_writable(checkpoint)
     request = Request(minutes, steps, seed, own, checkpoint, resume, progress)
-    episodes, recordings = as_episodes(episodes)
+    inputs = listed(episodes)
+    if kind.learns_from_video if kind else any(map(lacks_depth, inputs)):
+        return fit_on_video(inputs, request)
+    episodes, recordings = as_episodes(inputs)
     if kind:
         for episode in episodes:
             require_suited(kind, episode, fitting=True)

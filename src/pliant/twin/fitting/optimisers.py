@@ -1,7 +1,7 @@
 """One step of each kind of stage. Both kinds can be saved and restored exactly."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,6 @@ from pliant.errors import DivergenceError
 from pliant.models import Model
 from pliant.models.stages import GradientStage, SearchStage, Stage
 from pliant.physics.solver import without_chaotic_gradients
-from pliant.twin.fitting.objective import training_loss
-from pliant.twin.windows import Window
 
 _WORST = 1e9
 _WARM_UP_STEPS = 10
@@ -39,10 +37,10 @@ class Search:
         self._strategy = CMA(np.zeros(len(self._origin)), 1.0, seed=seed % 2**32)
         self._losses = np.empty((0, self._strategy.population_size))
 
-    def step(self, windows: Sequence[Window], progress: float, out_of_time: Callable[[], bool]) -> None:
-        """Score one generation on the same windows, and leave the model at the new mean."""
+    def step(self, loss: Callable[[], Tensor], progress: float, out_of_time: Callable[[], bool]) -> None:
+        """Score one generation by the same `loss` of the model, and leave the model at the new mean."""
         candidates = self._ask()
-        losses = [_WORST if out_of_time() else self._score(candidate, windows) for candidate in candidates]
+        losses = [_WORST if out_of_time() else self._score(candidate, loss) for candidate in candidates]
         if not out_of_time():
             self._tell(candidates, losses)
         self._write(self._strategy.mean)
@@ -64,12 +62,12 @@ class Search:
         self._losses = np.vstack([self._losses, losses])
 
     @torch.no_grad()
-    def _score(self, candidate: np.ndarray, windows: Sequence[Window]) -> float:
+    def _score(self, candidate: np.ndarray, loss: Callable[[], Tensor]) -> float:
         self._write(candidate)
         # Past a bound the loss is flat, so the distance to it leads the search back.
         outside = (self._read() - self._origin) / self._spreads - candidate
         try:
-            return float(training_loss(self._model, windows)) + 0.05 * float(outside @ outside)
+            return float(loss()) + 0.05 * float(outside @ outside)
         except DivergenceError:
             return _WORST
 
@@ -98,11 +96,11 @@ class Descent:
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
         self._steps, self._usual_norm = 0, math.inf
 
-    def step(self, windows: Sequence[Window], progress: float, out_of_time: Callable[[], bool]) -> None:
+    def step(self, loss: Callable[[], Tensor], progress: float, out_of_time: Callable[[], bool]) -> None:
         self._model.zero_grad()
         try:
             with without_chaotic_gradients():
-                training_loss(self._model, windows).backward()
+                loss().backward()
         except DivergenceError:
             return
         norm = float(nn.utils.clip_grad_norm_(self._parameters, _CLIP_FACTOR * self._usual_norm))

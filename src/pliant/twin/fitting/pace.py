@@ -3,8 +3,8 @@
 from pliant.models import Model
 from pliant.models.stages import SearchStage, Stage
 from pliant.twin.fitting.budget import Budget
-from pliant.twin.fitting.objective import validation_error
-from pliant.twin.fitting.split import VALIDATION_HORIZON, Split
+from pliant.twin.fitting.course import Course
+from pliant.twin.fitting.split import VALIDATION_HORIZON
 
 # Of the budget, for one validation of the unfitted model. A fitted one is stiffer, and so slower.
 _VALIDATION_SHARE = 0.008
@@ -15,12 +15,12 @@ SMALL_BATCH, _SMALL_BATCH_COST = 2, 0.25
 _LEAST_EFFORT = 1e-3
 
 
-def affordable_horizon(model: Model, split: Split, budget: Budget) -> float:
+def affordable_horizon(model: Model, course: Course, budget: Budget) -> float:
     """Seconds that a validation window may last, found by doubling."""
-    horizon = VALIDATION_HORIZON / 64 if budget.timed else VALIDATION_HORIZON
+    horizon = VALIDATION_HORIZON / 64 if budget.timed and course.shortens_validation else VALIDATION_HORIZON
     while horizon < VALIDATION_HORIZON:
         began = budget.seconds
-        validation_error(model, split.validation_batches(horizon))
+        course.error(model, course.validation_batches(horizon))
         if 2 * (budget.seconds - began) > _VALIDATION_SHARE * budget.total:
             break
         horizon *= 2

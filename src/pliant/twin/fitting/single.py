@@ -5,7 +5,9 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +21,11 @@ from pliant.twin.admission import require_match, require_one_object
 from pliant.twin.fitting.budget import Budget, FitProgress
 from pliant.twin.fitting.checkpoint import Checkpoint
 from pliant.twin.fitting.constraints import loose_constants
+from pliant.twin.fitting.course import PointCourse
 from pliant.twin.fitting.objective import distances, still_error
 from pliant.twin.fitting.pace import SMALL_BATCH
 from pliant.twin.fitting.split import VALIDATION_HORIZON, Split
-from pliant.twin.fitting.trainer import Trainer
+from pliant.twin.fitting.trainer import Best, Trainer
 from pliant.twin.trust import ActionRange, ErrorModel
 from pliant.twin.twin import Twin
 
@@ -56,22 +59,12 @@ def split_of(episodes: Sequence[Episode], seed: int) -> Split:
 
 
 def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) -> Twin:
-    own, seed, checkpoint = request.settings, request.seed, request.checkpoint
     if not kind.takes_any_points:
         require_one_object(episodes)
-    settings = {
-        "model": kind.name,
-        "minutes": float(request.minutes) if request.steps is None else None,
-        "steps": None if request.steps is None else int(request.steps),
-        "seed": int(seed),
-        **vars(own),
-        "leave_out": list(own.leave_out),
-    }
-    keeper = None if checkpoint is None else Checkpoint(checkpoint, episodes, settings)
-
-    with own_torch_state(seed):
-        split = split_of(episodes, seed)
-        fitted = kind.create(split.training_episodes(), own)
+    settings = stored_settings(kind, request)
+    with own_torch_state(request.seed):
+        split = split_of(episodes, request.seed)
+        fitted = kind.create(split.training_episodes(), request.settings)
         for episode in episodes:
             require_match(fitted, episode)
         try:
@@ -81,61 +74,104 @@ def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) 
             raise InputError(f"{error} {advice}") from error
         if is_translated:
             fitted.study(split.training_episodes())
-        trainer = Trainer(fitted, split, Budget(request.minutes, request.steps), seed)
-
-        def after_step(state: FitProgress) -> None:
-            if keeper:
-                keeper.save_if_due(trainer)
-            if request.progress:
-                request.progress(state)
-
-        trainer.compile()
-        trainer.budget.start(0, 0.0)
-        if keeper and request.resume and checkpoint is not None:
-            if Path(checkpoint).exists():
-                keeper.restore(trainer)
-            else:
-                warnings.warn(
-                    f"{checkpoint}: does not exist, so the fit starts anew.", PliantWarning, stacklevel=3
-                )
-        try:
-            trainer.run(after_step)
-        except KeyboardInterrupt:
-            if not trainer.budget.steps:
-                raise
-            raise FitInterrupted(_best_twin(trainer, split, settings, interrupted=True)) from None
+        trainer = Trainer(fitted, PointCourse(split), Budget(request.minutes, request.steps), request.seed)
+        best_twin = partial(_best_twin, trainer, split, settings)
+        train(trainer, episodes, settings, request, best_twin)
         if trainer.best_error is None:
             # No validation ended, so running one again raises with the episode and the frame.
             for windows in trainer.validation:
                 distances(fitted, windows)
-        elif trainer.best_error > (still := still_error(trainer.validation)) + _NEGLIGIBLE_ERROR:
-            warnings.warn(
-                f"The twin is {1e3 * trainer.best_error:.1f} mm off on validation, and an object that stays "
-                f"still only {1e3 * still:.1f} mm. Fit for longer, or check the actions and `ground`.",
-                PliantWarning,
-                stacklevel=3,
-            )
+        else:
+            warn_if_no_better(trainer.best_error, still_error(trainer.validation))
         try:
-            return _best_twin(trainer, split, settings, interrupted=False)
+            return best_twin(False)
         except KeyboardInterrupt:
-            raise FitInterrupted(_best_twin(trainer, split, settings, interrupted=True)) from None
+            raise FitInterrupted(best_twin(True)) from None
 
 
-def _best_twin(trainer: Trainer, split: Split, settings: dict, *, interrupted: bool) -> Twin:
-    model, best, rival = trainer.outcome()
-    summary = {
+def stored_settings(kind: type[Model], request: Request) -> dict[str, Any]:
+    """As JSON values."""
+    own = vars(request.settings).items()
+    return {
+        "model": kind.name,
+        "minutes": float(request.minutes) if request.steps is None else None,
+        "steps": None if request.steps is None else int(request.steps),
+        "seed": int(request.seed),
+        **{key: list(value) if isinstance(value, tuple) else value for key, value in own},
+    }
+
+
+def train(
+    trainer: Trainer,
+    episodes: Sequence[Episode],
+    settings: dict[str, Any],
+    request: Request,
+    best_twin: Callable[[bool], Twin],
+) -> None:
+    """Run it, with the request's checkpoint and progress. `best_twin` is told whether it was interrupted."""
+    checkpoint = request.checkpoint
+    keeper = None if checkpoint is None else Checkpoint(checkpoint, episodes, settings)
+
+    def after_step(state: FitProgress) -> None:
+        if keeper:
+            keeper.save_if_due(trainer)
+        if request.progress:
+            request.progress(state)
+
+    trainer.compile()
+    trainer.budget.start(0, 0.0)
+    if keeper and request.resume and checkpoint is not None:
+        if Path(checkpoint).exists():
+            keeper.restore(trainer)
+        else:
+            warnings.warn(
+                f"{checkpoint}: does not exist, so the fit starts anew.", PliantWarning, stacklevel=4
+            )
+    try:
+        trainer.run(after_step)
+    except KeyboardInterrupt:
+        if not trainer.budget.steps:
+            raise
+        raise FitInterrupted(best_twin(True)) from None
+
+
+def warn_if_no_better(error: float, still: float) -> None:
+    """Both are metres on validation."""
+    if error > still + _NEGLIGIBLE_ERROR:
+        warnings.warn(
+            f"The twin is {1e3 * error:.1f} mm off on validation, and an object that stays still only "
+            f"{1e3 * still:.1f} mm. Fit for longer, or check the actions and `ground`.",
+            PliantWarning,
+            stacklevel=4,
+        )
+
+
+def summary_of(
+    trainer: Trainer,
+    best: Best,
+    horizon: float,
+    parts: tuple[Sequence[Episode], Sequence[Episode]],
+    interrupted: bool,
+) -> dict[str, Any]:
+    """`horizon` is the validation's in seconds, and `parts` are the episodes for training and for it."""
+    return {
         "validation_error": best.error if best.error < math.inf else None,
-        "backbone_error": rival.error if rival and rival.error < math.inf else None,
-        "validation_horizon": round(
-            max(float(w.horizons[-1]) for each in trainer.validation for w in each), 2
-        ),
-        "training_episodes": [span.episode.name for span in split.training],
-        "validation_episodes": [span.episode.name for span in split.validation],
+        "validation_horizon": round(horizon, 2),
+        "training_episodes": [episode.name for episode in parts[0]],
+        "validation_episodes": [episode.name for episode in parts[1]],
         "steps": trainer.budget.steps,
         # A fit by steps stores no time, so that its file repeats too.
         "seconds": round(trainer.budget.seconds, 1) if trainer.budget.timed else None,
         "interrupted": interrupted,
     }
+
+
+def _best_twin(trainer: Trainer, split: Split, settings: dict, interrupted: bool) -> Twin:
+    model, best, rival = trainer.outcome()
+    longest = max(float(window.horizons[-1]) for each in trainer.validation for window in each)
+    parts = [span.episode for span in split.training], [span.episode for span in split.validation]
+    summary = summary_of(trainer, best, longest, parts, interrupted)
+    summary["backbone_error"] = rival.error if rival and rival.error < math.inf else None
     twin = Twin(model, settings, summary, actions=ActionRange.of_all(split.training_episodes()))
     if best.error < math.inf:
         twin.errors = ErrorModel.measure(model, trainer.validation)

@@ -84,10 +84,9 @@ class Split:
             _require_usable(self.training[0], " before the part that is held out")
             _require_usable(self.validation[0], " in its last fifth, which is held out")
         else:
-            order = np.random.default_rng(seed).permutation(len(spans))
-            held_out = max(1, round(VALIDATION_SHARE * len(spans)))
-            self.validation = [spans[index] for index in sorted(order[:held_out])]
-            self.training = [spans[index] for index in sorted(order[held_out:])]
+            chosen = held_out(len(spans), seed)
+            self.validation = [spans[index] for index in chosen]
+            self.training = [span for index, span in enumerate(spans) if index not in chosen]
         self._sort_training()
 
     def translate(self, model: Model) -> bool:
@@ -143,6 +142,13 @@ class Split:
         for index in spread(np.arange(len(windows)), _MOST_VALIDATION_WINDOWS):
             batches[layout(windows[index].episode, windows[index].target)].append(windows[index])
         return list(batches.values())
+
+
+def held_out(count: int, seed: int) -> list[int]:
+    """Which of two or more recordings are kept for validation."""
+    return sorted(
+        np.random.default_rng(seed).permutation(count)[: max(1, round(VALIDATION_SHARE * count))].tolist()
+    )
 
 
 def _require_usable(span: Span, where: str) -> None:

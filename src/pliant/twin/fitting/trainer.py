@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from torch import Tensor
 from pliant.models import Model
 from pliant.models.stages import SearchStage, Stage
 from pliant.twin.fitting.budget import Budget, FitProgress
-from pliant.twin.fitting.objective import training_loss, validation_error
+from pliant.twin.fitting.course import Course
 from pliant.twin.fitting.optimisers import Descent, Search, optimiser_for
 from pliant.twin.fitting.pace import affordable_horizon, next_effort, window_size
-from pliant.twin.fitting.split import VALIDATION_HORIZON, Split
+from pliant.twin.fitting.split import VALIDATION_HORIZON
 from pliant.twin.tensor_file import section, sections
 
 _VALIDATIONS_PER_STAGE = 20
@@ -72,9 +73,9 @@ class Best:
 
 
 class Trainer:
-    def __init__(self, model: Model, split: Split, budget: Budget, seed: int) -> None:
+    def __init__(self, model: Model, course: Course, budget: Budget, seed: int) -> None:
         self.model, self.budget = model, budget
-        self._split, self._seed, self._stages = split, seed, model.stages()
+        self._course, self._seed, self._stages = course, seed, model.stages()
         self._shorten_validation(VALIDATION_HORIZON)
         self.best = Best(math.inf, math.inf, self._copy_parameters())
         # The best before a stage on trial, once that has started.
@@ -91,15 +92,13 @@ class Trainer:
         optimiser_for(self.model, self._stages[-1], self._seed)
         sizes = {window_size(stage, 0.0, effort)[0] for stage in self._stages for effort in (1.0, 0.0)}
         for batch in sizes if self.budget.timed else {stage.batch for stage in self._stages}:
-            training_loss(
-                self.model, self._split.training_batch(rng, batch, 0.0, self._stages[-1].particles)
-            ).backward()
-        validation_error(self.model, self._split.validation_batches(0.0))
+            self._course.loss(self.model, self._course.batch(rng, self._stages[-1], batch, 0.0)).backward()
+        self._course.error(self.model, self._course.validation_batches(0.0))
 
     def run(self, after_step: Callable[[FitProgress], None]) -> None:
         if not self._optimiser:
             self.model.prepare_for(self._stages[0])
-            self._shorten_validation(affordable_horizon(self.model, self._split, self.budget))
+            self._shorten_validation(affordable_horizon(self.model, self._course, self.budget))
             self._place.effort = self.validation_horizon / VALIDATION_HORIZON
             self._validate()
             self._enter_stage(0)
@@ -114,9 +113,8 @@ class Trainer:
             rng = np.random.default_rng([self._seed, place.stage, place.step])
             torch.manual_seed(int(rng.integers(2**63)))
             began, size = self.budget.seconds, window_size(stage, progress, place.effort)
-            self._optimiser.step(
-                self._split.training_batch(rng, *size, stage.particles), progress, self._out_of_time
-            )
+            loss = partial(self._course.loss, self.model, self._course.batch(rng, stage, *size))
+            self._optimiser.step(loss, progress, self._out_of_time)
             if self.budget.timed:
                 seconds = self.budget.seconds - began
                 place.effort = next_effort(stage, place.effort, seconds, place.end - place.start)
@@ -168,7 +166,7 @@ class Trainer:
         self.budget.start(**header["spent"])
 
     def _shorten_validation(self, horizon: float) -> None:
-        self.validation_horizon, self.validation = horizon, self._split.validation_batches(horizon)
+        self.validation_horizon, self.validation = horizon, self._course.validation_batches(horizon)
 
     def _enter_stage(self, index: int) -> None:
         """Go on from the best parameters, with this stage's share of what is left."""
@@ -212,7 +210,7 @@ class Trainer:
 
     def _validate(self) -> float:
         began = self.budget.seconds
-        error = validation_error(self.model.eval(), self.validation)
+        error = self._course.error(self.model.eval(), self.validation)
         self.model.train()
         with torch.no_grad():
             score = error * math.exp(self.model.penalty())

@@ -1,0 +1,1 @@
+"""A graph network on a hierarchy of clusters of Gaussians, after SoMA."""

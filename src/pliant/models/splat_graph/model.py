@@ -1,0 +1,220 @@
+"""`--model splat-graph`."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.data.sampling import is_seen
+from pliant.errors import InputError
+from pliant.models.batch import Actions, Observation, PointMap, joined
+from pliant.models.interface import Model, ModelSettings
+from pliant.models.splat_graph.body import Body, Scaffold
+from pliant.models.splat_graph.dynamics import Dynamics
+from pliant.models.splat_graph.hierarchy import Hierarchy
+from pliant.models.splat_graph.state import SplatState, first_state
+from pliant.models.stages import ImageStage, Stage
+from pliant.physics.shape import Scan
+from pliant.physics.structure import Structure
+from pliant.splats.gaussians import Splats
+
+MAX_POINTS, MAX_GRIPPERS = 20_000, 16
+PARTS, EXTRAS = ("consistency", "coarse"), ("depth", "tracks")
+_STEP_RANGE, _LONG_STEP = (1 / 30, 0.1), 0.1  # s
+_CONSISTENCY = 1.0
+
+
+@dataclass(frozen=True)
+class Design:
+    """Attributes:
+    time_step: Seconds.
+    ground: Metres, the table's height when the body was reconstructed, or None.
+    leave_out: Of `PARTS`.
+    """
+
+    time_step: float
+    ground: float | None
+    leave_out: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not (0 < self.time_step <= 1 and np.isfinite(self.ground or 0)):
+            raise ValueError("its time step or its table is malformed")
+
+
+class SplatGraph(Model):
+    """Its state is that of the clusters of a `body`. Its particles are the points that it is started from."""
+
+    name = "splat-graph"
+    own_settings = ("structure", "leave_out", "use")
+    takes_any_points = True
+    learns_from_video = True
+
+    def __init__(self, body: Body, scaffold: Scaffold, design: Design) -> None:
+        super().__init__()
+        self.body, self.scaffold, self.design, self.time_step = body, scaffold, design, design.time_step
+        self.dynamics = Dynamics(stands_up=scaffold.structure.kind == "solid")
+        self._placed: np.ndarray | None = None
+        self._shows_frames = False
+
+    @classmethod
+    def objection(cls, episode: Episode) -> str | None:
+        if episode.controls is not None or len(episode.driven):
+            return "it has `controls` or `driven` points, and the model knows only grippers"
+        if episode.load_mass is not None or any(episode.obstacle_counts):
+            return "it has loads or obstacles, which the model cannot see"
+        if episode.point_count > MAX_POINTS or episode.gripper_count > MAX_GRIPPERS:
+            return f"it has over {MAX_POINTS:,} points or {MAX_GRIPPERS} grippers"
+        return None
+
+    @classmethod
+    def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
+        raise InputError(f"The `{cls.name}` model is made from Gaussians. Use `of_splats`.")
+
+    @classmethod
+    def of_splats(cls, splats: Splats, episode: Episode, settings: ModelSettings) -> Self:
+        """An unfitted model of `splats`, whose centres are among the points of the episode's first frame."""
+        try:
+            scaffold = Scaffold.under(Scan.of(episode, slice(1)), settings.structure)
+        except InputError as error:
+            raise InputError(f"{episode.label}: its Gaussians have no clear shape: {error}.") from error
+        step = float(np.clip(np.median(np.diff(episode.time)), *_STEP_RANGE))
+        body = Body.of(episode.label, splats, scaffold.structure.kind)
+        return cls(body, scaffold, Design(step, episode.ground, list(settings.leave_out)))
+
+    def with_body(self, body: Body, episode: Episode) -> Self:
+        """The same network for another `body`, which starts at rest as in the first frame of `episode`."""
+        other = copy.copy(self)
+        other.body, other._placed = body, episode.points[0]
+        other.design = replace(self.design, ground=episode.ground)
+        return other
+
+    def striding(self, steps: int) -> Self:
+        """The same network, taking so many `steps` as one."""
+        other = copy.copy(self)
+        other.time_step = steps * self.design.time_step
+        return other
+
+    def showing_frames(self) -> Self:
+        """The same model, whose particles are its body's `frames`."""
+        other = copy.copy(self)
+        other._shows_frames = True
+        return other
+
+    def blueprint(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        parts = {
+            "splats": {name: each.numpy(force=True) for name, each in vars(self.body.splats).items()},
+            "hierarchy": vars(self.body.hierarchy),
+            "structure": self.scaffold.structure.arrays(),
+        }
+        arrays = {f"{part}/{name}": each for part, own in parts.items() for name, each in own.items()}
+        values = asdict(self.design) | {"kind": self.scaffold.structure.kind}
+        return values, arrays | {"pose": self.scaffold.pose}
+
+    @classmethod
+    def rebuild(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        def part(name: str) -> dict[str, Any]:
+            return {key.partition("/")[2]: each for key, each in arrays.items() if key.startswith(f"{name}/")}
+
+        splats = Splats(**{name: torch.from_numpy(each).float() for name, each in part("splats").items()})
+        if not (len(splats) and splats.finite().all()):
+            raise ValueError("its splats are not finite")
+        scaffold = Scaffold(Structure(values["kind"], **part("structure")), arrays["pose"])
+        design = Design(values["time_step"], values["ground"], values["leave_out"])
+        return cls(Body(splats, Hierarchy(**part("hierarchy"))), scaffold, design)
+
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        return (
+            None
+            if is_seen(episode.points[frames]).sum(1).max() >= 3
+            else "no observed frame shows three points"
+        )
+
+    def start(self, seen: Observation) -> tuple[SplatState, PointMap]:
+        states, known = zip(*(self._start_one(seen, index) for index in range(len(seen.points))), strict=True)
+        point_map = (
+            PointMap() if self._shows_frames else PointMap(known=torch.from_numpy(np.array(known))[..., None])
+        )
+        return joined(states), point_map
+
+    def _start_one(self, seen: Observation, index: int) -> tuple[SplatState, np.ndarray]:
+        hierarchy, observed, ground = self.body.hierarchy, seen.points[index], float(seen.ground[index])
+        shown = is_seen(observed)
+        # Each point where it was last seen. Without identities, frames cannot be mixed.
+        latest = len(observed) - 1 - (shown if seen.tracked else shown.any(1, keepdims=True))[::-1].argmax(0)
+        points = observed[latest, np.arange(observed.shape[1])]
+        known = is_seen(points)
+        points = np.where(known[:, None], points, points[known][0])
+        if self._placed is not None:
+            # An episode that is far from the origin has been moved there.
+            shift = np.nanmean(observed[0] - self._placed, axis=0)
+            (before, frames), places = [self.body.frames + shift] * 2, points - shift
+        else:
+            scan = Scan(observed, seen.tracked, None if np.isnan(ground) else ground)
+            try:
+                (before, frames), places = self.scaffold.register(self.body, scan, points)
+            except InputError as error:
+                raise InputError(f"The observed points cannot be matched to the twin: {error}.") from error
+        weights = hierarchy.blend(places)
+        if self._shows_frames:
+            weights, points = np.eye(len(hierarchy.centres)).repeat(4, 0), frames
+        seconds = -seen.time[index, -2] if len(observed) > 1 else 1.0
+        state = first_state(
+            hierarchy,
+            frames,
+            (frames - before)[::4] / seconds,
+            clearances=hierarchy.centres[:, 2]
+            - (np.nan if self.design.ground is None else self.design.ground),
+            ground=ground,
+            gripper_radius=seen.gripper_radius[index],
+            weights=weights,
+            points=points,
+            dtype=self.dynamics.constants.friction.dtype,
+        )
+        if self._shows_frames:
+            state = replace(state, places=state.places.new_tensor(self.body.frames)[None])
+        return state, known
+
+    def _advance(self, state: SplatState, actions: Actions) -> tuple[Tensor, SplatState]:
+        maps = []
+        for step in range(actions.steps):
+            state = self.dynamics(state, actions, step, self.time_step)
+            maps.append(state.maps)
+        return state.carry(torch.stack(maps, 1)), state
+
+    def stages(self) -> list[Stage]:
+        leave_out, step = self.design.leave_out, self.design.time_step
+        stride = 1 if "coarse" in leave_out else max(2, round(_LONG_STEP / step))
+        consistency = 0.0 if "consistency" in leave_out else _CONSISTENCY
+
+        def rates(factor: float) -> dict[str, float]:
+            own = {"network": 0.002, "robot": 0.002, "constants": 0.06}
+            return {f"dynamics.{name}": factor * rate for name, rate in own.items()}
+
+        coarse = ImageStage(
+            name="coarse",
+            share=0.6,
+            horizon=(1.5, 4.0),
+            batch=4,
+            rates=rates(1),
+            stride=stride,
+            consistency=consistency,
+        )
+        fine = replace(
+            coarse, name="fine", share=0.4, horizon=(8 * step, 20 * step), stride=1, lead_stride=stride
+        )
+        return [fine] if "coarse" in leave_out else [coarse, replace(fine, rates=rates(0.4))]
+
+    def constrain(self) -> None:
+        self.dynamics.constants.constrain()
+
+    def describe(self) -> str:
+        hierarchy, weights = self.body.hierarchy, sum(value.numel() for value in self.parameters())
+        clusters = f"{len(hierarchy.centres)} and {hierarchy.parents.max() + 1} clusters"
+        return (
+            f"{self.name}: a network of {weights:,} weights on {clusters} of a {self.scaffold.structure.kind}"
+        )

@@ -1,0 +1,130 @@
+"""Finds the centres that best agree with the network's velocities, its stretches, the table and the grippers.
+
+Messages reach only a few clusters in one step, and a pull must reach them all. Newton's method finds the
+least of a weighted sum of the disagreements. Only its last round has gradients, which are then those of the
+minimum itself.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad, softplus
+
+from pliant.models.splat_graph.state import Level, at_neighbours, rows_of
+
+_ROUNDS = 3
+# The strain over which an edge's weight passes from that for pushing to that for pulling.
+_TRANSITION = 0.004
+_TOUCHING = 5e-4  # m
+# Of its own weight, the most that a cluster is taken to press on the floor.
+_MOST_LOAD = 12.0
+
+
+class Pushers(NamedTuple):
+    """Each centre must be `levels` (B, K, G) m along `normals` (B, K, G, 3), with `weights` (B, K, G)."""
+
+    normals: Tensor
+    levels: Tensor
+    weights: Tensor
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What one step asks of K centres. Weights are relative to that of a usual cluster being `free`.
+
+    Attributes:
+        start: (B, K, 3) m.
+        free: (B, K, 3) m, where the network's velocities and the forces take them.
+        lengths: (B, K, E) m, that the edges should have.
+        firmness: (B, K, E, 2) weights of those, against pulling and against pushing.
+        anchors: (B, K, 3) m, where the grippers take them, with weights `holds` (B, K, 1).
+        floors: (B, K) m.
+        friction: (B, K, 1) Coulomb's coefficient.
+        fall: Metres, by which gravity shifts `free`.
+        creep: Metres of sliding, below which friction fades.
+    """
+
+    level: Level
+    start: Tensor
+    free: Tensor
+    lengths: Tensor
+    firmness: Tensor
+    anchors: Tensor
+    holds: Tensor
+    pushers: Pushers
+    floors: Tensor
+    friction: Tensor
+    fall: float
+    creep: float
+
+
+def reconcile(wishes: Wishes, guess: Tensor) -> Tensor:
+    """(B, K, 3) m, from a `guess` of them."""
+    with torch.no_grad():
+        centres = _above(guess, wishes.floors)
+        for _ in range(_ROUNDS - 1):
+            centres = _improved(wishes, centres)
+    return _improved(wishes, centres)
+
+
+def _improved(wishes: Wishes, centres: Tensor) -> Tensor:
+    level, pushers, eye = wishes.level, wishes.pushers, torch.eye(3, dtype=centres.dtype)
+    spans = at_neighbours(centres, level.neighbours) - centres[:, :, None]
+    lengths = spans.norm(dim=-1).clamp(min=1e-9)
+    directions, scale = spans / lengths[..., None], _TRANSITION * level.lengths
+    excess, (pulling, pushing) = (lengths - wishes.lengths) / scale, wishes.firmness.unbind(-1)
+    tensions = scale * (pushing * excess + (pulling - pushing) * (softplus(excess) - softplus(0 * scale)))
+    pulls = tensions[..., None] * directions
+    reactions = centres.new_zeros(centres.shape[:2].numel(), 3).index_add(
+        0, rows_of(level.neighbours), pulls.view(-1, 3)
+    )
+    depths = (pushers.levels - (centres[:, :, None] * pushers.normals).sum(-1)).relu()
+    force = (
+        level.masses * (wishes.free - centres)
+        + wishes.holds * (wishes.anchors - centres)
+        + (pulls.sum(2) - reactions.view_as(centres))
+        + ((pushers.weights * depths)[..., None] * pushers.normals).sum(2)
+    )
+
+    gaps, down = (centres[..., 2:] - wishes.floors[..., None]).detach(), (-force[..., 2:]).detach().relu()
+    load = down.clamp(max=_MOST_LOAD * wishes.fall) * (1 - gaps / _TOUCHING).relu()
+    slides = (centres - wishes.start)[..., :2]
+    drags = wishes.friction * load / (slides.detach().square().sum(-1, keepdim=True) + wishes.creep**2).sqrt()
+    force = force - pad(drags * slides, (0, 1))
+
+    with torch.no_grad():
+        along = torch.lerp(pushing, pulling, excess.sigmoid())[..., None, None]
+        across = (tensions.relu() / lengths)[..., None, None]
+        edges = (along - across) * directions[..., None] * directions[..., None, :] + across * eye
+        # Coleman and Li's scaling: a step cannot take a centre much farther down than its floor.
+        own = (
+            level.masses + wishes.holds + torch.cat([drags, drags, 2 * down / (gaps + 0.02 * _TOUCHING)], -1)
+        )
+        pressed = (pushers.weights * (depths > 0))[..., None] * pushers.normals
+        factor = _factorised(level.neighbours, edges, own.diag_embed() + pressed.mT @ pushers.normals)
+    return _above(
+        centres + torch.cholesky_solve(force.flatten(1)[..., None], factor).view_as(centres), wishes.floors
+    )
+
+
+def _factorised(neighbours: Tensor, edges: Tensor, own: Tensor) -> Tensor:
+    """Cholesky's factor (B, 3 K, 3 K) from the `edges` (B, K, E, 3, 3) and the clusters' `own`."""
+    batch, count = neighbours.shape[:2]
+    senders = rows_of(neighbours)
+    receivers = torch.arange(batch * count).repeat_interleave(neighbours.shape[2])
+    blocks, matrix = edges.reshape(-1, 9), edges.new_zeros(batch * count * count, 9)
+    matrix.index_add_(0, receivers * count + senders % count, blocks, alpha=-1)
+    matrix.index_add_(0, senders * count + receivers % count, blocks, alpha=-1)
+    diagonal = (own + edges.sum(2)).view(-1, 9).index_add_(0, senders, blocks)
+    rows = torch.arange(batch * count)
+    matrix.index_add_(0, rows * count + rows % count, diagonal)
+    # A failure leaves values that are not finite, which the rollout then reports.
+    return torch.linalg.cholesky_ex(
+        matrix.view(batch, count, count, 3, 3).transpose(2, 3).reshape(batch, 3 * count, -1)
+    )[0]
+
+
+def _above(centres: Tensor, floors: Tensor) -> Tensor:
+    return torch.cat([centres[..., :2], centres[..., 2:].maximum(floors[..., None])], -1)

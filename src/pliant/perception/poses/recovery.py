@@ -1,0 +1,151 @@
+"""Poses from features, the frame and the scale from the robot, and gravity from the table."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pliant.data.capture.reader import Capture
+from pliant.errors import InputError
+from pliant.perception.poses.bundle import adjusted, match_misses, misses, triangulate
+from pliant.perception.poses.features import Matches, match_cameras
+from pliant.perception.poses.starting import FEWEST_MATCHES, by_features, by_tool, fitting
+from pliant.perception.poses.tool import Sightings, sightings_of
+from pliant.perception.similarity import fit_similarity
+from pliant.perception.table_by_color import find_table
+
+MAX_CAMERAS = 12
+# In pixels, for each round of adjustment: the matches that are this near take part.
+_GATES = (12.0, 3.0, 1.5)
+_LARGEST_TOOL_MISS = 6.0  # pixels
+# The robot's base is taken to be level unless the table slopes by more in its frame.
+_LEVEL = math.radians(2)
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """The `capture` with poses, and `facts`: rows of a label and a value. Only a robot makes it metric."""
+
+    capture: Capture
+    facts: list[tuple[str, str]]
+    is_metric: bool
+
+    def in_metres(self) -> Capture:
+        if not self.is_metric:
+            raise InputError(
+                f"{self.capture.label}: the cameras have no `world_from_camera`, and the robot's tool was "
+                "not found, which gives the scale. Add occluder masks, or run `pliant calibrate` with "
+                "--tool or --board."
+            )
+        return self.capture
+
+
+def recover_poses(capture: Capture, clicks: Sequence[Sequence[float]] = ()) -> Recovery:
+    """`clicks` on the tool are a frame, x, y and a camera's index. With none, its occluder is used."""
+    count = len(capture.cameras)
+    if not 2 <= count <= MAX_CAMERAS:
+        raise InputError(
+            f"{capture.label}: has {count} cameras. Poses from colour alone need 2 to {MAX_CAMERAS}."
+        )
+    tool, pixel = (
+        sightings_of(capture, clicks),
+        1 / float(np.median([each.K[0, 0] for each in capture.cameras])),
+    )
+    matches, none = match_cameras(capture), tool.select(np.empty(0, int))
+    poses, is_metric = by_tool(count, tool, pixel), True
+    if poses is None:
+        poses = _adjusted(_first_poses(capture, matches, pixel), matches, none, pixel)
+        if is_metric := (aligned := _in_robot_frame(poses, tool)) is not None:
+            poses = aligned
+        elif clicks:
+            raise InputError(
+                f"{capture.label}: with no depth, click the tool in two cameras in each of three frames."
+            )
+    poses = _adjusted(poses, matches, tool if is_metric else none, pixel)
+
+    errors = np.concatenate([np.linalg.norm(match_misses(poses, each), axis=1) / pixel for each in matches])
+    errors = errors[errors < _GATES[-1]]
+    facts = [
+        (
+            "Features",
+            f"{len(errors):,} matches, typically {np.median(errors):.2f} pixels off"
+            if len(errors)
+            else "none",
+        )
+    ]
+    if not is_metric:
+        facts.append(("Robot", "its tool was not found, so the frame and the scale are arbitrary"))
+        return Recovery(_with_poses(capture, poses), facts, is_metric)
+    miss = (
+        float(np.median(np.linalg.norm(misses(poses[tool.cameras], tool.places, tool.rays), axis=1))) / pixel
+    )
+    if miss > _LARGEST_TOOL_MISS:
+        raise InputError(
+            f"{capture.label}: the tool is typically seen {miss:.0f} pixels from where the robot has it. "
+            "Check the clocks and the tool centre, or click it with `pliant calibrate --tool`."
+        )
+    capture, fact = _levelled(_with_poses(capture, poses))
+    facts += [("Robot", f"{len(tool.places)} sightings, typically {miss:.1f} pixels off"), ("Table", fact)]
+    return Recovery(capture, facts, is_metric)
+
+
+def _first_poses(capture: Capture, matches: Sequence[Matches], pixel: float) -> np.ndarray:
+    poses = by_features(len(capture.cameras), matches, pixel)
+    for index, camera in enumerate(capture.cameras):
+        own = [each for each in matches if index in each.cameras]
+        if (
+            poses is None
+            or sum(fitting(poses, each, _GATES[1] * pixel).sum() for each in own) < FEWEST_MATCHES
+        ):
+            which = "the cameras share" if poses is None else f"camera {camera.name!r} shares"
+            raise InputError(
+                f"{capture.label}: {which} too few features to find poses. Lay something with a pattern on "
+                "the table, or give `pliant calibrate` a --board, or six clicks on the --tool in each camera."
+            )
+    assert poses is not None
+    return poses
+
+
+def _adjusted(poses: np.ndarray, matches: Sequence[Matches], tool: Sightings, pixel: float) -> np.ndarray:
+    for gate in _GATES:
+        poses = adjusted(
+            poses, [each.select(fitting(poses, each, gate * pixel)) for each in matches], tool, pixel
+        )
+    return poses
+
+
+def _in_robot_frame(poses: np.ndarray, tool: Sightings) -> np.ndarray | None:
+    groups = (tool.select(tool.frames == frame) for frame in np.unique(tool.frames))
+    shared = [own for own in groups if len(set(own.cameras)) > 1]
+    try:
+        seen = [triangulate(poses[own.cameras], own.rays[:, None])[0] for own in shared]
+        found = fit_similarity(seen, [own.places[0] for own in shared])
+    except InputError:
+        return None
+    turns = poses[:, :, :3] @ found.rotation.T
+    return np.concatenate([turns, found.scale * poses[:, :, 3:] - turns @ found.shift[:, None]], 2)
+
+
+def _with_poses(capture: Capture, poses: np.ndarray) -> Capture:
+    inverses = np.linalg.inv(np.concatenate([poses, np.tile([0.0, 0, 0, 1], (len(poses), 1, 1))], 1))
+    pairs = zip(capture.cameras, inverses, strict=True)
+    return capture.with_cameras(
+        [dataclasses.replace(camera, world_from_camera=pose) for camera, pose in pairs]
+    )
+
+
+def _levelled(capture: Capture) -> tuple[Capture, str]:
+    """Turned about the robot's origin until the table is level, and what there is to say about that."""
+    views = [view for view in capture.views(0) if view.mask is None or view.mask.any()]
+    if len(views) < 2 or (table := find_table(views)) is None:
+        return capture, "not found, so the robot's z axis is taken as up"
+    if (slope := math.acos(table.normal[2])) < _LEVEL:
+        return capture, f"level, at z = {table.point[2]:.3f} m"
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.align_vectors([0, 0, 1], table.normal)[0].as_matrix()
+    return capture.moved(
+        turn
+    ), f"slopes by {math.degrees(slope):.1f} degrees in the robot's frame, which was turned"

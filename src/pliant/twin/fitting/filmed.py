@@ -1,0 +1,80 @@
+"""The fit of the model that learns from video."""
+
+from collections.abc import Sequence
+
+from pliant.data.capture.reader import Capture
+from pliant.errors import DivergenceError, InputError
+from pliant.kernels.torch_state import own_torch_state
+from pliant.models import ModelSettings, SplatGraph, require_suited
+from pliant.models.splat_graph.model import EXTRAS, PARTS
+from pliant.perception.recording import Film, Recording
+from pliant.twin.admission import Input, require_episode
+from pliant.twin.fitting.budget import Budget, FitProgress
+from pliant.twin.fitting.image_course import ImageCourse, Scene
+from pliant.twin.fitting.single import Request, stored_settings, summary_of, train, warn_if_no_better
+from pliant.twin.fitting.trainer import Trainer
+from pliant.twin.splat_twin import SplatTwin
+from pliant.twin.takes import Take
+from pliant.twin.trust import ActionRange
+
+
+def fit_on_video(inputs: Sequence[Input], request: Request) -> SplatTwin:
+    own = request.settings
+    _check_settings(own)
+    films, takes = [_film(each, own.use) for each in inputs], []
+    for index, film in enumerate(films):
+        if request.progress:
+            request.progress(FitProgress(f"splats {index + 1}/{len(films)}", 0.0, None, None))
+        takes.append(Take.of(film, depth="depth" in own.use, seed=request.seed))
+        require_suited(SplatGraph, takes[-1].episode)
+    return fit_takes(takes, request)
+
+
+def fit_takes(takes: Sequence[Take], request: Request) -> SplatTwin:
+    """The twin keeps the Gaussians of the first."""
+    settings = stored_settings(SplatGraph, request)
+    with own_torch_state(request.seed):
+        model = SplatGraph.of_splats(takes[0].splats, takes[0].episode, request.settings)
+        scenes = [Scene.of(model, take, request.settings.use) for take in takes]
+        course = ImageCourse(scenes, model.time_step, request.seed)
+        trainer = Trainer(model, course, Budget(request.minutes, request.steps), request.seed)
+
+        def best_twin(interrupted: bool) -> SplatTwin:
+            fitted, best, _ = trainer.outcome()
+            training, validation = (
+                [each.window.episode for each in own] for own in (course.training, course.validation)
+            )
+            horizon = max(scene.duration for scene in course.validation)
+            summary = summary_of(trainer, best, horizon, (training, validation), interrupted)
+            return SplatTwin(fitted, settings, summary, actions=ActionRange.of_all(training))
+
+        train(trainer, [take.episode for take in takes], settings, request, best_twin)
+        if trainer.best_error is None:
+            label = course.validation[0].window.episode.label
+            raise DivergenceError(f"{label}: every rollout diverged. Look for a jump in the grippers.", 0)
+        twin = best_twin(False)
+        warn_if_no_better(trainer.best_error, course.error(model, trainer.validation, still=True))
+        return twin
+
+
+def _film(given: Input, use: Sequence[str]) -> Film:
+    if not isinstance(given, Capture | Film):
+        require_episode(given)
+        require_suited(SplatGraph, given, fitting=True)
+    assert isinstance(given, Capture | Film)
+    capture = given if isinstance(given, Capture) else given.capture
+    if use and not capture.depth_cameras():
+        raise InputError(
+            f"{capture.label}: has no depth images, so there are no {use[0]} to use. Leave `use` out."
+        )
+    if "tracks" in use and not isinstance(given, Recording):
+        return Recording(capture)
+    return Film(given) if isinstance(given, Capture) else given
+
+
+def _check_settings(settings: ModelSettings) -> None:
+    for key, known in (("leave_out", PARTS), ("use", EXTRAS)):
+        if unknown := [each for each in getattr(settings, key) if each not in known]:
+            raise InputError(
+                f"`{key}` has {unknown[0]!r}. For `splat-graph`, choose from: {', '.join(known)}."
+            )

@@ -1,0 +1,120 @@
+"""The twin of `splat-graph`, which starts from video as well as from points, and draws itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from pliant.data.capture.reader import Capture, View
+from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.models import Actions, PointMap, SplatGraph, State
+from pliant.models.splat_graph.body import Body
+from pliant.perception.recording import Film, Recording
+from pliant.splats.gaussians import Splats
+from pliant.twin.admission import Input, Inputs, lacks_depth, listed
+from pliant.twin.animation import Animation
+from pliant.twin.evaluation import Evaluation, evaluate_predictions
+from pliant.twin.image_evaluation import score_video
+from pliant.twin.takes import Take
+from pliant.twin.twin import Twin
+from pliant.twin.windows import observation, particle_paths
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClusterAnimation(Animation):
+    """Its `path` holds the `frames` of the `body`."""
+
+    body: Body
+
+    @property
+    def has_splats(self) -> bool:
+        return True
+
+    def splats(self, frame: int) -> Splats:
+        return self.body.posed(torch.tensor(self.path[frame]))
+
+
+@dataclass(eq=False, repr=False)
+class SplatTwin(Twin):
+    """Where a twin takes an episode, this one also takes a capture or a `Film`, which needs no depth.
+
+    It then reconstructs the Gaussians of the first frame, and predicts from that frame alone.
+    """
+
+    model: SplatGraph
+
+    def predict(self, episode: Input | Take, *, observe: int = 2) -> Episode:
+        """For video, the points are up to 1,000 of its Gaussians."""
+        twin, own, observe = self._staged(episode, observe)
+        return twin._predict(own, observe, carries_cloud=False)
+
+    def animate(
+        self, episode: Input | Take | None = None, *, observe: int = 2, views: Sequence[View] = ()
+    ) -> Animation:
+        if episode is None:
+            return ClusterAnimation(np.zeros(1), self.model.body.frames[None], body=self.model.body)
+        twin, own, observe = self._staged(episode, observe)
+        return twin._animate(own, observe, views, warn=True)
+
+    def start(self, episode: Input | Take, *, observe: int = 2) -> tuple[State, PointMap, Actions]:
+        twin, own, observe = self._staged(episode, observe)
+        return Twin.start(twin, own, observe=observe)
+
+    def evaluate(self, episodes: Inputs, *, observe: int = 2) -> Evaluation:
+        """Video is scored by its pictures, and by its tracks if it has depth."""
+        scored, predictions, images, untracked = [], [], {}, []
+        for index, given in enumerate(listed(episodes)):
+            given = Recording(given) if isinstance(given, Capture) and not lacks_depth(given) else given
+            source = self.take(given) if isinstance(given, Capture | Film) else given
+            twin, episode, shown = self._staged(source, observe)
+            if isinstance(source, Take):
+                animation = twin._animate(episode, shown, (), warn=False)
+                images[index] = score_video(animation, source.film, episode, shown)
+                if isinstance(source.film, Recording):
+                    episode = replace(source.film.episode, ground=episode.ground)
+                    twin = replace(self, model=self.model.with_body(twin.model.body, episode))
+                else:
+                    untracked.append(index)
+            scored.append(episode)
+            predictions.append(twin._predict(episode, shown, carries_cloud=True))
+        evaluation = evaluate_predictions(
+            scored, predictions, model=self.model.name, observe=observe, skip=untracked
+        )
+        evaluation.images.update(images)
+        return evaluation
+
+    def take(self, video: Capture | Film) -> Take:
+        """Its first frame as Gaussians. The other methods take this too, which saves making it again."""
+        film = Film(video) if isinstance(video, Capture) else video
+        return Take.of(film, depth="depth" in self.settings.get("use", ()))
+
+    def add_looks(self, splats: Splats, episode: Episode) -> None:
+        raise InputError("A `splat-graph` twin is made of its own Gaussians, and takes no others.")
+
+    def describe(self) -> list[tuple[str, str]]:
+        rows = [
+            (label, text.replace("mean distance", "from the masks")) for label, text in super().describe()
+        ]
+        return [*rows, ("Splats", self.model.body.splats.describe())]
+
+    def _staged(self, given: Input | Take, observe: int) -> tuple["SplatTwin", Episode, int]:
+        """The twin to use, the episode, and how many of its frames are observed."""
+        take = self.take(given) if isinstance(given, Capture | Film) else given
+        if not isinstance(take, Take):
+            return self, take, observe
+        if not 1 <= observe < take.episode.frame_count:
+            raise InputError(
+                f"{take.episode.label}: `observe` is {observe}. Give 1 to {take.episode.frame_count - 1}."
+            )
+        body = Body.of(take.episode.label, take.splats, self.model.scaffold.structure.kind)
+        return replace(self, model=self.model.with_body(body, take.episode)), take.episode, 1
+
+    @torch.no_grad()
+    def _animate(self, episode: Episode, observe: int, views: Sequence[View], *, warn: bool) -> Animation:
+        window, _, shift = self._centred_window(episode, observe, warn=warn)
+        model = self.model.showing_frames()
+        start = model.start(observation([window]))[0].positions.expand(observe, -1, -1)
+        path = torch.cat([start, particle_paths(model, [window])[0][0]]).double().numpy() + shift
+        return ClusterAnimation(episode.time, path, body=model.body)

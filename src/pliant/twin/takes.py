@@ -1,0 +1,75 @@
+"""A film's first frame as Gaussians, and the episode that they start."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pliant.data.episode import Episode
+from pliant.data.sampling import scatter
+from pliant.errors import InputError
+from pliant.perception.recording import Film
+from pliant.perception.stereo import with_stereo
+from pliant.perception.table import place_cameras
+from pliant.perception.table_by_color import find_table
+from pliant.splats.gaussians import Splats
+from pliant.splats.reconstruction import reconstruct
+from pliant.splats.target import cut_to_mask
+
+POINTS = 1000
+_MOST_PIXELS = 50_000
+# Where the table is too plain to be found, it lies under all but this share of the Gaussians.
+_UNDER_TABLE = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """Attributes:
+    splats: The object in the first frame.
+    episode: The film's clock and actions. Its points are some of the Gaussians, and NaN after that frame.
+    """
+
+    film: Film
+    splats: Splats
+    episode: Episode
+
+    @classmethod
+    def of(cls, film: Film, *, depth: bool, seed: int = 0) -> Self:
+        """The film's depth is read only if asked for."""
+        capture, whole = (
+            film.capture,
+            [view for view in film.views(0) if view.mask is not None and view.mask.any()],
+        )
+        whole = whole if depth else [replace(view, depth=None) for view in whole]
+        has_depth = any(view.depth is not None for view in whole)
+        if len(whole) < 2 and not has_depth:
+            raise InputError(
+                f"{capture.label}, frame 0: {len(whole)} of its cameras show the object. Without depth, two "
+                "or more must. `--use depth` lets the model read it."
+            )
+        views, ground = [cut_to_mask(view, _MOST_PIXELS) for view in whole], capture.ground
+        try:
+            if ground is None and has_depth:
+                ground = place_cameras(capture)[1]
+            elif ground is None and (table := find_table(whole)):
+                ground = float(table.point[2])
+            views = views if has_depth else with_stereo(views, ground)
+        except InputError as error:
+            raise InputError(f"{capture.label}, frame 0: {error}.") from error
+        splats = reconstruct(capture.label, views, math.inf, seed=seed)
+        centres = splats.centres.numpy()
+        if ground is None and not has_depth:
+            ground = float(np.quantile(centres[:, 2], _UNDER_TABLE))
+        points = np.full((len(capture), min(len(centres), POINTS), 3), np.nan, np.float32)
+        points[0] = scatter(centres, POINTS)
+        episode = Episode(
+            name=capture.name,
+            source=capture.label,
+            time=capture.time,
+            points=points,
+            world_from_camera=np.array([camera.pose for camera in capture.cameras]),
+            ground=ground,
+            **capture.actions,
+        )
+        return cls(film, splats, episode)
