@@ -5,6 +5,7 @@ A few masks leave a roof over a flat cloth, a third as high as that is wide. The
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
@@ -19,11 +20,13 @@ from pliant.physics.structure.geometry import unit
 _MOST_LEVELS, _MOST_JUDGES = 160, 3
 # A camera's rays must fall at least so steeply to cross the planes.
 _LEAST_SLOPE = 0.2
-_WINDOW = 2.5  # pixels
+_WINDOW = 1.2  # pixels
+# In failed matches, the cost of a step of one level between two pixels, and of any larger jump.
+_STEP_COST, _JUMP_COST = 0.04, 1.0
 # Of a difference in colour that is the same all over a window, and so may be one of exposure.
-_EVEN_SHARE = 0.15
+_EVEN_SHARE = 0.5
 # Mean squared differences of colours from 0 to 1: of a match, and of anything that is no match at all.
-_MATCH, _NO_MATCH = 0.025**2, 0.08**2
+_MATCH, _NO_MATCH = 0.035**2, 0.08**2
 # In pixels' widths, how near another camera's point must be to confirm one.
 _CONFIRMED = 2.0
 
@@ -127,7 +130,7 @@ class Sweep:
                     )
         # A point may be hidden from some, so the best of them counts most.
         total = np.where(self._allowed, 0.7 * costs.min(0) + 0.3 * costs.mean(0), np.inf)
-        self._best = total.argmin(0)
+        self._best = np.where(self._allowed, _agreed(total / _NO_MATCH, own), np.inf).argmin(0)
         self.is_sure = np.isfinite(total.min(0)) & (
             costs.min(0)[self._best, np.arange(len(self._best))] < _MATCH
         )
@@ -157,6 +160,23 @@ class Sweep:
 
     def _places(self, depths: np.ndarray) -> np.ndarray:
         return self._origin + self._rays * depths[:, None]
+
+
+def _agreed(costs: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """(L, n) the `costs` of the pixels of `own` (h, w), summed along rows and columns (Hirschmüller, 2008)."""
+    volume = np.zeros((*own.shape, len(costs)), np.float32)
+    volume[own] = costs.T.clip(max=2)
+    total, ramp = np.zeros_like(volume), _STEP_COST * np.arange(len(costs), dtype=np.float32)
+    for axis, step in product((0, 1), (1, -1)):
+        lines, sums = (each.swapaxes(0, axis)[::step] for each in (volume, total))
+        path = np.zeros_like(lines[0])
+        for line, summed in zip(lines, sums, strict=True):
+            path -= path.min(1, keepdims=True)
+            rising = np.minimum.accumulate(path - ramp, 1) + ramp
+            falling = np.minimum.accumulate((path + ramp)[:, ::-1], 1)[:, ::-1] - ramp
+            path = line + np.minimum(rising, falling).clip(max=_JUMP_COST)
+            summed += path
+    return total[own].T
 
 
 def _mismatch(

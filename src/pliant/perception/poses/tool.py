@@ -13,7 +13,7 @@ from pliant.errors import InputError
 
 _FRAMES = 40
 # Over one, so that the choice moves from the very tip to the middle of its round end.
-_INWARD = 1.3
+_INWARD = 1.8
 
 
 class Sightings(NamedTuple):
@@ -78,7 +78,7 @@ def _tips(capture: Capture) -> list[tuple[float, ...]]:
                 ]
                 rows, columns = np.nonzero(moving)
                 scores = rows + _INWARD * inward
-                weights = np.exp(2 * (scores - scores.max()))
+                weights = np.exp(4 * (scores - scores.max()))
                 found.append(
                     (frame, np.average(columns, weights=weights), np.average(rows, weights=weights), index)
                 )

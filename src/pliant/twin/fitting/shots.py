@@ -31,7 +31,7 @@ class Shot:
     def __init__(self, view: View) -> None:
         assert view.mask is not None and view.occluder is not None
         self.view, self._camera, self._own = view, view.camera, view.mask > 0.5
-        self._pixels = np.argwhere(self._own & ~view.occluder)[:, ::-1]
+        self._pixels = np.argwhere(self._own & ~view.occluder)[:, [1, 0]]
 
     def silhouette_error(self, centres: Tensor) -> Tensor:
         """() m: how far `centres` (N, 3) m are outside the mask, and of how far that is from them.

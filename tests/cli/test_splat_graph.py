@@ -1,0 +1,134 @@
+import dataclasses
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import pliant
+from pliant.cli import main
+from pliant.models import ModelSettings
+from pliant.models.splat_graph.dynamics import Constants
+from pliant.splats import reconstruction
+from pliant.twin.fitting.filmed import fit_takes
+from pliant.twin.fitting.shots import Shots
+from pliant.twin.fitting.single import Request
+from tests.videos import dome, filmed, rig
+
+pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+FRAMES = 14
+SHIFTS = np.outer(np.linspace(0, 1, FRAMES) ** 2, [0.07, 0.03, 0])
+TOOL = SHIFTS + np.array([0, 0, 0.08])
+
+
+def dragged(folder, keep):
+    """A gripper slides a stiff dome by its top."""
+    actions = {"gripper_position": TOOL[:, None], "gripper_radius": np.array([0.02])}
+    scene = {"motion": lambda rest, frame: dome(rest) + SHIFTS[frame], "tool": TOOL.__getitem__}
+    return filmed(
+        folder, rig(3, size=(96, 72)), FRAMES, keep=("mask", "occluder", *keep), actions=actions, **scene
+    )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_reconstructions():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reconstruction, "_FEWEST_STEPS", 40)
+        patch.setattr(reconstruction, "_STEPS_PER_VIEW", 1)
+        yield
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, brief_reconstructions):
+    folder = tmp_path_factory.mktemp("color")
+    dragged(folder / "color", ()), dragged(folder / "rgbd", ("depth",))
+    main(["fit", str(folder / "color"), "--model", "auto", "--steps", "12", "-o", str(folder / "a.twin")])
+    return folder
+
+
+@pytest.fixture
+def folder(home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in home.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    return tmp_path
+
+
+def test_a_twin_from_colour_alone_predicts_the_video_better_than_still(folder, run):
+    result = json.loads(run("eval", "a.twin", "color", "--json", "--report", "a.html")[1])
+    assert result["model"] == "splat-graph" and result["twin"]["mde_mm"] is None
+    assert (
+        result["twin"]["psnr_db"] > result["still"]["psnr_db"] + 1
+        and "Mask IoU" in (folder / "a.html").read_text()
+    )
+    result = json.loads(run("eval", "a.twin", "rgbd", "--json")[1])
+    assert result["twin"]["mde_mm"] < 0.7 * result["still"]["mde_mm"] and result["twin"]["abs_rel"] < 0.03
+
+
+def test_a_prediction_reads_the_first_frame_alone_and_can_be_drawn(folder, run):
+    shutil.copytree("color", "spoilt")
+    for path in (path for path in (folder / "spoilt").glob("*/*/*.png") if path.stem != "000000"):
+        path.write_bytes(b"")
+    assert run("predict", "a.twin", "color", "spoilt", "-o", "out")[0] == 0
+    first, second = pliant.load_episodes("out", warn=False)
+    assert np.array_equal(first.points, second.points) and np.isfinite(first.points).all()
+    assert run("render", "a.twin", "color", "--camera", "left", "-o", "frames")[0] == 0
+    drawn, view = (
+        np.asarray(Image.open("frames/left.png")).max(-1) > 30,
+        pliant.load_capture("color").view(FRAMES - 1, 1),
+    )
+    assert (drawn & view.mask).sum() > 0.7 * (drawn | view.mask).sum()
+    assert run("render", "a.twin", "-o", "rest")[0] == 0 and "Gaussians" in run("check", "a.twin")[1]
+
+
+def test_depth_and_tracks_are_used_only_when_asked_for(folder):
+    def weights(capture, **options):
+        twin = pliant.fit(pliant.load_capture(capture), model="splat-graph", steps=2, **options)
+        return twin.model.body.splats.centres, twin.model.dynamics.constants.firmness
+
+    plain, ignored = weights("color"), weights("rgbd")
+    assert all(map(torch.equal, plain, ignored))
+    assert not torch.equal(weights("rgbd", use="depth")[0], plain[0])
+    assert not torch.equal(weights("rgbd", use="tracks")[1], plain[1])
+
+
+def test_the_fit_learns_from_pictures_that_the_dome_is_stiff(folder, monkeypatch):
+    take = pliant.load("a.twin").take(pliant.load_capture("color"))
+    errors, settings = [], ModelSettings(structure="cloth")
+    twin = fit_takes(
+        [take], Request(1, 25, 0, settings, None, False, lambda state: errors.append(state.best_error))
+    )
+    assert errors[-1] < 0.7 * errors[0]
+    assert (
+        twin.model.dynamics.constants.firmness[1:, 1].mean()
+        > Constants(stands_up=False).firmness[1:, 1].mean()
+    )
+
+
+def test_hidden_pixels_do_not_count(folder):
+    take = pliant.load("a.twin").take(pliant.load_capture("color"))
+    shot = Shots(take.film, 1, depth=False).at(0)[0]
+    spoilt = dataclasses.replace(
+        shot.view, color=np.where(shot.view.occluder[..., None], 255, shot.view.color)
+    )
+    assert (shot.view.occluder & (shot.view.mask > 0)).any()
+    assert float(type(shot)(spoilt).image_error(take.splats)) == pytest.approx(
+        float(shot.image_error(take.splats)), rel=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit color -o b.twin", "`splat-graph` model learns from colour alone"),
+        ("fit color -o b.twin --model splat-graph --use depth", "has no depth images"),
+        ("fit color -o b.twin --model splat-graph --leave-out gate", "choose from: consistency, coarse"),
+        ("fit rgbd -o b.twin --model splat-graph --max-nodes 9", "has no `max_nodes`"),
+        ("predict a.twin color -o out --observe 14", "`observe` is 14"),
+    ],
+)
+def test_a_bad_command_exits_2(folder, run, command, message):
+    status, out, err = run(*command.split())
+    assert (status, out) == (2, "") and message in err
