@@ -163,7 +163,7 @@ class Sweep:
 
 
 def _agreed(costs: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """(L, n) the `costs` of the pixels of `own` (h, w), summed along rows and columns (Hirschmüller, 2008)."""
+    """(L, n) the `costs` of the mask `own` (h, w), summed along rows and columns (Hirschmüller, 2008)."""
     volume = np.zeros((*own.shape, len(costs)), np.float32)
     volume[own] = costs.T.clip(max=2)
     total, ramp = np.zeros_like(volume), _STEP_COST * np.arange(len(costs), dtype=np.float32)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from pliant.models.batch import Actions
-from pliant.models.splat_graph.forces import Grippers, RobotForce, floors, regrasp, surroundings
+from pliant.models.splat_graph.forces import Grippers, RobotForce, floors, hold_shares, regrasp, surroundings
 from pliant.models.splat_graph.hierarchy import NEAR
 from pliant.models.splat_graph.network import GRAVITY, SPEED, GraphNetwork, Motion, Situation
 from pliant.models.splat_graph.reconciling import Pushers, Wishes, reconcile
@@ -25,26 +25,36 @@ _CONTACT, _CREEP = 5e4, 1e-3  # 1/s^2, m/s
 _STRAIN_TIME = 0.3
 # Against the sum over a cluster's near edges. It keeps a rope, whose edges cannot tell, from rolling.
 _TURN_INERTIA = 0.5
+# In spacings over its floor, up to which a cluster lies on it.
+_LYING = 0.2
 
 
 class Constants(nn.Module):
-    """Logarithms of what the reconciling needs besides the network's outputs. Lengths are in metres."""
+    """What the reconciling needs besides the network's outputs, most as logarithms. Lengths are metres."""
 
     def __init__(self, *, stands_up: bool) -> None:
         super().__init__()
         self.firmness = nn.Parameter(torch.tensor(_UPRIGHT if stands_up else _LIMP).log())
-        self.friction, self.hold, self.thickness, self.radius, self.margin = (
-            nn.Parameter(torch.tensor(math.log(value))) for value in (0.5, 2e5, 0.005, 0.012, 0.004)
-        )
+        self.straightness, self.friction, self.hold = map(_logarithm, (3.0, 0.5, 1e5))
+        self.thickness, self.radius, self.margin, self.depth = map(_logarithm, (0.005, 0.012, 0.004, 0.002))
+        # The share of its first bulge that a cluster keeps: one if it is curved, and none if bent.
+        self.rolling = nn.Parameter(torch.tensor(-1.0))
+        self.memory = nn.Parameter(torch.tensor(1.0 if stands_up else 0.5))
 
     @torch.no_grad()
     def constrain(self) -> None:
         """Within these, the linear systems can be solved in float32."""
-        self.firmness.clamp_(*map(math.log, _FIRMNESS_RANGE))
+        for weight in (self.firmness, self.straightness):
+            weight.clamp_(*map(math.log, _FIRMNESS_RANGE))
+        self.memory.clamp_(0, 1)
         self.friction.clamp_(math.log(0.02), math.log(3))
         self.hold.clamp_(math.log(1e2), math.log(1e6))
-        for length in (self.thickness, self.radius, self.margin):
-            length.clamp_(math.log(1e-3), math.log(0.1))
+        for length in (self.thickness, self.radius, self.margin, self.depth):
+            length.clamp_(math.log(3e-4), math.log(0.1))
+
+
+def _logarithm(value: float) -> nn.Parameter:
+    return nn.Parameter(torch.tensor(math.log(value)))
 
 
 class Dynamics(nn.Module):
@@ -61,12 +71,13 @@ class Dynamics(nn.Module):
         grippers, skeleton = Grippers.during(actions, step, radius), state.skeleton
         state = replace(state, grasp=regrasp(state, grippers))
         lowest = floors(state, self.constants.thickness.exp())
-        heights, robot = (state.centres[..., 2] - lowest)[..., None], self.robot(state, grippers, seconds)
-        force = surroundings(heights, skeleton.fine.spacing) + robot
-        held, holding = (
-            state.grasp.held.any(2, keepdim=True).to(force),
-            state.grasp.held.any(1, keepdim=True).to(force),
+        holds = hold_shares(state.grasp, self.constants.depth.exp())
+        heights, robot = (
+            (state.centres[..., 2] - lowest)[..., None],
+            self.robot(state, grippers, holds, seconds),
         )
+        force = surroundings(heights, skeleton.fine.spacing) + robot
+        held, holding = holds.sum(2, keepdim=True), state.grasp.held.any(1, keepdim=True).to(force)
         lead = (
             holding
             @ (grippers.after - grippers.before)
@@ -84,7 +95,7 @@ class Dynamics(nn.Module):
             + seconds * motion.velocities
             + seconds**2 * (robot - force.new_tensor([0, 0, GRAVITY]))
         )
-        wishes = self._wishes(state, grippers, motion, free, lowest, seconds)
+        wishes = self._wishes(state, grippers, motion, free, lowest, holds, seconds)
         centres = reconcile(wishes, state.centres + seconds * state.velocities)
         velocities = (centres - state.centres) / seconds
         # For each parent on its own, or opposite errors would cancel.
@@ -107,6 +118,7 @@ class Dynamics(nn.Module):
         motion: Motion,
         free: Tensor,
         lowest: Tensor,
+        holds: Tensor,
         seconds: float,
     ) -> Wishes:
         level, constants, grasp, fall = state.skeleton.fine, self.constants, state.grasp, GRAVITY * seconds**2
@@ -115,17 +127,20 @@ class Dynamics(nn.Module):
         directions = normalize(
             at_neighbours(state.centres, level.neighbours) - state.centres[:, :, None], dim=-1
         ).detach()
-        held = grasp.held.to(free)[..., None]
+        held, bulges = holds[..., None], (state.skeleton.bulges[:, :, None] @ state.turns)[:, :, 0]
         anchors = (
             grippers.after[:, None] + (grasp.offsets[..., None, :] @ grippers.axes_after[:, None])[..., 0, :]
         )
         return Wishes(
-            level=level,
-            start=state.centres,
+            skeleton=state.skeleton,
+            start=state.centres
+            + seconds * (constants.rolling + motion.rolling).sigmoid() * _rolling(state, lowest),
             free=free,
             lengths=level.lengths * (1 + (directions @ motion.stretches * directions).sum(-1)),
             firmness=(by_length + motion.firmness[..., None]).exp() * (fall / level.lengths)[..., None],
-            anchors=(held * anchors).sum(2) / held.sum(2).clamp(min=1),
+            bulges=constants.memory * bulges,
+            straightness=(constants.straightness + motion.straightness).exp() * fall / level.spacing,
+            anchors=(held * anchors).sum(2) / (held.sum(2) + 1e-15),
             holds=held.sum(2) * constants.hold.exp() * seconds**2,
             pushers=_pushers(state, grippers, grippers.radius + constants.margin.exp(), seconds),
             floors=lowest,
@@ -156,6 +171,18 @@ def _inherited(state: SplatState, coarse: Situation, parents: Motion) -> Tensor:
         velocities
         + spins.cross(arms, -1)
         + (stretches.unflatten(-1, (3, 3)) * arms[:, :, None]).sum(-1) / _STRAIN_TIME
+    )
+
+
+def _rolling(state: SplatState, lowest: Tensor) -> Tensor:
+    """(B, K, 3) m/s across the grain, at the mean rate of the clusters that lie. A rope rolls as one."""
+    grain = (state.skeleton.grain[:, :, None] @ state.turns.detach())[:, :, 0]
+    across = pad(grain[..., :2].flip(-1) * grain.new_tensor([-1, 1]), (0, 1))
+    lying = (state.centres[..., 2:] - lowest[..., None] < _LYING * state.skeleton.fine.spacing).to(across)
+    return (
+        across
+        * (lying * across * state.velocities).sum((1, 2), keepdim=True)
+        / (lying.sum(1, keepdim=True) + 1)
     )
 
 

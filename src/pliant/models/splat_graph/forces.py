@@ -13,8 +13,8 @@ from pliant.physics import quaternions as q
 
 # Metres between the fingers of an open gripper whose opening is not given.
 _USUAL_OPENING = 0.04
-# In spacings. A gripper that closes this near its surface takes the nearest cluster, and those as near.
-_GRASP_REACH, _GRASP_DEPTH = 1.5, 0.4
+# In spacings. A gripper that closes this near its surface takes the nearest cluster, and those around it.
+_GRASP_REACH, _GRASP_DEPTH = 1.5, 2.0
 # Metres more, for a tool centre that is not known exactly.
 _GRASP_SLACK = 0.015
 # In spacings from a gripper's surface, where its graph ends.
@@ -71,6 +71,12 @@ def regrasp(state: SplatState, grippers: Grippers) -> Grasp:
     return Grasp(grippers.closed, held, torch.where(closing[..., None], own, old.offsets))
 
 
+def hold_shares(grasp: Grasp, depth: Tensor) -> Tensor:
+    """(B, K, G) how firmly each is held, from 0 to 1. It falls by e for every `depth` () m."""
+    distances = grasp.offsets.detach().norm(dim=-1)
+    return ((distances.amin(1, keepdim=True) - distances) / depth).clamp(min=-25).exp() * grasp.held
+
+
 def floors(state: SplatState, thickness: Tensor) -> Tensor:
     """(B, K) m, the lowest that each centre can be: on the table, or `thickness` () m over another layer."""
     skeleton, centres = state.skeleton, state.centres.detach()
@@ -93,8 +99,8 @@ class RobotForce(nn.Module):
         super().__init__()
         self.edge = perceptron(8, _WIDTH, 2, silent=True)
 
-    def forward(self, state: SplatState, grippers: Grippers, seconds: float) -> Tensor:
-        """(B, K, 3) m/s^2."""
+    def forward(self, state: SplatState, grippers: Grippers, holds: Tensor, seconds: float) -> Tensor:
+        """(B, K, 3) m/s^2, with the `hold_shares`."""
         spacing, sides = (
             state.skeleton.fine.spacing[..., None, None],
             state.centres.new_tensor([[0], [-1], [1]]),
@@ -116,7 +122,7 @@ class RobotForce(nn.Module):
             (slip.square().sum(-1, keepdim=True) / SPEED**2).tanh(),
             (grippers.opening / _USUAL_OPENING)[:, None, :, None, None],
             grippers.closed.to(gaps)[:, None, :, None, None],
-            state.grasp.held.to(gaps)[..., None, None],
+            holds[..., None, None],
             sides.abs(),
         )
         push, drag = self.edge(torch.cat(torch.broadcast_tensors(*features), -1)).tanh().split(1, -1)

@@ -5,14 +5,18 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from pliant.models.particle_grid.state import farthest_particles
+from pliant.physics.structure.geometry import unit
 from pliant.splats.gaussians import Splats
 
 # A cluster's neighbours: so many nearest, and then some at these shares of the way through all the others.
 NEAR, _FAR = 8, (0.13, 0.17, 0.22, 0.35, 0.6, 0.9)
 _BLENDED, _ROUNDS = 4, 8
+# How much even shares of near neighbours matter, against meeting a cluster exactly.
+_EVENNESS = 0.03
 # Of the mean. Gaussians crowd where the cameras see well, which says little about mass.
 _MASS_RANGE = (0.5, 2.0)
 
@@ -75,6 +79,25 @@ def neighbours_among(centres: np.ndarray) -> np.ndarray:
         *(round(share * (count - 1)) for share in _FAR if count > 2 * NEAR),
     ]
     return KDTree(centres).query(centres, [rank + 1 for rank in ranks])[1]
+
+
+def bulges_among(centres: np.ndarray, spacing: float) -> np.ndarray:
+    """(n, n) takes `centres` (n, 3) m to each one's offset from the line or the plane of its neighbours."""
+    near = neighbours_among(centres)[:, :NEAR]
+    spans = (centres[near] - centres[:, None]) / spacing
+    costs = spans @ spans.mT + _EVENNESS * np.eye(NEAR) * (1 + np.square(spans).sum(-1, keepdims=True) ** 2)
+    shares, matrix = np.linalg.solve(costs, np.ones(NEAR)), np.eye(len(centres))
+    np.put_along_axis(matrix, near, -shares / shares.sum(1, keepdims=True), 1)
+    return matrix
+
+
+def grain_of(centres: np.ndarray) -> np.ndarray:
+    """(n, 3) unit vectors along the object's length, all from the same end: the slope of Fiedler's vector."""
+    near = neighbours_among(centres)[:, :NEAR]
+    links = np.zeros((len(centres),) * 2)
+    np.put_along_axis(links, near, 1.0, 1)
+    along = np.linalg.eigh(csgraph.laplacian(links + links.T))[1][:, 1]
+    return unit(((along[near] - along[:, None])[..., None] * (centres[near] - centres[:, None])).sum(1))
 
 
 def amounts(splats: Splats) -> np.ndarray:

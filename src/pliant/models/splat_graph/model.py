@@ -192,7 +192,7 @@ class SplatGraph(Model):
         consistency = 0.0 if "consistency" in leave_out else _CONSISTENCY
 
         def rates(factor: float) -> dict[str, float]:
-            own = {"network": 0.002, "robot": 0.002, "constants": 0.06}
+            own = {"network": 0.002, "robot": 0.002, "constants": 0.15}
             return {f"dynamics.{name}": factor * rate for name, rate in own.items()}
 
         coarse = ImageStage(

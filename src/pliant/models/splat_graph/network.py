@@ -49,6 +49,8 @@ class Motion(NamedTuple):
     stretches: (B, n, 3, 3) symmetric strains.
     firmness: (B, n, E) the logarithm of a factor on each edge's weight.
     traction: (B, n, 1) the same for each cluster's friction.
+    straightness: (B, n, 1) the same for the weight of its bulge.
+    rolling: (B, n, 1) added to the logit of how freely each rolls with the rest.
     """
 
     velocities: Tensor
@@ -56,6 +58,8 @@ class Motion(NamedTuple):
     stretches: Tensor
     firmness: Tensor
     traction: Tensor
+    straightness: Tensor
+    rolling: Tensor
 
 
 def perceptron(inputs: int, width: int, outputs: int, *, silent: bool = False) -> nn.Sequential:
@@ -87,7 +91,7 @@ class GraphNetwork(nn.Module):
         self.edges = nn.Linear(_EDGE_INPUTS, _EDGE_WIDTH)
         self.blocks = nn.ModuleList(_Block() for _ in range(_BLOCKS))
         self.node_head, self.edge_head = (
-            perceptron(_NODE_WIDTH, _NODE_WIDTH, 8, silent=True),
+            perceptron(_NODE_WIDTH, _NODE_WIDTH, 10, silent=True),
             nn.Linear(_EDGE_WIDTH, 3),
         )
         for parameter in self.edge_head.parameters():
@@ -112,10 +116,10 @@ class GraphNetwork(nn.Module):
             nodes, edges = block(nodes, edges, level.neighbours)
 
         pull, strain, firmness = self.edge_head(edges).tanh().split(1, -1)
-        shares, gains = self.node_head(nodes).split([3, 5], -1)
+        shares, gains = self.node_head(nodes).split([3, 7], -1)
         # Each only takes a velocity towards another, so none can feed on itself.
         brake, follow, lead = ((shares - shares.new_tensor([2, 2, 4])).sigmoid() / RESPONSE).split(1, -1)
-        lift, force, roll, swirl, traction = gains.tanh().split(1, -1)
+        lift, force, roll, swirl, traction, straightness, rolling = gains.tanh().split(1, -1)
         change = (
             follow * (now.inherited - now.velocities)
             + lead * (now.lead - now.velocities)
@@ -125,7 +129,15 @@ class GraphNetwork(nn.Module):
         sideways = pad(now.velocities[..., :2].flip(-1) * own.new_tensor([-1, 1]), (0, 1))
         spins = roll * sideways / level.spacing + swirl * (directions.cross(closing, -1) / rest).mean(2)
         stretches = (_MOST_STRAIN / directions.shape[2] * strain * directions).mT @ directions
-        return Motion(now.velocities + seconds * change, spins, stretches, 2 * firmness[..., 0], traction)
+        return Motion(
+            now.velocities + seconds * change,
+            spins,
+            stretches,
+            2 * firmness[..., 0],
+            traction,
+            2 * straightness,
+            2 * rolling,
+        )
 
 
 def _node_features(level: Level, now: Situation, seconds: float, is_coarse: bool) -> Tensor:

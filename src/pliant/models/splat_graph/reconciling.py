@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 
-from pliant.models.splat_graph.state import Level, at_neighbours, rows_of
+from pliant.models.splat_graph.state import Skeleton, at_neighbours, rows_of
 
 _ROUNDS = 3
 # The strain over which an edge's weight passes from that for pushing to that for pulling.
@@ -35,10 +35,11 @@ class Wishes:
     """What one step asks of K centres. Weights are relative to that of a usual cluster being `free`.
 
     Attributes:
-        start: (B, K, 3) m.
+        start: (B, K, 3) m, where they would be if they did not slide.
         free: (B, K, 3) m, where the network's velocities and the forces take them.
         lengths: (B, K, E) m, that the edges should have.
         firmness: (B, K, E, 2) weights of those, against pulling and against pushing.
+        bulges: (B, K, 3) m, that the skeleton's `bulging` should give, with weights `straightness` (B, K, 1).
         anchors: (B, K, 3) m, where the grippers take them, with weights `holds` (B, K, 1).
         floors: (B, K) m.
         friction: (B, K, 1) Coulomb's coefficient.
@@ -46,11 +47,13 @@ class Wishes:
         creep: Metres of sliding, below which friction fades.
     """
 
-    level: Level
+    skeleton: Skeleton
     start: Tensor
     free: Tensor
     lengths: Tensor
     firmness: Tensor
+    bulges: Tensor
+    straightness: Tensor
     anchors: Tensor
     holds: Tensor
     pushers: Pushers
@@ -70,7 +73,7 @@ def reconcile(wishes: Wishes, guess: Tensor) -> Tensor:
 
 
 def _improved(wishes: Wishes, centres: Tensor) -> Tensor:
-    level, pushers, eye = wishes.level, wishes.pushers, torch.eye(3, dtype=centres.dtype)
+    level, pushers, eye = wishes.skeleton.fine, wishes.pushers, torch.eye(3, dtype=centres.dtype)
     spans = at_neighbours(centres, level.neighbours) - centres[:, :, None]
     lengths = spans.norm(dim=-1).clamp(min=1e-9)
     directions, scale = spans / lengths[..., None], _TRANSITION * level.lengths
@@ -81,8 +84,10 @@ def _improved(wishes: Wishes, centres: Tensor) -> Tensor:
         0, rows_of(level.neighbours), pulls.view(-1, 3)
     )
     depths = (pushers.levels - (centres[:, :, None] * pushers.normals).sum(-1)).relu()
+    bulging = wishes.skeleton.bulging
     force = (
         level.masses * (wishes.free - centres)
+        + bulging.mT @ (wishes.straightness * (wishes.bulges - bulging @ (centres - centres[:, :1])))
         + wishes.holds * (wishes.anchors - centres)
         + (pulls.sum(2) - reactions.view_as(centres))
         + ((pushers.weights * depths)[..., None] * pushers.normals).sum(2)
@@ -103,14 +108,17 @@ def _improved(wishes: Wishes, centres: Tensor) -> Tensor:
             level.masses + wishes.holds + torch.cat([drags, drags, 2 * down / (gaps + 0.02 * _TOUCHING)], -1)
         )
         pressed = (pushers.weights * (depths > 0))[..., None] * pushers.normals
-        factor = _factorised(level.neighbours, edges, own.diag_embed() + pressed.mT @ pushers.normals)
+        matrix = _assembled(level.neighbours, edges, own.diag_embed() + pressed.mT @ pushers.normals)
+        matrix.diagonal(dim1=2, dim2=4).add_((bulging.mT @ (wishes.straightness * bulging))[..., None])
+        # A failure leaves values that are not finite, which the rollout then reports.
+        factor = torch.linalg.cholesky_ex(matrix.flatten(3).flatten(1, 2))[0]
     return _above(
         centres + torch.cholesky_solve(force.flatten(1)[..., None], factor).view_as(centres), wishes.floors
     )
 
 
-def _factorised(neighbours: Tensor, edges: Tensor, own: Tensor) -> Tensor:
-    """Cholesky's factor (B, 3 K, 3 K) from the `edges` (B, K, E, 3, 3) and the clusters' `own`."""
+def _assembled(neighbours: Tensor, edges: Tensor, own: Tensor) -> Tensor:
+    """(B, K, 3, K, 3) from the blocks of the `edges` (B, K, E, 3, 3) and the clusters' `own`."""
     batch, count = neighbours.shape[:2]
     senders = rows_of(neighbours)
     receivers = torch.arange(batch * count).repeat_interleave(neighbours.shape[2])
@@ -120,10 +128,7 @@ def _factorised(neighbours: Tensor, edges: Tensor, own: Tensor) -> Tensor:
     diagonal = (own + edges.sum(2)).view(-1, 9).index_add_(0, senders, blocks)
     rows = torch.arange(batch * count)
     matrix.index_add_(0, rows * count + rows % count, diagonal)
-    # A failure leaves values that are not finite, which the rollout then reports.
-    return torch.linalg.cholesky_ex(
-        matrix.view(batch, count, count, 3, 3).transpose(2, 3).reshape(batch, 3 * count, -1)
-    )[0]
+    return matrix.view(batch, count, count, 3, 3).transpose(2, 3).contiguous()
 
 
 def _above(centres: Tensor, floors: Tensor) -> Tensor:

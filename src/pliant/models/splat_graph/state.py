@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pliant.models.batch import Batched, State
 from pliant.models.splat_graph.body import AXIS, affine_maps
-from pliant.models.splat_graph.hierarchy import Hierarchy, means, neighbours_among
+from pliant.models.splat_graph.hierarchy import Hierarchy, bulges_among, grain_of, means, neighbours_among
 from pliant.physics.structure.geometry import nearest_rotations
 
 # In spacings: the highest that a cluster's centre lies over what it rests on.
@@ -58,6 +58,8 @@ class Skeleton(Batched):
     Attributes:
         rest: (B, K, 3) m, where their Gaussians were reconstructed.
         spans: (B, K, E, 3) m, to each one's neighbours, in its own axes.
+        bulging: (B, K, K) as in `bulges_among`, and `bulges` (B, K, 3) m those at rest, in their own axes.
+        grain: (B, K, 3) as in `grain_of`, in their own axes.
         children: (B, C, K) takes each parent's centre of mass.
         floor: (B, K) m, the height of a centre that rests on the table.
         apart: (B, K, K) whether two can be different layers.
@@ -67,6 +69,9 @@ class Skeleton(Batched):
     coarse: Level
     rest: Tensor
     spans: Tensor
+    bulging: Tensor
+    bulges: Tensor
+    grain: Tensor
     children: Tensor
     floor: Tensor
     apart: Tensor
@@ -76,7 +81,7 @@ class Skeleton(Batched):
 class Grasp(Batched):
     """Attributes:
     closed: (B, G).
-    held: (B, K, G).
+    held: (B, K, G) whether each may be held: the farther its offset is beyond the shortest, the looser.
     offsets: (B, K, G, 3) m, in each gripper's axes when it closed.
     """
 
@@ -166,6 +171,9 @@ def first_state(
         coarse=Level.of(next(coarse), next(coarse), children.sum(1), dtype),
         rest=tensor(rest),
         spans=tensor((centres[neighbours_among(rest)] - centres[:, None]) @ turns.mT),
+        bulging=tensor(bulging := bulges_among(rest, spacing)),
+        bulges=tensor(bulging @ rest),
+        grain=tensor(grain_of(rest)),
         children=tensor(children / children.sum(1, keepdims=True)),
         floor=tensor(np.nan_to_num(floor, nan=_NO_TABLE)),
         apart=torch.from_numpy(cdist(rest, rest) > _APART * spacing)[None],
