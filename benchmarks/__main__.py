@@ -14,7 +14,17 @@ from pliant.errors import InputError
 
 def main(
     name: tyro.conf.Positional[
-        Literal["cables", "speed", "residual", "ablations", "tracking", "tabletop", "particle-grid", "splats"]
+        Literal[
+            "cables",
+            "speed",
+            "residual",
+            "ablations",
+            "tracking",
+            "tabletop",
+            "particle-grid",
+            "splats",
+            "splat-graph",
+        ]
     ],
     data: Path = ROOT.parent / "shared" / "data",
     json: bool = False,

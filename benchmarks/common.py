@@ -1,13 +1,18 @@
 """What the benchmarks share: options, cached fits, timing and tables."""
 
 import hashlib
+import multiprocessing
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -19,6 +24,7 @@ ROOT = Path(__file__).resolve().parent.parent
 _QUICK_STEPS = 4
 # The packages whose code decides what a fit gives.
 _FITTING_CODE = ("data", "kernels", "physics", "models", "twin")
+_ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,17 @@ def generated(
     return folder, synthesise(
         folder, specimen, episodes=episodes, seconds=seconds, cameras=cameras, seed=seed
     )
+
+
+def on_two_cores(options: Options, work: Callable[..., Any], jobs: Sequence[tuple]) -> list[Any]:
+    """Each job has one core to itself, so every model has the same budget."""
+    if options.quick:
+        return [work(options, *job) for job in jobs]
+    with (
+        patch.dict(os.environ, _ONE_THREAD),
+        ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool,
+    ):
+        return list(pool.map(partial(work, options), *zip(*jobs, strict=True)))
 
 
 def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -3,22 +3,15 @@
 import dataclasses
 import hashlib
 import math
-import multiprocessing
-import os
 import sys
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 
 import pliant
 from benchmarks import learned_peers
-from benchmarks.common import Options, cached_fit, code_version, median_seconds, print_table
+from benchmarks.common import Options, cached_fit, code_version, median_seconds, on_two_cores, print_table
 from benchmarks.videos import SECONDS, first_frames, tracked_at_half_rate, unseen, with_true_future
 from pliant.synthetic import Specimen
 
@@ -31,7 +24,6 @@ KNOWN_ROPES = [Specimen("rope", *each) for each in ((0.7, 1.0), (0.85, 6.0), (1.
 NEW_ROPE = Specimen("rope", 1.0, 2.0)
 # The real recordings, with the frames that are observed.
 REAL = {"cable1": 2, "cloth": 5}
-_ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
 
 def measure(options: Options) -> dict[str, float]:
@@ -42,8 +34,8 @@ def measure(options: Options) -> dict[str, float]:
     ]
     cells += [("dough", model) for model in (MODELS[0], *MODELS[3:]) if "dough" in sets]
     cells += [(f"real {name}", MODELS[0]) for name in list(REAL)[: 1 if options.quick else None]]
-    _on_two_cores(options, _prepare, [(name,) for name in (*(f"real {each}" for each in REAL), *sets)])
-    errors = dict(zip(cells, _on_two_cores(options, _errors, cells), strict=True))
+    on_two_cores(options, _prepare, [(name,) for name in (*(f"real {each}" for each in REAL), *sets)])
+    errors = dict(zip(cells, on_two_cores(options, _errors, cells), strict=True))
 
     names = [name for name in dict.fromkeys(name for name, _ in cells) if name != "ropes"]
     own = {name: errors[name, MODELS[0]] for name in (*names, "ropes")}
@@ -89,17 +81,6 @@ def step_ms(options: Options, kind: str) -> float:
             {"all": lambda: twin.model.advance(state, actions)}, 1 if options.quick else 9
         )
     return 1e3 * seconds["all"] / actions.steps
-
-
-def _on_two_cores(options: Options, work: Callable[..., Any], jobs: Sequence[tuple]) -> list[Any]:
-    """Each job has one core to itself, so every model has the same budget."""
-    if options.quick:
-        return [work(options, *job) for job in jobs]
-    with (
-        patch.dict(os.environ, _ONE_THREAD),
-        ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool,
-    ):
-        return list(pool.map(partial(work, options), *zip(*jobs, strict=True)))
 
 
 def _prepare(options: Options, name: str) -> None:

@@ -50,6 +50,13 @@ def test_quick_form_ends_with_its_figures(data, capsys, name, keys):
     assert all(0 < value < math.inf for value in figures.values())
 
 
+def test_quick_splat_graph_ends_with_its_figures(data, capsys):
+    main("splat-graph", data, json=True, quick=True, cache=data / "cache")
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert all(math.isfinite(figures[key]) for key in ("psnr_gain_db", "ratio_to_baseline"))
+    assert 0.8 < figures["long_extent_ratio"] < 1.2
+
+
 def test_quick_tabletop_ends_with_its_figures(data, capsys):
     main("tabletop", data, json=True, quick=True, cache=data / "cache")
     figures = json.loads(capsys.readouterr().out.splitlines()[-1])

@@ -35,8 +35,8 @@ class Take:
     episode: Episode
 
     @classmethod
-    def of(cls, film: Film, *, depth: bool, seed: int = 0) -> Self:
-        """The film's depth is read only if asked for."""
+    def of(cls, film: Film, *, depth: bool, steps: int | None = None, seed: int = 0) -> Self:
+        """The film's depth is read only if asked for. `steps` and `seed` are those of `splat`."""
         capture, whole = (
             film.capture,
             [view for view in film.views(0) if view.mask is not None and view.mask.any()],
@@ -57,7 +57,7 @@ class Take:
             views = views if has_depth else with_stereo(views, ground)
         except InputError as error:
             raise InputError(f"{capture.label}, frame 0: {error}.") from error
-        splats = reconstruct(capture.label, views, math.inf, seed=seed)
+        splats = reconstruct(capture.label, views, math.inf, steps, seed)
         centres = splats.centres.numpy()
         if ground is None and not has_depth:
             ground = float(np.quantile(centres[:, 2], _UNDER_TABLE))
