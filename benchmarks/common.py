@@ -1,5 +1,6 @@
 """What the benchmarks share: options, cached fits, timing and tables."""
 
+import functools
 import hashlib
 import multiprocessing
 import os
@@ -9,7 +10,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -59,6 +59,7 @@ def cached_fit(
     return pliant.load(path)
 
 
+@functools.cache
 def code_version(*packages: str) -> str:
     """Changes with the source of these packages of Pliant."""
     sources = sorted(
@@ -86,7 +87,7 @@ def on_two_cores(options: Options, work: Callable[..., Any], jobs: Sequence[tupl
         patch.dict(os.environ, _ONE_THREAD),
         ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool,
     ):
-        return list(pool.map(partial(work, options), *zip(*jobs, strict=True)))
+        return list(pool.map(functools.partial(work, options), *zip(*jobs, strict=True)))
 
 
 def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:

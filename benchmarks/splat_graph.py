@@ -4,16 +4,17 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 
 import pliant
 from benchmarks.common import Options, cached_fit, code_version, generated, on_two_cores, print_table
+from benchmarks.takes import CAMERAS, Scene, scenes
 from benchmarks.videos import OBSERVE, first_frames, with_true_future
 from pliant.data.sampling import spread
-from pliant.data.schema import ACTION_KEYS
+from pliant.errors import DivergenceError
 from pliant.models import ModelSettings, SplatGraph
 from pliant.splats.scores import score_picture
 from pliant.synthetic import Specimen
@@ -21,16 +22,15 @@ from pliant.twin.animation import Animation
 from pliant.twin.fitting.filmed import fit_takes
 from pliant.twin.fitting.single import Request
 from pliant.twin.metrics import mean_hold
-from pliant.twin.splat_twin import SplatTwin
-from pliant.twin.takes import Take
+from pliant.twin.splat_twin import ClusterAnimation, SplatTwin
 
-KINDS, ABLATED = ("rope", "solid", "shirt"), "solid"
+KINDS, ABLATED = ("shirt", "solid", "rope"), "solid"
 ABLATIONS = {"no consistency term": "consistency", "no coarse stage": "coarse"}
 # Settings were chosen on the training seed.
 TRAINING_SEED, TEST_SEED = 0, 200
 EPISODES, RESIMULATED, TEST_EPISODES, LONG_EPISODES = 10, 3, 6, 3
-SECONDS, CAMERAS, MINUTES, SPRINGS_MINUTES, FRAMES = 4.0, 3, 15, 4, 12
-_CODE = ("data", "kernels", "physics", "perception", "splats", "models", "twin")
+SECONDS, MINUTES, FRAMES, TRACKS = 4.0, 10, 12, 500
+_CODE = ("data", "kernels", "physics", "perception", "splats", "synthetic", "models", "twin")
 _COLUMNS = {
     "whole": "PSNR, dB",
     "psnr": "Masked PSNR, dB",
@@ -39,13 +39,19 @@ _COLUMNS = {
     "abs_rel": "Abs Rel",
     "mde": "3D error, mm",
 }
+_LONG_COLUMNS = {
+    "extent": "Largest extent over the truth's",
+    "frame": "Worst frame's",
+    "mde": "3D error, mm",
+    "still": "Still",
+}
 _OURS, _BASELINES = "splat-graph", ("still", "carried")
 Scores = dict[str, float]
 
 
 def measure(options: Options) -> dict[str, float]:
-    kinds = KINDS[2:] if options.quick else KINDS
-    on_two_cores(options, _prepare, [(kind,) for kind in kinds])
+    kinds = KINDS[:1] if options.quick else KINDS
+    on_two_cores(options, prepare, [(kind, seed) for kind in kinds for seed in (TRAINING_SEED, TEST_SEED)])
     cells = [(kind, row) for row in (_OURS, "springs", "untrained", *_BASELINES) for kind in kinds]
     cells += [(ABLATED, row) for row in ABLATIONS if ABLATED in kinds]
     found = dict(zip(cells, on_two_cores(options, cell, cells), strict=True))
@@ -57,8 +63,8 @@ def measure(options: Options) -> dict[str, float]:
         print_table((part.capitalize(), *_COLUMNS.values()), rows)
     long = {kind: found[kind, _OURS]["long"] for kind in kinds}
     print_table(
-        ("Three times as long", "Extent over the truth's", "3D error, mm", "Still"),
-        [(kind, *(f"{own[key]:.3g}" for key in ("extent", "mde", "still"))) for kind, own in long.items()],
+        ("Three times as long", *_LONG_COLUMNS.values()),
+        [(kind, *(f"{own[key]:.3g}" for key in _LONG_COLUMNS)) for kind, own in long.items()],
     )
 
     def unseen(kind: str, key: str, *rows: str) -> list[float]:
@@ -69,151 +75,144 @@ def measure(options: Options) -> dict[str, float]:
         "ratio_to_baseline": max(
             unseen(k, "mde", _OURS)[0] / min(unseen(k, "mde", *_BASELINES)) for k in kinds
         ),
-        "long_extent_ratio": max((own["extent"] for own in long.values()), key=lambda ratio: abs(ratio - 1)),
+        "long_extent_ratio": _worst([own["extent"] for own in long.values()]),
         "long_ratio_to_still": max(own["mde"] / own["still"] for own in long.values()),
     }
 
 
+def prepare(options: Options, kind: str, seed: int) -> None:
+    _scenes(options, kind, seed)
+    if seed == TEST_SEED:
+        _long_truths(options, kind)
+
+
 def cell(options: Options, kind: str, row: str) -> dict[str, Scores]:
     """One row's mean scores, for each part of the table."""
-    digest = hashlib.sha256(
-        f"{code_version(*_CODE, 'synthetic')} {options.quick} {MINUTES}".encode()
-    ).hexdigest()
-    path = options.cache / f"{kind}-{row.replace(' ', '-')}-{digest[:12]}.json"
+    path = _cached(options, kind, row, Path(__file__).read_text()).with_suffix(".json")
     if not path.exists():
-        training, tests = _scenes(options, kind, TRAINING_SEED), _scenes(options, kind, TEST_SEED)
-        twin = _springs(options, kind, training) if row == "springs" else _twin(options, training, row)
-        parts = {"resimulation": training[: 1 if options.quick else RESIMULATED], "unseen": tests}
-        found = {
-            part: _mean([_scores(twin, row, kind, *each) for each in own]) for part, own in parts.items()
-        }
+        twin, tests = twin_for(options, kind, row), _scenes(options, kind, TEST_SEED)
+        parts = {"resimulation": _scenes(options, kind, TRAINING_SEED)[:RESIMULATED], "unseen": tests}
+        found = {part: _mean([scores(twin, row, each) for each in own]) for part, own in parts.items()}
         if row == _OURS:
-            found["long"] = _long(options, twin, kind, [take for take, _ in tests[:LONG_EPISODES]])
-            twin.save(path.with_suffix(".twin"))
+            truths = _long_truths(options, kind)
+            found["long"] = _long(
+                twin, [each.going_on_as(truth) for each, truth in zip(tests, truths, strict=False)]
+            )
         path.write_text(json.dumps(found))
     return json.loads(path.read_text())
 
 
-def _prepare(options: Options, kind: str) -> None:
-    for seed in (TRAINING_SEED, TEST_SEED):
-        _scenes(options, kind, seed)
+def twin_for(options: Options, kind: str, row: str) -> pliant.Twin:
+    takes = [scene.take for scene in _scenes(options, kind, TRAINING_SEED)]
+    if row == "springs":
+        return _springs(options, kind, [take.film.capture for take in takes])
+    if row not in (_OURS, *ABLATIONS):
+        torch.manual_seed(0)
+        return SplatTwin(SplatGraph.of_splats(takes[0].splats, takes[0].episode, ModelSettings()))
+    path = _cached(options, kind, row).with_suffix(".twin")
+    if not path.exists():
+        settings = ModelSettings(leave_out=(ABLATIONS[row],) if row in ABLATIONS else ())
+        checkpoint, steps = path.with_suffix(".resume"), 2 if options.quick else None
+        fit_takes(takes, Request(MINUTES, steps, 0, settings, checkpoint, checkpoint.exists(), None)).save(
+            path
+        )
+        checkpoint.unlink(missing_ok=True)
+    return pliant.load(path)
+
+
+def _cached(options: Options, kind: str, row: str, *more: str) -> Path:
+    inputs = code_version(*_CODE), options.quick, EPISODES, SECONDS, CAMERAS, MINUTES, *more
+    digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
+    return options.cache / f"{kind}-{row.replace(' ', '-')}-{digest}"
 
 
 def _seconds(options: Options) -> float:
     return 0.3 if options.quick else SECONDS
 
 
-def _scenes(options: Options, kind: str, seed: int) -> list[tuple[Take, pliant.Episode]]:
-    """Takes that were made without depth, with their true episodes."""
+def _scenes(options: Options, kind: str, seed: int) -> list[Scene]:
     count = 1 if options.quick else EPISODES if seed == TRAINING_SEED else TEST_EPISODES
-    folder, truths = generated(options, Specimen(kind), seed, count, _seconds(options), CAMERAS)
-    scenes = []
-    for truth in truths:
-        film = pliant.Film(folder / "captures" / truth.name)
-        path = folder / f"takes-{code_version('perception', 'splats')}" / f"{truth.name}.npz"
-        if not path.exists():
-            take = Take.of(film, depth=False, steps=4 if options.quick else None)
-            pliant.save_splats(path.with_suffix(".ply"), take.splats)
-            take.episode.save(path)
-        splats, episode = pliant.load_splats(path.with_suffix(".ply")), pliant.load_episode(path, warn=False)
-        scenes.append((Take(film, splats, episode), truth))
-    return scenes
+    return scenes(options, Specimen(kind), seed, count, _seconds(options))
 
 
-def _twin(options: Options, training: Sequence[tuple[Take, pliant.Episode]], row: str) -> SplatTwin:
-    takes = [take for take, _ in training]
-    if row not in (_OURS, *ABLATIONS):
-        torch.manual_seed(0)
-        return SplatTwin(SplatGraph.of_splats(takes[0].splats, takes[0].episode, ModelSettings()))
-    settings = ModelSettings(leave_out=(ABLATIONS[row],) if row in ABLATIONS else ())
-    return fit_takes(takes, Request(MINUTES, 2 if options.quick else None, 0, settings, None, False, None))
+def _long_truths(options: Options, kind: str) -> list[pliant.Episode]:
+    """The first test episodes, going on for three times as long."""
+    count = 1 if options.quick else LONG_EPISODES
+    return generated(options, Specimen(kind), TEST_SEED, count, 3 * _seconds(options))[1]
 
 
-def _springs(options: Options, kind: str, training: Sequence[tuple[Take, pliant.Episode]]) -> pliant.Twin:
-    """It gets what `splat-graph` does not: the depth, and tracks."""
-    captures = [take.film.capture for take, _ in training]
-    paths = [
-        each.path.parent.parent / f"tracked-{code_version('perception')}" / f"{each.name}.npz"
-        for each in captures
-    ]
+def _springs(options: Options, kind: str, captures: list[pliant.Capture]) -> pliant.Twin:
+    """It gets the same minutes, and what `splat-graph` does not: the depth, and tracks."""
+    folder = captures[0].path.parent.parent / f"tracked-{TRACKS}-{code_version('perception')}"
+    paths = [folder / f"{each.name}.npz" for each in captures]
     for capture, path in zip(captures, paths, strict=True):
         if not path.exists():
-            pliant.track(capture, points=500).save(path)
+            pliant.track(capture, points=TRACKS).save(path)
     episodes, settings = pliant.load_episodes(paths), {"max_nodes": 40} if options.quick else {}
-    twin = cached_fit(options, kind, episodes, model="springs", minutes=SPRINGS_MINUTES, **settings)
-    twin.add_looks(pliant.splat(captures[0], steps=4 if options.quick else None), episodes[0])
-    return twin
+    return cached_fit(options, kind, episodes, model="springs", minutes=MINUTES, **settings)
 
 
-def _scores(twin: pliant.Twin, row: str, kind: str, take: Take, truth: pliant.Episode) -> Scores:
-    if not isinstance(twin, SplatTwin):
-        episode = with_true_future(Specimen(kind), truth, first_frames(Specimen(kind), truth, CAMERAS, 500))
-        points, animation = (
-            twin.predict(episode).points,
-            twin.animate(episode, views=take.film.views(OBSERVE - 1)),
-        )
-    else:
-        episode, points, animation = (
-            _with_truth(kind, take, truth),
-            twin.predict(take).points,
-            twin.animate(take),
-        )
+def scores(twin: pliant.Twin, row: str, scene: Scene) -> Scores:
+    """Every row draws the same Gaussians, those of the scene's first frame."""
+    take, future = scene.take, scene.future
     if row in _BASELINES:
-        holds = mean_hold(episode)
+        assert isinstance(twin, SplatTwin)
+        holds, body = mean_hold(future), twin.body_of(take)
         shifts = (holds - holds[0])[:, None] * (row == "carried")
-        points, animation = (
-            points[0] + shifts,
-            dataclasses.replace(animation, path=animation.path[0] + shifts),
-        )
-    return _image_scores(animation, take.film) | {"mde": _error(points, episode)}
+        points = future.points[0] + shifts
+        animation: Animation = ClusterAnimation(future.time, body.frames + shifts, body=body)
+    elif isinstance(twin, SplatTwin):
+        points, animation = twin.predict(take).points, twin.animate(take)
+    else:
+        seen = first_frames(scene.specimen, scene.truth, CAMERAS, TRACKS)
+        future = with_true_future(scene.specimen, scene.truth, seen)
+        twin.add_looks(take.splats, seen)
+        points, animation = twin.predict(seen).points, twin.animate(seen, views=take.film.views(OBSERVE - 1))
+    return _image_scores(animation, take.film) | {"mde": _error(points, future)}
 
 
-def _with_truth(kind: str, take: Take, truth: pliant.Episode) -> pliant.Episode:
-    """The take's points, each going on as the nearest place on the true surface."""
-    points = take.episode.points.copy()
-    points[1] = points[0]
-    return with_true_future(Specimen(kind), truth, take.episode.with_points(points))
-
-
-def _error(points: np.ndarray, episode: pliant.Episode) -> float:
-    return 1e3 * float(np.nanmean(np.linalg.norm(points - episode.points, axis=-1)[OBSERVE:]))
+def _error(points: np.ndarray, future: pliant.Episode) -> float:
+    return 1e3 * float(np.nanmean(np.linalg.norm(points - future.points, axis=-1)[OBSERVE:]))
 
 
 def _image_scores(animation: Animation, film: pliant.Film) -> Scores:
-    scores = []
+    rows = []
     for frame in spread(np.arange(OBSERVE, len(film)), FRAMES):
-        for picture, view in zip(
-            animation.pictures(frame, film.capture.cameras), film.views(frame), strict=True
-        ):
+        pictures = animation.pictures(frame, film.capture.cameras)
+        for picture, view in zip(pictures, film.views(frame), strict=True):
             on_black = dataclasses.replace(view, color=view.color * view.mask[..., None], mask=None)
-            scores.append(
-                vars(score_picture(picture, view)) | {"whole": score_picture(picture, on_black).psnr}
-            )
-    return _mean(scores)
+            rows.append(vars(score_picture(picture, view)) | {"whole": score_picture(picture, on_black).psnr})
+    return _mean(rows)
 
 
-def _long(options: Options, twin: SplatTwin, kind: str, takes: Sequence[Take]) -> Scores:
-    """The same starts, and the same actions going on for three times as long."""
-    truths, rows = generated(options, Specimen(kind), TEST_SEED, len(takes), 3 * _seconds(options))[1], []
-    for take, truth in zip(takes, truths, strict=True):
-        later = ((0, truth.frame_count - take.episode.frame_count), (0, 0), (0, 0))
-        points = np.pad(take.episode.points, later, constant_values=np.nan)
-        actions = {key: getattr(truth, key) for key in ACTION_KEYS}
-        take = dataclasses.replace(
-            take, episode=dataclasses.replace(take.episode, time=truth.time, points=points, **actions)
+def _long(twin: pliant.Twin, longer: list[Scene]) -> Scores:
+    """An object is often at its widest at the start, so a collapse shows only frame by frame."""
+    rows = []
+    for scene in longer:
+        still = _error(scene.future.points[0], scene.future)
+        try:
+            predicted = twin.predict(scene.take).points
+        except DivergenceError:
+            rows.append(dict.fromkeys(_LONG_COLUMNS, math.inf) | {"still": still})
+            continue
+        own, true = (
+            np.linalg.norm(np.ptp(each, axis=1), axis=1) for each in (predicted, scene.future.points)
         )
-        episode, predicted = _with_truth(kind, take, truth), twin.predict(take).points
-        extents = [np.linalg.norm(np.ptp(each, axis=1), axis=1).max() for each in (predicted, episode.points)]
         rows.append(
             {
-                "extent": float(extents[0] / extents[1]),
-                "mde": _error(predicted, episode),
-                "still": _error(points[0], episode),
+                "extent": float(own.max() / true.max()),
+                "frame": _worst((own / true).tolist()),
+                "mde": _error(predicted, scene.future),
+                "still": still,
             }
         )
-    return _mean(rows) | {"extent": max((each["extent"] for each in rows), key=lambda ratio: abs(ratio - 1))}
+    return _mean(rows) | {key: _worst([each[key] for each in rows]) for key in ("extent", "frame")}
 
 
-def _mean(rows: Sequence[Scores]) -> Scores:
+def _worst(ratios: list[float]) -> float:
+    return max(ratios, key=lambda ratio: abs(ratio - 1))
+
+
+def _mean(rows: list[Scores]) -> Scores:
     known = {key: [each[key] for each in rows if not math.isnan(each[key])] for key in rows[0]}
     return {key: float(np.mean(own)) if own else math.nan for key, own in known.items()}

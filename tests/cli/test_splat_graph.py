@@ -9,12 +9,12 @@ from PIL import Image
 
 import pliant
 from pliant.cli import main
-from pliant.models import ModelSettings
-from pliant.models.splat_graph.dynamics import Constants
+from pliant.models import ModelSettings, SplatGraph
 from pliant.splats import reconstruction
 from pliant.twin.fitting.filmed import fit_takes
 from pliant.twin.fitting.shots import Shots
 from pliant.twin.fitting.single import Request
+from pliant.twin.splat_twin import SplatTwin
 from tests.videos import dome, filmed, rig
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -28,7 +28,7 @@ def dragged(folder, keep):
     actions = {"gripper_position": TOOL[:, None], "gripper_radius": np.array([0.02])}
     scene = {"motion": lambda rest, frame: dome(rest) + SHIFTS[frame], "tool": TOOL.__getitem__}
     return filmed(
-        folder, rig(3, size=(96, 72)), FRAMES, keep=("mask", "occluder", *keep), actions=actions, **scene
+        folder, rig(3, size=(97, 72)), FRAMES, keep=("mask", "occluder", *keep), actions=actions, **scene
     )
 
 
@@ -94,17 +94,15 @@ def test_depth_and_tracks_are_used_only_when_asked_for(folder):
     assert not torch.equal(weights("rgbd", use="tracks")[1], plain[1])
 
 
-def test_the_fit_learns_from_pictures_that_the_dome_is_stiff(folder, monkeypatch):
+def test_pictures_alone_teach_it_where_the_points_go(folder):
     take = pliant.load("a.twin").take(pliant.load_capture("color"))
-    errors, settings = [], ModelSettings(structure="cloth")
-    twin = fit_takes(
-        [take], Request(1, 25, 0, settings, None, False, lambda state: errors.append(state.best_error))
+    truth, settings = take.episode.points[0] + SHIFTS[:, None], ModelSettings(structure="cloth")
+    untrained = SplatTwin(SplatGraph.of_splats(take.splats, take.episode, settings))
+    fitted = fit_takes([take], Request(1, 20, 0, settings, None, False, None))
+    before, after = (
+        np.linalg.norm(each.predict(take).points - truth, axis=-1).mean() for each in (untrained, fitted)
     )
-    assert errors[-1] < 0.7 * errors[0]
-    assert (
-        twin.model.dynamics.constants.firmness[1:, 1].mean()
-        > Constants(stands_up=False).firmness[1:, 1].mean()
-    )
+    assert after < 0.7 * before
 
 
 def test_hidden_pixels_do_not_count(folder):
@@ -119,6 +117,51 @@ def test_hidden_pixels_do_not_count(folder):
     )
 
 
+def test_a_camera_that_has_lost_the_object_is_left_out(folder):
+    shutil.copytree("color", "lost")
+    Image.new("L", (97, 72)).save("lost/left/mask/000001.png")
+    shots = Shots(pliant.Film("lost"), 2, depth=False)
+    assert (len(shots.at(0)), len(shots.at(1))) == (3, 2)
+
+
+def test_a_fit_on_several_captures_resumes_to_the_same_twin(folder):
+    first = pliant.load("a.twin").take(pliant.load_capture("color"))
+    second = dataclasses.replace(first, episode=dataclasses.replace(first.episode, name="second"))
+
+    def fitted(checkpoint, resume=False, progress=None, **settings):
+        request = Request(1, 3, 0, ModelSettings(**settings), checkpoint, resume, progress)
+        return fit_takes([first, second], request)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(pliant.FitInterrupted):
+        fitted("a.resume", progress=interrupt)
+    whole, resumed = fitted(None), fitted("a.resume", resume=True)
+    assert len(whole.summary["training_episodes"]) == len(whole.summary["validation_episodes"]) == 1
+    assert all(map(torch.equal, whole.model.parameters(), resumed.model.parameters()))
+    for part in ("consistency", "coarse"):
+        other = fitted(None, leave_out=(part,))
+        assert not all(map(torch.equal, whole.model.parameters(), other.model.parameters()))
+
+
+def test_eval_tracks_with_the_one_camera_that_has_depth(folder, run):
+    shutil.copytree("rgbd", "mixed")
+    for name in ("left", "right"):
+        shutil.rmtree(f"mixed/{name}/depth")
+    result = json.loads(run("eval", "a.twin", "mixed", "--json")[1])
+    assert result["observe"] == 1 and result["twin"]["mde_mm"] < result["still"]["mde_mm"]
+
+
+def test_video_without_a_robot_or_upside_down_is_refused(folder):
+    capture = pliant.load_capture("color")
+    with pytest.raises(pliant.InputError, match="every camera looks upward"):
+        pliant.fit(capture.moved(np.diag([1.0, -1, -1, 1])), model="splat-graph")
+    capture.actions = {}
+    with pytest.raises(pliant.InputError, match="has no grippers or joints"):
+        pliant.fit(capture, model="splat-graph")
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -126,6 +169,7 @@ def test_hidden_pixels_do_not_count(folder):
         ("fit color -o b.twin --model splat-graph --use depth", "has no depth images"),
         ("fit color -o b.twin --model splat-graph --leave-out gate", "choose from: consistency, coarse"),
         ("fit rgbd -o b.twin --model splat-graph --max-nodes 9", "has no `max_nodes`"),
+        ("fit color -o b.twin --model auto --max-nodes 9", "has no `max_nodes`"),
         ("predict a.twin color -o out --observe 14", "`observe` is 14"),
     ],
 )

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 
 import numpy as np
@@ -89,6 +90,31 @@ def test_features_give_the_poses_and_a_few_clicks_the_scale(unposed):
     assert_placed(calibrate(capture, tool=clicks).capture, cameras)
     with pytest.raises(pliant.InputError, match="in two cameras in each of three frames"):
         calibrate(capture, tool=clicks[::2])
+
+
+def test_clicks_bring_poses_of_any_frame_and_scale_into_the_robots(unposed):
+    capture, cameras = unposed
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_rotvec([2.0, 0.3, 0.1]).as_matrix()
+    poses = [turn @ each.pose for each in cameras]
+    for pose in poses:
+        pose[:3, 3] *= 1.7
+    posed = capture.with_cameras(
+        [dataclasses.replace(each, world_from_camera=pose) for each, pose in zip(cameras, poses, strict=True)]
+    )
+    clicks = [
+        (frame, *cameras[index].project(TOOL[frame])[0], index) for frame in (0, 3, 5) for index in (0, 1)
+    ]
+    assert_placed(calibrate(posed, tool=clicks, scale=True).capture, cameras)
+    with pytest.raises(pliant.InputError, match="the scale"):
+        calibrate(posed, tool=clicks)
+
+
+def test_poses_with_no_robot_to_give_their_scale_are_not_saved(unposed):
+    capture = copy.copy(unposed[0])
+    capture.actions = {}
+    with pytest.raises(pliant.InputError, match="gives the scale"):
+        calibrate(capture)
 
 
 def test_colour_without_masks_or_a_scale_is_refused(tmp_path):

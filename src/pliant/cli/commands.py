@@ -88,7 +88,7 @@ def fit(
         raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
     checkpoint = Path(f"{output}.resume")
     on_video = model == "splat-graph" or (model == "auto" and recordings.lack_depth)
-    episodes = recordings.filmed(tracks="tracks" in use) if on_video else recordings.tracked()
+    episodes = recordings.filmed(depth=bool(use)) if on_video else recordings.tracked()
 
     from pliant.cli.progress import fit_progress
 
@@ -186,7 +186,7 @@ def evaluate(
     if report is not None:
         recordings.require_new(report, twin)
     loaded = pliant.load(twin)
-    given = recordings.filmed(tracks=True) if loaded.model.learns_from_video else recordings.tracked()
+    given = recordings.filmed() if loaded.model.learns_from_video else recordings.tracked()
     evaluation = loaded.evaluate(given, observe=observe)
     if report is not None:
         from pliant.report import write_report

@@ -40,7 +40,8 @@ class Recordings:
         if (object or hand) and captures != 1:
             raise InputError(
                 f"Clicks are in one capture's first frame, and {captures} captures were given. Track each "
-                "with its own clicks, with `pliant track`, and give the episodes without --object and --hand."
+                "with its own clicks, with `pliant track`, and give the episodes without --object and "
+                "--hand. For `splat-graph`, give each capture its masks."
             )
 
     def require_new(self, output: str, *others: str) -> None:
@@ -61,10 +62,13 @@ class Recordings:
         """The episodes, and the captures with their tracks."""
         return [each if isinstance(each, pliant.Episode) else self._tracked(each) for each in self.opened]
 
-    def filmed(self, *, tracks: bool = False) -> list["Episode | Film"]:
-        """The episodes, and the captures with their masks. With `tracks`, those with depth are tracked."""
+    def filmed(self, *, depth: bool = True) -> list["Episode | Film"]:
+        """The episodes, and the captures with their masks, and with their `depth` unless that is false."""
         return [
-            each if isinstance(each, pliant.Episode) else self._filmed(each, tracks) for each in self.opened
+            each
+            if isinstance(each, pliant.Episode)
+            else self._filmed(each if depth else each.without_depth())
+            for each in self.opened
         ]
 
     def starts_for(self, twin: "Twin") -> list[Any]:
@@ -79,9 +83,7 @@ class Recordings:
         """A capture that has a robot's actions goes on, unseen, after its object is lost."""
         return [each if isinstance(each, pliant.Episode) else _whole(each) for each in self.tracked()]
 
-    def _filmed(self, capture: "Capture", tracks: bool) -> "Film":
-        if tracks and capture.depth_cameras():
-            return self._tracked(capture)
+    def _filmed(self, capture: "Capture") -> "Film":
         return pliant.Film(
             capture, **self._marks, notify=lambda text: show(f"{capture.label}: {text}", sys.stderr)
         )

@@ -81,8 +81,8 @@ def calibrate(
             metres.
         dictionary: Of the board's markers.
         tool: Where the first camera sees the gripper's tool centre. Three or more give the robot's frame.
-            For poses from colour alone, a fourth number counts to another camera, from 0.
-        scale: Let those also correct the scale of the depth.
+            Without depth, a fourth number is the index of another camera, from 0.
+        scale: Let those also correct the scale of the depth and of the cameras' positions.
     """
     from pliant.perception import Board, calibrate
 

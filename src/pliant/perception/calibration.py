@@ -1,5 +1,6 @@
 """The poses of fixed cameras: from a ChArUco board, the table or the colours, and in the robot's frame."""
 
+import copy
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from pliant.data.capture.writer import write_manifest
 from pliant.data.sampling import spread
 from pliant.errors import InputError
 from pliant.perception.images import depth_around
-from pliant.perception.poses import recover_poses
+from pliant.perception.poses import Recovery, align_poses, recover_poses
 from pliant.perception.similarity import fit_similarity
 from pliant.perception.table import place_cameras
 
@@ -94,26 +95,28 @@ def calibrate(
         board: The world gets its origin at the board's lower left corner, with z up.
         tool: Three or more of a frame and the pixel x and y at which the first camera sees the first
             gripper's tool centre. The world then becomes the frame of the actions, such as the robot's base.
-            For poses from the colours, a fourth number is the index of another camera.
+            Without depth, a fourth number is the index of another camera.
         scale: Also let those sightings correct the scale of the depth and of the cameras' positions.
     """
     facts = []
+    if board or tool:
+        # The table's height is that of the old world.
+        capture = copy.copy(capture)
+        capture.ground = None
     is_unplaced = any(each.world_from_camera is None for each in capture.cameras)
     if is_unplaced and not board and len(capture.cameras) > 1:
         recovery = recover_poses(capture, tool)
-        if recovery.capture.actions is not capture.actions and not has_joint_log(capture.path / ACTIONS):
-            raise InputError(
-                f"{capture.label}: the table {recovery.facts[-1][1].partition(',')[0]}. Give the grippers' "
-                "poses with z up."
-            )
-        capture, facts, tool, scale = recovery.capture, recovery.facts, (), False
+        capture, facts, tool, scale = _savable(recovery, capture), recovery.facts, (), False
     elif board:
         placed = [_place_by_board(capture, index, board) for index in range(len(capture.cameras))]
         capture = capture.with_cameras([camera for camera, _ in placed])
         facts = [(f"Camera {camera.name}", fact) for camera, fact in placed]
     elif not tool:
         capture, _ = place_cameras(capture)
-    if tool:
+    if tool and len(capture.cameras) > 1 and capture.cameras[0] not in capture.depth_cameras():
+        recovery = align_poses(capture, tool, scale=scale)
+        capture, facts = _savable(recovery, capture), facts + recovery.facts
+    elif tool:
         capture, fact = _align_with_robot(capture, tool, scale)
         facts.append(("Robot", fact))
     elif scale:
@@ -123,6 +126,15 @@ def calibrate(
         for each in capture.cameras
     ]
     return Calibration(capture, facts + places)
+
+
+def _savable(recovery: Recovery, given: Capture) -> Capture:
+    """A manifest can turn a robot's base to level the table, but not the poses in the actions' file."""
+    capture = recovery.in_metres()
+    if capture.actions is not given.actions and not has_joint_log(given.path / ACTIONS):
+        slope = recovery.facts[-1][1].partition(",")[0]
+        raise InputError(f"{given.label}: the table {slope}. Give the grippers' poses with z up.")
+    return capture
 
 
 def _place_by_board(capture: Capture, index: int, board: Board) -> tuple[Camera, str]:
@@ -169,7 +181,7 @@ def _align_with_robot(capture: Capture, tool: Sequence[Sequence[float]], scale: 
     for frame, *pixel in tool:
         if len(pixel) != 2:
             raise InputError(
-                f"{capture.label}: the cameras have poses, so click the tool in the first alone."
+                f"{capture.label}: the first camera has a pose and depth, so click the tool in it alone."
             )
         where = f"{capture.label}: camera {capture.cameras[0].name!r}, frame {frame}"
         if not 0 <= frame < len(capture):

@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ _MASKS = ("mask", "occluder")
 
 
 class Film:
-    """A capture with poses and masks. It needs no depth, and nothing is tracked.
+    """A capture with poses and masks. It needs no depth.
 
-    The arguments are those of `track`. Masks are made when they are first asked for, and are then kept.
+    The arguments are those of `track`. Masks and tracks are made when they are first asked for, and are kept.
 
     Attributes:
         capture: With the poses that are used. Missing ones are recovered from the colour and the robot.
@@ -48,22 +49,31 @@ class Film:
             tell("Recovering the cameras' poses. `pliant calibrate` does that once for all captures.")
             capture = recover_poses(capture).in_metres()
         self.capture, ground = place_cameras(capture)
+        self._options: dict[str, Any] = {"object": object, "hand": hand, "masks": masks, "notify": notify}
         self._masks: list[list[dict[str, bytes]]] = []
-        self._coming: Iterator[list[View]] = iter(
-            Masker(self.capture, ground, {OBJECT: object, HAND: hand}, masks, tell)
-        )
+        masker = Masker(self.capture, ground, {OBJECT: object, HAND: hand}, masks, tell)
+        self._coming: Iterator[list[View]] = iter(masker)
+        self._keep(next(self._coming))
+        self._are_given = not masker.makes_masks
 
     def __len__(self) -> int:
         return len(self.capture)
 
+    @cached_property
+    def episode(self) -> Episode:
+        """The tracks, which need depth."""
+        return track(self.capture, **self._options)
+
     def views(self, frame: int) -> list[View]:
         """Of one of its frames, with masks."""
+        if self._are_given:
+            return self.capture.views(frame)
         while len(self._masks) <= frame:
-            self._keep(views := next(self._coming))
-            if len(self._masks) > frame:
-                return views
+            self._keep(next(self._coming))
         return [
-            replace(view, **{kind: _unpacked(own[kind], view) if kind in own else None for kind in _MASKS})
+            replace(
+                view, mask=_unpacked(own.get("mask"), view), occluder=_unpacked(own.get("occluder"), view)
+            )
             for view, own in zip(self.capture.views(frame), self._masks[frame], strict=True)
         ]
 
@@ -81,8 +91,8 @@ class Recording(Film):
 
     def __init__(self, capture: Capture | str | os.PathLike[str], **options: Any) -> None:
         self.capture = capture if isinstance(capture, Capture) else load_capture(capture)
-        self._masks, self._coming = [], iter(())
-        self.episode: Episode = track(self.capture, **options, watch=self._keep)
+        self._masks, self._coming, self._are_given = [], iter(()), False
+        self.episode = track(self.capture, **options, watch=self._keep)
 
     def __len__(self) -> int:
         return self.episode.frame_count
@@ -98,7 +108,9 @@ def _packed(view: View) -> dict[str, bytes]:
     return {kind: zlib.compress(np.packbits(mask).tobytes(), 1) for kind, mask in masks.items()}
 
 
-def _unpacked(data: bytes, view: View) -> np.ndarray:
+def _unpacked(data: bytes | None, view: View) -> np.ndarray | None:
+    if data is None:
+        return None
     width, height = view.camera.size
     bits = np.unpackbits(np.frombuffer(zlib.decompress(data), np.uint8), count=width * height)
     return bits.reshape(height, width).view(bool)

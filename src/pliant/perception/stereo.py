@@ -63,7 +63,7 @@ def with_stereo(views: Sequence[View], ground: float | None) -> list[View]:
     """`views` with masks that are not empty, each with the object's depth if it looks down on it."""
     centre, reach = meeting_place([view.camera for view in views], [_mask(view) for view in views])
     pixel = pixel_width([view.camera for view in views], centre)
-    low = centre[2] - reach if ground is None else ground
+    low = centre[2] - reach if ground is None else max(ground, centre[2] - 2 * reach)
     levels = np.linspace(
         centre[2] + reach, low, int(np.clip((centre[2] + reach - low) / (0.7 * pixel), 2, _MOST_LEVELS))
     )

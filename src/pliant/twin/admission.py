@@ -29,13 +29,12 @@ def lacks_depth(given: Input) -> bool:
     return isinstance(capture, Capture) and not capture.depth_cameras()
 
 
-def as_episodes(inputs: Inputs) -> tuple[list[Episode], dict[int, Recording]]:
-    """Their episodes, and by index the recordings of those that are video. Captures are tracked here."""
+def as_episodes(inputs: Inputs) -> tuple[list[Episode], dict[int, Film]]:
+    """Their episodes, and by index the films of those that are video. Captures are tracked here."""
     episodes, recordings = [], {}
     for index, each in enumerate(listed(inputs)):
         if isinstance(each, Capture | Film):
-            capture = each if isinstance(each, Capture) else each.capture
-            recordings[index] = each if isinstance(each, Recording) else Recording(capture)
+            recordings[index] = each if isinstance(each, Film) else Recording(each)
             each = recordings[index].episode
         require_episode(each)
         episodes.append(each)

@@ -26,7 +26,7 @@ def score_video(animation: Animation, film: Film, episode: Episode, observe: int
         "carried": replace(animation, path=carried),
     }
     scores: dict[str, list[tuple]] = {row: [] for row in rows}
-    for frame in spread(np.arange(observe, len(film)), MOST_FRAMES):
+    for frame in spread(np.arange(observe, episode.frame_count), MOST_FRAMES):
         views = film.views(frame)
         for row, own in rows.items():
             pictures = own.pictures(frame, film.capture.cameras)

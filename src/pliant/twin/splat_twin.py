@@ -11,7 +11,7 @@ from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.models import Actions, PointMap, SplatGraph, State
 from pliant.models.splat_graph.body import Body
-from pliant.perception.recording import Film, Recording
+from pliant.perception.recording import Film
 from pliant.splats.gaussians import Splats
 from pliant.twin.admission import Input, Inputs, lacks_depth, listed
 from pliant.twin.animation import Animation
@@ -65,22 +65,25 @@ class SplatTwin(Twin):
     def evaluate(self, episodes: Inputs, *, observe: int = 2) -> Evaluation:
         """Video is scored by its pictures, and by its tracks if it has depth."""
         scored, predictions, images, untracked = [], [], {}, []
-        for index, given in enumerate(listed(episodes)):
-            given = Recording(given) if isinstance(given, Capture) and not lacks_depth(given) else given
+        inputs = listed(episodes)
+        # The twin and the baselines must all start from the same frame.
+        shown = observe if all(isinstance(each, Episode) for each in inputs) else 1
+        for index, given in enumerate(inputs):
             source = self.take(given) if isinstance(given, Capture | Film) else given
-            twin, episode, shown = self._staged(source, observe)
+            twin, episode, _ = self._staged(source, observe)
             if isinstance(source, Take):
                 animation = twin._animate(episode, shown, (), warn=False)
                 images[index] = score_video(animation, source.film, episode, shown)
-                if isinstance(source.film, Recording):
-                    episode = replace(source.film.episode, ground=episode.ground)
-                    twin = replace(self, model=self.model.with_body(twin.model.body, episode))
-                else:
+                if lacks_depth(source.film):
                     untracked.append(index)
+                else:
+                    points = source.film.episode.points
+                    episode = replace(episode.frames(0, len(points)), points=points)
+                    twin = replace(self, model=self.model.with_body(twin.model.body, episode))
             scored.append(episode)
             predictions.append(twin._predict(episode, shown, carries_cloud=True))
         evaluation = evaluate_predictions(
-            scored, predictions, model=self.model.name, observe=observe, skip=untracked
+            scored, predictions, model=self.model.name, observe=shown, skip=untracked
         )
         evaluation.images.update(images)
         return evaluation
@@ -89,6 +92,9 @@ class SplatTwin(Twin):
         """Its first frame as Gaussians. The other methods take this too, which saves making it again."""
         film = Film(video) if isinstance(video, Capture) else video
         return Take.of(film, depth="depth" in self.settings.get("use", ()))
+
+    def body_of(self, take: Take) -> Body:
+        return Body.of(take.episode.label, take.splats, self.model.scaffold.structure.kind)
 
     def add_looks(self, splats: Splats, episode: Episode) -> None:
         raise InputError("A `splat-graph` twin is made of its own Gaussians, and takes no others.")
@@ -104,12 +110,12 @@ class SplatTwin(Twin):
         take = self.take(given) if isinstance(given, Capture | Film) else given
         if not isinstance(take, Take):
             return self, take, observe
-        if not 1 <= observe < take.episode.frame_count:
+        if observe not in (1, 2):
             raise InputError(
-                f"{take.episode.label}: `observe` is {observe}. Give 1 to {take.episode.frame_count - 1}."
+                f"{take.episode.label}: `observe` is {observe}, and `splat-graph` starts from the first "
+                "frame of a video alone. Leave it out."
             )
-        body = Body.of(take.episode.label, take.splats, self.model.scaffold.structure.kind)
-        return replace(self, model=self.model.with_body(body, take.episode)), take.episode, 1
+        return replace(self, model=self.model.with_body(self.body_of(take), take.episode)), take.episode, 1
 
     @torch.no_grad()
     def _animate(self, episode: Episode, observe: int, views: Sequence[View], *, warn: bool) -> Animation:

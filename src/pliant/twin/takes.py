@@ -1,18 +1,20 @@
 """A film's first frame as Gaussians, and the episode that they start."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.data.sampling import scatter
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
 from pliant.perception.recording import Film
 from pliant.perception.stereo import with_stereo
 from pliant.perception.table import place_cameras
-from pliant.perception.table_by_color import find_table
+from pliant.perception.table_by_color import Table, find_table
 from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import reconstruct
 from pliant.splats.target import cut_to_mask
@@ -21,6 +23,7 @@ POINTS = 1000
 _MOST_PIXELS = 50_000
 # Where the table is too plain to be found, it lies under all but this share of the Gaussians.
 _UNDER_TABLE = 0.03
+_LEVEL = math.radians(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,12 @@ class Take:
                 "or more must. `--use depth` lets the model read it."
             )
         views, ground = [cut_to_mask(view, _MOST_PIXELS) for view in whole], capture.ground
+        _require_z_up(capture)
         try:
             if ground is None and has_depth:
                 ground = place_cameras(capture)[1]
             elif ground is None and (table := find_table(whole)):
-                ground = float(table.point[2])
+                ground = _height_of(capture.label, table)
             views = views if has_depth else with_stereo(views, ground)
         except InputError as error:
             raise InputError(f"{capture.label}, frame 0: {error}.") from error
@@ -73,3 +77,18 @@ class Take:
             **capture.actions,
         )
         return cls(film, splats, episode)
+
+
+def _require_z_up(capture: Capture) -> None:
+    if all(camera.pose[2, 2] > math.sin(_LEVEL) for camera in capture.cameras):
+        raise InputError(
+            f"{capture.label}: by `world_from_camera` every camera looks upward. Give poses in a world with "
+            "z up, or put them in the robot's frame with `pliant calibrate --tool`."
+        )
+
+
+def _height_of(label: str, table: Table) -> float:
+    if (slope := math.acos(table.normal[2])) > _LEVEL:
+        message = f"the table slopes by {math.degrees(slope):.1f} degrees. Check `world_from_camera`."
+        warnings.warn(f"{label}: {message}", PliantWarning, stacklevel=3)
+    return float(table.point[2])

@@ -293,7 +293,7 @@ def load(path: str | os.PathLike[str]) -> Twin:
         actions = ActionRange(**header["actions"]) if header["actions"] else None
         about = header.get("looks")
         looks = Looks.restore(about, section(arrays, "looks"), model.own_structure()) if about else None
-        kind = SplatTwin if model.learns_from_video else Twin
+        kind: type[Twin] = SplatTwin if model.learns_from_video else Twin
         return kind(model.eval(), dict(header["settings"]), dict(header["summary"]), errors, actions, looks)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())

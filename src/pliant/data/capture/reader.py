@@ -130,8 +130,9 @@ class Capture:
         self.time = self._clocks[0]
         self._frames = [self._matching_frames(index) for index in range(len(self.cameras))]
         further = manifest.further_entries(self.path / manifest.NAME)
-        self.robot, ground = further.get("robot"), further.get("ground")
-        self.ground = float(ground) if type(ground) in (int, float) and abs(ground) < 1e9 else None
+        self.robot, ground = further.get("robot"), further.get("ground", "")
+        is_number = isinstance(ground, int | float) and not isinstance(ground, bool)
+        self.ground = float(ground) if is_number and abs(ground) < 1e9 else None
         self.actions: dict[str, Any] = (
             load_actions(self.path / ACTIONS, self.time, self.robot) if (self.path / ACTIONS).exists() else {}
         )
@@ -169,6 +170,13 @@ class Capture:
             [self._clocks[index] for index in kept],
             [self._frames[index] for index in kept],
         )
+        return other
+
+    def without_depth(self) -> Self:
+        other = copy.copy(self)
+        other.footage = [copy.copy(each) for each in self.footage]
+        for own in other.footage:
+            own.folders = {kind: images for kind, images in own.folders.items() if kind != "depth"}
         return other
 
     def moved(self, new_from_old: np.ndarray) -> Self:

@@ -145,7 +145,8 @@ class SplatGraph(Model):
         hierarchy, observed, ground = self.body.hierarchy, seen.points[index], float(seen.ground[index])
         shown = is_seen(observed)
         # Each point where it was last seen. Without identities, frames cannot be mixed.
-        latest = len(observed) - 1 - (shown if seen.tracked else shown.any(1, keepdims=True))[::-1].argmax(0)
+        usable = np.flip(shown if seen.tracked else shown.any(1, keepdims=True), 0)
+        latest = len(observed) - 1 - usable.argmax(0)
         points = observed[latest, np.arange(observed.shape[1])]
         known = is_seen(points)
         points = np.where(known[:, None], points, points[known][0])

@@ -34,7 +34,7 @@ def misses(poses: np.ndarray, points: np.ndarray, rays: np.ndarray) -> np.ndarra
 def match_misses(poses: np.ndarray, matches: Matches) -> np.ndarray:
     """(n, 4) in both cameras, with each point where it fits best."""
     own = poses[list(matches.cameras)]
-    return np.hstack(misses(own[:, None], triangulate(own, matches.rays), matches.rays))
+    return np.hstack(list(misses(own[:, None], triangulate(own, matches.rays), matches.rays)))
 
 
 def adjusted(poses: np.ndarray, matches: Sequence[Matches], tool: Sightings, pixel: float) -> np.ndarray:

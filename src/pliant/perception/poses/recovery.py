@@ -37,8 +37,8 @@ class Recovery:
         if not self.is_metric:
             raise InputError(
                 f"{self.capture.label}: the cameras have no `world_from_camera`, and the robot's tool was "
-                "not found, which gives the scale. Add occluder masks, or run `pliant calibrate` with "
-                "--tool or --board."
+                "not found, which gives the scale. Run `pliant calibrate` with --tool or --board, or for "
+                "a single gripper add occluder masks."
             )
         return self.capture
 
@@ -50,20 +50,15 @@ def recover_poses(capture: Capture, clicks: Sequence[Sequence[float]] = ()) -> R
         raise InputError(
             f"{capture.label}: has {count} cameras. Poses from colour alone need 2 to {MAX_CAMERAS}."
         )
-    tool, pixel = (
-        sightings_of(capture, clicks),
-        1 / float(np.median([each.K[0, 0] for each in capture.cameras])),
-    )
+    tool, pixel = sightings_of(capture, clicks), _pixel(capture)
     matches, none = match_cameras(capture), tool.select(np.empty(0, int))
     poses, is_metric = by_tool(count, tool, pixel), True
     if poses is None:
         poses = _adjusted(_first_poses(capture, matches, pixel), matches, none, pixel)
-        if is_metric := (aligned := _in_robot_frame(poses, tool)) is not None:
+        if is_metric := (aligned := _in_robot_frame(poses, tool, scale=True)) is not None:
             poses = aligned
         elif clicks:
-            raise InputError(
-                f"{capture.label}: with no depth, click the tool in two cameras in each of three frames."
-            )
+            raise _too_few_clicks(capture)
     poses = _adjusted(poses, matches, tool if is_metric else none, pixel)
 
     errors = np.concatenate([np.linalg.norm(match_misses(poses, each), axis=1) / pixel for each in matches])
@@ -79,17 +74,43 @@ def recover_poses(capture: Capture, clicks: Sequence[Sequence[float]] = ()) -> R
     if not is_metric:
         facts.append(("Robot", "its tool was not found, so the frame and the scale are arbitrary"))
         return Recovery(_with_poses(capture, poses), facts, is_metric)
+    return _checked_and_levelled(capture, poses, tool, facts)
+
+
+def align_poses(capture: Capture, clicks: Sequence[Sequence[float]], *, scale: bool) -> Recovery:
+    """Bring cameras with poses but no depth into the robot's frame, by `clicks` as for `recover_poses`."""
+    poses, tool = np.linalg.inv([each.pose for each in capture.cameras])[:, :3], sightings_of(capture, clicks)
+    if (aligned := _in_robot_frame(poses, tool, scale=scale)) is None:
+        raise _too_few_clicks(capture)
+    return _checked_and_levelled(capture, aligned, tool, [])
+
+
+def _too_few_clicks(capture: Capture) -> InputError:
+    return InputError(
+        f"{capture.label}: with no depth, click the tool in two cameras in each of three frames."
+    )
+
+
+def _pixel(capture: Capture) -> float:
+    """The usual width of one, at a depth of one."""
+    return 1 / float(np.median([each.K[0, 0] for each in capture.cameras]))
+
+
+def _checked_and_levelled(
+    capture: Capture, poses: np.ndarray, tool: Sightings, facts: list[tuple[str, str]]
+) -> Recovery:
+    pixel = _pixel(capture)
     miss = (
         float(np.median(np.linalg.norm(misses(poses[tool.cameras], tool.places, tool.rays), axis=1))) / pixel
     )
     if miss > _LARGEST_TOOL_MISS:
         raise InputError(
             f"{capture.label}: the tool is typically seen {miss:.0f} pixels from where the robot has it. "
-            "Check the clocks and the tool centre, or click it with `pliant calibrate --tool`."
+            "Check the clocks, the tool centre and the scale, or click it with `pliant calibrate --tool`."
         )
     capture, fact = _levelled(_with_poses(capture, poses))
-    facts += [("Robot", f"{len(tool.places)} sightings, typically {miss:.1f} pixels off"), ("Table", fact)]
-    return Recovery(capture, facts, is_metric)
+    robot = f"{len(tool.places)} sightings, typically {miss:.1f} pixels off"
+    return Recovery(capture, [*facts, ("Robot", robot), ("Table", fact)], is_metric=True)
 
 
 def _first_poses(capture: Capture, matches: Sequence[Matches], pixel: float) -> np.ndarray:
@@ -117,12 +138,12 @@ def _adjusted(poses: np.ndarray, matches: Sequence[Matches], tool: Sightings, pi
     return poses
 
 
-def _in_robot_frame(poses: np.ndarray, tool: Sightings) -> np.ndarray | None:
+def _in_robot_frame(poses: np.ndarray, tool: Sightings, *, scale: bool) -> np.ndarray | None:
     groups = (tool.select(tool.frames == frame) for frame in np.unique(tool.frames))
     shared = [own for own in groups if len(set(own.cameras)) > 1]
     try:
         seen = [triangulate(poses[own.cameras], own.rays[:, None])[0] for own in shared]
-        found = fit_similarity(seen, [own.places[0] for own in shared])
+        found = fit_similarity(seen, [own.places[0] for own in shared], scale=scale)
     except InputError:
         return None
     turns = poses[:, :, :3] @ found.rotation.T

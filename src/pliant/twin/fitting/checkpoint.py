@@ -53,7 +53,7 @@ class Checkpoint:
             raise ForeignCheckpointError(f"{self._path}: is from a fit on other episodes. {advice}")
         try:
             for key, value in self._settings.items():
-                if (old := header["settings"][key]) != value:
+                if (old := header["settings"].get(key, value)) != value:
                     raise ForeignCheckpointError(
                         f"{self._path}: is from a fit with `{key}` {old}, not {value}. {advice}"
                     )

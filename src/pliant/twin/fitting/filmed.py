@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from pliant.data.capture.reader import Capture
+from pliant.data.capture.reader import ACTIONS, Capture
 from pliant.errors import DivergenceError, InputError
 from pliant.kernels.torch_state import own_torch_state
-from pliant.models import ModelSettings, SplatGraph, require_suited
+from pliant.models import ModelSettings, SplatGraph, require_known_settings, require_suited
 from pliant.models.splat_graph.model import EXTRAS, PARTS
-from pliant.perception.recording import Film, Recording
+from pliant.perception.recording import Film
 from pliant.twin.admission import Input, require_episode
 from pliant.twin.fitting.budget import Budget, FitProgress
 from pliant.twin.fitting.image_course import ImageCourse, Scene
@@ -40,21 +40,21 @@ def fit_takes(takes: Sequence[Take], request: Request) -> SplatTwin:
         trainer = Trainer(model, course, Budget(request.minutes, request.steps), request.seed)
 
         def best_twin(interrupted: bool) -> SplatTwin:
-            fitted, best, _ = trainer.outcome()
+            _, best, _ = trainer.outcome()
             training, validation = (
                 [each.window.episode for each in own] for own in (course.training, course.validation)
             )
             horizon = max(scene.duration for scene in course.validation)
             summary = summary_of(trainer, best, horizon, (training, validation), interrupted)
-            return SplatTwin(fitted, settings, summary, actions=ActionRange.of_all(training))
+            return SplatTwin(model, settings, summary, actions=ActionRange.of_all(training))
 
+        still = course.error(model, trainer.validation, still=True)
         train(trainer, [take.episode for take in takes], settings, request, best_twin)
         if trainer.best_error is None:
             label = course.validation[0].window.episode.label
             raise DivergenceError(f"{label}: every rollout diverged. Look for a jump in the grippers.", 0)
-        twin = best_twin(False)
-        warn_if_no_better(trainer.best_error, course.error(model, trainer.validation, still=True))
-        return twin
+        warn_if_no_better(trainer.best_error, still)
+        return best_twin(False)
 
 
 def _film(given: Input, use: Sequence[str]) -> Film:
@@ -67,12 +67,18 @@ def _film(given: Input, use: Sequence[str]) -> Film:
         raise InputError(
             f"{capture.label}: has no depth images, so there are no {use[0]} to use. Leave `use` out."
         )
-    if "tracks" in use and not isinstance(given, Recording):
-        return Recording(capture)
-    return Film(given) if isinstance(given, Capture) else given
+    if "gripper_position" not in capture.actions:
+        raise InputError(
+            f"{capture.label}: has no grippers or joints in {ACTIONS}, and `splat-graph` learns what they do "
+            "to the object. Add them, or fit another model, which can take a hand from depth."
+        )
+    if isinstance(given, Film):
+        return given
+    return Film(given if use else given.without_depth())
 
 
 def _check_settings(settings: ModelSettings) -> None:
+    require_known_settings(SplatGraph, settings)
     for key, known in (("leave_out", PARTS), ("use", EXTRAS)):
         if unknown := [each for each in getattr(settings, key) if each not in known]:
             raise InputError(

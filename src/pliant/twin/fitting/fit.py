@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError, PliantWarning
 from pliant.models import AUTO, ModelSettings, model_named, require_known_settings, require_suited
-from pliant.perception.recording import Recording
+from pliant.perception.recording import Film
 from pliant.splats.reconstruction import MINUTES, reconstruct
 from pliant.twin.admission import Inputs, as_episodes, lacks_depth, listed
 from pliant.twin.fitting.auto import fit_best
@@ -84,6 +84,8 @@ def fit(
     inputs = listed(episodes)
     if kind.learns_from_video if kind else any(map(lacks_depth, inputs)):
         return fit_on_video(inputs, request)
+    if extras:
+        raise InputError(f"`use` is a setting of `splat-graph`, which `{AUTO}` tries only for colour alone.")
     episodes, recordings = as_episodes(inputs)
     if kind:
         for episode in episodes:
@@ -97,7 +99,7 @@ def fit(
         raise
 
 
-def _dresser(recording: Recording, request: Request) -> Callable[[Twin], Twin]:
+def _dresser(recording: Film, request: Request) -> Callable[[Twin], Twin]:
     """Reconstructs the first frame, and returns what binds that to a twin."""
     minutes = MINUTES if request.steps is None else math.inf
 

@@ -15,7 +15,6 @@ from pliant.models.batch import joined
 from pliant.models.splat_graph.body import Body
 from pliant.models.splat_graph.state import SplatState
 from pliant.models.stages import ImageStage, Stage
-from pliant.perception.recording import Recording
 from pliant.twin.fitting.shots import Shots, merged
 from pliant.twin.fitting.split import FEWEST_FRAMES, VALIDATION_SHARE_OF_TIME, held_out
 from pliant.twin.takes import Take
@@ -57,7 +56,7 @@ class Scene:
                 f"{episode.label}: its frames are over {LONGEST:g} s apart. Give `times` in seconds."
             )
         tracks = np.full((episode.frame_count, _TRACKS, 3), np.nan, np.float32)
-        if "tracks" in use and isinstance(film, Recording):
+        if "tracks" in use:
             own = film.episode.points[:, scatter(np.flatnonzero(is_seen(film.episode.points[0])), _TRACKS)]
             tracks[: len(own), : own.shape[1]] = own
         start = tracks.copy()
@@ -150,7 +149,8 @@ class ImageCourse:
             for index, scene, frame in scored:
                 splats, shots = scene.body.moved(maps[index]), scene.shots.at(frame)
                 silhouettes += [shot.silhouette_error(splats.centres) for shot in shots]
-                images.append(shots[rng.integers(len(shots))].image_error(splats))
+                if shots:
+                    images.append(shots[rng.integers(len(shots))].image_error(splats))
                 seen = ~scene.tracks[frame, :, 0].isnan()
                 tracks.append(
                     ((positions[index, seen] - scene.tracks[frame, seen]).square().sum(1) + 1e-8).sqrt()

@@ -30,28 +30,29 @@ class Shot:
 
     def __init__(self, view: View) -> None:
         assert view.mask is not None and view.occluder is not None
-        self.view, self._camera, self._own = view, view.camera, view.mask > 0.5
-        self._pixels = np.argwhere(self._own & ~view.occluder)[:, [1, 0]]
+        self.view, self._camera, own = view, view.camera, view.mask > 0.5
+        self._pixels, self._outside = np.argwhere(own & ~view.occluder)[:, [1, 0]], ~(own | view.occluder)
+
+    @property
+    def shows_object(self) -> bool:
+        return bool(len(self._pixels))
 
     def silhouette_error(self, centres: Tensor) -> Tensor:
-        """() m: how far `centres` (N, 3) m are outside the mask, and of how far that is from them.
+        """() m: how far `centres` (N, 3) m are outside the mask, plus how far the mask is from them.
 
         Unlike a picture's, its gradient does not end where the two no longer overlap.
         """
         pixels, depths = self._projected(centres)
-        outside = (~(self._own | self.view.occluder)).view(np.uint8)
-        if outside.all():
-            return centres.sum() * 0
+        outside = self._outside.view(np.uint8)
         distances = torch.from_numpy(cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE))
         places = (2 * pixels + 1) / pixels.new_tensor(self._camera.size) - 1
         found = torch.nn.functional.grid_sample(
             distances[None, None], places[None, None], padding_mode="border", align_corners=False
         )
-        error = found.mean()
-        if len(samples := scatter(self._pixels, _MASK_SAMPLES)):
-            nearest = KDTree(pixels.numpy(force=True), balanced_tree=False).query(samples)[1]
-            gaps = ((pixels[nearest] - pixels.new_tensor(samples)).square().sum(1) + 1e-6).sqrt()
-            error = error + (gaps - 1).relu().mean()
+        samples = scatter(self._pixels, _MASK_SAMPLES)
+        nearest = KDTree(pixels.numpy(force=True), balanced_tree=False).query(samples)[1]
+        gaps = ((pixels[nearest] - pixels.new_tensor(samples)).square().sum(1) + 1e-6).sqrt()
+        error = found.mean() + (gaps - 1).relu().mean()
         return error * depths.detach().median() / float(self._camera.K[0, 0])
 
     def image_error(self, splats: Splats) -> Tensor:
@@ -87,17 +88,18 @@ class Shots:
         ]
 
     def at(self, frame: int) -> list[Shot]:
+        """A camera that has lost the object says nothing about where it is, and is left out."""
         shots = []
         for camera, (data, depth) in zip(self._cameras, self._packed[frame], strict=True):
             planes = np.frombuffer(zlib.decompress(data), np.uint8).reshape(*camera.size[::-1], 5)
             metres = (
-                depth and np.frombuffer(zlib.decompress(depth), np.float32).reshape(camera.size[::-1]).copy()
+                np.frombuffer(zlib.decompress(depth), np.float32).reshape(planes.shape[:2]).copy()
+                if depth
+                else None
             )
             coverage = planes[..., 3] / np.float32(255)
-            shots.append(
-                Shot(View(camera, planes[..., :3], metres if depth else None, coverage, planes[..., 4] > 0))
-            )
-        return shots
+            shots.append(Shot(View(camera, planes[..., :3], metres, coverage, planes[..., 4] > 0)))
+        return [each for each in shots if each.shows_object]
 
 
 def merged(splats: Splats) -> Splats:
@@ -124,15 +126,11 @@ def _packed(view: View, small: Camera, with_depth: bool) -> tuple[bytes, bytes]:
     """Colour, coverage and occluder, and the depth. All is black off the object, so they pack well."""
     assert view.mask is not None
     hidden = np.zeros_like(view.mask) if view.occluder is None else grown(view.occluder, 1)
-    planes = np.dstack(
-        [view.color * view.mask[..., None], 255 * view.mask.view(np.uint8), 255 * hidden.view(np.uint8)]
-    )
-    planes, lens = cv2.resize(planes, small.size, interpolation=cv2.INTER_AREA), view.camera.distortion
-    planes = (
-        planes
-        if lens is None
-        else np.dstack([cv2.undistort(each, small.K, lens) for each in cv2.split(planes)])
-    )
+    whole = view.color * view.mask[..., None], 255 * view.mask.view(np.uint8), 255 * hidden.view(np.uint8)
+    # One at a time, since OpenCV takes at most four channels.
+    parts = [cv2.resize(each, small.size, interpolation=cv2.INTER_AREA) for each in whole]
+    lens = view.camera.distortion
+    planes = np.dstack(parts if lens is None else [cv2.undistort(each, small.K, lens) for each in parts])
     planes[..., :3] = (255.0 * planes[..., :3] / np.maximum(planes[..., 3:4], 1)).clip(0, 255).round()
     if not with_depth or view.depth is None:
         return zlib.compress(planes.tobytes(), 1), b""
