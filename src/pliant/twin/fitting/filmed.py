@@ -1,0 +1,86 @@
+"""The fit of the model that learns from video."""
+
+from collections.abc import Sequence
+
+from pliant.data.capture.reader import ACTIONS, Capture
+from pliant.errors import DivergenceError, InputError
+from pliant.kernels.torch_state import own_torch_state
+from pliant.models import ModelSettings, SplatGraph, require_known_settings, require_suited
+from pliant.models.splat_graph.model import EXTRAS, PARTS
+from pliant.perception.recording import Film
+from pliant.twin.admission import Input, require_episode
+from pliant.twin.fitting.budget import Budget, FitProgress
+from pliant.twin.fitting.image_course import ImageCourse, Scene
+from pliant.twin.fitting.single import Request, stored_settings, summary_of, train, warn_if_no_better
+from pliant.twin.fitting.trainer import Trainer
+from pliant.twin.splat_twin import SplatTwin
+from pliant.twin.takes import Take
+from pliant.twin.trust import ActionRange
+
+
+def fit_on_video(inputs: Sequence[Input], request: Request) -> SplatTwin:
+    own = request.settings
+    _check_settings(own)
+    films, takes = [_film(each, own.use) for each in inputs], []
+    for index, film in enumerate(films):
+        if request.progress:
+            request.progress(FitProgress(f"splats {index + 1}/{len(films)}", 0.0, None, None))
+        takes.append(Take.of(film, depth="depth" in own.use, seed=request.seed))
+        require_suited(SplatGraph, takes[-1].episode)
+    return fit_takes(takes, request)
+
+
+def fit_takes(takes: Sequence[Take], request: Request) -> SplatTwin:
+    """The twin keeps the Gaussians of the first."""
+    settings = stored_settings(SplatGraph, request)
+    with own_torch_state(request.seed):
+        model = SplatGraph.of_splats(takes[0].splats, takes[0].episode, request.settings)
+        scenes = [Scene.of(model, take, request.settings.use) for take in takes]
+        course = ImageCourse(scenes, model.time_step, request.seed)
+        trainer = Trainer(model, course, Budget(request.minutes, request.steps), request.seed)
+
+        def best_twin(interrupted: bool) -> SplatTwin:
+            _, best, _ = trainer.outcome()
+            training, validation = (
+                [each.window.episode for each in own] for own in (course.training, course.validation)
+            )
+            horizon = max(scene.duration for scene in course.validation)
+            summary = summary_of(trainer, best, horizon, (training, validation), interrupted)
+            return SplatTwin(model, settings, summary, actions=ActionRange.of_all(training))
+
+        still = course.error(model, trainer.validation, still=True)
+        train(trainer, [take.episode for take in takes], settings, request, best_twin)
+        if trainer.best_error is None:
+            label = course.validation[0].window.episode.label
+            raise DivergenceError(f"{label}: every rollout diverged. Look for a jump in the grippers.", 0)
+        warn_if_no_better(trainer.best_error, still)
+        return best_twin(False)
+
+
+def _film(given: Input, use: Sequence[str]) -> Film:
+    if not isinstance(given, Capture | Film):
+        require_episode(given)
+        require_suited(SplatGraph, given, fitting=True)
+    assert isinstance(given, Capture | Film)
+    capture = given if isinstance(given, Capture) else given.capture
+    if use and not capture.depth_cameras():
+        raise InputError(
+            f"{capture.label}: has no depth images, so there are no {use[0]} to use. Leave `use` out."
+        )
+    if "gripper_position" not in capture.actions:
+        raise InputError(
+            f"{capture.label}: has no grippers or joints in {ACTIONS}, and `splat-graph` learns what they do "
+            "to the object. Add them, or fit another model, which can take a hand from depth."
+        )
+    if isinstance(given, Film):
+        return given
+    return Film(given if use else given.without_depth())
+
+
+def _check_settings(settings: ModelSettings) -> None:
+    require_known_settings(SplatGraph, settings)
+    for key, known in (("leave_out", PARTS), ("use", EXTRAS)):
+        if unknown := [each for each in getattr(settings, key) if each not in known]:
+            raise InputError(
+                f"`{key}` has {unknown[0]!r}. For `splat-graph`, choose from: {', '.join(known)}."
+            )
