@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[benchmarks,dev,sam]"
+	$(INSTALL) ".[benchmarks,dev,meshes,sam]"
 	touch $@ .venv/.core

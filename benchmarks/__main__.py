@@ -24,6 +24,8 @@ def main(
             "particle-grid",
             "splats",
             "splat-graph",
+            "beam",
+            "softbody",
         ]
     ],
     data: Path = ROOT.parent / "shared" / "data",

@@ -46,7 +46,8 @@ def cached_fit(
 ) -> pliant.Twin:
     """A twin of `episodes`, which were loaded from files."""
     settings |= {"steps": _QUICK_STEPS} if options.quick else {}
-    digest = hashlib.sha256(repr((sorted(settings.items()), code_version(*_FITTING_CODE))).encode())
+    named = settings | ({"scene": settings["scene"].assemble().digest()} if "scene" in settings else {})
+    digest = hashlib.sha256(repr((sorted(named.items()), code_version(*_FITTING_CODE))).encode())
     for episode in episodes:
         digest.update(Path(str(episode.source)).read_bytes())
     path = options.cache / f"{name}-{settings['model']}-{digest.hexdigest()[:12]}.twin"

@@ -44,7 +44,7 @@ def check(
 def fit(
     inputs: Inputs,
     output: Annotated[str, arg(aliases=["-o"], metavar="OUT.twin")],
-    model: Annotated[str, arg(metavar="NAME")] = "residual",
+    model: Annotated[str | None, arg(metavar="NAME")] = None,
     minutes: float = 10.0,
     steps: int | None = None,
     seed: int = 0,
@@ -58,15 +58,16 @@ def fit(
     hand: Marks = [],  # noqa: B006
     no_splats: bool = False,
     use: tuple[Literal["depth", "tracks"], ...] = (),
+    scene: Annotated[str | None, arg(metavar="SCENE.toml")] = None,
 ) -> None:
     """Fit a twin to recordings of an object. Ctrl-C saves the best twin so far.
 
     Args:
         inputs: Episodes or captures, or folders of them.
         output: The twin to write.
-        model: The kind of twin: residual (springs and a learned correction), springs (faster), particle-grid
-            (learned alone, for a category of objects), splat-graph (learned from colour video), or auto to
-            try those that suit and keep the best.
+        model: The kind of twin: residual (springs and a learned correction; the default), springs (faster),
+            particle-grid (learned alone, for a category of objects), splat-graph (learned from colour video),
+            softbody (flesh, bones and actuators), or auto to try those that suit and keep the best.
         minutes: Wall time for the fit, which stops early once it has converged.
         steps: Replaces --minutes, for a fit that repeats bit for bit.
         seed: Of the validation split and of all that is random.
@@ -81,13 +82,14 @@ def fit(
         hand: The same for a hand.
         no_splats: Do not give the twin Gaussians from the first capture.
         use: What splat-graph may use besides the colour images.
+        scene: The bodies, bones and actuators to fit with softbody, which is then the default.
     """
     recordings = Recordings(inputs, object, hand)
     recordings.require_new(output)
     if Path(output).suffix.lower() == ".npz":
         raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
     checkpoint = Path(f"{output}.resume")
-    on_video = model == "splat-graph" or (model == "auto" and recordings.lack_depth)
+    on_video = model == "splat-graph" or (model == "auto" and not scene and recordings.lack_depth)
     episodes = recordings.filmed(depth=bool(use)) if on_video else recordings.tracked()
 
     from pliant.cli.progress import fit_progress
@@ -110,6 +112,7 @@ def fit(
                 progress=progress,
                 splats=not no_splats,
                 use=use,
+                scene=scene,
             )
     except pliant.FitInterrupted as interruption:
         interruption.twin.save(output)

@@ -65,6 +65,12 @@ class ActionTrack:
         self._closed = np.ones(shape, bool) if closed is None else closed
         opening = episode.gripper_opening
         self._opening = None if opening is None else Signal(clock, opening[..., None])
+        controls = np.empty((len(clock), 0)) if episode.controls is None else episode.controls
+        self._controls = Signal.bridging_gaps(clock, controls[..., None])
+
+    def controls_at(self, times: np.ndarray) -> np.ndarray:
+        """(T, A)."""
+        return self._controls.at(times)[..., 0]
 
     def opening_at(self, times: np.ndarray) -> np.ndarray:
         """(T, G) m between the fingers, NaN if that is not known."""

@@ -29,6 +29,11 @@ def subroutine(function: Function) -> Function:
     return register_jitable(**_OPTIONS)(function)
 
 
+def summing(function: Function) -> Function:
+    """As `subroutine`, but its sums may be reordered, so that they use vector registers."""
+    return register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function)
+
+
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """An entry point for a subroutine, cached on disk until any kernel source changes."""
     sources = _source_hash()

@@ -6,6 +6,7 @@ from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.interface import Model, ModelSettings, Quantity
 from pliant.models.particle_grid.model import ParticleGrid
 from pliant.models.residual.model import Residual
+from pliant.models.softbody.model import SoftBody
 from pliant.models.splat_graph.model import SplatGraph
 from pliant.models.springs.model import Springs
 from pliant.models.translation import Translation
@@ -19,6 +20,7 @@ __all__ = [
     "PointMap",
     "Quantity",
     "Residual",
+    "SoftBody",
     "SplatGraph",
     "Springs",
     "State",
@@ -26,7 +28,7 @@ __all__ = [
 ]
 
 MODELS: dict[str, type[Model]] = {
-    model.name: model for model in (Springs, Residual, ParticleGrid, SplatGraph)
+    model.name: model for model in (Springs, Residual, ParticleGrid, SplatGraph, SoftBody)
 }
 AUTO = "auto"
 

@@ -62,6 +62,7 @@ class Actions(Batched):
         gripper_rotation: (B, T + 1, G, 4), world from gripper.
         gripper_closed: (B, T + 1, G), during the step that starts at the sample.
         gripper_opening: (B, T + 1, G) m, NaN where it is not known, or None if it is nowhere.
+        controls: (B, T + 1, A), or None for none.
     """
 
     driven: tuple[int, ...]
@@ -70,6 +71,7 @@ class Actions(Batched):
     gripper_rotation: Tensor
     gripper_closed: Tensor
     gripper_opening: Tensor | None = None
+    controls: Tensor | None = None
 
     @property
     def steps(self) -> int:
@@ -151,12 +153,14 @@ class PointMap:
         weights: (N, k), NaN for a point that the twin does not know.
         girth: Added for points on the surface of a rope.
         known: (B, N, 1) false for points that are particles but were not seen, and are NaN.
+        offsets: (B, N, 3) m, added.
     """
 
     particles: Tensor | None = None
     weights: Tensor | None = None
     girth: Girth | None = None
     known: Tensor | None = None
+    offsets: Tensor | None = None
 
     def __call__(self, positions: Tensor) -> Tensor:
         """(B, ..., N, 3) m from (B, ..., P, 3) m, with gradients."""
@@ -169,6 +173,8 @@ class PointMap:
         points = (positions[..., self.particles, :] * self.weights.nan_to_num()[..., None]).sum(-2)
         if self.girth:
             points = points + self.girth(positions)
+        if self.offsets is not None:
+            points = points + self.offsets[(slice(None), *[None] * (positions.ndim - 3))]
         return torch.where(self.weights[:, :1].isnan(), torch.nan, points)
 
 

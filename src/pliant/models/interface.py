@@ -14,6 +14,7 @@ from pliant.errors import DivergenceError, InputError
 from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.stages import Stage
 from pliant.models.translation import Translation
+from pliant.physics.soft.assembly import Assembly
 from pliant.physics.structure import Structure
 
 # No object stretches to this many times its size, so a rollout that does has diverged.
@@ -32,6 +33,7 @@ class ModelSettings:
         detached: Train a network with no gradients through the physics.
         leave_out: Parts of a network, to see what they are worth.
         use: What a model that learns from colour may use as well: "depth" or "tracks".
+        scene: The bodies, bones and actuators of `softbody`; None meshes a tracked solid.
     """
 
     structure: str | None = None
@@ -40,6 +42,7 @@ class ModelSettings:
     detached: bool = False
     leave_out: tuple[str, ...] = ()
     use: tuple[str, ...] = ()
+    scene: Assembly | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,8 @@ class Model(torch.nn.Module, ABC):
     learns_from_clouds: ClassVar[bool] = True
     # Whether it is fitted on the images of captures, and not on points.
     learns_from_video: ClassVar[bool] = False
+    # Whether the points of two frames tell its state. If not, a fit starts every rollout from rest.
+    starts_anywhere: bool = True
     # Seconds per step. The rollout loop resamples actions and results.
     time_step: float
 

@@ -13,6 +13,7 @@ class Stage:
     batch: Windows per step.
     particles: Each window keeps so many of its points, at random from those that some of its cameras see.
     on_trial: Such stages come last, and are undone unless they do better on validation than those before.
+    updates: A time budget shortens the windows until it allows so many gradient steps.
     """
 
     name: str
@@ -21,6 +22,7 @@ class Stage:
     batch: int
     particles: int | None = None
     on_trial: bool = False
+    updates: int = 150
 
     def within(self, module: str) -> Self:
         """The same stage, for a model that has this stage's as its `module`."""
@@ -61,8 +63,8 @@ class GradientStage(Stage):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImageStage(GradientStage):
-    """The same, on the difference between the model's pictures and the video.
+class OnImages:
+    """For a stage that minimises the difference between the model's pictures and the video.
 
     Attributes:
         stride: The model's steps that are taken as one.
@@ -74,3 +76,13 @@ class ImageStage(GradientStage):
     stride: int
     lead_stride: int | None = None
     consistency: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageSearch(SearchStage, OnImages):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageStage(GradientStage, OnImages):
+    pass

@@ -35,8 +35,8 @@ def tubes(ends: np.ndarray, radius: float) -> np.ndarray:
     return np.vstack([walls, balls(ends.reshape(-1, 3), 1.05 * radius)])
 
 
-def draw_triangles(triangles: np.ndarray, camera: Camera) -> Picture:
-    """`triangles` (F, 3, 3) m, lit from above the camera. One with a NaN corner is left out."""
+def draw_triangles(triangles: np.ndarray, camera: Camera, colors: np.ndarray = _COLOR) -> Picture:
+    """`triangles` (F, 3, 3) m in `colors` (3,) or (F, 3), lit from above. One with a NaN is left out."""
     fine = camera.resized((2 * camera.size[0], 2 * camera.size[1]))
     shape, corners = fine.size[::-1], triangles.reshape(-1, 3).astype(np.float64)
     depth, face = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
@@ -48,6 +48,7 @@ def draw_triangles(triangles: np.ndarray, camera: Camera) -> Picture:
     a, b, c = triangles[face[drawn]].swapaxes(0, 1)
     light = 0.35 + 0.65 * np.abs(unit(np.cross(b - a, c - a)) @ unit(camera.pose[:3, :3] @ [0.3, 0.6, 1]))
     planes = np.zeros((5, *shape), np.float32)
-    planes[:, drawn] = np.vstack([np.outer(_COLOR, light), depth[drawn], np.ones(len(light))])
+    own = np.broadcast_to(colors, (len(triangles), 3))[face[drawn]]
+    planes[:, drawn] = np.vstack([own.T * light, depth[drawn], np.ones(len(light))])
     small = [cv2.resize(plane, camera.size, interpolation=cv2.INTER_AREA) for plane in planes]
     return picture_of(torch.from_numpy(np.array(small)))

@@ -27,6 +27,7 @@ _FAR = {
     "reach": (1.25, 0.01, "its holds are up to {:.2g} m apart"),
     "rise": (2.0, 0.1, "its holds rise or fall by {:.2g} m"),
     "load": (2.0, 0.0, "its loads weigh {:.2g} kg"),
+    "control": (1.5, 0.0, "its controls reach {:.3g}"),
 }
 
 
@@ -111,6 +112,7 @@ class ActionRange:
         grippers: How many are ever closed.
         driven: How many points are driven.
         on_table: Whether there ever is a table, and `in_air` whether there ever is none.
+        control: The largest size of any.
     """
 
     speed: float
@@ -122,6 +124,7 @@ class ActionRange:
     driven: int
     on_table: bool
     in_air: bool
+    control: float = 0.0
 
     def __post_init__(self) -> None:
         if not all(0 <= value < math.inf for value in vars(self).values()):
@@ -148,6 +151,7 @@ class ActionRange:
             driven=driven.shape[1],
             on_table=episode.ground is not None,
             in_air=episode.ground is None,
+            control=float(np.abs(track.controls_at(episode.action_time)).max(initial=0.0)),
         )
 
     @classmethod

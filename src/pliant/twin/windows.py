@@ -86,7 +86,8 @@ class Window:
 def layout(episode: Episode, target: Target | None, *, thinned: bool = False) -> tuple:
     """Windows can share a batch when their episodes and targets agree in this."""
     loads = 0 if episode.load_mass is None else len(episode.load_mass)
-    scene = (episode.gripper_count, loads, episode.ground is None, *episode.obstacle_counts)
+    controls = 0 if episode.controls is None else episode.controls.shape[1]
+    scene = (episode.gripper_count, controls, loads, episode.ground is None, *episode.obstacle_counts)
     points = (len(episode.driven),) if thinned else (episode.point_count, *episode.driven.tolist())
     return (target and target.tracked, *scene, *points)
 
@@ -167,7 +168,12 @@ def sample_actions(model: Model, windows: Sequence[Window], clock: np.ndarray, d
         opening = position.new_tensor(
             np.array([each.track.opening_at(each.now + clock - delay) for each in windows])
         )
-    return Actions(windows[0].driven, driven, position, rotation, closed, opening)
+    controls = None
+    if windows[0].episode.controls is not None:
+        controls = position.new_tensor(
+            np.array([each.track.controls_at(each.now + clock) for each in windows])
+        )
+    return Actions(windows[0].driven, driven, position, rotation, closed, opening, controls)
 
 
 def _resample(path: Tensor, places: np.ndarray) -> Tensor:

@@ -8,7 +8,15 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from pliant.models.batch import Actions
-from pliant.models.splat_graph.forces import Grippers, RobotForce, floors, hold_shares, regrasp, surroundings
+from pliant.models.splat_graph.forces import (
+    Grippers,
+    RobotForce,
+    anchors,
+    floors,
+    hold_shares,
+    regrasp,
+    surroundings,
+)
 from pliant.models.splat_graph.hierarchy import NEAR
 from pliant.models.splat_graph.network import GRAVITY, SPEED, GraphNetwork, Motion, Situation
 from pliant.models.splat_graph.reconciling import Pushers, Wishes, reconcile
@@ -37,9 +45,10 @@ class Constants(nn.Module):
         self.firmness = nn.Parameter(torch.tensor(_UPRIGHT if stands_up else _LIMP).log())
         self.straightness, self.friction, self.hold = map(_logarithm, (3.0, 0.5, 1e5))
         self.thickness, self.radius, self.margin, self.depth = map(_logarithm, (0.005, 0.012, 0.004, 0.002))
-        # The share of its first bulge that a cluster keeps: one if it is curved, and none if bent.
         self.rolling = nn.Parameter(torch.tensor(-1.0))
+        # The share of its first bulge that a cluster keeps: one if it is curved, and none if bent.
         self.memory = nn.Parameter(torch.tensor(1.0 if stands_up else 0.5))
+        self.swivel = nn.Parameter(torch.tensor(0.5))
 
     @torch.no_grad()
     def constrain(self) -> None:
@@ -47,6 +56,7 @@ class Constants(nn.Module):
         for weight in (self.firmness, self.straightness):
             weight.clamp_(*map(math.log, _FIRMNESS_RANGE))
         self.memory.clamp_(0, 1)
+        self.swivel.clamp_(0, 1)
         self.friction.clamp_(math.log(0.02), math.log(3))
         self.hold.clamp_(math.log(1e2), math.log(1e6))
         for length in (self.thickness, self.radius, self.margin, self.depth):
@@ -121,16 +131,13 @@ class Dynamics(nn.Module):
         holds: Tensor,
         seconds: float,
     ) -> Wishes:
-        level, constants, grasp, fall = state.skeleton.fine, self.constants, state.grasp, GRAVITY * seconds**2
+        level, constants, fall = state.skeleton.fine, self.constants, GRAVITY * seconds**2
         octaves = (level.lengths / (_SHORTEST * level.spacing)).log2().clamp(0, _LENGTHS - 1)
         by_length = (1 - (octaves[..., None] - torch.arange(_LENGTHS)).abs()).relu() @ constants.firmness
         directions = normalize(
             at_neighbours(state.centres, level.neighbours) - state.centres[:, :, None], dim=-1
         ).detach()
         held, bulges = holds[..., None], (state.skeleton.bulges[:, :, None] @ state.turns)[:, :, 0]
-        anchors = (
-            grippers.after[:, None] + (grasp.offsets[..., None, :] @ grippers.axes_after[:, None])[..., 0, :]
-        )
         return Wishes(
             skeleton=state.skeleton,
             start=state.centres
@@ -140,7 +147,7 @@ class Dynamics(nn.Module):
             firmness=(by_length + motion.firmness[..., None]).exp() * (fall / level.lengths)[..., None],
             bulges=constants.memory * bulges,
             straightness=(constants.straightness + motion.straightness).exp() * fall / level.spacing,
-            anchors=(held * anchors).sum(2) / (held.sum(2) + 1e-15),
+            anchors=(held * anchors(state, grippers, constants.swivel)).sum(2) / (held.sum(2) + 1e-15),
             holds=held.sum(2) * constants.hold.exp() * seconds**2,
             pushers=_pushers(state, grippers, grippers.radius + constants.margin.exp(), seconds),
             floors=lowest,

@@ -66,9 +66,24 @@ def regrasp(state: SplatState, grippers: Grippers) -> Grasp:
     nearest = gaps.amin(1, keepdim=True)
     taken = (gaps <= nearest + _GRASP_DEPTH * spacing) & (nearest < _GRASP_REACH * spacing + _GRASP_SLACK)
     closing = (grippers.closed & ~old.closed)[:, None]
-    own = (offsets[..., None, :] @ grippers.axes_before.mT[:, None])[..., 0, :]
-    held = torch.where(closing, taken, old.held & grippers.closed[:, None])
-    return Grasp(grippers.closed, held, torch.where(closing[..., None], own, old.offsets))
+    upright, into_gripper = offsets * offsets.new_tensor([0, 0, 1]), grippers.axes_before.mT[:, None]
+    new = [(each[..., None, :] @ into_gripper)[..., 0, :] for each in (offsets, upright)]
+    new.append((offsets - upright) @ state.turns.mT)
+    return Grasp(
+        grippers.closed,
+        torch.where(closing, taken, old.held & grippers.closed[:, None]),
+        *map(torch.where, [closing[..., None]] * 3, new, (old.offsets, old.pinches, old.arms)),
+    )
+
+
+def anchors(state: SplatState, grippers: Grippers, swivel: Tensor) -> Tensor:
+    """(B, K, G, 3) m, where each gripper takes each cluster.
+
+    A cluster's centre lies beside the fingers. With a `swivel` () of one, it swings around them as it turns.
+    """
+    grasp = state.grasp
+    fixed = grasp.offsets.lerp(grasp.pinches, swivel)[..., None, :] @ grippers.axes_after[:, None]
+    return grippers.after[:, None] + fixed[..., 0, :] + swivel * grasp.arms @ state.turns
 
 
 def hold_shares(grasp: Grasp, depth: Tensor) -> Tensor:

@@ -83,11 +83,15 @@ class Grasp(Batched):
     closed: (B, G).
     held: (B, K, G) whether each may be held: the farther its offset is beyond the shortest, the looser.
     offsets: (B, K, G, 3) m, in each gripper's axes when it closed.
+    pinches: (B, K, G, 3) m, the upright part of those, which ends where the fingers are.
+    arms: (B, K, G, 3) m, the rest, in each cluster's axes.
     """
 
     closed: Tensor
     held: Tensor
     offsets: Tensor
+    pinches: Tensor
+    arms: Tensor
 
 
 @dataclass(frozen=True)
@@ -190,7 +194,7 @@ def first_state(
         grasp=Grasp(
             torch.zeros(shape[::2], dtype=torch.bool),
             torch.zeros(shape, dtype=torch.bool),
-            torch.zeros(*shape, 3, dtype=dtype),
+            *torch.zeros(3, *shape, 3, dtype=dtype),
         ),
         gripper_radius=tensor(gripper_radius),
         weights=tensor(weights),

@@ -10,6 +10,8 @@ from pliant.data.atomic import require_writable
 from pliant.errors import InputError, PliantWarning
 from pliant.models import AUTO, ModelSettings, model_named, require_known_settings, require_suited
 from pliant.perception.recording import Film
+from pliant.physics.scene.builder import Scene
+from pliant.physics.scene.scene_file import assembly_of
 from pliant.splats.reconstruction import MINUTES, reconstruct
 from pliant.twin.admission import Inputs, as_episodes, lacks_depth, listed
 from pliant.twin.fitting.auto import fit_best
@@ -22,7 +24,7 @@ from pliant.twin.twin import Twin
 def fit(
     episodes: Inputs,
     *,
-    model: str = "residual",
+    model: str | None = None,
     minutes: float = 10.0,
     steps: int | None = None,
     seed: int = 0,
@@ -36,13 +38,15 @@ def fit(
     progress: Callable[[FitProgress], None] | None = None,
     splats: bool = True,
     use: Iterable[str] = (),
+    scene: Scene | str | os.PathLike[str] | None = None,
 ) -> Twin:
     """Fit a twin to recordings of an object, and return the one that did best on validation.
 
     Args:
         episodes: Some are held out for validation, or the end of a lone one. Captures are tracked, except
             for "splat-graph", which learns from their images.
-        model: "residual", "springs", "particle-grid", "splat-graph", or "auto" for the best on validation.
+        model: "residual", "springs", "particle-grid", "splat-graph", "softbody", or "auto" for the best on
+            validation. By default "residual", or with a `scene` "softbody".
         minutes: Wall time for all stages together. A fit that has converged stops early.
         steps: Replaces `minutes`. With it, a fit repeats bit for bit on the same machine and versions.
         seed: Of the split and of all that is random.
@@ -58,11 +62,14 @@ def fit(
         progress: Called after every step.
         splats: Whether the twin gets Gaussians from the first capture, if there is one.
         use: What `splat-graph` may use besides colour: "depth" and "tracks".
+        scene: For "softbody": a `pliant.softbody.Scene`, or the path of one in TOML.
 
     Raises:
         InputError: The episodes or the settings cannot be used.
         FitInterrupted: On Ctrl-C after the first step, with the best twin so far.
     """
+    if model is None or (scene is not None and model == AUTO):
+        model = "residual" if scene is None else "softbody"
     kind = None if model == AUTO else model_named(model)
     _check_settings(minutes, steps, seed, max_nodes)
     parts, extras = ((each,) if isinstance(each, str) else tuple(each) for each in (leave_out, use))
@@ -73,6 +80,7 @@ def fit(
         detached=bool(detached),
         leave_out=parts,
         use=extras,
+        scene=None if scene is None else assembly_of(scene),
     )
     if kind:
         require_known_settings(kind, own)

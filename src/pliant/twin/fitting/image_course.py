@@ -14,7 +14,7 @@ from pliant.models import Model, SplatGraph
 from pliant.models.batch import joined
 from pliant.models.splat_graph.body import Body
 from pliant.models.splat_graph.state import SplatState
-from pliant.models.stages import ImageStage, Stage
+from pliant.models.stages import OnImages, Stage
 from pliant.twin.fitting.shots import Shots, merged
 from pliant.twin.fitting.split import FEWEST_FRAMES, VALIDATION_SHARE_OF_TIME, held_out
 from pliant.twin.takes import Take
@@ -118,7 +118,7 @@ class ImageCourse:
         self.training, self.validation = [replace(scene, stop=cut)], [replace(scene, first=cut)]
 
     def batch(self, rng: np.random.Generator, stage: Stage, size: int, horizon: float) -> Exercise:
-        assert isinstance(stage, ImageStage)
+        assert isinstance(stage, OnImages)
         first, *others = (self.training[index] for index in rng.permutation(len(self.training)))
         scenes = [first, *(each for each in others if _grippers(each) == _grippers(first))][:size]
         lead, lead_stride, frames = 0, stage.lead_stride or 1, round(first.duration / self._time_step)
@@ -158,21 +158,22 @@ class ImageCourse:
         seconds = exercise.stops[-1] * exercise.stride * self._time_step
         total = exercise.consistency * state.disorder.mean() / seconds
         if images:
-            total = total + (torch.stack(silhouettes).mean() + _FLOOR).log()
-            total = total + _IMAGE_WEIGHT * (torch.stack(images).mean() + _IMAGE_FLOOR).log()
+            # One for each shot, so that those which are far off, and whose gradients are noise, count less.
+            total = total + (torch.stack(silhouettes) + _FLOOR).log().mean()
+            total = total + _IMAGE_WEIGHT * (torch.stack(images) + _IMAGE_FLOOR).log().mean()
             if len(distances := torch.cat(tracks)):
                 total = total + (distances.mean() + _FLOOR).log()
         return total
 
     @torch.no_grad()
     def error(self, model: Model, exercises: Sequence[Exercise], *, still: bool = False) -> float:
-        """Metres, the mean error of the silhouettes, or that of an object that stays `still`."""
+        """Metres, the mean `Shot.distance`, or that of an object that stays `still`."""
         errors = []
         try:
             for state, scored in (each for exercise in exercises for each in _rollout(model, exercise)):
                 for index, scene, frame in scored:
                     splats = scene.body.splats if still else scene.body.moved(state.maps[index])
-                    errors += [float(shot.silhouette_error(splats.centres)) for shot in scene.shots.at(frame)]
+                    errors += [shot.distance(splats) for shot in scene.shots.at(frame)]
         except DivergenceError:
             return math.inf
         return float(np.mean(errors)) if errors else math.inf

@@ -6,9 +6,9 @@ from pliant.twin.fitting.budget import Budget
 from pliant.twin.fitting.course import Course
 from pliant.twin.fitting.split import VALIDATION_HORIZON
 
-# Of the budget, for one validation of the unfitted model. A fitted one is stiffer, and so slower.
-_VALIDATION_SHARE = 0.008
-_FEWEST_GENERATIONS, _FEWEST_UPDATES = 6, 150
+# In updates, the cost of one validation of the unfitted model. A fitted one is stiffer, and so slower.
+_VALIDATION_COST = 1.2
+_FEWEST_GENERATIONS = 6
 # Seconds. Rather than get shorter than this, windows get fewer.
 _SHORT_HORIZON = 0.3
 SMALL_BATCH, _SMALL_BATCH_COST = 2, 0.25
@@ -21,7 +21,7 @@ def affordable_horizon(model: Model, course: Course, budget: Budget) -> float:
     while horizon < VALIDATION_HORIZON:
         began = budget.seconds
         course.error(model, course.validation_batches(horizon))
-        if 2 * (budget.seconds - began) > _VALIDATION_SHARE * budget.total:
+        if 2 * (budget.seconds - began) > _VALIDATION_COST * budget.total / model.stages()[-1].updates:
             break
         horizon *= 2
     return horizon
@@ -36,5 +36,5 @@ def window_size(stage: Stage, progress: float, effort: float) -> tuple[int, floa
 
 
 def next_effort(stage: Stage, effort: float, step_seconds: float, stage_seconds: float) -> float:
-    allowed = stage_seconds / (_FEWEST_GENERATIONS if isinstance(stage, SearchStage) else _FEWEST_UPDATES)
+    allowed = stage_seconds / (_FEWEST_GENERATIONS if isinstance(stage, SearchStage) else stage.updates)
     return min(1.0, max(_LEAST_EFFORT, effort * min(1.5, allowed / max(step_seconds, 1e-9))))

@@ -53,7 +53,18 @@ class Shot:
         nearest = KDTree(pixels.numpy(force=True), balanced_tree=False).query(samples)[1]
         gaps = ((pixels[nearest] - pixels.new_tensor(samples)).square().sum(1) + 1e-6).sqrt()
         error = found.mean() + (gaps - 1).relu().mean()
-        return error * depths.detach().median() / float(self._camera.K[0, 0])
+        return error * self._pixel_width(depths)
+
+    def distance(self, splats: Splats) -> float:
+        """Metres: the silhouette's error, and the picture's with a wrong pixel counted as twice its width.
+
+        A silhouette alone does not show where a flap has come to lie.
+        """
+        width = self._pixel_width(self._projected(splats.centres)[1])
+        return float(self.silhouette_error(splats.centres) + 2 * width * self.image_error(splats))
+
+    def _pixel_width(self, depths: Tensor) -> float:
+        return float(depths.detach().median() / self._camera.K[0, 0])
 
     def image_error(self, splats: Splats) -> Tensor:
         """() the reconstruction's loss on the pixels that nothing hides, for each pixel of the object."""

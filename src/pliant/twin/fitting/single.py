@@ -74,6 +74,8 @@ def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) 
             raise InputError(f"{error} {advice}") from error
         if is_translated:
             fitted.study(split.training_episodes())
+        if not fitted.starts_anywhere:
+            split.start_only_from_rest()
         trainer = Trainer(fitted, PointCourse(split), Budget(request.minutes, request.steps), request.seed)
         best_twin = partial(_best_twin, trainer, split, settings)
         train(trainer, episodes, settings, request, best_twin)
@@ -91,7 +93,8 @@ def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) 
 
 def stored_settings(kind: type[Model], request: Request) -> dict[str, Any]:
     """As JSON values."""
-    own = vars(request.settings).items()
+    scene = request.settings.scene
+    own = (vars(request.settings) | {"scene": scene and scene.digest()}).items()
     return {
         "model": kind.name,
         "minutes": float(request.minutes) if request.steps is None else None,

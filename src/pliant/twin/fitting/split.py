@@ -22,6 +22,8 @@ VALIDATION_SHARE_OF_TIME = 0.2
 VALIDATION_HORIZON = 5.0  # s
 _MOST_VALIDATION_WINDOWS = 32
 FEWEST_FRAMES = 8
+# Of the widest motion. Until the points have moved this far, the object is at rest.
+_STIRRED = 0.05
 
 
 class Span:
@@ -37,6 +39,18 @@ class Span:
         usable = (2 * seen >= max(seen.max(), 1)) & (np.cumsum(seen[::-1])[::-1] > seen)
         usable[0] = False
         self.starts = first + np.flatnonzero(usable)
+
+    def start_only_from_rest(self) -> None:
+        """In the last frame before the points or the controls stir."""
+        episode, frames = self.episode, slice(self.first, self.stop)
+        signals = episode.points[frames], self.track.controls_at(episode.time[frames])
+        changes = (
+            np.nan_to_num(np.abs(each - each[0])).reshape(len(each), -1).max(1, initial=0) for each in signals
+        )
+        stirs = min(
+            (int((each > _STIRRED * each.max()).argmax()) for each in changes if each.any()), default=0
+        )
+        self.starts = self.starts[max(0, np.searchsorted(self.starts, self.first + stirs - 1) - 1) :][:1]
 
     def window(self, last_observed: int, observe: int, horizon: float) -> Window:
         time = self.episode.time
@@ -104,6 +118,13 @@ class Split:
         self._sort_training()
         return any(found.values())
 
+    def start_only_from_rest(self) -> None:
+        """The end of a lone episode is then reached from its beginning."""
+        self.validation = [Span(span.episode, 0, span.stop, span.target) for span in self.validation]
+        for span in (*self.training, *self.validation):
+            span.start_only_from_rest()
+        self._sort_training()
+
     def _sort_training(self) -> None:
         self._weights = np.array([len(span.starts) for span in self.training], np.float64)
         self._groups = {}
@@ -132,7 +153,10 @@ class Split:
         """Random windows that can share a batch, each with at most so many `particles` besides the driven."""
         groups = self._groups[particles is not None]
         weights = self._weights * (groups == rng.choice(groups, p=self._weights / self._weights.sum()))
-        chosen = rng.choice(len(weights), size, p=weights / weights.sum())
+        # Where each episode has one window, a second of it would add nothing.
+        repeats = weights.max() > 1
+        size = size if repeats else min(size, np.count_nonzero(weights))
+        chosen = rng.choice(len(weights), size, repeats, weights / weights.sum())
         windows = [self.training[index].random_window(rng, 2, horizon) for index in chosen]
         if particles is None:
             return windows

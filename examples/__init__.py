@@ -1,0 +1,1 @@
+"""Soft robots. Each module is a command that writes a video."""

@@ -1,0 +1,1 @@
+"""Projective dynamics with bones and dry friction, in float64."""

@@ -1,0 +1,1 @@
+"""The `softbody` model: the simulator of `pliant.softbody` as a twin."""

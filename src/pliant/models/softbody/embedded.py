@@ -1,0 +1,135 @@
+"""A tracked solid, whose structure rides in a regular mesh that is made around it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import ndimage
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.models.batch import Observation
+from pliant.models.interface import ModelSettings
+from pliant.models.softbody.subject import Start, Subject
+from pliant.models.springs import identity, survey
+from pliant.models.springs.start import estimate_motion
+from pliant.physics.scene.builder import Scene
+from pliant.physics.scene.shapes import Shape
+from pliant.physics.soft.attachments import riding
+from pliant.physics.soft.elements import elements_of
+from pliant.physics.structure import Structure
+from pliant.physics.structure.geometry import edge_lengths
+
+_CELLS, _VOXELS = 150, 48
+# Pa, s. A first guess, for something like foam or a plush toy at the density of water.
+_YOUNGS, _DAMPING, _POISSON = 3e4, 0.01, 0.35
+
+
+class _Hull(Shape):
+    """What a structure's tetrahedra and edges fill, with the cracks between them closed."""
+
+    def __init__(self, structure: Structure) -> None:
+        rest, rng = structure.rest, np.random.default_rng(0)
+        self.bounds, self._side = np.array([rest.min(0), rest.max(0)]), np.ptp(rest, axis=0).max() / _VOXELS
+        self._origin = self.bounds[0] - 3 * self._side
+        places = self._origin + self._side * np.indices(
+            (np.ptp(rest, axis=0) / self._side + 7).astype(int)
+        ).transpose(1, 2, 3, 0)
+        samples = [
+            (rng.dirichlet([0.7] * cells.shape[1], count) @ rest[cells]).reshape(-1, 3)
+            for cells, count in (
+                (structure.tetrahedra, 1 + 200_000 // len(structure.tetrahedra)),
+                (structure.edges, 20),
+            )
+        ]
+        inside = KDTree(np.vstack(samples)).query(places, distance_upper_bound=self._side)[0] < np.inf
+        inside = ndimage.binary_fill_holes(inside)
+        distances = ndimage.distance_transform_edt(~inside) - ndimage.distance_transform_edt(inside)
+        self._distances = self._side * (ndimage.gaussian_filter(distances, 1) + 0.5)
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        return ndimage.map_coordinates(
+            self._distances, ((points - self._origin) / self._side).T, order=1, mode="nearest"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded(Subject):
+    """`facts` are what the episodes say of it."""
+
+    facts: survey.Scene
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
+        for episode in episodes:
+            if episode.controls is not None:
+                raise InputError(
+                    f"{episode.label}: has `controls`, so give the `scene` whose actuators they drive."
+                )
+        facts, structure = (
+            survey.describe_scene(episodes, settings),
+            identity.find_structure(episodes, settings),
+        )
+        if not len(structure.tetrahedra):
+            raise InputError(
+                f"{episodes[0].label}: its points make a {structure.kind}, and with no `scene` the "
+                "`softbody` model "
+                "meshes only solids. Give a scene, or use `springs` or `residual`."
+            )
+        scene, size = Scene(time_step=0.02, tolerance=0.05), (structure.node_share.sum() / _CELLS) ** (1 / 3)
+        scene.solid(
+            "solid",
+            _Hull(structure),
+            size=min(size, np.ptp(structure.rest, axis=0).min() / 2),
+            youngs=_YOUNGS,
+            poisson=_POISSON,
+            damping=_DAMPING,
+            self_contact=bool(settings.self_contact),
+        )
+        assembly = scene.assemble()
+        # The first guess is of the stiffness over the mass.
+        factor = (
+            facts.mass / elements_of(assembly).volumes.sum() / assembly.materials[0, 2] if facts.mass else 1
+        )
+        return cls(replace(assembly, materials=assembly.materials * (factor, 1, factor, 1)), structure, facts)
+
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        if episode.controls is not None:
+            return "it has `controls`, and the twin has no actuators"
+        return survey.mismatch(self.structure, self.facts, episode, frames)
+
+    def start(self, seen: Observation) -> Start:
+        lengths = edge_lengths(self.structure.rest, self.structure.edges)
+        positions, velocities = estimate_motion(self.structure, self.facts, lengths, seen)
+        return Start(self.mesh_at(positions), self.mesh_at(velocities), positions)
+
+    def mesh_at(self, particles: np.ndarray) -> np.ndarray:
+        """(B, N, 3) from `particles` (B, P, 3), in the same unit."""
+        carriers, weights = self._on_particles
+        return (weights[:, None] @ particles[:, carriers])[:, :, 0]
+
+    def particles(self, nodes: Tensor) -> Tensor:
+        return self._on_mesh @ nodes
+
+    def carriers(self, points: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        structure, assembly = self.structure, self.assembly
+        weights = np.nan_to_num(structure.point_weights[points])
+        places = (weights[:, None] @ structure.rest[structure.point_nodes[points]])[:, 0]
+        return riding(assembly.rest, assembly.bodies, places)
+
+    @cached_property
+    def _on_particles(self) -> tuple[np.ndarray, np.ndarray]:
+        return riding(self.structure.rest, np.zeros(len(self.structure.rest), int), self.assembly.rest)
+
+    @cached_property
+    def _on_mesh(self) -> Tensor:
+        """(P, N)."""
+        nodes, weights = map(
+            torch.from_numpy, riding(self.assembly.rest, self.assembly.bodies, self.structure.rest)
+        )
+        return weights.new_zeros(len(nodes), len(self.assembly.rest)).scatter_add(1, nodes, weights)

@@ -1,0 +1,178 @@
+"""A scene that its user has built, which an episode shows by markers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.data.sampling import is_seen, scatter
+from pliant.errors import InputError
+from pliant.models.batch import Observation
+from pliant.models.softbody.subject import Start, Subject
+from pliant.physics.soft.assembly import PINNED, Assembly
+from pliant.physics.soft.attachments import riding
+from pliant.physics.soft.elements import elements_of
+from pliant.physics.soft.simulator import Holds, Simulator
+from pliant.physics.structure import Structure
+from pliant.physics.structure.geometry import carry_rigidly
+from pliant.physics.structure.graphs import unique_edges
+
+# Of the widest motion. A marker off the body that moves less is on what the body is pinned to.
+_STILL = 0.05
+# Of the scene's size, the farthest that a marker may be from a node, beyond one spacing.
+_FARTHEST = 0.25
+# A hold gives way this many times as much as the flesh around it, so that noise makes no dents.
+_SOFTNESS = 3.0
+_MOST_HOLDS, _SETTLING_STEPS = 60, 3
+
+
+class Marked(Subject):
+    @classmethod
+    def of(cls, assembly: Assembly, episodes: Sequence[Episode]) -> Self:
+        """A scene with no markers takes them from the first frames, which must show it at rest."""
+        rest, elements, markers = assembly.rest, elements_of(assembly), assembly.markers
+        for episode in episodes:
+            if reason := _mismatch(assembly, episode, len(markers) or episodes[0].point_count):
+                raise InputError(f"{episode.label}: cannot be matched to the scene: {reason}.")
+        if not len(markers):
+            markers = np.ma.median(
+                np.ma.masked_invalid([each.points[0] for each in episodes]), axis=0
+            ).filled(np.nan)
+        placed = np.flatnonzero(is_seen(markers))
+        gaps, nearest = KDTree(rest).query(markers[placed])
+        if not len(placed):
+            raise InputError(
+                f"{episodes[0].label}: its first frame shows no point. Give the scene its markers."
+            )
+        if gaps.max() > _FARTHEST * np.ptp(rest, axis=0).max() + elements.spacing:
+            raise InputError(
+                f"{episodes[0].label}: point {placed[gaps.argmax()]} is {gaps.max():.3g} m from the "
+                "scene's bodies. "
+                "Give both in metres and in the same axes."
+            )
+        nodes, weights = riding(rest, assembly.bodies, markers[placed])
+        travel = np.fmax.reduce(
+            [np.fmax.reduce(np.linalg.norm(each.points - each.points[0], axis=-1)) for each in episodes]
+        )
+        if len(pinned := assembly.pinned):
+            still = travel[placed] < _STILL * np.fmax.reduce(travel)
+            nearest[still] = pinned[KDTree(rest[pinned]).query(markers[placed[still]])[1]]
+            nodes[still], weights[still] = nearest[still, None], np.eye(1, nodes.shape[1])
+        owners, carriers = np.full(len(markers), -1), np.zeros((len(markers), nodes.shape[1]), int)
+        shares = np.full(carriers.shape, np.nan)
+        owners[placed], carriers[placed], shares[placed] = nearest, nodes, weights
+        edges = unique_edges(assembly.tetrahedra, assembly.triangles)
+        structure = Structure(
+            kind="solid" if len(assembly.tetrahedra) else "cloth",
+            reference=rest,
+            rest=rest,
+            edges=edges,
+            faces=elements.faces,
+            tetrahedra=assembly.tetrahedra,
+            node_share=np.full(len(rest), elements.volumes.sum() / len(rest)),
+            edge_share=np.full(len(edges), elements.volumes.sum() / len(edges)),
+            point_owner=owners,
+            point_reference=markers,
+            point_nodes=carriers,
+            point_weights=shares,
+        )
+        return cls(assembly, structure)
+
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        structure = self.structure
+        if reason := _mismatch(self.assembly, episode, len(structure.point_owner)):
+            return reason
+        known = episode.points[frames][:, structure.point_owner >= 0]
+        if not is_seen(known).any():
+            return "none of the twin's points is seen in the observed frames"
+        frame = episode.points[frames][is_seen(known).any(1).argmax()]
+        seen = is_seen(frame + structure.point_reference)
+        reference = structure.point_reference[seen]
+        moves = frame[seen] - (
+            reference if self._is_anchored else carry_rigidly(reference, reference, frame[seen])
+        )
+        if (gap := np.linalg.norm(moves, axis=1).max()) > 2 * np.ptp(structure.rest, axis=0).max():
+            return (
+                f"its points are up to {gap:.3g} m from the scene's markers; give them in metres, in its axes"
+            )
+        return None
+
+    def start(self, seen: Observation) -> Start:
+        positions, velocities = [], []
+        for points, time in zip(seen.points, seen.time, strict=True):
+            shown = is_seen(points + self.structure.point_reference)
+            frames = np.flatnonzero(2 * shown.sum(1) >= shown.sum(1).max())[-2:]
+            # The same markers in both frames, or their difference would look like motion.
+            frames = frames if shown[frames].all(0).any() else frames[1:]
+            poses = [self._pose(points[frame], shown[frames].all(0)) for frame in frames]
+            velocities.append((poses[-1] - poses[0]) / (np.ptp(time[frames]) or 1))
+            positions.append(poses[-1] - time[frames[-1]] * velocities[-1])
+        return Start(np.array(positions), np.array(velocities), np.array(positions))
+
+    def particles(self, nodes: Tensor) -> Tensor:
+        return nodes
+
+    def carriers(self, points: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        return self.structure.point_nodes[points], np.nan_to_num(self.structure.point_weights[points])
+
+    @cached_property
+    def _is_anchored(self) -> bool:
+        assembly = self.assembly
+        roots = assembly.parents == 0
+        return bool(
+            len(assembly.pinned) or (assembly.turns[roots].any()) or (assembly.axes[roots] != np.eye(3)).any()
+        )
+
+    @cached_property
+    def _settler(self) -> Simulator:
+        """With no weight, no table and steps so long that inertia hardly counts."""
+        world = replace(
+            self.assembly.world,
+            time_step=1.0,
+            integrator="euler",
+            gravity=(0, 0, 0),
+            ground=None,
+            water=0,
+            tolerance=1e-2,
+        )
+        bare = replace(self.assembly, world=world, obstacle_poses=np.empty(0), obstacle_sizes=np.empty(0))
+        return Simulator(bare, damping=0.0)
+
+    @torch.no_grad()
+    def _pose(self, points: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        """(N, 3) m, the least strained that has the markers which are `shown` at `points`."""
+        assembly, structure, settler = self.assembly, self.structure, self._settler
+        pose, held = assembly.rest.copy(), (assembly.links[structure.point_nodes] == PINNED).all(1)
+        chosen = scatter(np.flatnonzero(shown & ~held), _MOST_HOLDS)
+        if not len(chosen):
+            return pose
+        bodies, (nodes, weights) = (
+            assembly.bodies[structure.point_owner[chosen]],
+            self.carriers(chosen.tolist()),
+        )
+        for body in np.unique(bodies):
+            own, markers = assembly.bodies == body, chosen[bodies == body]
+            if not (self._is_anchored and (assembly.links[own] >= 0).any()):
+                pose[own] = carry_rigidly(pose[own], structure.point_reference[markers], points[markers])
+        give = _SOFTNESS / (assembly.materials[bodies, 0] * elements_of(assembly).spacing)
+        holds, state = Holds(nodes, weights, torch.from_numpy(points[chosen]), give), settler.start(pose)
+        for _ in range(_SETTLING_STEPS):
+            state = settler.step(replace(state, history=0 * state.history), holds=holds)
+        return state.positions.numpy()
+
+
+def _mismatch(assembly: Assembly, episode: Episode, markers: int) -> str | None:
+    if not episode.tracked:
+        return "`tracked` is false, and a scene is followed by its markers"
+    if episode.point_count != markers:
+        return f"it has {episode.point_count} points, and the scene {markers} markers"
+    if episode.controls is not None and episode.controls.shape[1] != len(assembly.strengths):
+        names = ", ".join(assembly.control_names) or "none"
+        return f"it has {episode.controls.shape[1]} `controls`, and the scene's are: {names}"
+    return None

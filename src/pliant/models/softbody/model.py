@@ -1,0 +1,310 @@
+"""`--model softbody`."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from pliant.data.episode import Episode
+from pliant.data.sampling import is_seen
+from pliant.errors import DivergenceError, InputError, PliantWarning
+from pliant.models.batch import Actions, Observation, PointMap, joined
+from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.softbody.constants import Constants
+from pliant.models.softbody.embedded import Embedded
+from pliant.models.softbody.holding import holds_of, obstacles_of, open_grips, regrip
+from pliant.models.softbody.marked import Marked
+from pliant.models.softbody.state import SoftBodyState, Solved
+from pliant.models.softbody.subject import Start, Subject
+from pliant.models.springs import identity, survey
+from pliant.models.springs.grasp_survey import survey_grasps
+from pliant.models.springs.start import measure_noise
+from pliant.models.stages import GradientStage, Stage
+from pliant.models.translation import Translation
+from pliant.physics import quaternions
+from pliant.physics.registration import Template
+from pliant.physics.soft.assembly import Assembly
+from pliant.physics.soft.attachments import mass_shares
+from pliant.physics.soft.contact import Obstacles
+from pliant.physics.soft.elements import elements_of
+from pliant.physics.soft.simulator import Simulator
+from pliant.physics.structure import Structure, complete_nodes, nodes_from_points
+
+# Of the flesh's own compliance, that of a hold.
+_GIVE = 0.01
+_PUSHER_RADIUS = 0.01  # m
+# Metres. A gripper that does not push is a sphere with this radius.
+_ABSENT = -1e3
+
+
+class SoftBody(Model):
+    """Attributes:
+    subject: Its mesh, and how the points lie on it.
+    log_radius: () of a factor on the radius of a pusher that has none given.
+    clearance: () in node spacings, how far above the table the mesh of a tracked solid lies.
+    delay: () seconds by which the points lag the grippers, which take hold at `grasps` (G, 3) m.
+    touches: (3,) whether the recordings have a table, obstacles or pushers, and soft bodies that meet.
+    """
+
+    name = "softbody"
+    own_settings = ("scene", "structure", "max_nodes", "self_contact")
+
+    def __init__(self, subject: Subject, grippers: int) -> None:
+        super().__init__()
+        self.subject, self.time_step = subject, subject.assembly.world.time_step
+        self.starts_anywhere = isinstance(subject, Embedded)
+        self.constants, self._spacing = Constants(subject.assembly), elements_of(subject.assembly).spacing
+        self.log_radius, self.clearance = (
+            nn.Parameter(torch.zeros((), dtype=torch.float64)) for _ in range(2)
+        )
+        self._kept: tuple[bytes, Simulator] | None = None
+        self.delay: Tensor
+        self.grasps: Tensor
+        self.touches: Tensor
+        self.register_buffer("delay", torch.zeros(()))
+        self.register_buffer("grasps", torch.zeros(max(grippers, 1), 3))
+        self.register_buffer("touches", torch.zeros(3, dtype=torch.bool))
+
+    @classmethod
+    def objection(cls, episode: Episode) -> str | None:
+        return None
+
+    @classmethod
+    def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
+        for key in ("structure", "max_nodes", "self_contact"):
+            if settings.scene and getattr(settings, key) is not None:
+                raise InputError(
+                    f"`{key}` is for an object with no `scene`. The scene's file says what it is."
+                )
+        subject = Marked.of(settings.scene, episodes) if settings.scene else Embedded.of(episodes, settings)
+        facts, assembly = survey.describe_scene(episodes, settings), subject.assembly
+        model = cls(subject, facts.grippers)
+        model.touches[0] = facts.table or assembly.world.ground is not None
+        model.touches[1] = facts.obstacles or facts.pushes or len(assembly.obstacle_sizes) > 0
+        model.touches[2] = len(assembly.names) > 1 or bool(assembly.meets_itself.any())
+        if all(model.owns(episode, episode.frame_count) for episode in episodes):
+            model.study(episodes)
+        return model
+
+    @torch.no_grad()
+    def study(self, episodes: Sequence[Episode]) -> None:
+        subject, structure = self.subject, self.subject.structure
+        if not isinstance(subject, Embedded):
+            return
+        self.subject = replace(subject, facts=replace(subject.facts, **measure_noise(episodes, structure)))
+        delay, holds = survey_grasps(episodes, structure, self._spacing)
+        self.delay.fill_(delay)
+        for gripper, hold in holds.items():
+            self.grasps[gripper] = torch.from_numpy(hold.centre)
+        lowest = []
+        for episode in (each for each in episodes if each.ground is not None):
+            if is_seen(first := nodes_from_points(structure, episode.points[0])).any():
+                heights = subject.mesh_at(complete_nodes(structure, first)[None])[0, :, 2] - episode.ground
+                lowest.append(np.quantile(heights, 0.02) / self._spacing)
+        self.clearance.fill_(float(np.median(lowest)) if lowest and abs(np.median(lowest)) < 1 else 0.0)
+
+    def blueprint(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        subject, (assembly, arrays) = self.subject, self.subject.assembly.stored()
+        facts = asdict(subject.facts) if isinstance(subject, Embedded) else None
+        values = {
+            "assembly": assembly,
+            "kind": subject.structure.kind,
+            "facts": facts,
+            "grippers": len(self.grasps),
+        }
+        return values, subject.structure.arrays() | {
+            f"assembly.{name}": each for name, each in arrays.items()
+        }
+
+    @classmethod
+    def rebuild(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        meshed = {name.partition(".")[2]: each for name, each in arrays.items() if "." in name}
+        assembly = Assembly.restore(values["assembly"], meshed)
+        structure = Structure(
+            values["kind"], **{name: each for name, each in arrays.items() if "." not in name}
+        )
+        if values["facts"]:
+            return cls(
+                Embedded(assembly, structure, survey.Scene(**values["facts"])), min(values["grippers"], 1000)
+            )
+        if structure.rest.shape != assembly.rest.shape:
+            raise ValueError("its markers are on another mesh")
+        return cls(Marked(assembly, structure), min(values["grippers"], 1000))
+
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        return self.subject.mismatch(episode, frames)
+
+    def owns(self, episode: Episode, frames: int) -> bool:
+        subject = self.subject
+        if not isinstance(subject, Embedded):
+            return True
+        return (
+            identity.length_ratios(subject.structure, subject.facts.strain, episode, slice(frames))
+            is not None
+        )
+
+    def translate(self, episode: Episode, frames: int) -> Translation:
+        return identity.translate(Template(self.subject.structure), episode, frames)
+
+    def gripper_delay(self) -> float:
+        return self.delay.item()
+
+    def simulator(self, added_mass: Any = 0.0) -> Simulator:
+        """Of the fitted material. Without gradients, it is kept until something changes."""
+        if torch.is_grad_enabled():
+            return Simulator(self.subject.assembly, added_mass=added_mass, **self.constants.material())
+        key = b"".join(
+            torch.as_tensor(each).numpy(force=True).tobytes() for each in (added_mass, *self.parameters())
+        )
+        if self._kept is None or self._kept[0] != key:
+            self._kept = (
+                key,
+                Simulator(self.subject.assembly, added_mass=added_mass, **self.constants.material()),
+            )
+        return self._kept[1]
+
+    @torch.no_grad()
+    def start(self, seen: Observation) -> tuple[SoftBodyState, PointMap]:
+        start, structure = self.subject.start(seen), self.subject.structure
+        state = joined([self._start_one(seen, start, index) for index in range(len(seen.points))])
+        if structure.nodes_are_points:
+            return state, PointMap()
+        point_map = PointMap(
+            torch.from_numpy(structure.point_nodes), torch.from_numpy(structure.point_weights)
+        )
+        if self.starts_anywhere:
+            return state, point_map
+        misses = torch.from_numpy(seen.points[:, -1]) - point_map(state.positions)
+        usual = torch.from_numpy(structure.point_reference) - point_map(torch.from_numpy(structure.rest))
+        return state, replace(point_map, offsets=torch.where(misses.isnan(), usual, misses).nan_to_num())
+
+    def _start_one(self, seen: Observation, start: Start, index: int) -> SoftBodyState:
+        assembly, positions = self.subject.assembly, start.positions[index]
+        added = np.zeros(len(positions))
+        for place, kilograms in zip(seen.load_position[index], seen.load_mass[index], strict=True):
+            added += kilograms * mass_shares(positions, assembly.bodies, place)
+        lag = -seen.time[index, -2] / 2 if seen.time.shape[1] > 1 else 0.0
+        state = self.simulator(added).start(positions, start.velocities[index], lag=min(lag, self.time_step))
+        given = map(torch.from_numpy, obstacles_of(seen.obstacles[index], seen.obstacle_counts))
+        state = replace(
+            state,
+            obstacles=Obstacles(*map(torch.cat, zip(state.obstacles, given, strict=True))),
+            ground=state.ground
+            if math.isnan(seen.ground[index])
+            else state.ground.new_tensor(seen.ground[index]),
+        )
+        particles = torch.from_numpy(start.particles[index : index + 1])
+        return SoftBodyState(
+            solved=Solved.of(state),
+            grips=open_grips(seen.gripper_radius[index].astype(np.float64), len(positions)),
+            particles=particles,
+            offsets=particles - self.subject.particles(state.positions),
+            added_mass=torch.from_numpy(added[None]),
+        )
+
+    def _advance(self, state: SoftBodyState, actions: Actions) -> tuple[Tensor, SoftBodyState]:
+        paths, states = zip(
+            *(
+                self._advance_one(state.select([index]), actions.select([index]), index)
+                for index in range(len(state.particles))
+            ),
+            strict=True,
+        )
+        return torch.cat(paths), joined(states)
+
+    def _advance_one(
+        self, start: SoftBodyState, actions: Actions, index: int
+    ) -> tuple[Tensor, SoftBodyState]:
+        assembly, grips, first = (
+            self.subject.assembly,
+            start.grips,
+            start.solved.first(len(self.subject.assembly.rest)),
+        )
+        simulator, props = self.simulator(start.added_mass[0]), first.obstacles
+        state = replace(first, ground=first.ground + self.clearance * self._spacing)
+        controls = torch.zeros(actions.steps + 1, dtype=torch.float64)
+        if actions.controls is not None:
+            controls = actions.controls[0] * self.constants.log["strengths"].exp()
+        poses = torch.cat(
+            [quaternions.axes(actions.gripper_rotation[0]), actions.gripper_position[0, :, :, None]], 2
+        )
+        radius = torch.where(grips.radius[0].isnan(), _PUSHER_RADIUS * self.log_radius.exp(), grips.radius[0])
+        grasps = self.grasps[torch.arange(len(radius)).clamp(max=len(self.grasps) - 1)]
+        carriers, give = (
+            self.subject.carriers(list(actions.driven)),
+            _GIVE / assembly.materials[:, 0].max() / self._spacing,
+        )
+        # A driven point keeps its offset from its place on the mesh.
+        places = (torch.from_numpy(carriers[1])[:, None] @ first.positions[carriers[0]])[:, 0]
+        driven, path, converged = (
+            actions.driven_position[0] - actions.driven_position[0, 0] + places,
+            [],
+            True,
+        )
+        for step in range(actions.steps):
+            later = None
+            if len(radius):
+                closed = actions.gripper_closed[0, step]
+                grips = regrip(
+                    grips, state.positions, poses[step], closed, grasps, radius.detach(), self._spacing
+                )
+                sizes = pad(torch.where(grips.waiting[0], _ABSENT, radius)[:, None], (3, 0))
+                now, later = (torch.cat([props.poses, each]) for each in poses[step : step + 2])
+                state = replace(state, obstacles=Obstacles(now, torch.cat([props.sizes, sizes])))
+            holds = holds_of(grips, poses[step + 1], (*carriers, driven[step + 1]), give)
+            try:
+                state = simulator.step(state, controls[step + 1], obstacles=later, holds=holds)
+            except DivergenceError as error:
+                raise DivergenceError(f"Rollout {index} diverged in step {step}.", step, index) from error
+            path.append(state.positions)
+            converged &= state.report[1] <= 1
+        if not (converged or self.training):
+            message = (
+                "Some steps did not converge. Raise the scene's `iterations`, or shorten its `time_step`."
+            )
+            warnings.warn(message, PliantWarning, stacklevel=2)
+        particles = self.subject.particles(torch.stack(path)) + start.offsets
+        state = replace(state, ground=first.ground, obstacles=props)
+        return particles[None], start.later(state, grips, particles[-1:])
+
+    def stages(self) -> list[Stage]:
+        rates = {f"constants.log.{name}": 0.15 for name in self.subject.assembly.fit}
+        rates |= {"log_radius": 0.05} | ({"clearance": 0.01} if self.starts_anywhere else {})
+        return [GradientStage(name="gradients", share=1, horizon=(0.3, 3), batch=4, rates=rates, updates=40)]
+
+    def constrain(self) -> None:
+        self.constants.constrain()
+        self.log_radius.data.clamp_(-3, 3)
+        self.clearance.data.clamp_(-1, 1)
+
+    def describe(self) -> str:
+        assembly = self.subject.assembly
+        counts = {
+            "tetrahedra": len(assembly.tetrahedra),
+            "triangles": len(assembly.triangles),
+            "bones": len(set(assembly.link_names)),
+        }
+        parts = ", ".join(f"{count:,} {noun}" for noun, count in counts.items() if count)
+        return f"{self.name}: {parts}" + (
+            f"; controls: {', '.join(assembly.control_names)}" if assembly.control_names else ""
+        )
+
+    def material(self) -> list[Quantity]:
+        found = [quantity for _, _, quantity in self.constants.fitted(tuple(self.touches.tolist()))]
+        if isinstance(self.subject, Embedded):
+            name = "density" if self.subject.facts.mass else "density, assumed for want of a mass"
+            found.append(Quantity(name, self.constants.value("density").item(), "kg/m^3"))
+        return found
+
+    def constants_by_name(self) -> dict[str, Tensor]:
+        fitted = self.constants.fitted(tuple(self.touches.tolist()))
+        return {quantity.name: self.constants.log[name].data[index] for name, index, quantity in fitted}
+
+    def own_structure(self) -> Structure:
+        return self.subject.structure

@@ -1,0 +1,46 @@
+"""How a mesh and an episode's points belong together."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.models.batch import Observation
+from pliant.physics.soft.assembly import Assembly
+from pliant.physics.structure import Structure
+
+
+class Start(NamedTuple):
+    """The nodes' `positions` (B, N, 3) m and `velocities` m/s, and the `particles` (B, P, 3) m
+    that are seen.
+    """
+
+    positions: np.ndarray
+    velocities: np.ndarray
+    particles: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Subject(ABC):
+    """The twin's particles are the nodes of the `structure`, which also carries the points."""
+
+    assembly: Assembly
+    structure: Structure
+
+    @abstractmethod
+    def mismatch(self, episode: Episode, frames: slice) -> str | None:
+        """As `Model.mismatch`."""
+
+    @abstractmethod
+    def start(self, seen: Observation) -> Start: ...
+
+    @abstractmethod
+    def particles(self, nodes: Tensor) -> Tensor:
+        """(..., P, 3) m from the mesh's `nodes` (..., N, 3) m."""
+
+    @abstractmethod
+    def carriers(self, points: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The mesh's nodes (K, k) that carry these of the episode's points, and their weights (K, k)."""

@@ -1,0 +1,132 @@
+"""The meshes of a scene's bodies, joined, with their chambers carved out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pliant.errors import InputError
+from pliant.physics.scene.lattice import drawn_onto, filled
+from pliant.physics.scene.meshes import Mesh
+from pliant.physics.scene.parts import Body, Parts, Region, naming
+from pliant.physics.scene.shapes import Shape
+from pliant.physics.soft.assembly import MAX_NODES
+from pliant.physics.soft.elements import outward_faces
+from pliant.physics.structure.geometry import edge_lengths
+from pliant.physics.structure.graphs import unique_edges
+
+_USUAL_CELLS = 400
+# Of the scene's extent. A node so near a region is in it.
+_SLACK = 1e-6
+
+
+@dataclass(frozen=True)
+class Flesh:
+    """As in `Assembly`."""
+
+    names: list[str]
+    rest: np.ndarray
+    bodies: np.ndarray
+    tetrahedra: np.ndarray
+    keeps_volume: np.ndarray
+    triangles: np.ndarray
+    thickness: np.ndarray
+    walls: np.ndarray
+    wall_chambers: np.ndarray
+
+    @classmethod
+    def of(cls, parts: Parts) -> Self:
+        regions = [*(each.region for each in (*parts.chambers, *parts.bones.values())), *parts.pins]
+        nodes, tets, triangles = np.empty((0, 3)), np.empty((0, 4), int), np.empty((0, 3), int)
+        bodies, thickness = np.empty(0, int), np.empty(0)
+        for index, (name, body) in enumerate(parts.bodies.items()):
+            with naming(f"{'Cloth' if body.thickness else 'Solid'} {name!r}"):
+                mesh = _mesh(body, [each.shape for each in regions if each.body in (None, name)])
+                if len(nodes) + len(mesh.nodes) > MAX_NODES:
+                    raise InputError(
+                        f"With it there are over {MAX_NODES:,} nodes. Give a larger `size`, or a coarser "
+                        "mesh."
+                    )
+            if body.thickness:
+                triangles = np.vstack([triangles, len(nodes) + mesh.cells])
+                thickness = np.append(thickness, np.full(len(mesh.cells), body.thickness))
+            else:
+                tets = np.vstack([tets, len(nodes) + mesh.cells])
+            nodes, bodies = np.vstack([nodes, mesh.nodes]), np.append(bodies, np.full(len(mesh.nodes), index))
+        whole = list(parts.bodies), nodes, bodies, tets, np.ones(len(tets), bool), triangles, thickness
+        return cls(*whole, np.empty((0, 3), int), np.empty(0, int))._carved(parts)
+
+    def of_body(self, name: str | None) -> np.ndarray:
+        """(N,) whether each node is in that body, or in any."""
+        if name is not None and name not in self.names:
+            raise InputError(f"There is no body {name!r}. There are: {', '.join(self.names)}.")
+        return np.ones(len(self.rest), bool) if name is None else self.bodies == self.names.index(name)
+
+    def depths(self, region: Region) -> np.ndarray:
+        """(N,) m of the nodes in `region`, negative outside it."""
+        depths = _SLACK * np.ptp(self.rest, axis=0).max() - region.shape.distance(self.rest)
+        depths[~self.of_body(region.body)] = -np.inf
+        if depths.max() < 0:
+            raise InputError(f"Its shape holds no node: the nearest is {-depths.max():.2g} m away.")
+        return depths
+
+    def _carved(self, parts: Parts) -> Self:
+        nodes, tets, owners = self.rest, self.tetrahedra, np.full(len(self.tetrahedra), -1)
+        is_flesh, walls = np.ones(len(tets), bool), []
+        for index, chamber in enumerate(parts.chambers):
+            with naming(f"Chamber {chamber.control!r}"):
+                shape = chamber.region.shape
+                inside = (shape.distance(nodes[tets].mean(1)) < 0) & self.of_body(chamber.region.body)[
+                    tets[:, 0]
+                ]
+                if not inside.any():
+                    raise InputError(
+                        "Its shape holds no tetrahedron. Move it, or give the solid a smaller `size`."
+                    )
+                if (owners[inside] >= 0).any():
+                    raise InputError(f"It overlaps chamber {parts.chambers[owners[inside].max()].control!r}.")
+                owners[inside], is_flesh[inside] = index, not chamber.hollow
+                walls.append(outward_faces(tets[inside]))
+                size = float(np.median(edge_lengths(nodes, unique_edges(tets[inside]))))
+                nodes = drawn_onto(shape, nodes, tets, np.setdiff1d(walls[-1], outward_faces(tets)), size)
+        used = np.unique(np.append(tets[is_flesh], self.triangles))
+        for chamber, own in zip(parts.chambers, walls, strict=True):
+            if not np.isin(own, used).all():
+                raise InputError(
+                    f"Chamber {chamber.control!r}: it breaks through its walls. Leave flesh all around it."
+                )
+        return type(self)(
+            names=self.names,
+            rest=nodes[used],
+            bodies=self.bodies[used],
+            tetrahedra=np.searchsorted(used, tets[is_flesh]),
+            keeps_volume=owners[is_flesh] < 0,
+            triangles=np.searchsorted(used, self.triangles),
+            thickness=self.thickness,
+            walls=np.searchsorted(used, np.vstack([self.walls, *walls])),
+            wall_chambers=np.arange(len(walls)).repeat([len(each) for each in walls])
+            if walls
+            else self.wall_chambers,
+        )
+
+
+def _mesh(body: Body, regions: list[Shape]) -> Mesh:
+    source = body.source
+    if isinstance(source, Shape):
+        places = np.random.default_rng(0).uniform(*source.bounds, (10_000, 3))
+        volume = np.ptp(source.bounds, axis=0).prod() * (source.distance(places) < 0).mean()
+        near = [
+            each
+            for each in regions
+            if (each.bounds[0] <= source.bounds[1]).all() and (source.bounds[0] <= each.bounds[1]).all()
+        ]
+        return Mesh(*filled(source, body.size or _usual_size(volume), near), scale=1)
+    if not body.thickness and source.cells.shape[1] == 3:
+        corners = source.nodes[source.cells] - source.nodes.mean(0)
+        source = source.filled(body.size or _usual_size(abs(np.linalg.det(corners).sum()) / 6))
+    source.require_no_flat_cell()
+    return source
+
+
+def _usual_size(volume: float) -> float:
+    return float(max(volume / _USUAL_CELLS, 1e-18) ** (1 / 3))

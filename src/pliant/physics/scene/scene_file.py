@@ -1,0 +1,119 @@
+"""Scenes in TOML. Each array of tables is a method of `Scene`, and its keys are that method's arguments."""
+
+import inspect
+import operator
+import os
+import tomllib
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from pliant.errors import InputError
+from pliant.physics.scene.builder import Scene
+from pliant.physics.scene.meshes import Mesh
+from pliant.physics.scene.parts import naming
+from pliant.physics.scene.shapes import Box, Capsule, Cylinder, Ellipsoid, Shape, Sphere, require_shape
+from pliant.physics.soft.assembly import Assembly
+
+VERSION = 1
+_LARGEST_FILE, _MOST_PIECES = 1_000_000, 100
+_PARTS = ("solid", "cloth", "pin", "mass", "marker", "obstacle", "bone", "torque", "muscle", "chamber")
+_SHAPES: dict[str, Callable[..., Shape | Mesh]] = {
+    "box": Box,
+    "sphere": Sphere,
+    "ellipsoid": Ellipsoid,
+    "capsule": Capsule,
+    "cylinder": Cylinder,
+    "sheet": Mesh.sheet,
+    "mesh": Mesh.read,
+}
+
+
+def load_scene(path: str | os.PathLike) -> Scene:
+    """The paths of its meshes are from the file's folder."""
+    with naming(str(path)):
+        table = _read(Path(path))
+        if (version := table.pop("version", VERSION)) != VERSION:
+            raise InputError(f"Its `version` is {version!r}, and this Pliant reads {VERSION}.")
+        for key, value in table.items():
+            if (
+                key not in _PARTS
+                and isinstance(value, list)
+                and any(isinstance(each, dict) for each in value)
+            ):
+                raise InputError(f"There is no part called {key!r}. Choose from: {', '.join(_PARTS)}.")
+        scene = Scene(**{key: value for key, value in table.items() if key not in _PARTS and key != "self"})
+        for kind in (key for key in table if key in _PARTS):
+            entries = table[kind] if isinstance(table[kind], list) else [table[kind]]
+            for number, entry in enumerate(entries, 1):
+                with naming(f"[[{kind}]] {number}"):
+                    if isinstance(entry, dict) and "shape" in entry:
+                        entry["shape"] = _shape(entry["shape"], Path(path).parent)
+                    _called(getattr(scene, kind), entry)
+        return scene
+
+
+def assembly_of(scene: Scene | str | os.PathLike) -> Assembly:
+    if isinstance(scene, Scene):
+        return scene.assemble()
+    if not isinstance(scene, str | os.PathLike):
+        raise InputError(f"`scene` is a {type(scene).__name__}. Give a Scene, or the path of a TOML file.")
+    loaded = load_scene(scene)
+    with naming(str(scene)):
+        return loaded.assemble()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if not path.is_file():
+            raise InputError("There is no such file.")
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError("It is over 1 MB. Put meshes in files of their own.")
+        content = path.read_bytes()
+        return tomllib.loads(
+            content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        )
+    except InputError:
+        raise
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"It cannot be read as TOML in UTF-8: {error}.") from error
+
+
+def _called(function: Callable[..., Any], arguments: Any) -> Any:
+    known = inspect.signature(function).parameters
+    if not isinstance(arguments, dict):
+        raise InputError(f"Give a table with the keys: {', '.join(known)}.")
+    if unknown := [key for key in arguments if key not in known]:
+        raise InputError(f"There is no key {unknown[0]!r}. Choose from: {', '.join(known)}.")
+    if missing := [key for key, each in known.items() if each.default is each.empty and key not in arguments]:
+        raise InputError(f"`{missing[0]}` is missing.")
+    return function(**arguments)
+
+
+def _shape(value: Any, folder: Path) -> Shape | Mesh:
+    """A list is a union, and takes away its pieces that have `cut = true`."""
+    if (
+        isinstance(value, list)
+        and 0 < len(value) <= _MOST_PIECES
+        and all(isinstance(each, dict) for each in value)
+    ):
+        cuts = [each.pop("cut", False) is True for each in value]
+        pieces = [require_shape(_shape(each, folder)) for each in value]
+        if not (joined := [piece for piece, cut in zip(pieces, cuts, strict=True) if not cut]):
+            raise InputError("Every piece of its `shape` is cut away.")
+        others = (piece for piece, cut in zip(pieces, cuts, strict=True) if cut)
+        return reduce(operator.sub, others, reduce(operator.or_, joined))
+    if not (isinstance(value, dict) and len(value) == 1 and set(value) <= set(_SHAPES)):
+        raise InputError(
+            f"A `shape` has one of the keys {', '.join(_SHAPES)}, as in shape.box = {{low = [...], high = "
+            "[...]}}. "
+            f"Or it is a list of up to {_MOST_PIECES} such."
+        )
+    ((kind, arguments),) = value.items()
+    if kind == "mesh" and isinstance(arguments, dict) and "path" in arguments:
+        if not isinstance(arguments["path"], str):
+            raise InputError("A mesh's `path` must be a text.")
+        arguments["path"] = folder / arguments["path"]
+    with naming(f"shape.{kind}"):
+        return _called(_SHAPES[kind], arguments)

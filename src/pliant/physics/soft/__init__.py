@@ -1,0 +1,1 @@
+"""Soft bodies with bones, friction and actuators, by projective dynamics."""

@@ -1,0 +1,49 @@
+"""Points that ride on a mesh, as weighted sums of its nodes."""
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.spatial import KDTree
+
+from pliant.errors import InputError
+
+_NEAREST = 20
+# Of the nodes' spread. Across a flat set of nodes, which a cloth has, an offset is dropped.
+_FLAT = 1e-3
+
+
+def riding(rest: np.ndarray, bodies: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes (K, k) of the body nearest to each of `points` (K, 3) m, and weights (K, k) that give the point.
+
+    They are those of moving least squares, so a point off the surface follows the turn of the flesh near it.
+    """
+    tree = KDTree(rest)
+    own, apart = bodies[tree.query(points)[1]], 1e3 * np.ptp(np.vstack([rest, points]))
+    distances, nodes = KDTree(np.column_stack([rest, apart * bodies])).query(
+        np.column_stack([points, apart * own]), min(_NEAREST, len(rest))
+    )
+    distances = np.where(distances < apart, distances, np.inf)
+    scale = np.median(np.where(distances < apart, distances, 0), axis=1, keepdims=True) + distances[:, :1]
+    pulls = 1 / (distances**2 + (0.02 * scale) ** 2 + 1e-24) ** 2
+    pulls /= pulls.sum(1, keepdims=True)
+    centres = (pulls[:, None] @ rest[nodes])[:, 0]
+    arms = rest[nodes] - centres[:, None]
+    inverse = np.linalg.pinv((pulls[..., None] * arms).mT @ arms, rcond=_FLAT**2, hermitian=True)
+    return nodes, pulls * (1 + (arms @ inverse @ (points - centres)[..., None])[..., 0])
+
+
+def mass_shares(rest: np.ndarray, bodies: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """(N,) of a mass at `point` (3,) m.
+
+    None is negative, so one outside the body counts as on its surface.
+    """
+    (nodes,), _ = riding(rest, bodies, point[None])
+    nodes = nodes[bodies[nodes] == bodies[nodes[0]]]
+    offsets = rest[nodes] - point
+    if (gap := np.linalg.norm(offsets[0])) > np.ptp(rest, axis=0).max():
+        raise InputError(f"It is {gap:.3g} m from the nearest body.")
+    offsets /= np.abs(offsets).max()
+    # The last rows spread it, since all on one node would pull that node out.
+    rows = np.vstack([offsets.T, np.full(len(nodes), 10.0), 0.03 * np.eye(len(nodes))])
+    shares = np.zeros(len(rest))
+    shares[nodes] = nnls(rows, 10.0 * np.eye(len(rows))[3])[0]
+    return shares / shares.sum()

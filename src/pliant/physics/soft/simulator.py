@@ -1,0 +1,323 @@
+"""Steps and rollouts of a scene, with gradients."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn.functional import pad
+
+from pliant.errors import DivergenceError, InputError, PliantWarning
+from pliant.kernels.soft.problem import Constants
+from pliant.physics.soft.actuators import Actuators, Water
+from pliant.physics.soft.assembly import Assembly
+from pliant.physics.soft.contact import Moment, Obstacles, Part, detector_of
+from pliant.physics.soft.elements import elements_of
+from pliant.physics.soft.implicit import Gaps, Task, recomputed, solve_step
+from pliant.physics.soft.integrator import HISTORY, rule
+from pliant.physics.soft.material import Material, Weights
+from pliant.physics.soft.matrix import Matrix
+from pliant.physics.soft.results import Convergence, SoftState, Trajectory
+from pliant.physics.structure.geometry import nearest_rotations
+
+# m/s^2. Gaps are looked for as far as the guess goes, and as far again as this would take a node in a step.
+_SURPRISE = 20.0
+# The adjoint's relative tolerance, for each m/s^2 of the step's.
+_ADJOINT_TOLERANCE = 0.03
+_MOST_SEARCHES = 3
+
+
+class Holds(NamedTuple):
+    """Take the sums of `nodes` (H, k) with `weights` (H, k) to `targets` (H, 3) m, but for
+    `give` (H,) m/N.
+    """
+
+    nodes: np.ndarray
+    weights: np.ndarray
+    targets: Tensor
+    give: np.ndarray
+
+
+class Assembles(Protocol):
+    def assemble(self) -> Assembly: ...
+
+
+class Simulator:
+    """A scene with one material, and so one factored matrix. All tensors are float64, on the CPU.
+
+    Args:
+        scene: A `Scene`, or what it assembles.
+        added_mass: (N,) kg, on the nodes.
+        material: Any of `Material`'s fields, in place of the scene's.
+
+    Attributes:
+        adjoints: For each step of the backward passes so far, its iterations and its residual.
+    """
+
+    def __init__(self, scene: Assembles | Assembly, *, added_mass: Any = 0.0, **material: Any) -> None:
+        self.assembly = assembly = scene if isinstance(scene, Assembly) else scene.assemble()
+        self.material, self._world = Material.of(assembly, **material), assembly.world
+        added = _tensor("added_mass", added_mass, len(assembly.rest))
+        if (added < 0).any():
+            raise InputError("`added_mass` is negative. Give kilograms.")
+        self._weights = Weights.of(assembly, self.material, added)
+        self._matrix = Matrix(
+            assembly, self._weights, rule(self._world.integrator, self._world.time_step).weight
+        )
+        self._actuators, self._detector = Actuators(assembly, self._weights), detector_of(assembly)
+        self._water, self._pinned = Water(assembly) if self._world.water else None, assembly.pinned
+        self._mass = self._weights.masses.sum().item()
+        self._adjoints: list[tuple[int, float]] = []
+
+    @property
+    def masses(self) -> Tensor:
+        """(N,) kg."""
+        return self._weights.masses[: len(self.assembly.rest)]
+
+    @property
+    def adjoints(self) -> Convergence:
+        return Convergence.of(self._adjoints)
+
+    def start(self, positions: Any = None, velocities: Any = 0.0, *, lag: float = 0.0) -> SoftState:
+        """From `positions` (N, 3) m, by default at rest, and `velocities` (N, 3) m/s that were true
+        `lag` s ago.
+        """
+        assembly, count, joints = self.assembly, len(self.assembly.rest), len(self.assembly.parents)
+        positions = _tensor("positions", assembly.rest if positions is None else positions, count, 3)
+        velocities = _tensor("velocities", velocities, count, 3)
+        return SoftState(
+            x=torch.cat([positions, torch.from_numpy(_joints_at(assembly, positions.numpy(force=True)))]),
+            history=pad(velocities[None], (0, 0, 0, joints, 0, HISTORY - 1)),
+            node_count=count,
+            lag=lag,
+            forces=np.zeros((self._detector.key_count + count, 3)),
+            ground=positions.new_tensor(math.nan if self._world.ground is None else self._world.ground),
+            obstacles=Obstacles(
+                torch.from_numpy(assembly.obstacle_poses), torch.from_numpy(assembly.obstacle_sizes)
+            ),
+        )
+
+    def step(
+        self,
+        state: SoftState,
+        controls: Any = 0.0,
+        *,
+        pins: Any = None,
+        obstacles: Any = None,
+        forces: Any = None,
+        holds: Holds | None = None,
+    ) -> SoftState:
+        """The state one `time_step` later. Each argument is as at the step's end.
+
+        Args:
+            state: It is left as it is.
+            controls: (A,).
+            pins: (P, 3) m, the places of the assembly's `pinned` nodes. By default they stay.
+            obstacles: (O, 3) m their centres, or (O, 4, 3) their poses. By default they stay.
+            forces: (N, 3) N on the nodes.
+            holds: Further points to take somewhere.
+
+        Raises:
+            DivergenceError: The result is not finite.
+        """
+        world, weights, x, count = self._world, self._weights, state.x, state.node_count
+        now = rule(world.integrator, world.time_step, state.lag)
+        target, guess = (x + (now.ahead @ state.history.flatten(1)).view(2, -1, 3)).unbind()
+        guess, inertia = guess.detach(), weights.masses / now.weight
+        if len(self._pinned):
+            places = x[self._pinned] if pins is None else _tensor("pins", pins, len(self._pinned), 3)
+            guess = guess.index_put((torch.from_numpy(self._pinned),), places)
+        load = torch.addcmul(weights.weight, inertia[:, None], target)
+        if forces is not None:
+            load = load + pad(_tensor("forces", forces, count, 3), (0, 0, 0, len(x) - count))
+        if self._water:
+            load = load + recomputed(self._water, x, state.history[0], weights.masses)[0]
+        push, stencils, load = self._actuators(
+            _tensor("controls", controls, len(self.assembly.strengths)), x, load
+        )
+        constants = Constants(inertia, weights.tets, weights.triangles, weights.bulk, push, stencils, load, x)
+        poses = _poses(state.obstacles.poses, obstacles)
+        moment = Moment(
+            x, self.material.friction, state.ground, state.obstacles.sizes, state.obstacles.poses, poses
+        )
+        later, support, report = self._solve(state, moment, guess, constants, holds, now.weight)
+        history = (now.update @ torch.cat([(later - x)[None], state.history]).flatten(1)).view(HISTORY, -1, 3)
+        later, own = _wrapped(self.assembly, later), state.obstacles._replace(poses=poses)
+        return replace(
+            state, x=later, history=history, lag=None, forces=support, obstacles=own, report=report
+        )
+
+    def rollout(
+        self,
+        controls: Any,
+        state: SoftState | None = None,
+        *,
+        pins: Any = None,
+        obstacles: Any = None,
+        forces: Any = None,
+    ) -> Trajectory:
+        """A `step` for each of `controls` (T, A), or if that is a number, so many with none.
+
+        The other arguments of `step` lead with T as well. Steps that did not converge get a `PliantWarning`.
+        """
+        controls = [0.0] * controls if isinstance(controls, int) else controls
+        given = {
+            name: each
+            for name, each in {"pins": pins, "obstacles": obstacles, "forces": forces}.items()
+            if each is not None
+        }
+        if {len(each) for each in (controls, *given.values())} != {len(controls) or -1}:
+            raise InputError(
+                "Give one or more steps, and as many of the controls as of pins, obstacles and forces."
+            )
+
+        def states(state: SoftState) -> Iterator[SoftState]:
+            for index, (own, *others) in enumerate(zip(controls, *given.values(), strict=True)):
+                try:
+                    state = self.step(state, own, **dict(zip(given, others, strict=True)))
+                except DivergenceError as error:
+                    raise DivergenceError(f"The rollout diverged in step {index}.", index) from error
+                yield state
+
+        found = Trajectory.of(states(state or self.start()))
+        if not found.convergence.converged.all():
+            message = f"{found.convergence}. Raise `iterations`, or shorten `time_step`."
+            warnings.warn(message, PliantWarning, stacklevel=2)
+        return found
+
+    def _solve(
+        self,
+        state: SoftState,
+        moment: Moment,
+        guess: Tensor,
+        constants: Constants,
+        holds: Holds | None,
+        weight: float,
+    ) -> tuple[Tensor, np.ndarray, tuple[int, float]]:
+        """Again with a wider search if the nodes go farther than was thought."""
+        world, start = self._world, state.positions.numpy(force=True)
+        held, surprise = np.zeros(len(guess), bool), _SURPRISE * world.time_step**2
+        held[self._pinned] = True
+        if holds:
+            held[holds.nodes[holds.weights > 0.999]] = True
+        reaches, moves, iterations = _reaches(start, guess), (guess - state.x).numpy(force=True), 0
+        for _ in range(_MOST_SEARCHES):
+            reaches = 1.2 * reaches + surprise
+            rows, keys, gaps = self._gaps(self._detector.parts(moment, moves, reaches, held), moment, holds)
+            task = Task(
+                elements=elements_of(self.assembly),
+                matrix=self._matrix,
+                pinned=self._pinned,
+                rows=rows,
+                give=holds.give if holds else np.empty(0),
+                forces=state.forces[keys],
+                margin=surprise / 2,
+                allowed=self._mass * weight * world.tolerance**2,
+                adjoint_tolerance=_ADJOINT_TOLERANCE * min(world.tolerance, 1.0),
+                iterations=world.iterations,
+                adjoint_reports=self._adjoints,
+            )
+            later = solve_step(task, guess, constants, gaps)
+            needed, iterations = _reaches(start, later), iterations + task.report[0]
+            if not (needed[0] < math.inf and task.report[1] < math.inf):
+                raise DivergenceError("The step diverged.")
+            if (needed <= reaches).all() or not self._detector.has_work(moment):
+                break
+            reaches = np.maximum(needed, reaches)
+        forces = np.zeros_like(state.forces)
+        forces[keys] = task.forces
+        return later, forces, (iterations, task.report[1])
+
+    def _gaps(
+        self, parts: list[Part], moment: Moment, holds: Holds | None
+    ) -> tuple[np.ndarray, np.ndarray, Gaps]:
+        """The rows, the keys and the gaps of the holds and the contacts."""
+
+        def joined(*tensors: Tensor) -> list[Tensor]:
+            return [
+                torch.cat(each) for each in zip(*(part.gaps(Moment(*tensors)) for part in parts), strict=True)
+            ]
+
+        rows = np.vstack([np.empty((0, 4), int), *(part.rows for part in parts)])
+        keys = np.concatenate([np.empty(0, int), *(part.keys for part in parts)])
+        gaps = Gaps(*recomputed(joined, *moment)) if parts else _NO_GAPS
+        if not holds:
+            return rows, keys, gaps
+        width = max(4, holds.nodes.shape[1])
+        rows = np.vstack(
+            [np.pad(each, ((0, 0), (0, width - each.shape[1])), "edge") for each in (holds.nodes, rows)]
+        )
+        weights = torch.cat(
+            [
+                pad(each, (0, width - each.shape[1]))
+                for each in (torch.from_numpy(holds.weights), gaps.weights)
+            ]
+        )
+        count = len(holds.nodes)
+        own = (
+            torch.cat([-holds.targets, gaps.offsets]),
+            pad(gaps.normals, (0, 0, count, 0)),
+            pad(gaps.friction, (count, 0)),
+        )
+        return rows, np.append(self._detector.key_count + holds.nodes[:, 0], keys), Gaps(weights, *own)
+
+
+_NO_GAPS = Gaps(*(torch.zeros(0, *tail, dtype=torch.float64) for tail in ((4,), (3,), (3,), ())))
+
+
+def _tensor(name: str, value: Any, *shape: int) -> Tensor:
+    """One number, or for a list of vectors one vector, serves for all."""
+    tensor = torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, dtype=torch.float64)
+    if tensor.shape not in (shape, (), shape[1:]):
+        raise InputError(f"`{name}` has shape {tuple(tensor.shape)}, and this scene needs {shape}.")
+    if not np.isfinite(tensor.numpy(force=True)).all():
+        raise InputError(f"`{name}` is not finite.")
+    return tensor.expand(shape)
+
+
+def _poses(before: Tensor, given: Any) -> Tensor:
+    if given is None:
+        return before
+    if np.ndim(given) == 3:
+        return _tensor("obstacles", given, *before.shape)
+    return torch.cat([before[:, :3], _tensor("obstacles", given, len(before), 3)[:, None]], 1)
+
+
+def _reaches(start: np.ndarray, later: Tensor) -> np.ndarray:
+    """(2,) m, the farthest that a node moves, and the farthest from the mean of those moves."""
+    moves = later.numpy(force=True)[: len(start)] - start
+    return np.sqrt([np.einsum("ij,ij->i", each, each).max() for each in (moves, moves - moves.mean(0))])
+
+
+def _wrapped(assembly: Assembly, x: Tensor) -> Tensor:
+    """A ball's rotation vector is singular at a whole turn, so past half of one it is told the other way."""
+    count = len(assembly.rest)
+    if len(x) == count or (angles := np.linalg.norm(x[count:].numpy(force=True), axis=1)).max() <= math.pi:
+        return x
+    past = (angles > math.pi) & (assembly.turns > 0) & (np.trace(assembly.axes, axis1=1, axis2=2) > 1.5)
+    rows = torch.from_numpy(count + np.flatnonzero(past))
+    return x.index_put((rows,), x[rows] * (1 - 2 * math.pi / x[rows].norm(dim=1, keepdim=True)))
+
+
+def _joints_at(assembly: Assembly, positions: np.ndarray) -> np.ndarray:
+    """(J, 3) the rows that best explain the bones' `positions` (N, 3) m."""
+    rows, turns, origins = np.zeros((len(assembly.parents), 3)), [np.eye(3)], [np.zeros(3)]
+    for joint, (parent, pivot) in enumerate(zip(assembly.parents, assembly.pivots, strict=True)):
+        # A free root's shift has no nodes but those of its turn, which follows it.
+        own = assembly.links == joint + 1 + (joint + 1 not in assembly.links)
+        rest, now = assembly.rest[own], positions[own]
+        turn = nearest_rotations((now - now.mean(0)).T @ (rest - rest.mean(0)))
+        origin = now.mean(0) - turn @ rest.mean(0)
+        if assembly.turns[joint]:
+            rows[joint] = Rotation.from_matrix(turns[parent].T @ turn).as_rotvec()
+        else:
+            rows[joint] = turns[parent].T @ (origin + turn @ pivot - origins[parent]) - pivot
+            origin, turn = origin + (turn - turns[parent]) @ pivot, turns[parent]
+        turns.append(turn)
+        origins.append(origin)
+    return (assembly.axes @ rows[..., None])[..., 0]

@@ -1,0 +1,94 @@
+"""Videos of a simulator's rollouts."""
+
+import os
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from pliant.data.camera import Camera, overview
+from pliant.data.capture.writer import write_video
+from pliant.physics.soft.assembly import Assembly, numbers, within
+from pliant.physics.soft.elements import elements_of
+from pliant.physics.soft.results import Trajectory
+from pliant.physics.structure.geometry import unit
+from pliant.splats.meshes import balls, draw_triangles
+
+_FPS = 30
+_BODIES = np.array([[0.95, 0.5, 0.22], [0.3, 0.6, 0.9], [0.7, 0.5, 0.85], [0.9, 0.8, 0.3]])
+_BONE, _PROP, _TABLE, _MARK = (0.25, 0.2, 0.2), (0.6, 0.6, 0.65), (1.0, 1.0, 1.0), (0.1, 0.75, 0.3)
+_CORNERS = np.array(list(product((-1, 1), repeat=3)))
+_ROUND = unit(np.random.default_rng(0).normal(size=(400, 3)))
+# Triangles (F, 3, 3) m, and their colours (3,) or (F, 3).
+Piece = tuple[np.ndarray, Any]
+
+
+def save_video(
+    path: str | os.PathLike[str],
+    assembly: Assembly,
+    trajectory: Trajectory,
+    *,
+    marks: Any = None,
+    speed: float = 1.0,
+    camera: Camera | None = None,
+) -> None:
+    """An MP4 in which bones show through the flesh.
+
+    Args:
+        marks: (K, 3) m, places to show, such as a goal.
+        speed: Simulated seconds for each second of video.
+        camera: By default one that sees all of the motion.
+    """
+    positions = trajectory.positions.numpy(force=True)
+    marks = np.empty((0, 3)) if marks is None else numbers("marks", marks, -1, 3)
+    stride = within("speed", speed, 1e-3, 1e3) / _FPS / assembly.world.time_step
+    shown = np.arange(len(positions) - 1, -0.5, -max(stride, 1))[::-1].round().astype(int)
+    seen = np.vstack([positions[shown].reshape(-1, 3), marks.repeat(positions[shown].size // 100 + 1, 0)])
+    fixed = [(balls(marks, 0.02 * np.ptp(seen, axis=0).max()), _MARK), *_table(assembly.world.ground, seen)]
+    poses, camera = trajectory.obstacles.numpy(force=True), camera or overview(seen)
+    sizes = trajectory.state.obstacles.sizes.numpy(force=True)
+    faces, bones = elements_of(assembly).faces, _bone_faces(assembly)
+    colors = _BODIES[assembly.bodies[faces[:, 0]] % len(_BODIES)]
+    props = [_prop(size) for size in sizes]
+
+    def images() -> Iterator[np.ndarray]:
+        for step in shown:
+            moved = [(each @ pose[:3] + pose[3], _PROP) for each, pose in zip(props, poses[step], strict=True)]
+            image = _drawn([(positions[step, faces], colors), *moved, *fixed], camera)
+            if len(bones):
+                image = 0.65 * image + 0.35 * _drawn([(positions[step, bones], _BONE), *moved, *fixed], camera)
+            yield (255 * image.clip(0, 1)).astype(np.uint8)
+
+    write_video(path, images(), _FPS * min(stride, 1))
+
+
+def _drawn(pieces: list[Piece], camera: Camera) -> np.ndarray:
+    """(H, W, 3) on white."""
+    colors = np.vstack([np.broadcast_to(color, (len(each), 3)) for each, color in pieces])
+    picture = draw_triangles(np.vstack([each for each, _ in pieces]), camera, colors)
+    return (picture.color + 1 - picture.alpha[..., None]).numpy()
+
+
+def _bone_faces(assembly: Assembly) -> np.ndarray:
+    """(F, 3) of their hulls. Those of a flat bone need a nudge to exist."""
+    bones = (np.flatnonzero(assembly.links == link) for link in np.unique(assembly.links) if link > 0)
+    hulls = [own[ConvexHull(assembly.rest[own], qhull_options="QJ").simplices] if len(own) > 3 else own for own in bones]
+    return np.vstack([np.empty((0, 3), int), *hulls])
+
+
+def _prop(size: np.ndarray) -> np.ndarray:
+    """(F, 3, 3) m of a box with half sides `size[:3]`, rounded by `size[3]`."""
+    points = (_CORNERS[:, None] * size[:3] + size[3] * _ROUND).reshape(-1, 3)
+    points = np.unique(points, axis=0)
+    return points[ConvexHull(points, qhull_options="QJ").simplices]
+
+
+def _table(height: float | None, seen: np.ndarray) -> list[Piece]:
+    if height is None:
+        return []
+    low, high = seen.min(0), seen.max(0)
+    corners = (low + high) / 2 + _CORNERS[::2] * (0.5 * (high - low) + 0.15 * (high - low).max())
+    corners[:, 2] = height
+    return [(corners[[[0, 1, 2], [1, 3, 2]]], _TABLE)]

@@ -1,0 +1,124 @@
+"""Every kind of gradient against central differences."""
+
+import numpy as np
+import pytest
+import torch
+
+from pliant.softbody import Box, Mesh, Scene, Simulator, Sphere
+from tests.physics.soft.scenes import ball_on_cloth, beam, cube, limb
+
+EXACT = {"tolerance": 1e-9, "iterations": 3000}
+STEPS = 4
+
+
+def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02):
+    assembly, rng = scene.assemble(), np.random.default_rng(0)
+    material, shape = vars(Simulator(assembly).material), assembly.rest.shape
+    values = {name: each.clone() for name, each in material.items()} | {
+        "positions": torch.tensor(assembly.rest),
+        "velocities": torch.tensor(velocity + jitter * rng.normal(size=shape)),
+        "controls": torch.full((STEPS, len(assembly.strengths)), control, dtype=torch.float64),
+        "pins": torch.tensor(assembly.rest[assembly.pinned]).repeat(STEPS, 1, 1),
+        "obstacles": torch.tensor(assembly.obstacle_poses[:, 3]).repeat(STEPS, 1, 1),
+        "forces": torch.zeros(STEPS, *shape, dtype=torch.float64),
+    }
+    scales = {
+        "positions": 0.01,
+        "pins": 0.01,
+        "obstacles": 0.01,
+        "forces": 0.1,
+        "velocities": 1,
+        "controls": 1,
+    }
+    probe = torch.tensor(rng.normal(size=(STEPS, *shape)))
+
+    def loss(given):
+        simulator = Simulator(assembly, **{name: given[name] for name in material})
+        state = simulator.start(given["positions"], given["velocities"])
+        moving = {name: given[name] for name in ("pins", "obstacles", "forces")}
+        return (simulator.rollout(given["controls"], state, **moving).positions * probe).sum()
+
+    leaves = [values[name].requires_grad_() for name in names.split()]
+    for name, gradient in zip(names.split(), torch.autograd.grad(loss(values), leaves), strict=True):
+        nudge = (
+            1e-4 * torch.tensor(rng.uniform(-0.5, 1, gradient.shape)) * scales.get(name, 10 * values[name])
+        )
+        with torch.no_grad():
+            up, down = (loss(values | {name: values[name] + sign * nudge}) for sign in (1, -1))
+            assert abs(up - down) > 1e-13, name
+            assert float((gradient * nudge).sum()) == pytest.approx(float(up - down) / 2, rel=1e-3, abs=0), (
+                name
+            )
+
+
+@pytest.mark.parametrize("integrator", ["euler", "bdf2", "alpha"])
+def test_flesh(integrator):
+    scene = beam(0.03, {"youngs": 2e4}, integrator=integrator, **EXACT)
+    check(scene, "youngs poisson density damping positions velocities pins forces")
+
+
+def test_the_rest_pose_where_singular_values_coincide():
+    check(beam(0.03, gravity=(0, 0, 0), **EXACT), "positions velocities pins forces", jitter=0)
+
+
+def test_cloth_flat_and_curved():
+    flat = Mesh.sheet((0, 0, 0), (0.1, 0, 0), (0, 0.1, 0), 0.03)
+    curved = Mesh(flat.nodes + np.outer(3 * flat.nodes[:, 1] ** 2, [0, 0, 1]), flat.cells)
+    for mesh in (flat, curved):
+        scene = Scene(**EXACT)
+        scene.cloth("sheet", mesh, youngs=1e5, thickness=0.004)
+        scene.pin(Box((0, -1, -1), (0, 1, 1)))
+        check(scene, "youngs poisson density damping positions velocities pins")
+
+
+@pytest.mark.parametrize(
+    ("root", "joint"), [("free", "revolute"), ("fixed", "prismatic"), ("fixed", "ball"), ("free", "ball")]
+)
+def test_bones(root, joint):
+    check(
+        limb(root, joint, **EXACT),
+        "controls youngs density velocities forces" + " positions" * (joint != "ball"),
+        jitter=0.2,
+    )
+
+
+def test_a_joint_at_its_limit():
+    check(limb("free", limits=(-0.02, 0.02), **EXACT), "youngs velocities density", control=1.0)
+
+
+def test_muscles_chambers_and_water():
+    scene = beam(0.015, {"youngs": 3e4}, water=1000, **EXACT)
+    scene.muscle("top", path=[(0, 0.015, 0.03), (0.09, 0.015, 0.03)], radius=0.012, strength=2e4)
+    scene.chamber("bag", Box((0.015, 0, 0), (0.03, 0.03, 0.015)), by="volume", hollow=False, strength=0.3)
+    scene.chamber("air", Box((0.06, 0, 0), (0.075, 0.03, 0.015)), hollow=False, strength=3e3)
+    check(scene, "controls youngs poisson velocities positions", velocity=(0, 0.5, 0))
+
+
+def test_sliding_and_sticking_on_the_table():
+    scene = cube(ground=0.0005, friction=0.3, low=(0, 0, 0.001), **EXACT)
+    check(scene, "friction youngs velocities positions", velocity=(0.5, 0.2, -0.1))
+    check(scene, "youngs velocities positions", velocity=(0.01, 0, -0.1), jitter=0.002)
+
+
+def test_bones_on_the_table():
+    check(limb(ground=-0.0005, friction=0.3, **EXACT), "friction controls velocities", velocity=(0.4, 0.2, 0))
+
+
+def test_an_obstacle():
+    scene = cube(friction=0.2, **EXACT)
+    scene.obstacle(Sphere((0.017, 0.022, -0.0305), 0.03))
+    check(scene, "obstacles friction youngs velocities positions", velocity=(0.2, 0.1, -0.1))
+
+
+def test_two_bodies():
+    check(
+        ball_on_cloth(friction=0.05, **EXACT), "friction youngs velocities positions", velocity=(0.1, 0, -0.1)
+    )
+
+
+def test_the_adjoint_reports_its_convergence():
+    youngs = torch.tensor(1e5, requires_grad=True)
+    simulator = Simulator(beam(), youngs=youngs)
+    simulator.rollout(3).positions[-1, :, 2].sum().backward()
+    assert simulator.adjoints.converged.tolist() == [True] * 3
+    assert youngs.grad > 0
