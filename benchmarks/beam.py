@@ -23,7 +23,9 @@ _PRESSED_FRAMES = 150
 
 def beam_scene(size: float) -> Scene:
     """Its modulus and its damping start from the library's defaults."""
-    scene = Scene(time_step=0.005, integrator="alpha", tolerance=0.2, iterations=1000, fit=["youngs", "damping"])
+    scene = Scene(
+        time_step=0.005, integrator="alpha", tolerance=0.2, iterations=1000, fit=["youngs", "damping"]
+    )
     scene.solid("beam", Box((-0.1, 0, 0), (0, 0.03, 0.03)), size=size, poisson=0.499, density=1070)
     scene.pin(Box((-0.1, 0, 0), (-0.1, 0.03, 0.03)))
     return scene
@@ -46,7 +48,10 @@ def measure(options: Options) -> dict[str, float]:
     finer, beam, arm = on_two_cores(options, cell, jobs)
     print_table(("Beam", "Sag, mm", "Real", "Frequency, Hz", "Real", "Tip error, mm"), beam["rows"])
     print_table(("Arm, mbar", "Fitted on", "Tip error, mm", "Still"), arm["rows"])
-    print_table(("Fit", "Result"), [(name, each["fit"]) for name, each in {"beam": beam, "finer": finer, "arm": arm}.items()])
+    print_table(
+        ("Fit", "Result"),
+        [(name, each["fit"]) for name, each in {"beam": beam, "finer": finer, "arm": arm}.items()],
+    )
     return {
         "sag_error_percent": beam["sag"],
         "frequency_error_percent": beam["frequency"],
@@ -77,7 +82,9 @@ def ringing(episode: pliant.Episode) -> tuple[float, float]:
     spectrum = np.abs(np.fft.rfft(drops - drops.mean(), 2**14))
     guess = spectrum.argmax() / (2**14 * time[1])
 
-    def cosine(time: np.ndarray, sag: float, size: float, decay: float, rate: float, phase: float) -> np.ndarray:
+    def cosine(
+        time: np.ndarray, sag: float, size: float, decay: float, rate: float, phase: float
+    ) -> np.ndarray:
         return sag - size * np.exp(-decay * time) * np.cos(2 * np.pi * rate * time + phase)
 
     found = curve_fit(cosine, time, drops, [drops.mean(), drops.mean(), 1.0, guess, 0.0], maxfev=20_000)[0]
@@ -86,7 +93,10 @@ def ringing(episode: pliant.Episode) -> tuple[float, float]:
 
 def _beam_episodes(options: Options) -> list[pliant.Episode]:
     episodes = pliant.load_episodes([options.data / "beam" / f"{name}.npz" for name in ("gravity", *LOADS)])
-    return [dataclasses.replace(each.frames(0, 60), source=each.source) if options.quick else each for each in episodes]
+    return [
+        dataclasses.replace(each.frames(0, 60), source=each.source) if options.quick else each
+        for each in episodes
+    ]
 
 
 def _tip_error(predicted: np.ndarray, real: np.ndarray) -> float:
@@ -95,11 +105,10 @@ def _tip_error(predicted: np.ndarray, real: np.ndarray) -> float:
 
 def _beam_scores(episodes: list[pliant.Episode], predicted: list[pliant.Episode]) -> dict:
     own, real = (np.array([ringing(each) for each in both]) for both in (predicted, episodes))
-    rows = [
-        (b.name, *(f"{1e3 * each[0]:.1f}" for each in pair), *(f"{each[1]:.2f}" for each in pair))
-        + (f"{_tip_error(a.points[:, TIP], b.points[:, TIP]):.1f}",)
-        for a, b, *pair in zip(predicted, episodes, own, real, strict=True)
-    ]
+    rows = []
+    for a, b, *pair in zip(predicted, episodes, own, real, strict=True):
+        sags, rates = [f"{1e3 * each[0]:.1f}" for each in pair], [f"{each[1]:.2f}" for each in pair]
+        rows.append((b.name, *sags, *rates, f"{_tip_error(a.points[:, TIP], b.points[:, TIP]):.1f}"))
     sag, frequency = 100 * np.abs(own / real - 1)[1:].max(0)
     return {"rows": rows, "sag": float(sag), "frequency": float(frequency)}
 
@@ -116,14 +125,20 @@ def _arm_episodes(options: Options) -> list[pliant.Episode]:
 
 
 def _markers(path: Path) -> np.ndarray:
-    """(T, 7, 3) m in the scene's axes. The file's x is up, and the last marker is on the middle of the tip."""
+    """(T, 7, 3) m in the scene's axes.
+
+    The file's x is up, and the last marker is on the middle of the tip.
+    """
     x, y, z = ezc3d.c3d(str(path))["data"]["points"][:3].transpose(0, 2, 1)
     return np.stack([z[0, -1] - z, y - y[0, -1], x - x[0, ARM_BASE].mean()], -1)
 
 
 def _arm_scores(episodes: list[pliant.Episode], predicted: list[pliant.Episode]) -> dict:
     errors = np.array(
-        [[_tip_error(each, b.points) for each in (a.points, b.points[0])] for a, b in zip(predicted, episodes, strict=True)]
+        [
+            [_tip_error(each, b.points) for each in (a.points, b.points[0])]
+            for a, b in zip(predicted, episodes, strict=True)
+        ]
     )
     rows = [
         (str(mbar), "no" if index % 2 else "yes", *(f"{each:.1f}" for each in errors[index]))

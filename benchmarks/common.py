@@ -52,7 +52,7 @@ def cached_fit(
         digest.update(Path(str(episode.source)).read_bytes())
     path = options.cache / f"{name}-{settings['model']}-{digest.hexdigest()[:12]}.twin"
     if not path.exists():
-        print(f"Fitting {name} with {settings}.", file=sys.stderr)
+        print(f"Fitting {name} with {named}.", file=sys.stderr)
         checkpoint = path.with_suffix(".resume")
         twin = pliant.fit(episodes, **settings, checkpoint=checkpoint, resume=checkpoint.exists())
         twin.save(path)

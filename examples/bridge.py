@@ -13,9 +13,9 @@ SAG, RATE = 0.08, 0.15
 
 
 def bridge() -> Scene:
-    scene = Scene(time_step=0.04, smoothing=0)
+    scene = Scene(time_step=0.1, integrator="euler", smoothing=0)
     arch = Box((-1, -0.1, 0), (1, 0.1, 0.4)) - Ellipsoid((0, 0, 0), (0.8, 100, 0.3))
-    scene.solid("bridge", arch, size=0.1, damping=0.02)
+    scene.solid("bridge", arch, size=0.1)
     scene.pin(Box((-1, -1, 0), (1, 1, 0)))
     return scene
 
@@ -26,8 +26,8 @@ MIDDLE = abs(ASSEMBLY.rest[:, 0]) < 0.01
 
 
 def rollout(materials: Tensor) -> Trajectory:
-    """`materials` (2, V) from -1 to 1: a modulus from 0.1 to 10 MPa, and a ratio from 0.15 to 0.45."""
-    return Simulator(ASSEMBLY, youngs=1e6 * 10 ** materials[0], poisson=0.3 + 0.15 * materials[1]).rollout(30)
+    """`materials` (2, V) from -1 to 1: a modulus from 0.3 to 30 MPa, and a ratio from 0.15 to 0.45."""
+    return Simulator(ASSEMBLY, youngs=3e6 * 10 ** materials[0], poisson=0.3 + 0.15 * materials[1]).rollout(10)
 
 
 def miss(materials: Tensor) -> Tensor:

@@ -20,13 +20,20 @@ STEPS, RATE = 100, 0.3
 def fish() -> Scene:
     """Its head is toward x."""
     scene = Scene(time_step=0.02, water=1000, smoothing=0, tolerance=0.01)
-    body = Box((-0.09, -0.01, -0.04), (0.13, 0.01, 0.04)) - Box((-0.07, -1, 0.02), (-0.01, 1, 1)) - Box((-0.07, -1, -1), (-0.01, 1, -0.02))
+    body = (
+        Box((-0.09, -0.01, -0.04), (0.13, 0.01, 0.04))
+        - Box((-0.07, -1, 0.02), (-0.01, 1, 1))
+        - Box((-0.07, -1, -1), (-0.01, 1, -0.02))
+    )
+    body -= Box((0.11, -1, 0.02), (1, 1, 1)) | Box((0.11, -1, -1), (1, 1, -0.02))
     scene.solid("fish", body, size=0.02, youngs=5e3, poisson=0.3, damping=0.01)
     scene.bone("0", Box((0.11, -1, -0.02), (0.13, 1, 0.02)))
     for index in range(1, 6):
         front = 0.11 - 0.04 * index
         hinge = {"joint": "revolute", "pivot": (front + 0.03, 0, 0), "axis": (0, 0, 1), "limits": (-0.7, 0.7)}
-        scene.bone(str(index), Box((front, -1, -0.02), (front + 0.02, 1, 0.02)), parent=str(index - 1), **hinge)
+        scene.bone(
+            str(index), Box((front, -1, -0.02), (front + 0.02, 1, 0.02)), parent=str(index - 1), **hinge
+        )
         scene.torque(f"joint {index}", bone=str(index), strength=0.01)
     return scene
 
@@ -50,7 +57,12 @@ def steered(network: nn.Module, goal: Tensor) -> tuple[Trajectory, Tensor]:
         angles, way = states[-1].joints[1:, 2], CENTRE + goal - SHARES @ states[-1].positions
         heading, beat = angles.cumsum(0).mean(), way.new_tensor(2 * math.pi * step / 25)
         cos, sin = heading.cos(), heading.sin()
-        seen = [10 * (cos * way[0] + sin * way[1]), 10 * (cos * way[1] - sin * way[0]), beat.cos(), beat.sin()]
+        seen = [
+            10 * (cos * way[0] + sin * way[1]),
+            10 * (cos * way[1] - sin * way[0]),
+            beat.cos(),
+            beat.sin(),
+        ]
         states.append(SIMULATOR.step(states[-1], network(torch.cat([torch.stack(seen), angles[1:]]))))
     return Trajectory.of(states[1:]), (CENTRE + goal - SHARES @ states[-1].positions).norm()
 

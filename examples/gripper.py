@@ -20,13 +20,18 @@ def gripper() -> Scene:
     for name, (x, y) in {"east": (1, 0), "north": (0, 1), "west": (-1, 0), "south": (0, -1)}.items():
 
         def layer(inner: float, outer: float, x: int = x, y: int = y) -> Box:
-            return Box((inner * x - 0.01 * y, inner * y - 0.01 * x, 0.005), (outer * x + 0.01 * y, outer * y + 0.01 * x, 0.085))
+            return Box(
+                (inner * x - 0.01 * y, inner * y - 0.01 * x, 0.03),
+                (outer * x + 0.01 * y, outer * y + 0.01 * x, 0.085),
+            )
 
         hand |= layer(0.03, 0.05)
         # The outer half swells, so the finger curls inward.
-        scene.chamber(name, layer(0.04, 0.05), hollow=False, strength=2e4, body="hand")
+        scene.chamber(name, layer(0.04, 0.05), hollow=False, strength=4e4, body="hand")
     scene.solid("hand", hand, size=0.02, youngs=1e5, poisson=0.3, damping=0.005)
-    scene.solid("ball", Sphere((0, 0, 0.028), 0.028), size=0.018, youngs=2e4, poisson=0.3, density=300, damping=0.005)
+    scene.solid(
+        "ball", Sphere((0, 0, 0.028), 0.028), size=0.014, youngs=2e4, poisson=0.3, density=300, damping=0.005
+    )
     scene.pin(Box((-1, -1, 0.085), (1, 1, 1)))
     return scene
 

@@ -16,7 +16,9 @@ STEPS, RATE = 100, 0.4
 
 def octopus() -> Scene:
     scene = Scene(time_step=0.03, water=1000, smoothing=0, tolerance=0.01)
-    body = Box((-0.045, -0.045, -0.01), (0.045, 0.045, 0.01)) | Ellipsoid((0, 0, 0.01), (0.045, 0.045, 0.06)) - Box((-1, -1, -1), (1, 1, 0))
+    body = Box((-0.045, -0.045, -0.01), (0.045, 0.045, 0.01)) | Ellipsoid(
+        (0, 0, 0.01), (0.045, 0.045, 0.06)
+    ) - Box((-1, -1, -1), (1, 1, 0))
     for arm in range(8):
         along = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]])[arm // 2]
         across, up = np.cross(along, (0, 0, 1)) * (-1) ** arm, np.array([0, 0, 0.01])

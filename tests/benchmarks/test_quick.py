@@ -40,6 +40,10 @@ def data(tmp_path_factory, recordings):
             {"ratio_to_baseline", "ratio_to_graph", "one_view_ratio", "unseen_instance_ratio", "step_ms"},
         ),
         ("splats", {"speedup_forward", "speedup_backward", "fps", "dino_psnr_db", "rope_iou", "video_iou"}),
+        (
+            "softbody",
+            {"identification_speedup", "control_speedup", "realtime", "backward_ratio", "memory_ratio"},
+        ),
         ("ablations", {"full_l1_mm", "detached_l1_mm", "clips_2_l1_mm"}),
     ],
 )
@@ -69,3 +73,10 @@ def test_a_short_fit_of_a_real_recording_beats_the_baselines(name):
     *training, first, second = pliant.load_episodes(sorted((REAL / name / "train").iterdir())[::5])
     evaluation = pliant.fit(training, model="springs", steps=60).evaluate([first, second])
     assert evaluation.mean("twin").mde < 0.5 * evaluation.mean("carried").mde
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside the checkout")
+def test_quick_beam_ends_with_its_figures(tmp_path, capsys):
+    main("beam", REAL, json=True, quick=True, cache=tmp_path)
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert all(0 < value < math.inf for value in figures.values()) and figures["youngs_kpa"] > 100

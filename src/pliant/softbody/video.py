@@ -34,7 +34,7 @@ def save_video(
     speed: float = 1.0,
     camera: Camera | None = None,
 ) -> None:
-    """An MP4 in which bones show through the flesh.
+    """An MP4 in which bones and marks show through the flesh.
 
     Args:
         marks: (K, 3) m, places to show, such as a goal.
@@ -46,7 +46,7 @@ def save_video(
     stride = within("speed", speed, 1e-3, 1e3) / _FPS / assembly.world.time_step
     shown = np.arange(len(positions) - 1, -0.5, -max(stride, 1))[::-1].round().astype(int)
     seen = np.vstack([positions[shown].reshape(-1, 3), marks.repeat(positions[shown].size // 100 + 1, 0)])
-    fixed = [(balls(marks, 0.02 * np.ptp(seen, axis=0).max()), _MARK), *_table(assembly.world.ground, seen)]
+    dots, table = balls(marks, 0.02 * np.ptp(seen, axis=0).max()), _table(assembly.world.ground, seen)
     poses, camera = trajectory.obstacles.numpy(force=True), camera or overview(seen)
     sizes = trajectory.state.obstacles.sizes.numpy(force=True)
     faces, bones = elements_of(assembly).faces, _bone_faces(assembly)
@@ -55,26 +55,31 @@ def save_video(
 
     def images() -> Iterator[np.ndarray]:
         for step in shown:
-            moved = [(each @ pose[:3] + pose[3], _PROP) for each, pose in zip(props, poses[step], strict=True)]
-            image = _drawn([(positions[step, faces], colors), *moved, *fixed], camera)
-            if len(bones):
-                image = 0.65 * image + 0.35 * _drawn([(positions[step, bones], _BONE), *moved, *fixed], camera)
-            yield (255 * image.clip(0, 1)).astype(np.uint8)
+            moved = [
+                (each @ pose[:3] + pose[3], _PROP) for each, pose in zip(props, poses[step], strict=True)
+            ]
+            inner = [(positions[step, bones], _BONE), (dots, _MARK)]
+            image = _drawn([(positions[step, faces], colors), *inner, *moved, *table], camera)
+            if len(bones) or len(marks):
+                image = 0.6 * image + 0.4 * _drawn(inner, camera, behind=image)
+            yield image.astype(np.uint8)
 
     write_video(path, images(), _FPS * min(stride, 1))
 
 
-def _drawn(pieces: list[Piece], camera: Camera) -> np.ndarray:
-    """(H, W, 3) on white."""
+def _drawn(pieces: list[Piece], camera: Camera, behind: Any = (255, 255, 255)) -> np.ndarray:
+    """(H, W, 3) floats up to 255."""
     colors = np.vstack([np.broadcast_to(color, (len(each), 3)) for each, color in pieces])
-    picture = draw_triangles(np.vstack([each for each, _ in pieces]), camera, colors)
-    return (picture.color + 1 - picture.alpha[..., None]).numpy()
+    return draw_triangles(np.vstack([each for each, _ in pieces]), camera, colors).image(behind).astype(float)
 
 
 def _bone_faces(assembly: Assembly) -> np.ndarray:
     """(F, 3) of their hulls. Those of a flat bone need a nudge to exist."""
     bones = (np.flatnonzero(assembly.links == link) for link in np.unique(assembly.links) if link > 0)
-    hulls = [own[ConvexHull(assembly.rest[own], qhull_options="QJ").simplices] if len(own) > 3 else own for own in bones]
+    hulls = [
+        own[ConvexHull(assembly.rest[own], qhull_options="QJ").simplices] if len(own) > 3 else own
+        for own in bones
+    ]
     return np.vstack([np.empty((0, 3), int), *hulls])
 
 

@@ -7,15 +7,12 @@ from scipy.spatial import ConvexHull
 
 from pliant.data.camera import Camera
 from pliant.kernels.triangles import rasterise
-from pliant.physics.structure.geometry import unit
+from pliant.physics.structure.geometry import icosahedron, unit
 from pliant.splats.rasteriser import Picture, picture_of
 
 _COLOR = np.array([0.95, 0.5, 0.22])
 _SIDES = 8
-_GOLDEN = (1 + 5**0.5) / 2
-_BALL = unit(
-    np.array([np.roll([0, a, b * _GOLDEN], turn) for a in (-1, 1) for b in (-1, 1) for turn in range(3)])
-)
+_BALL = icosahedron()
 _BALL_FACES = ConvexHull(_BALL).simplices
 
 

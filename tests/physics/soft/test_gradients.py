@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.transform import Rotation
 
 from pliant.softbody import Box, Mesh, Scene, Simulator, Sphere
 from tests.physics.soft.scenes import ball_on_cloth, beam, cube, limb
@@ -11,11 +12,11 @@ EXACT = {"tolerance": 1e-9, "iterations": 3000}
 STEPS = 4
 
 
-def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02):
+def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02, turn=(0, 0, 0), within=1e-3):
     assembly, rng = scene.assemble(), np.random.default_rng(0)
     material, shape = vars(Simulator(assembly).material), assembly.rest.shape
     values = {name: each.clone() for name, each in material.items()} | {
-        "positions": torch.tensor(assembly.rest),
+        "positions": torch.tensor(Rotation.from_rotvec(turn).apply(assembly.rest)),
         "velocities": torch.tensor(velocity + jitter * rng.normal(size=shape)),
         "controls": torch.full((STEPS, len(assembly.strengths)), control, dtype=torch.float64),
         "pins": torch.tensor(assembly.rest[assembly.pinned]).repeat(STEPS, 1, 1),
@@ -46,9 +47,7 @@ def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02):
         with torch.no_grad():
             up, down = (loss(values | {name: values[name] + sign * nudge}) for sign in (1, -1))
             assert abs(up - down) > 1e-13, name
-            assert float((gradient * nudge).sum()) == pytest.approx(float(up - down) / 2, rel=1e-3, abs=0), (
-                name
-            )
+            assert float((gradient * nudge).sum()) == pytest.approx(float(up - down) / 2, rel=within, abs=0)
 
 
 @pytest.mark.parametrize("integrator", ["euler", "bdf2", "alpha"])
@@ -82,8 +81,9 @@ def test_bones(root, joint):
     )
 
 
-def test_a_joint_at_its_limit():
-    check(limb("free", limits=(-0.02, 0.02), **EXACT), "youngs velocities density", control=1.0)
+@pytest.mark.parametrize(("joint", "limits"), [("revolute", (-0.02, 0.02)), ("ball", 0.02)])
+def test_a_joint_at_its_limit(joint, limits):
+    check(limb("free", joint, limits, **EXACT), "youngs velocities density", control=1.0)
 
 
 def test_muscles_chambers_and_water():
@@ -101,13 +101,16 @@ def test_sliding_and_sticking_on_the_table():
 
 
 def test_bones_on_the_table():
-    check(limb(ground=-0.0005, friction=0.3, **EXACT), "friction controls velocities", velocity=(0.4, 0.2, 0))
+    """On a corner, since how a flat bone shares its weight out is not determined."""
+    scene = limb(ground=-0.0005, friction=0.3, **EXACT)
+    check(scene, "friction controls velocities", velocity=(0.4, 0.2, 0), turn=(0.5, -0.4, 0))
 
 
 def test_an_obstacle():
     scene = cube(friction=0.2, **EXACT)
     scene.obstacle(Sphere((0.017, 0.022, -0.0305), 0.03))
-    check(scene, "obstacles friction youngs velocities positions", velocity=(0.2, 0.1, -0.1))
+    # The moment at which a node grazes it has no gradient.
+    check(scene, "obstacles friction youngs velocities positions", velocity=(0.2, 0.1, -0.1), within=3e-3)
 
 
 def test_two_bodies():

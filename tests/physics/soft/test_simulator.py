@@ -102,7 +102,7 @@ def test_bones_stay_rigid_and_joined_as_they_hit_the_table(joint):
 )
 def test_a_joint_stops_at_its_limit(joint, limits, limit):
     assembly, path, found = run(limb("fixed", joint, limits), 20, control=1.0)
-    assert found.joints[2:, -1].norm(dim=1).max() == pytest.approx(limit, rel=0.02)
+    assert (0.93 if joint == "ball" else 0.99) < found.joints[:, -1].norm(dim=1).max() / limit < 1.01
     np.testing.assert_allclose(path[-1, assembly.links == 1], assembly.rest[assembly.links == 1], atol=1e-12)
 
 

@@ -110,7 +110,8 @@ class Marked(Subject):
             frames = np.flatnonzero(2 * shown.sum(1) >= shown.sum(1).max())[-2:]
             # The same markers in both frames, or their difference would look like motion.
             frames = frames if shown[frames].all(0).any() else frames[1:]
-            poses = [self._pose(points[frame], shown[frames].all(0)) for frame in frames]
+            common = np.logical_and.reduce(shown[frames])
+            poses = [self._pose(points[frame], common) for frame in frames]
             velocities.append((poses[-1] - poses[0]) / (np.ptp(time[frames]) or 1))
             positions.append(poses[-1] - time[frames[-1]] * velocities[-1])
         return Start(np.array(positions), np.array(velocities), np.array(positions))

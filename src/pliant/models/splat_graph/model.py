@@ -18,7 +18,7 @@ from pliant.models.splat_graph.body import Body, Scaffold
 from pliant.models.splat_graph.dynamics import Dynamics
 from pliant.models.splat_graph.hierarchy import Hierarchy
 from pliant.models.splat_graph.state import SplatState, first_state
-from pliant.models.stages import ImageStage, Stage
+from pliant.models.stages import ImageSearch, ImageStage, Stage
 from pliant.physics.shape import Scan
 from pliant.physics.structure import Structure
 from pliant.splats.gaussians import Splats
@@ -27,6 +27,17 @@ MAX_POINTS, MAX_GRIPPERS = 20_000, 16
 PARTS, EXTRAS = ("consistency", "coarse"), ("depth", "tracks")
 _STEP_RANGE, _LONG_STEP = (1 / 30, 0.1), 0.1  # s
 _CONSISTENCY = 1.0
+_SPREADS = {
+    "firmness": 0.7,
+    "straightness": 0.8,
+    "friction": 0.25,
+    "thickness": 0.3,
+    "depth": 0.6,
+    "memory": 0.25,
+    "swivel": 0.25,
+    "margin": 0.5,
+    "rolling": 0.7,
+}
 
 
 @dataclass(frozen=True)
@@ -193,12 +204,21 @@ class SplatGraph(Model):
         consistency = 0.0 if "consistency" in leave_out else _CONSISTENCY
 
         def rates(factor: float) -> dict[str, float]:
-            own = {"network": 0.002, "robot": 0.002, "constants": 0.15}
+            own = {"network": 0.001, "robot": 0.001, "constants": 0.03}
             return {f"dynamics.{name}": factor * rate for name, rate in own.items()}
 
+        search = ImageSearch(
+            name="search",
+            share=0.5,
+            horizon=(2.0, 4.0),
+            batch=4,
+            stride=stride,
+            most_steps=100,
+            spreads={f"dynamics.constants.{name}": spread for name, spread in _SPREADS.items()},
+        )
         coarse = ImageStage(
             name="coarse",
-            share=0.6,
+            share=0.3,
             horizon=(1.5, 4.0),
             batch=4,
             rates=rates(1),
@@ -206,9 +226,11 @@ class SplatGraph(Model):
             consistency=consistency,
         )
         fine = replace(
-            coarse, name="fine", share=0.4, horizon=(8 * step, 20 * step), stride=1, lead_stride=stride
+            coarse, name="fine", share=0.2, horizon=(8 * step, 20 * step), stride=1, lead_stride=stride
         )
-        return [fine] if "coarse" in leave_out else [coarse, replace(fine, rates=rates(0.4))]
+        if "coarse" in leave_out:
+            return [search, replace(fine, share=0.5)]
+        return [search, coarse, replace(fine, rates=rates(0.4))]
 
     def constrain(self) -> None:
         self.dynamics.constants.constrain()

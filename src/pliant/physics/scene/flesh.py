@@ -36,7 +36,8 @@ class Flesh:
 
     @classmethod
     def of(cls, parts: Parts) -> Self:
-        regions = [*(each.region for each in (*parts.chambers, *parts.bones.values())), *parts.pins]
+        regions = [each.region for each in parts.chambers] + [each.region for each in parts.bones.values()]
+        regions += parts.pins
         nodes, tets, triangles = np.empty((0, 3)), np.empty((0, 4), int), np.empty((0, 3), int)
         bodies, thickness = np.empty(0, int), np.empty(0)
         for index, (name, body) in enumerate(parts.bodies.items()):
@@ -113,7 +114,7 @@ class Flesh:
 def _mesh(body: Body, regions: list[Shape]) -> Mesh:
     source = body.source
     if isinstance(source, Shape):
-        places = np.random.default_rng(0).uniform(*source.bounds, (10_000, 3))
+        places = np.random.default_rng(0).uniform(source.bounds[0], source.bounds[1], (10_000, 3))
         volume = np.ptp(source.bounds, axis=0).prod() * (source.distance(places) < 0).mean()
         near = [
             each

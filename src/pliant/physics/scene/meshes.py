@@ -3,6 +3,9 @@
 import contextlib
 import io
 import os
+import subprocess
+import sys
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any, Self
@@ -30,6 +33,11 @@ _READERS = {
 _LARGEST_FILE, _LARGEST_OBJECT = 64e6, 5.0  # bytes, metres
 # Of its longest edge, an element's least height.
 _FLATTEST = 1e-4
+_MESHER = """
+import sys, numpy, pytetwild
+surface = numpy.load("surface.npz").values()
+numpy.savez("solid", *pytetwild.tetrahedralize(*surface, edge_length_abs=float(sys.argv[1]), num_threads=1))
+"""
 
 
 class Mesh:
@@ -114,13 +122,25 @@ class Mesh:
             > MAX_NODES
         ):
             raise InputError(f"A `size` of {size:g} m makes over {MAX_NODES:,} nodes. Give a larger one.")
-        mesher = from_extra("pytetwild", "meshes", "Filling a surface")
-        nodes, tets = mesher.tetrahedralize(
-            nodes, faces.astype(np.int32), edge_length_abs=size, num_threads=1
-        )
+        nodes, tets = _tetrahedralised(nodes, faces, size)
         if not len(tets):
             raise InputError("Its surface encloses nothing.")
         return Mesh(nodes, tets, scale=1)
+
+
+def _tetrahedralised(nodes: np.ndarray, faces: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """In another process and folder, since fTetWild leaves a file where it runs, and can crash."""
+    from_extra("pytetwild", "meshes", "Filling a surface")
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "surface"), nodes, faces.astype(np.int32))
+        ended = subprocess.run(
+            [sys.executable, "-c", _MESHER, str(float(size))], cwd=folder, capture_output=True
+        )
+        if ended.returncode:
+            cause = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2] or ended.returncode
+            raise InputError(f"The mesher failed on its surface ({cause}). Repair it, or give tetrahedra.")
+        with np.load(Path(folder, "solid.npz")) as solid:
+            return solid["arr_0"], solid["arr_1"]
 
 
 def place(point: np.ndarray) -> str:

@@ -3,7 +3,6 @@
 import hashlib
 import math
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -75,7 +74,9 @@ _RANGES = {
 
 
 def within(name: str, value: Any, lowest: float, highest: float, unit: str = "") -> float:
-    if isinstance(value, bool) or not (isinstance(value, Real) and lowest <= value <= highest):
+    if isinstance(value, bool) or not (
+        isinstance(value, int | float | np.integer | np.floating) and lowest <= value <= highest
+    ):
         raise InputError(
             f"`{name}` is {value!r}. Give a number from {lowest:g} to {highest:g} {unit}".strip() + "."
         )
@@ -254,4 +255,5 @@ class Assembly:
 
     @classmethod
     def restore(cls, values: dict[str, Any], arrays: dict[str, Any]) -> "Assembly":
-        return cls(**(values | {"world": World(**values["world"])}), **arrays)
+        given: dict[str, Any] = values | {"world": World(**values["world"])}
+        return cls(**given, **arrays)

@@ -16,9 +16,10 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
 from pliant.kernels.soft.proximity import FACES_PER_BOX, HALVINGS, TOUCHING, Surface, search
-from pliant.physics.soft.assembly import PINNED, UNLIMITED, Assembly
+from pliant.physics.soft.assembly import PINNED, Assembly
 from pliant.physics.soft.elements import elements_of
 from pliant.physics.soft.implicit import Gaps, as_table
+from pliant.physics.soft.limits import limits_of
 from pliant.physics.structure.geometry import unit
 
 # What starts inside something leaves no faster than this, in m/s.
@@ -80,7 +81,11 @@ class Detector:
 
     @property
     def key_count(self) -> int:
-        return 3 * len(self.surface.nodes) + len(self.probes) + 2 * len(self.assembly.parents)
+        return self._first_limit + sum(len(part.rows) for part in self._limits)
+
+    @property
+    def _first_limit(self) -> int:
+        return 3 * len(self.surface.nodes) + len(self.probes)
 
     def has_work(self, moment: Moment) -> bool:
         """Whether there is anything to look for."""
@@ -98,7 +103,7 @@ class Detector:
         x, nodes, found = moment.x.numpy(force=True), self.surface.nodes, []
         is_free, (reach, relative_reach) = ~held[self.probes].all(1), reaches
         if len(low := np.flatnonzero(is_free[: len(nodes)] & (x[nodes, 2] < moment.ground.item() + reach))):
-            found.append(Part(self.probes[low], low, partial(self._on_table, torch.from_numpy(nodes[low]))))
+            found.append(Part(self.probes[low], low, _given(self._on_table, nodes[low])))
         if len(moment.sizes):
             found += self._near_obstacles(moment, x, moves, reach, is_free)
         if self._meets_faces:
@@ -129,7 +134,7 @@ class Detector:
         rows, shares, own = self.probes[near], self.shares[near], distances[:, near].argmin(0)
         ends = ((shares[:, None] @ (x + moves)[rows] - after[own, 3:]) @ after[own, :3].mT)[:, 0]
         shifts = _passing(local[own, near], ends - local[own, near], sizes[own], self.skin)
-        gaps = partial(self._on_obstacles, *map(torch.from_numpy, (rows, shares, own, shifts)))
+        gaps = _given(self._on_obstacles, rows, shares, own, shifts)
         return [Part(rows, 3 * len(self.surface.nodes) + near, gaps)]
 
     def _on_obstacles(
@@ -179,11 +184,9 @@ class Detector:
         # So that surfaces which start in touch have a normal.
         nudges = 1e-9 * self.skin * outward / (np.linalg.norm(outward, axis=1, keepdims=True) + 1e-30)
         shifts = found[owners, sides, 3, None, None] * moves[rows]
-        parts = (
-            torch.from_numpy(each[kept]) for each in (rows, shares, ways, 1.0 - 2 * is_behind, nudges, shifts)
-        )
+        parts = (each[kept] for each in (rows, shares, ways, 1.0 - 2 * is_behind, nudges, shifts))
         keys = (1 + sides) * len(surface.nodes) + owners
-        return [Part(rows[kept], keys[kept], partial(self._on_faces, *parts))]
+        return [Part(rows[kept], keys[kept], _given(self._on_faces, *parts))]
 
     def _on_faces(
         self,
@@ -211,17 +214,15 @@ class Detector:
 
     @cached_property
     def _limits(self) -> list[Part]:
-        assembly = self.assembly
-        joints, ends = np.nonzero(np.abs(assembly.limits) < UNLIMITED)
-        if not len(joints):
-            return []
-        rows, signs = len(assembly.rest) + joints, 1.0 - 2 * ends[:, None]
-        parts = rows, signs * assembly.limit_axes[joints], signs * assembly.limits[joints, ends, None]
-        keys = self.key_count - 1 - (2 * joints + ends)
-        return [Part(rows[:, None].repeat(4, 1), keys, partial(_at_limits, *map(torch.from_numpy, parts)))]
+        rows, gaps = limits_of(self.assembly)
+        return [Part(rows, self._first_limit + np.arange(len(rows)), lambda _: gaps)] if len(rows) else []
 
 
 _UP, _FIRST = torch.eye(3, dtype=torch.float64)[2], torch.eye(4, dtype=torch.float64)[0]
+
+
+def _given(gaps: Callable[..., Gaps], *arrays: np.ndarray) -> Callable[[Moment], Gaps]:
+    return partial(gaps, *map(torch.from_numpy, arrays))
 
 
 def _outside(points: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -243,13 +244,6 @@ def _passing(points: np.ndarray, moves: np.ndarray, sizes: np.ndarray, skin: flo
         misses = _outside(points + times * moves, sizes)[0] > -TOUCHING * skin
         shifts[seem[misses]] = (times * moves)[misses]
     return shifts
-
-
-def _at_limits(rows: Tensor, normals: Tensor, bounds: Tensor, moment: Moment) -> Gaps:
-    """A joint's row is a point that a plane stops. A ball's plane faces the way that it has turned."""
-    if not normals.any(1).all():
-        normals = torch.where(normals.any(1, keepdim=True), normals, -normalize(moment.x[rows] + 1e-9, dim=1))
-    return Gaps(_FIRST.expand(len(rows), 4), -bounds * normals, normals, bounds.new_zeros(len(rows)))
 
 
 @lru_cache(maxsize=8)

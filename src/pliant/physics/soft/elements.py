@@ -144,7 +144,7 @@ def _hinges(rest: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.nda
     turned = triangles[:, [[0, 1, 2], [1, 2, 0], [2, 0, 1]]].reshape(-1, 3)
     keys = edge_keys(turned[:, :2])
     order = np.argsort(keys, kind="stable")
-    sides = order[np.flatnonzero(np.diff(keys[order]) == 0)[:, None] + [0, 1]]
+    sides = order[np.flatnonzero(np.diff(keys[order]) == 0)[:, None] + np.arange(2)]
     nodes = np.column_stack([turned[sides[:, 0]], turned[sides[:, 1], 2]])
     edge, wings = rest[nodes[:, 1]] - rest[nodes[:, 0]], rest[nodes[:, 2:]] - rest[nodes[:, :1]]
     length = np.linalg.norm(edge, axis=1, keepdims=True)

@@ -70,7 +70,9 @@ def as_table(vectors: np.ndarray) -> np.ndarray:
 
 def _arrays(tensors: tuple[Tensor, ...]) -> tuple[Constants, Gaps]:
     *own, load, previous, weights, offsets, normals, friction = (each.detach().numpy() for each in tensors)
-    return Constants(*own, as_table(load), as_table(previous)), Gaps(weights, offsets, normals, friction)
+    return Constants._make([*own, as_table(load), as_table(previous)]), Gaps(
+        weights, offsets, normals, friction
+    )
 
 
 def _contacts(task: Task, gaps: Gaps, chosen: np.ndarray) -> problem.Contacts:
@@ -107,12 +109,14 @@ def _step(
     return Step(
         mesh=mesh,
         constants=constants,
-        strains=problem.Strains(*(np.empty((*shape, WIDTH)) for shape in shapes), extended),
+        strains=problem.Strains._make([*(np.empty((*shape, WIDTH)) for shape in shapes), extended]),
         skeleton=skeleton,
         factor=matrix.factor,
         contacts=contacts,
         metric=metric,
-        response=problem.Response(*np.empty((2, count, 3, size)), np.empty((3, count)), np.empty((count, 6))),
+        response=problem.Response._make(
+            map(np.empty, [(count, 3, size), (count, 3, size), (3, count), (count, 6)])
+        ),
         x=x,
         frames=frames,
         tables=np.zeros((TABLES, *x.shape)),

@@ -49,7 +49,7 @@ class Material:
         if unknown := set(changes) - set(RANGES):
             raise InputError(f"A material has no `{min(unknown)}`. It has: {', '.join(RANGES)}.")
         own = torch.from_numpy(assembly.materials[assembly.element_bodies])
-        found = dict(zip(RANGES, (*own.T, assembly.world.friction), strict=True)) | changes
+        found: dict[str, Any] = dict(zip(RANGES, (*own.T, assembly.world.friction), strict=True)) | changes
         for name, (lowest, highest, unit) in RANGES.items():
             value, count = (
                 torch.as_tensor(found[name], dtype=torch.float64),

@@ -27,18 +27,18 @@ class Matrix:
         self._lu = splu(whole[free][:, free].tocsc(), **options) if len(free) else None
         lower = sparse.tril(self._lu.L, -1, "csc") if self._lu else sparse.csc_array((0, 0))
         order = free[np.argsort(self._lu.perm_c)] if self._lu else free
-        indices = (each.astype(np.uint32) for each in (order, lower.indptr, order[lower.indices]))
-        self.factor = Factor(*indices, lower.data, 1 / self._lu.U.diagonal() if self._lu else np.empty(0))
+        nodes, starts, rows = (each.astype(np.uint32) for each in (order, lower.indptr, order[lower.indices]))
+        self.factor = Factor(
+            nodes, starts, rows, lower.data, 1 / self._lu.U.diagonal() if self._lu else np.empty(0)
+        )
         self._columns: dict[int, np.ndarray] = {}
         self._inverse: tuple[bytes, np.ndarray] = b"", np.empty((0, 0))
 
         # A bone's nodes are linear in its three axes and its pivot, and so is the flesh that follows them.
         skeleton = self._elements.skeleton
-        self._lift = np.zeros((self._count, len(skeleton.parents), 4))
-        self._lift[skeleton.nodes, skeleton.owners - 1] = np.pad(
-            skeleton.arms, ((0, 0), (0, 1)), constant_values=1
-        )
-        self._lift = self._lift.reshape(self._count, -1)
+        lift = np.zeros((self._count, len(skeleton.parents), 4))
+        lift[skeleton.nodes, skeleton.owners - 1] = np.pad(skeleton.arms, ((0, 0), (0, 1)), constant_values=1)
+        self._lift = lift.reshape(self._count, -1)
         self._lift -= self._solve(whole @ self._lift)
         self._schur = self._lift.T @ (whole @ self._lift)
         sizes, directions = np.linalg.eigh(assembly.axes)
@@ -69,7 +69,9 @@ class Matrix:
         motions[..., 0] = 0
         motions[..., 1:] = self._lift @ (mixing @ changes.reshape(len(joints), -1)).reshape(changes.shape)
         rows = len(x) - len(skeleton.parents) + joints
-        np.add.at(motions[..., 1:], (slice(None), rows), mixing[..., None] * self._directions)
+        np.add.at(
+            motions[..., 1:].swapaxes(0, 1), rows, (mixing[..., None] * self._directions).swapaxes(0, 1)
+        )
 
     def new_frames(self) -> np.ndarray:
         return np.zeros((len(self._elements.skeleton.parents) + 1, FRAME_ROWS, 4))

@@ -140,7 +140,9 @@ class Simulator:
         push, stencils, load = self._actuators(
             _tensor("controls", controls, len(self.assembly.strengths)), x, load
         )
-        constants = Constants(inertia, weights.tets, weights.triangles, weights.bulk, push, stencils, load, x)
+        constants = Constants._make(
+            [inertia, weights.tets, weights.triangles, weights.bulk, push, stencils, load, x]
+        )
         poses = _poses(state.obstacles.poses, obstacles)
         moment = Moment(
             x, self.material.friction, state.ground, state.obstacles.sizes, state.obstacles.poses, poses

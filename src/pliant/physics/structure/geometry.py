@@ -49,3 +49,11 @@ def carry_rigidly(points: np.ndarray, source: np.ndarray, target: np.ndarray) ->
     # A vertical line or a single point leaves the heading free as well: then don't turn.
     covariance += (1e-10 * strengths[..., :1, None] + 1e-24) * np.eye(3)
     return (points - source_centre) @ nearest_rotations(covariance) + target_centre
+
+
+def icosahedron() -> np.ndarray:
+    """(12, 3) its corners on the unit sphere."""
+    golden, signs = (1 + 5**0.5) / 2, (-1, 1)
+    return unit(
+        np.array([np.roll([0, a, b * golden], turn) for a in signs for b in signs for turn in range(3)])
+    )

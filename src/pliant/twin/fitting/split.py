@@ -155,7 +155,7 @@ class Split:
         weights = self._weights * (groups == rng.choice(groups, p=self._weights / self._weights.sum()))
         # Where each episode has one window, a second of it would add nothing.
         repeats = weights.max() > 1
-        size = size if repeats else min(size, np.count_nonzero(weights))
+        size = size if repeats else min(size, int(np.count_nonzero(weights)))
         chosen = rng.choice(len(weights), size, repeats, weights / weights.sum())
         windows = [self.training[index].random_window(rng, 2, horizon) for index in chosen]
         if particles is None:

@@ -1,0 +1,162 @@
+"""The soft solver's speed, memory and exactness."""
+
+import math
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import torch
+from scipy.spatial.distance import pdist
+
+from benchmarks.common import Options, median_seconds, print_table
+from examples.skeleton import figure
+from pliant.softbody import Assembly, Box, Scene, Simulator
+
+YOUNGS, POISSON, DAMPING = 1e5, 0.45, 0.001
+TOLERANCES, CONVERGED, ALLOWED_PERCENT = (0.01, 0.03, 0.1, 0.3), 1e-5, 1.0
+MUJOCO_STEPS = (0.01, 0.002)
+# The slope in degrees, and the coefficient. The last block sticks.
+SLOPES = ((20, 0.1), (30, 0.3), (30, 0.55), (45, 0.8), (30, 0.6))
+
+
+def cantilever(size: float = 0.01, **world: float) -> Assembly:
+    """3,000 tetrahedra, which swing down by about half their length."""
+    scene = Scene(**world)
+    material = {"youngs": YOUNGS, "poisson": POISSON, "damping": DAMPING}
+    scene.solid("bar", Box((0, 0, 0), (0.2, 0.06, 0.05)), size=size, **material)
+    scene.pin(Box((0, 0, 0), (0, 1, 1)))
+    return scene.assemble()
+
+
+def speed(options: Options) -> dict[str, float]:
+    bar, steps, rounds = (cantilever(0.05), 3, 1) if options.quick else (cantilever(), 100, 3)
+
+    def simulator(tolerance: float, youngs: float | torch.Tensor = YOUNGS) -> Simulator:
+        return Simulator(
+            replace(bar, world=replace(bar.world, tolerance=tolerance, iterations=5000)), youngs=youngs
+        )
+
+    exact, rows = simulator(CONVERGED).rollout(steps).positions.numpy(), []
+
+    def percent(path: np.ndarray) -> float:
+        return 100 * float(
+            np.linalg.norm(path - exact, axis=-1).max() / np.linalg.norm(exact - bar.rest, axis=-1).max()
+        )
+
+    for tolerance in TOLERANCES:
+        own = simulator(tolerance)
+        seconds = median_seconds({"": lambda own=own: own.rollout(steps)}, rounds)[""]
+        found, spent = own.rollout(steps), []
+        for _ in range(rounds):
+            youngs = torch.full((len(bar.tetrahedra),), YOUNGS, requires_grad=True)
+            loss = simulator(tolerance, youngs).rollout(steps).positions[..., 2].square().mean()
+            began = time.perf_counter()
+            loss.backward()
+            spent.append(time.perf_counter() - began)
+        realtime, iterations = steps * bar.world.time_step / seconds, found.convergence.iterations.mean()
+        rows.append(
+            (tolerance, realtime, percent(found.positions.numpy()), iterations, np.median(spent) / seconds)
+        )
+    table = [(f"Tolerance {row[0]:g}", *(f"{each:.3g}" for each in row[1:])) for row in rows]
+    for step in MUJOCO_STEPS:
+        path, seconds = _in_mujoco(bar, step, steps)
+        table.append(
+            (
+                f"MuJoCo, {1e3 * step:g} ms",
+                f"{steps * bar.world.time_step / seconds:.3g}",
+                f"{percent(path):.3g}",
+                "",
+                "",
+            )
+        )
+    print_table(
+        (f"{len(bar.tetrahedra):,} tetrahedra", "Real time", "Error, %", "Iterations", "Backward"), table
+    )
+    best = max((row for row in rows if row[2] <= ALLOWED_PERCENT), key=lambda row: row[1], default=rows[0])
+    return {
+        "realtime": best[1],
+        "motion_error_percent": best[2],
+        "backward_ratio": float(max(row[4] for row in rows)),
+    }
+
+
+def _in_mujoco(bar: Assembly, step: float, steps: int) -> tuple[np.ndarray, float]:
+    """The same mesh as a flex: its nodes (T, N, 3) m, and the seconds that they took."""
+
+    def text(array: np.ndarray) -> str:
+        return " ".join(map(str, array.ravel().tolist()))
+
+    model = mujoco.MjModel.from_xml_string(f"""
+        <mujoco>
+          <size memory="500M"/>
+          <option timestep="{step}" integrator="discrete" solver="CG" jacobian="sparse"><flag
+          contact="disable"/></option> <worldbody>
+            <flexcomp name="bar" type="direct" dim="3" radius="1e-4"
+            mass="{Simulator(bar).masses.sum().item()}"
+                      point="{text(bar.rest)}" element="{text(bar.tetrahedra)}">
+              <elasticity young="{YOUNGS}" poisson="{POISSON}" damping="{DAMPING}"/>
+              <contact selfcollide="none"/>
+              <pin id="{text(bar.pinned)}"/>
+            </flexcomp>
+          </worldbody>
+        </mujoco>""")
+    data, path, began = mujoco.MjData(model), [], time.perf_counter()
+    for _ in range(steps):
+        mujoco.mj_step(model, data, round(bar.world.time_step / step))
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_flex(model, data)
+        path.append(data.flexvert_xpos.copy())
+    return np.array(path), time.perf_counter() - began
+
+
+def memory(options: Options) -> dict[str, float]:
+    """Each length in a process of its own, once the kernels are in their cache."""
+    size, lengths = (0.05, (1, 2)) if options.quick else (0.01, (20, 200))
+    _peak_megabytes(0.05, 1)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        short, long = pool.map(_peak_megabytes, [size] * 2, lengths)
+    return {"memory_ratio": long / short, "memory_short_mb": short, "memory_long_mb": long}
+
+
+def _peak_megabytes(size: float, steps: int) -> float:
+    """Of a rollout and its gradient, above that after the imports. Only Linux tells it."""
+
+    def status(key: str) -> float:
+        return float(Path("/proc/self/status").read_text().partition(key)[2].split()[0]) / 1e3
+
+    before, bar = status("VmRSS:"), cantilever(size)
+    youngs = torch.full((len(bar.tetrahedra),), YOUNGS, requires_grad=True)
+    Simulator(bar, youngs=youngs).rollout(steps).positions[-1, :, 2].mean().backward()
+    return status("VmHWM:") - before
+
+
+def bone_error(options: Options) -> float:
+    """The largest relative change of a distance within a bone, as the example's figure falls."""
+    simulator = Simulator(figure())
+    path = simulator.rollout(3 if options.quick else 100, simulator.start(velocities=(0, 0.3, 0))).positions
+    rest, links = simulator.assembly.rest, simulator.assembly.links
+    bones = [links == link for link in np.unique(links[links > 0])]
+    return max(
+        float(np.abs(pdist(now[own]) / pdist(rest[own]) - 1).max()) for now in path.numpy() for own in bones
+    )
+
+
+def friction_error() -> float:
+    """Percent of Coulomb's acceleration, or for a block that should stick, of that with no friction."""
+    rows, errors = [], []
+    for degrees, friction in SLOPES:
+        down, into = 9.81 * math.sin(math.radians(degrees)), 9.81 * math.cos(math.radians(degrees))
+        scene = Scene(gravity=(0.8 * down, 0.6 * down, -into), ground=0.0, friction=friction)
+        scene.solid("block", Box((0, 0, 0), (0.1, 0.1, 0.04)), size=0.02, youngs=1e6)
+        simulator = Simulator(scene)
+        centres = (simulator.masses / simulator.masses.sum() @ simulator.rollout(50).positions).numpy()
+        found = float(np.linalg.norm(centres[49] - 2 * centres[29] + centres[9])) / 0.2**2
+        coulomb = max(0.0, down - friction * into)
+        errors.append(100 * abs(found - coulomb) / (coulomb or down))
+        rows.append((f"{degrees}", f"{friction:g}", f"{found:.4f}", f"{coulomb:.4f}"))
+    print_table(("Slope, degrees", "Friction", "Acceleration, m/s^2", "Coulomb's"), rows)
+    return max(errors)

@@ -1,0 +1,130 @@
+"""`--model softbody`, with a scene and on a tracked solid."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+import pliant
+from pliant import InputError
+from pliant.models import ModelSettings, SoftBody
+from pliant.physics.soft.attachments import riding
+from pliant.softbody import Box, Simulator
+from tests.physics.soft.scenes import beam, limb
+from tests.scenes import at_rest, block, gripped, rope
+
+MARKERS = np.array([[0.09, 0, 0], [0.09, 0.03, 0], [0.095, 0.015, 0.04], [0.045, 0.015, 0.03]])
+SCENE = """
+[[solid]]
+name = "beam"
+shape.box = { low = [0, 0, 0], high = [0.09, 0.03, 0.03] }
+size = 0.015
+
+[[pin]]
+shape.box = { low = [0, 0, 0], high = [0, 0.03, 0.03] }
+"""
+
+
+def recorded(scene, controls=None, steps=30, **keys):
+    """It is held at rest for the two observed frames."""
+    simulator = Simulator(scene)
+    rest = simulator.assembly.rest
+    path = simulator.rollout(steps if controls is None else controls[2:]).positions.numpy()
+    nodes, weights = riding(rest, simulator.assembly.bodies, MARKERS)
+    points = np.einsum("kn,tknc->tkc", weights, np.concatenate([[rest, rest], path])[:, nodes])
+    return pliant.Episode(time=np.arange(len(points)) / 100, points=points, controls=controls, **keys)
+
+
+def unfitted(episode, scene=None):
+    return pliant.Twin(SoftBody.create([episode], ModelSettings(scene=scene and scene.assemble())))
+
+
+def pneumatic(strength):
+    scene = beam(gravity=(0, 0, 0), fit=["strengths"], material={"damping": 0.01})
+    scene.chamber("air", Box((0.015, 0, 0), (0.075, 0.03, 0.015)), hollow=False, strength=strength)
+    return scene
+
+
+def test_a_fit_finds_the_modulus_and_predicts_a_new_load(tmp_path):
+    twin = pliant.fit([recorded(beam(material={"youngs": 2e5}))], scene=beam(fit=["youngs"]), steps=30)
+    assert twin.material()[0].value == pytest.approx(2e5, rel=0.05)
+    heavier = beam(material={"youngs": 2e5})
+    heavier.mass(0.05, at=(0.085, 0.015, 0.015))
+    loaded = recorded(heavier, load_position=[(0.085, 0.015, 0.015)], load_mass=[0.05])
+    twin.save(tmp_path / "beam.twin")
+    with pytest.warns(pliant.PliantWarning, match="loads"):
+        predicted, again = (
+            each.predict(loaded).points for each in (twin, pliant.load(tmp_path / "beam.twin"))
+        )
+    np.testing.assert_array_equal(predicted, again)
+    assert np.abs(predicted - loaded.points).mean() < 0.1 * np.abs(loaded.points - MARKERS).mean()
+
+
+def test_controls_drive_actuators_whose_strength_is_fitted():
+    episode = recorded(pneumatic(2.0), 4e3 * np.linspace(0, 1, 22)[:, None] ** 2)
+    twin = pliant.fit([episode], scene=pneumatic(1.0), steps=30)
+    assert twin.material()[0].value == pytest.approx(2.0, rel=0.05)
+    with pytest.raises(InputError, match="2 `controls`, and the scene's are: air"):
+        twin.predict(dataclasses.replace(episode, controls=np.zeros((22, 2))))
+
+
+def test_a_state_branches_and_has_gradients_for_the_controls():
+    scene = limb("fixed", gravity=(0, 0, 0))
+    episode = recorded(scene, 0.1 * np.arange(-2, 8).clip(0)[:, None])
+    twin = unfitted(episode, scene)
+    np.testing.assert_allclose(twin.predict(episode).points, episode.points, atol=3e-4)
+    state, _, actions = twin.start(episode)
+    factors = torch.tensor([0.0, 1.0], dtype=torch.float64, requires_grad=True)
+    actions = actions.select([0, 0])
+    actions = dataclasses.replace(actions, controls=actions.controls * factors[:, None, None])
+    heights = twin.model.advance(state.select([0, 0]), actions)[0][:, -1, :, 2].mean(1)
+    assert heights[1] < heights[0]
+    assert (torch.autograd.grad(heights.sum(), factors)[0] < 0).all()
+
+
+def test_a_tracked_solid_is_meshed_and_lifted_off_the_table(tmp_path):
+    episode = gripped(block(4, 0.02), 63, 0.6, ground=0.0, mass=0.05)
+    unfitted(at_rest(block(4, 0.02), ground=0.0, mass=0.05)).save(tmp_path / "block.twin")
+    twin = pliant.load(tmp_path / "block.twin")
+    points = twin.predict(episode).points
+    assert "tetrahedra" in twin.model.describe()
+    assert np.linalg.norm(points[-1, 63] - episode.gripper_position[-1, 0]) < 0.01
+    assert points[..., 2].min() > -0.005
+    assert np.linalg.norm(points[-1, 0] - points[-1, 63]) == pytest.approx(0.06 * 3**0.5, rel=0.2)
+
+
+def test_driven_points_carry_a_solid():
+    episode = at_rest(block(3, 0.03), 0.3, driven=[2, 8, 20, 26])
+    lifted = episode.points + np.outer(episode.time**2, [0.3, 0, 0.5])[:, None]
+    points = unfitted(episode).predict(dataclasses.replace(episode, points=lifted)).points
+    assert np.linalg.norm(points[-1] - lifted[-1], axis=1).max() < 0.015
+
+
+@pytest.mark.parametrize(
+    ("episode", "options", "message"),
+    [
+        (lambda: at_rest(rope()), {"model": "softbody"}, "meshes only solids"),
+        (lambda: at_rest({"points": 1e3 * MARKERS}), {"scene": beam()}, "in metres"),
+        (lambda: at_rest({"points": MARKERS}), {"scene": beam(), "model": "springs"}, "scene"),
+        (lambda: at_rest(block(), controls=np.zeros((102, 1))), {"model": "softbody"}, "give the `scene`"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+def test_input_that_does_not_suit_is_named(episode, options, message):
+    with pytest.raises(InputError, match=message):
+        pliant.fit([episode()], steps=1, **options)
+
+
+def test_the_commands_fit_score_and_draw_a_scene(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    recorded(beam(), steps=20).save("sag.npz")
+    (tmp_path / "beam.toml").write_text(SCENE)
+    status, out, _ = run("fit", "sag.npz", "--scene", "beam.toml", "--steps", "2", "-o", "beam.twin")
+    assert status == 0 and "Young's modulus" in out
+    (tmp_path / "beam.toml").unlink()
+    assert "softbody" in run("check", "beam.twin")[1]
+    assert run("eval", "beam.twin", "sag.npz", "--report", "report.html")[0] == 0
+    assert run("render", "beam.twin", "sag.npz", "-o", "sag.mp4")[0] == 0
+    status, _, err = run("fit", "sag.npz", "--scene", "beam.toml", "-o", "other.twin")
+    assert status == 2 and "beam.toml: There is no such file" in err
