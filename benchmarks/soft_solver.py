@@ -18,7 +18,8 @@ from pliant.softbody import Assembly, Box, Scene, Simulator
 
 YOUNGS, POISSON, DAMPING = 1e5, 0.45, 0.001
 TOLERANCES, CONVERGED, ALLOWED_PERCENT = (0.01, 0.03, 0.1, 0.3), 1e-5, 1.0
-MUJOCO_STEPS = (0.01, 0.002)
+# Each solver is compared with its own converged motion.
+MUJOCO_TOLERANCES = (1e-8, 1e-12)
 # The slope in degrees, and the coefficient. The last block sticks.
 SLOPES = ((20, 0.1), (30, 0.3), (30, 0.55), (45, 0.8), (30, 0.6))
 
@@ -42,7 +43,7 @@ def speed(options: Options) -> dict[str, float]:
 
     exact, rows = simulator(CONVERGED).rollout(steps).positions.numpy(), []
 
-    def percent(path: np.ndarray) -> float:
+    def percent(path: np.ndarray, exact: np.ndarray) -> float:
         return 100 * float(
             np.linalg.norm(path - exact, axis=-1).max() / np.linalg.norm(exact - bar.rest, axis=-1).max()
         )
@@ -59,20 +60,25 @@ def speed(options: Options) -> dict[str, float]:
             spent.append(time.perf_counter() - began)
         realtime, iterations = steps * bar.world.time_step / seconds, found.convergence.iterations.mean()
         rows.append(
-            (tolerance, realtime, percent(found.positions.numpy()), iterations, np.median(spent) / seconds)
-        )
-    table = [(f"Tolerance {row[0]:g}", *(f"{each:.3g}" for each in row[1:])) for row in rows]
-    for step in MUJOCO_STEPS:
-        path, seconds = _in_mujoco(bar, step, steps)
-        table.append(
             (
-                f"MuJoCo, {1e3 * step:g} ms",
-                f"{steps * bar.world.time_step / seconds:.3g}",
-                f"{percent(path):.3g}",
-                "",
-                "",
+                tolerance,
+                realtime,
+                percent(found.positions.numpy(), exact),
+                iterations,
+                np.median(spent) / seconds,
             )
         )
+    table = [(f"Tolerance {row[0]:g}", *(f"{each:.3g}" for each in row[1:])) for row in rows]
+    (path, seconds), (exact, _) = (_in_mujoco(bar, tolerance, steps) for tolerance in MUJOCO_TOLERANCES)
+    table.append(
+        (
+            "MuJoCo's flex",
+            f"{steps * bar.world.time_step / seconds:.3g}",
+            f"{percent(path, exact):.3g}",
+            "",
+            "",
+        )
+    )
     print_table(
         (f"{len(bar.tetrahedra):,} tetrahedra", "Real time", "Error, %", "Iterations", "Backward"), table
     )
@@ -84,19 +90,22 @@ def speed(options: Options) -> dict[str, float]:
     }
 
 
-def _in_mujoco(bar: Assembly, step: float, steps: int) -> tuple[np.ndarray, float]:
+def _in_mujoco(bar: Assembly, tolerance: float, steps: int) -> tuple[np.ndarray, float]:
     """The same mesh as a flex: its nodes (T, N, 3) m, and the seconds that they took."""
 
     def text(array: np.ndarray) -> str:
         return " ".join(map(str, array.ravel().tolist()))
 
+    mass = Simulator(bar).masses.sum().item()
     model = mujoco.MjModel.from_xml_string(f"""
         <mujoco>
           <size memory="500M"/>
-          <option timestep="{step}" integrator="discrete" solver="CG" jacobian="sparse"><flag
-          contact="disable"/></option> <worldbody>
-            <flexcomp name="bar" type="direct" dim="3" radius="1e-4"
-            mass="{Simulator(bar).masses.sum().item()}"
+          <option timestep="{bar.world.time_step}" integrator="discrete" solver="CG" jacobian="sparse"
+                  tolerance="{tolerance}" iterations="1000">
+            <flag contact="disable"/>
+          </option>
+          <worldbody>
+            <flexcomp name="bar" type="direct" dim="3" radius="1e-4" mass="{mass}"
                       point="{text(bar.rest)}" element="{text(bar.tetrahedra)}">
               <elasticity young="{YOUNGS}" poisson="{POISSON}" damping="{DAMPING}"/>
               <contact selfcollide="none"/>
@@ -106,7 +115,7 @@ def _in_mujoco(bar: Assembly, step: float, steps: int) -> tuple[np.ndarray, floa
         </mujoco>""")
     data, path, began = mujoco.MjData(model), [], time.perf_counter()
     for _ in range(steps):
-        mujoco.mj_step(model, data, round(bar.world.time_step / step))
+        mujoco.mj_step(model, data)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_flex(model, data)
         path.append(data.flexvert_xpos.copy())

@@ -69,6 +69,14 @@ def test_controls_drive_actuators_whose_strength_is_fitted():
         twin.predict(dataclasses.replace(episode, controls=np.zeros((22, 2))))
 
 
+def test_a_marker_that_rests_in_training_is_still_on_the_body():
+    episode = recorded(beam())
+    points = episode.points.copy()
+    points[:, 3] = points[0, 3]
+    predicted = unfitted(dataclasses.replace(episode, points=points), beam()).predict(episode).points
+    assert np.ptp(predicted[:, 3, 2]) > 0.8 * np.ptp(episode.points[:, 3, 2])
+
+
 def test_a_state_branches_and_has_gradients_for_the_controls():
     scene = limb("fixed", gravity=(0, 0, 0))
     episode = recorded(scene, 0.1 * np.arange(-2, 8).clip(0)[:, None])
@@ -107,6 +115,7 @@ def test_driven_points_carry_a_solid():
         (lambda: at_rest(rope()), {"model": "softbody"}, "meshes only solids"),
         (lambda: at_rest({"points": 1e3 * MARKERS}), {"scene": beam()}, "in metres"),
         (lambda: at_rest({"points": MARKERS}), {"scene": beam(), "model": "springs"}, "scene"),
+        (lambda: at_rest({"points": MARKERS}), {"scene": beam(material={"damping": 0})}, "damping is zero"),
         (lambda: at_rest(block(), controls=np.zeros((102, 1))), {"model": "softbody"}, "give the `scene`"),
     ],
 )

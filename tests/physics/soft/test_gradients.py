@@ -16,6 +16,7 @@ def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02, turn=(0
     assembly, rng = scene.assemble(), np.random.default_rng(0)
     material, shape = vars(Simulator(assembly).material), assembly.rest.shape
     values = {name: each.clone() for name, each in material.items()} | {
+        "added_mass": torch.full(shape[:1], 1e-4, dtype=torch.float64),
         "positions": torch.tensor(Rotation.from_rotvec(turn).apply(assembly.rest)),
         "velocities": torch.tensor(velocity + jitter * rng.normal(size=shape)),
         "controls": torch.full((STEPS, len(assembly.strengths)), control, dtype=torch.float64),
@@ -34,7 +35,7 @@ def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02, turn=(0
     probe = torch.tensor(rng.normal(size=(STEPS, *shape)))
 
     def loss(given):
-        simulator = Simulator(assembly, **{name: given[name] for name in material})
+        simulator = Simulator(assembly, **{name: given[name] for name in (*material, "added_mass")})
         state = simulator.start(given["positions"], given["velocities"])
         moving = {name: given[name] for name in ("pins", "obstacles", "forces")}
         return (simulator.rollout(given["controls"], state, **moving).positions * probe).sum()
@@ -53,7 +54,7 @@ def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02, turn=(0
 @pytest.mark.parametrize("integrator", ["euler", "bdf2", "alpha"])
 def test_flesh(integrator):
     scene = beam(0.03, {"youngs": 2e4}, integrator=integrator, **EXACT)
-    check(scene, "youngs poisson density damping positions velocities pins forces")
+    check(scene, "youngs poisson density damping positions velocities pins forces added_mass")
 
 
 def test_the_rest_pose_where_singular_values_coincide():
@@ -117,6 +118,25 @@ def test_two_bodies():
     check(
         ball_on_cloth(friction=0.05, **EXACT), "friction youngs velocities positions", velocity=(0.1, 0, -0.1)
     )
+
+
+def test_a_hollow_chamber():
+    scene = cube(0.06, **EXACT)
+    scene.chamber("air", Box((0.02,) * 3, (0.04,) * 3), strength=2e4)
+    check(scene, "controls youngs poisson")
+
+
+def test_a_body_that_meets_itself():
+    scene = Scene(friction=0.1, **EXACT)
+    clip = Box((0, 0, 0), (0.09, 0.02, 0.022)) - Box((0.01, -1, 0.01), (1, 1, 0.012))
+    clip -= (
+        Box((0.063, -1, 0.011), (1, 1, 1))
+        | Box((0, -1, 0.011), (1, 0.004, 1))
+        | Box((0, 0.017, 0.011), (1, 1, 1))
+    )
+    scene.solid("clip", clip, size=0.02, youngs=2e4, self_contact=True)
+    scene.pin(Box((0, 0, 0), (1, 1, 0)))
+    check(scene, "friction youngs velocities")
 
 
 def test_the_adjoint_reports_its_convergence():

@@ -91,6 +91,25 @@ def test_a_real_mesh_is_simulated():
     assert Simulator(assembly).rollout(2).convergence.converged.all()
 
 
+def test_a_cavity_of_the_mesh_is_a_chamber():
+    hollow = meshed(Box((0, 0, 0), (0.06,) * 3) - Box((0.02,) * 3, (0.04,) * 3), size=0.02)
+    scene = Scene()
+    scene.solid("it", Mesh(hollow.rest, hollow.tetrahedra))
+    scene.chamber("air", Sphere((0.03,) * 3, 0.001))
+    assembly = scene.assemble()
+    assert volume(assembly) == pytest.approx(volume(hollow))
+    assert np.linalg.det(assembly.rest[assembly.walls]).sum() / 6 == pytest.approx(0.02**3)
+
+
+def test_an_obj_may_have_normals_and_no_cell_is_dropped(tmp_path):
+    (tmp_path / "a.obj").write_text("v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nvn 0 0 1\nf 1//1 2//1 3//1 4//1\n")
+    assert Mesh.read(tmp_path / "a.obj").cells.tolist() == [[0, 1, 2], [0, 2, 3]]
+    cells = [("tetra", [[0, 1, 2, 4]]), ("hexahedron", [list(range(8))])]
+    meshio.write_points_cells(tmp_path / "a.vtk", np.indices((2, 2, 2)).reshape(3, 8).T * 0.1, cells)
+    with pytest.raises(InputError, match="hexahedron"):
+        Mesh.read(tmp_path / "a.vtk")
+
+
 def test_a_marker_off_the_surface_follows_any_affine_motion(block):
     points, matrix = np.array([[0.06, 0.01, 0.05]]), np.random.default_rng(0).normal(size=(3, 3))
     nodes, weights = riding(block.rest, block.bodies, points)
@@ -112,8 +131,13 @@ def _cycle(scene):
         (lambda scene: scene.pin(Sphere((1, 0, 0), 0.1)), "Pin 2: .* holds no node"),
         (lambda scene: scene.torque("t", bone="knee"), "no bone 'knee'"),
         (lambda scene: scene.chamber("c", Box((0.03, 0, 0), (0.06, 1, 1))), "breaks through"),
+        (lambda scene: scene.chamber("c", Box((-1, 0.01, 0.01), (1, 0.02, 0.02))), "breaks through"),
+        (
+            lambda scene: scene.solid("b", Sphere((0, 0, 0), 0.1) | Capsule((0, 0, 0), (0.3, 0, 0), 0.002)),
+            "too thin",
+        ),
         (lambda scene: scene.muscle("m", path=[(1, 1, 1), (2, 1, 1)], radius=0.01), "through no solid"),
-        (lambda scene: scene.solid("big", Sphere((0, 0, 0), 1), size=0.001), "over 1,000,000 cells"),
+        (lambda scene: scene.solid("big", Sphere((0, 0, 0), 1), size=0.001), "over 300,000 cells"),
         (lambda scene: scene.solid("beam", Sphere((0, 0, 0), 1)), "two of that name"),
     ],
 )

@@ -242,3 +242,35 @@ def test_steps_that_do_not_converge_are_reported():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_cloth_is_peeled_off_the_table():
+    scene = Scene(ground=0.0, tolerance=0.1)
+    scene.cloth("sheet", Mesh.sheet((0, 0, 0), (0.3, 0, 0), (0, 0.3, 0), 0.03))
+    scene.pin(Sphere((0, 0, 0), 0.001))
+    path = run(scene, 8, pins=np.outer((np.arange(1, 9) / 100) ** 2, [1, 1, 2])[:, None])[1]
+    assert path[..., 2].min() > -1e-5 and path[-1, -1, 2] < 1e-4
+
+
+def test_a_node_meets_two_obstacles():
+    scene = cube(size=0.04, friction=0.05)
+    scene.obstacle(Box((-1, -1, -1), (1, 1, 0)))
+    scene.obstacle(Box((0.05, -1, -1), (1, 1, 0.008)))
+    assembly, path, _ = run(scene, 15, velocities=(0.3, 0, 0))
+    assert path[..., 2].min() > -1e-4 and path[:, assembly.rest[:, 2] == 0, 0].max() < 0.0501
+
+
+def test_a_hollow_chamber_floats():
+    scene = cube(0.05, 0.0125, material={"density": 1100}, water=1000)
+    scene.chamber("air", Box((0.01,) * 3, (0.04,) * 3))
+    simulator = Simulator(scene)
+    gain = simulator.masses @ simulator.rollout(1).state.velocities[:, 2] / 0.01
+    assert float(gain) == pytest.approx(9.81 * (0.125 - 1.1 * 0.098), rel=0.01)
+
+
+def test_markers_ride_along_and_listed_controls_keep_their_gradients():
+    scene, torque = limb("fixed"), torch.tensor(0.5, requires_grad=True)
+    scene.marker((0.11, 0.01, 0.01))
+    simulator = Simulator(scene)
+    height = simulator.markers(simulator.step(simulator.start(), [torque]).positions)[0, 2]
+    assert height < 0.01 and torch.autograd.grad(height, torque)[0] < 0

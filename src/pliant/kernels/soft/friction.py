@@ -30,6 +30,7 @@ _ENOUGH = 1e-3
 # Of the largest compliance. A bone that cannot give way along the normal must not get an endless force.
 _LEAST_COMPLIANCE = 0.02
 _NORMAL, _TANGENT = 4, 5
+_GOLDEN = 0.6180339887
 
 
 @subroutine
@@ -144,9 +145,10 @@ def settle(
         gaps[0, index], gaps[1, index], gaps[2, index] = components(gap + row(contacts.offsets, index))
         share_out(correction, rows, weights, index, row(contacts.forces, index))
     work = first = 0.0
-    for _ in range(_MOST_SWEEPS):
-        work = 0.0
-        for index in range(len(rows)):
+    for sweep in range(_MOST_SWEEPS):
+        work, stride = 0.0, _stride(len(rows), sweep)
+        for place in range(len(rows)):
+            index = (place + 1) * stride % len(rows)
             compliance = response.blocks[index, _TANGENT]
             if not compliance > 0.0:
                 continue
@@ -164,6 +166,18 @@ def settle(
     for index in range(len(rows)):
         share_out(correction, rows, weights, index, -row(contacts.forces, index))
     return work
+
+
+@inlined
+def _stride(count: int, sweep: int) -> int:
+    """Sweeps in one order hardly converge where all gaps move together, as a sheet's do.
+
+    Scattered ones do.
+    """
+    stride = 1 + int(count * ((sweep + 1) * _GOLDEN % 1.0))
+    while math.gcd(stride, count) != 1:
+        stride += 1
+    return stride
 
 
 @inlined

@@ -47,7 +47,7 @@ def vector(_: Any, x: Any, y: Any, z: Any) -> Any:
 @intrinsic
 def components(_: Any, value: Any) -> Any:
     """The inverse of `vector`."""
-    result = types.Tuple([types.float64] * 3)
+    result = types.UniTuple(types.float64, 3)  # type: ignore[attr-defined]
     return result(value), lambda context, builder, signature, values: values[0]
 
 

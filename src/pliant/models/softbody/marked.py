@@ -1,5 +1,6 @@
 """A scene that its user has built, which an episode shows by markers."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from pliant.data.episode import Episode
 from pliant.data.sampling import is_seen, scatter
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
 from pliant.models.batch import Observation
 from pliant.models.softbody.subject import Start, Subject
 from pliant.physics.soft.assembly import PINNED, Assembly
@@ -23,7 +24,7 @@ from pliant.physics.structure import Structure
 from pliant.physics.structure.geometry import carry_rigidly
 from pliant.physics.structure.graphs import unique_edges
 
-# Of the widest motion. A marker off the body that moves less is on what the body is pinned to.
+# Of the widest motion. A marker beside a pin that moves less is on what the body is pinned to.
 _STILL = 0.05
 # Of the scene's size, the farthest that a marker may be from a node, beyond one spacing.
 _FARTHEST = 0.25
@@ -40,6 +41,12 @@ class Marked(Subject):
         for episode in episodes:
             if reason := _mismatch(assembly, episode, len(markers) or episodes[0].point_count):
                 raise InputError(f"{episode.label}: cannot be matched to the scene: {reason}.")
+        weighed, own = episodes[0].mass, elements.volumes @ assembly.materials[assembly.element_bodies, 2]
+        if weighed and abs(own / weighed - 1) > 0.1:
+            message = (
+                f"{episodes[0].label}: its `mass` is {weighed:g} kg, but the scene's {own:.3g} kg is used."
+            )
+            warnings.warn(f"{message} Check its `density`.", PliantWarning, stacklevel=2)
         if not len(markers):
             markers = np.ma.median(
                 np.ma.masked_invalid([each.points[0] for each in episodes]), axis=0
@@ -62,7 +69,9 @@ class Marked(Subject):
         )
         if len(pinned := assembly.pinned):
             still = travel[placed] < _STILL * np.fmax.reduce(travel)
-            nearest[still] = pinned[KDTree(rest[pinned]).query(markers[placed[still]])[1]]
+            apart, pins = KDTree(rest[pinned]).query(markers[placed])
+            still &= apart < gaps + elements.spacing / 2
+            nearest[still] = pinned[pins[still]]
             nodes[still], weights[still] = nearest[still, None], np.eye(1, nodes.shape[1])
         owners, carriers = np.full(len(markers), -1), np.zeros((len(markers), nodes.shape[1]), int)
         shares = np.full(carriers.shape, np.nan)

@@ -88,6 +88,11 @@ class SoftBody(Model):
         model.touches[0] = facts.table or assembly.world.ground is not None
         model.touches[1] = facts.obstacles or facts.pushes or len(assembly.obstacle_sizes) > 0
         model.touches[2] = len(assembly.names) > 1 or bool(assembly.meets_itself.any())
+        if zeros := [each.name for each in model.material() if not each.value and "Poisson" not in each.name]:
+            raise InputError(
+                f"The scene's {zeros[0]} is zero, and a fit only scales it. Give a first guess, or take "
+                "it out of `fit`."
+            )
         if all(model.owns(episode, episode.frame_count) for episode in episodes):
             model.study(episodes)
         return model

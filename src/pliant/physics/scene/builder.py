@@ -178,7 +178,7 @@ class Scene:
             own = (
                 _region(shape, body),
                 _choice("by", by, ("pressure", "volume")) == "volume",
-                _flag("hollow", hollow),
+                flag("hollow", hollow),
             )
             self._parts.chambers.append(Chamber(self._control(name, strength), *own))
 
@@ -198,7 +198,7 @@ class Scene:
         checked = tuple(
             within(key, value, *RANGES[key]) for key, value in zip(RANGES, material, strict=False)
         )
-        body = Body(source, size, thickness, checked, _flag("self_contact", meets))
+        body = Body(source, size, thickness, checked, flag("self_contact", meets))
         self._parts.bodies[_new(name, self._parts.bodies)] = body
 
     def _control(self, name: str, strength: float) -> str:
@@ -222,7 +222,7 @@ def _new(name: str, known: dict) -> str:
     return name
 
 
-def _flag(key: str, value: Any) -> bool:
+def flag(key: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"`{key}` is {value!r}. Give true or false.")
     return value

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from pliant.errors import InputError
 from pliant.physics.scene.lattice import drawn_onto, filled
@@ -13,7 +14,7 @@ from pliant.physics.scene.shapes import Shape
 from pliant.physics.soft.assembly import MAX_NODES
 from pliant.physics.soft.elements import outward_faces
 from pliant.physics.structure.geometry import edge_lengths
-from pliant.physics.structure.graphs import unique_edges
+from pliant.physics.structure.graphs import adjacency, unique_edges
 
 _USUAL_CELLS = 400
 # Of the scene's extent. A node so near a region is in it.
@@ -73,13 +74,22 @@ class Flesh:
 
     def _carved(self, parts: Parts) -> Self:
         nodes, tets, owners = self.rest, self.tetrahedra, np.full(len(self.tetrahedra), -1)
-        is_flesh, walls = np.ones(len(tets), bool), []
+        is_flesh, walls, outer = np.ones(len(tets), bool), [], outward_faces(tets)
+        cavities = dict(enumerate(_cavities(nodes, outer))) if parts.chambers else {}
         for index, chamber in enumerate(parts.chambers):
             with naming(f"Chamber {chamber.control!r}"):
-                shape = chamber.region.shape
-                inside = (shape.distance(nodes[tets].mean(1)) < 0) & self.of_body(chamber.region.body)[
-                    tets[:, 0]
-                ]
+                shape, of_body = chamber.region.shape, self.of_body(chamber.region.body)
+                middles = {
+                    key: nodes[own].mean((0, 1))[None] for key, own in cavities.items() if of_body[own[0, 0]]
+                }
+                if held := [key for key, middle in middles.items() if shape.distance(middle)[0] < 0]:
+                    if len(held) > 1 or any(each is cavities[held[0]] for each in walls):
+                        raise InputError(
+                            "Give each cavity of the mesh a chamber of its own, whose shape holds its middle."
+                        )
+                    walls.append(cavities[held[0]])
+                    continue
+                inside = (shape.distance(nodes[tets].mean(1)) < 0) & of_body[tets[:, 0]]
                 if not inside.any():
                     raise InputError(
                         "Its shape holds no tetrahedron. Move it, or give the solid a smaller `size`."
@@ -88,8 +98,11 @@ class Flesh:
                     raise InputError(f"It overlaps chamber {parts.chambers[owners[inside].max()].control!r}.")
                 owners[inside], is_flesh[inside] = index, not chamber.hollow
                 walls.append(outward_faces(tets[inside]))
+                faces = np.sort(np.vstack([outer, walls[-1]]), axis=1)
+                if chamber.hollow and len(np.unique(faces, axis=0)) < len(faces):
+                    raise InputError("It breaks through its walls. Leave flesh all around it.")
                 size = float(np.median(edge_lengths(nodes, unique_edges(tets[inside]))))
-                nodes = drawn_onto(shape, nodes, tets, np.setdiff1d(walls[-1], outward_faces(tets)), size)
+                nodes = drawn_onto(shape, nodes, tets, np.setdiff1d(walls[-1], outer), size)
         used = np.unique(np.append(tets[is_flesh], self.triangles))
         for chamber, own in zip(parts.chambers, walls, strict=True):
             if not np.isin(own, used).all():
@@ -109,6 +122,13 @@ class Flesh:
             if walls
             else self.wall_chambers,
         )
+
+
+def _cavities(nodes: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
+    """The walls (W, 3) of each, facing out of it. `faces` (F, 3) face out of the flesh."""
+    labels = connected_components(adjacency(len(nodes), unique_edges(faces)))[1][faces[:, 0]]
+    surfaces = (faces[labels == label, ::-1] for label in np.unique(labels))
+    return [each for each in surfaces if np.linalg.det(nodes[each] - nodes[each[0, 0]]).sum() > 0]
 
 
 def _mesh(body: Body, regions: list[Shape]) -> Mesh:

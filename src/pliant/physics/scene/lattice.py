@@ -4,20 +4,24 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pliant.errors import InputError
 from pliant.physics.scene.shapes import Shape
+from pliant.physics.soft.assembly import MAX_NODES
 from pliant.physics.soft.elements import outward_faces
 from pliant.physics.structure.geometry import signed_measures, unit
 from pliant.physics.structure.graphs import adjacency, unique_edges
 
-MOST_CELLS = 1_000_000
+MOST_CELLS = 300_000
 # A cell's five tetrahedra by the corners' bits. Every other cell is mirrored, so that their faces match.
 _FIVE = np.array([[1, 2, 4, 7], [0, 1, 2, 4], [3, 1, 2, 7], [5, 1, 4, 7], [6, 2, 4, 7]])
 # Of the size, the thinnest layer of cells that a region's plane may make.
 _THINNEST = 0.3
 # Of its volume in the lattice, the least that a tetrahedron keeps.
 _LEAST_VOLUME = 0.2
+# In sizes, from a place in the shape to the nearest node.
+_FARTHEST = 2.0
 _ROUNDS = 8
 
 
@@ -31,6 +35,8 @@ def filled(shape: Shape, size: float, regions: Sequence[Shape] = ()) -> tuple[np
         raise InputError("Its shape is flat. Give it a thickness, or make it a cloth.")
     nodes, tets = _lattice([_layers(shape, size, regions, axis) for axis in range(3)])
     tets = tets[shape.distance(nodes[tets].mean(1)) < 0]
+    if len(np.unique(tets)) > 1.2 * MAX_NODES:
+        raise InputError(f"A `size` of {size:g} m makes over {MAX_NODES:,} nodes. Give a larger one.")
     # Those on top of the surface would be pressed flat.
     for _ in range(_ROUNDS):
         if not len(tets):
@@ -42,7 +48,20 @@ def filled(shape: Shape, size: float, regions: Sequence[Shape] = ()) -> tuple[np
             break
         tets = tets[~is_flat]
     nodes, tets = compacted(nodes, tets)
+    _require_every_piece(shape, nodes, size)
     return drawn_onto(shape, nodes, tets, np.unique(outward_faces(tets)), size), tets
+
+
+def _require_every_piece(shape: Shape, nodes: np.ndarray, size: float) -> None:
+    tree, rng = KDTree(nodes), np.random.default_rng(0)
+    for piece in shape.pieces():
+        places = rng.uniform(piece.bounds[0], piece.bounds[1], (2000, 3))
+        places = places[shape.distance(places) < 0]
+        if len(places) and (gaps := tree.query(places)[0]).max() > _FARTHEST * size:
+            where = ", ".join(f"{each:.3g}" for each in places[gaps.argmax()])
+            raise InputError(
+                f"At ({where}) its shape is too thin for a `size` of {size:g} m. Give a smaller one."
+            )
 
 
 def compacted(nodes: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -151,6 +151,12 @@ def _fanned(polygons: np.ndarray) -> np.ndarray:
     return np.vstack([polygons[:, [0, corner, corner + 1]] for corner in range(1, polygons.shape[1] - 1)])
 
 
+def _bare_obj(path: Path) -> io.StringIO:
+    """meshio refuses normals and texture coordinates unless there is one for each vertex."""
+    lines = path.read_text("utf-8-sig", "replace").splitlines(keepends=True)
+    return io.StringIO("".join(line for line in lines if line.split()[:1] in (["v"], ["f"])))
+
+
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if path.suffix.lower() not in _READERS:
         raise InputError(f"A mesh file ends in one of: {', '.join(_READERS)}.")
@@ -161,9 +167,11 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     reader = from_extra(f"meshio.{_READERS[path.suffix.lower()]}", "meshes", "Reading a mesh")
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-            mesh = reader.read(str(path))
+            mesh = reader.read(_bare_obj(path) if path.suffix.lower() == ".obj" else str(path))
     except Exception as error:  # Its parsers raise whatever they run into.
         raise InputError(f"It cannot be read as {path.suffix} ({type(error).__name__}: {error}).") from error
+    if others := [each.type for each in mesh.cells if each.dim == 3 and not each.type.startswith("tetra")]:
+        raise InputError(f"It has cells of type {others[0]}. Give only tetrahedra, or its surface.")
     if tets := [block.data[:, :4] for block in mesh.cells if block.type.startswith("tetra") and len(block)]:
         return mesh.points, np.vstack(tets)
     if faces := [

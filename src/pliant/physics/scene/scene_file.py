@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pliant.errors import InputError
-from pliant.physics.scene.builder import Scene
+from pliant.physics.scene.builder import Scene, flag
 from pliant.physics.scene.meshes import Mesh
 from pliant.physics.scene.parts import naming
 from pliant.physics.scene.shapes import Box, Capsule, Cylinder, Ellipsoid, Shape, Sphere, require_shape
@@ -98,7 +98,7 @@ def _shape(value: Any, folder: Path) -> Shape | Mesh:
         and 0 < len(value) <= _MOST_PIECES
         and all(isinstance(each, dict) for each in value)
     ):
-        cuts = [each.pop("cut", False) is True for each in value]
+        cuts = [flag("cut", each.pop("cut", False)) for each in value]
         pieces = [require_shape(_shape(each, folder)) for each in value]
         if not (joined := [piece for piece, cut in zip(pieces, cuts, strict=True) if not cut]):
             raise InputError("Every piece of its `shape` is cut away.")

@@ -30,6 +30,10 @@ class Shape(ABC):
         """Where a mesh should have a layer of nodes across that axis."""
         return []
 
+    def pieces(self) -> list["Shape"]:
+        """Those that it is the union of."""
+        return [self]
+
     def __or__(self, other: "Shape") -> "Shape":
         return Combination(self, other, joins=True)
 
@@ -135,6 +139,9 @@ class Combination(Shape):
 
     def planes(self, axis: int) -> list[float]:
         return self._first.planes(axis) + self._second.planes(axis)
+
+    def pieces(self) -> list[Shape]:
+        return self._first.pieces() + self._second.pieces() * self._joins
 
 
 def require_shape(value: Any) -> Shape:

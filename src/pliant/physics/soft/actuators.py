@@ -55,7 +55,7 @@ class Water:
     """Drag and lift on the faces that meet the flow, as on flat plates. The water itself is at rest."""
 
     def __init__(self, assembly: Assembly) -> None:
-        faces, self._world = elements_of(assembly).faces, assembly.world
+        faces, self._world = elements_of(assembly).wet_faces, assembly.world
         self._faces = torch.from_numpy(np.vstack([faces, assembly.triangles[:, ::-1]]))
         self._uses = torch.bincount(self._faces.ravel(), minlength=len(assembly.rest) + len(assembly.parents))
 

@@ -85,7 +85,7 @@ class Detector:
 
     @property
     def _first_limit(self) -> int:
-        return 3 * len(self.surface.nodes) + len(self.probes)
+        return 3 * len(self.surface.nodes) + 2 * len(self.probes)
 
     def has_work(self, moment: Moment) -> bool:
         """Whether there is anything to look for."""
@@ -129,13 +129,16 @@ class Detector:
         local = (points - before[:, 3:]) @ before[:, :3].mT
         distances = _outside(local, sizes[:, None])[0]
         distances -= np.linalg.norm(local @ after[:, :3] + after[:, 3:] - points, axis=-1)
-        if not len(near := np.flatnonzero(is_free & (distances.min(0) < reach))):
+        # The two nearest, which a corner needs.
+        nearest = np.argsort(distances, axis=0, kind="stable")[:2]
+        ranks, near = np.nonzero(is_free & (np.take_along_axis(distances, nearest, 0) < reach))
+        if not len(near):
             return []
-        rows, shares, own = self.probes[near], self.shares[near], distances[:, near].argmin(0)
+        rows, shares, own = self.probes[near], self.shares[near], nearest[ranks, near]
         ends = ((shares[:, None] @ (x + moves)[rows] - after[own, 3:]) @ after[own, :3].mT)[:, 0]
         shifts = _passing(local[own, near], ends - local[own, near], sizes[own], self.skin)
         gaps = _given(self._on_obstacles, rows, shares, own, shifts)
-        return [Part(rows, 3 * len(self.surface.nodes) + near, gaps)]
+        return [Part(rows, 3 * len(self.surface.nodes) + 2 * near + ranks, gaps)]
 
     def _on_obstacles(
         self, rows: Tensor, shares: Tensor, obstacles: Tensor, shifts: Tensor, moment: Moment

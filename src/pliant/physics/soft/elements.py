@@ -26,6 +26,8 @@ class Elements:
     hinges: (H, 2) triangles. Their stencils come before the fibres'.
     chamber_volumes: (C,) m^3.
     faces: (S, 3) of the surfaces: the solids', facing out, and then the triangles.
+        wet_faces: Those of them that are no chamber's wall.
+        displaced: (N,) m^3 of the hollow chambers, shared among their walls.
     """
 
     mesh: Mesh
@@ -38,6 +40,8 @@ class Elements:
     hinges: np.ndarray
     chamber_volumes: np.ndarray
     faces: np.ndarray
+    wet_faces: np.ndarray
+    displaced: np.ndarray
 
 
 @lru_cache(maxsize=8)
@@ -89,6 +93,12 @@ def elements_of(assembly: Assembly) -> Elements:
         patch_nodes=patches[1].astype(np.uint32),
         patch_slopes=patches[2],
     )
+    faces = np.vstack([outward_faces(tets), triangles])
+    chamber_volumes = np.bincount(chambers, cone_volumes, len(assembly.by_volume))
+    # A hollow chamber's walls are faces of the flesh, the other way round.
+    is_dry, is_hollow = _among(faces[:, ::-1], walls), _among(walls, faces[:, ::-1])
+    is_hollow = np.bincount(chambers, ~is_hollow, len(chamber_volumes)) == 0
+    lifts = (is_hollow * chamber_volumes)[chambers] / np.bincount(chambers)[chambers] / 3
     return Elements(
         mesh=mesh,
         skeleton=_skeleton(assembly),
@@ -98,9 +108,17 @@ def elements_of(assembly: Assembly) -> Elements:
         patch_centres=centres,
         slopes=(_with_first(shapes[flesh]), _with_first(flat_shapes)),
         hinges=hinges,
-        chamber_volumes=np.bincount(chambers, cone_volumes, len(assembly.by_volume)),
-        faces=np.vstack([outward_faces(tets), triangles]),
+        chamber_volumes=chamber_volumes,
+        faces=faces,
+        wet_faces=faces[~is_dry],
+        displaced=np.bincount(walls.ravel(), lifts.repeat(3), len(rest)),
     )
+
+
+def _among(faces: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(F,) whether `others` have each of `faces` (F, 3), facing the same way."""
+    places = np.array([1 << 40, 1 << 20, 1])
+    return np.isin(faces @ places, [np.roll(others, turn, 1) @ places for turn in range(3)])
 
 
 def in_blocks(values: np.ndarray) -> np.ndarray:

@@ -62,6 +62,25 @@ def solve_step(task: Task, guess: Tensor, constants: Constants, gaps: Gaps) -> T
     return _Implicit.apply(task, guess, *constants, *gaps)
 
 
+def forces_alone(rows: np.ndarray, gaps: Gaps, constants: Constants) -> np.ndarray:
+    """(C, 3) N that each contact would need if its nodes had only their inertia.
+
+    The sweeps are slow to spread a force evenly over a stiff, light sheet, so they start from these.
+    """
+    weights, offsets, normals, friction = (each.detach().numpy() for each in gaps)
+    inertia, load = (
+        each.numpy(force=True)[rows] for each in map(torch.as_tensor, (constants.inertia, constants.load))
+    )
+    shares = weights / inertia.clip(1e-30)
+    forces = (
+        -((shares[:, None] @ load)[:, 0] + offsets) / _dots(shares, weights) * inertia[:, :1].astype(bool)
+    )
+    pressures = _dots(forces, normals)
+    grips, pressures = forces - pressures * normals, pressures.clip(0)
+    limits = friction[:, None] * pressures / np.sqrt(_dots(grips, grips) + 1e-60)
+    return pressures * normals + grips * limits.clip(max=1)
+
+
 def as_table(vectors: np.ndarray) -> np.ndarray:
     table = np.zeros((len(vectors), 4))
     table[:, 1:] = vectors

@@ -1,6 +1,6 @@
 """Materials as tensors, and the constants of the energy that they give."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -65,9 +65,6 @@ class Material:
             found[name] = value.expand(count)
         return cls(**found)
 
-    def detached(self) -> Self:
-        return replace(self, **{name: each.detach() for name, each in vars(self).items()})
-
 
 @dataclass(frozen=True)
 class Weights:
@@ -117,7 +114,9 @@ class Weights:
             _at_nodes(assembly, material.density * volumes) + added_mass + torch.from_numpy(assembly.masses),
             joints,
         )
-        displaced = pad(_at_nodes(assembly, world.water * volumes), joints)
+        displaced = world.water * pad(
+            _at_nodes(assembly, volumes) + torch.from_numpy(elements.displaced), joints
+        )
         return cls(
             masses=masses,
             weight=(masses - displaced)[:, None] * masses.new_tensor(world.gravity),

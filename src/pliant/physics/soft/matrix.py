@@ -5,12 +5,17 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
+from pliant.errors import InputError
 from pliant.kernels.soft.bones import FRAME_ROWS, PIVOT, RATES, pose
 from pliant.kernels.soft.problem import Factor
 from pliant.physics.soft.assembly import FLESH, Assembly
 from pliant.physics.soft.elements import elements_of
 from pliant.physics.soft.material import Weights
 
+# Their matrix is dense.
+MAX_CONTACTS = 3000
+# Numbers of the inverse.
+_MOST_KEPT = 20_000_000
 # Takes a vector to the matrix of its cross product with rows.
 _CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(3, 9)
 
@@ -85,8 +90,16 @@ class Matrix:
         """(C, C) m/N between the sums of `rows` (C, k) with `weights` (C, k), with bones held."""
         if not len(rows):
             return np.empty((0, 0))
+        if len(rows) > MAX_CONTACTS:
+            raise InputError(
+                f"A step has {len(rows):,} contacts, and the most are {MAX_CONTACTS:,}. Give a coarser mesh."
+            )
         nodes, places = np.unique(rows, return_inverse=True)
         if nodes.tobytes() != self._inverse[0]:
+            if len(self._columns) * self._count > _MOST_KEPT:
+                self._columns = {
+                    node: self._columns[node] for node in nodes.tolist() if node in self._columns
+                }
             if missing := [node for node in nodes.tolist() if node not in self._columns]:
                 loads = np.zeros((self._count, len(missing)), order="F")
                 loads[missing, np.arange(len(missing))] = 1

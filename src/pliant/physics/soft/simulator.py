@@ -15,10 +15,11 @@ from torch.nn.functional import pad
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.kernels.soft.problem import Constants
 from pliant.physics.soft.actuators import Actuators, Water
-from pliant.physics.soft.assembly import Assembly
+from pliant.physics.soft.assembly import Assembly, within
+from pliant.physics.soft.attachments import riding
 from pliant.physics.soft.contact import Moment, Obstacles, Part, detector_of
 from pliant.physics.soft.elements import elements_of
-from pliant.physics.soft.implicit import Gaps, Task, recomputed, solve_step
+from pliant.physics.soft.implicit import Gaps, Task, forces_alone, recomputed, solve_step
 from pliant.physics.soft.integrator import HISTORY, rule
 from pliant.physics.soft.material import Material, Weights
 from pliant.physics.soft.matrix import Matrix
@@ -29,7 +30,7 @@ from pliant.physics.structure.geometry import nearest_rotations
 _SURPRISE = 20.0
 # The adjoint's relative tolerance, for each m/s^2 of the step's.
 _ADJOINT_TOLERANCE = 0.03
-_MOST_SEARCHES = 3
+_MOST_SEARCHES, _MOST_STEPS = 3, 1_000_000
 
 
 class Holds(NamedTuple):
@@ -60,6 +61,10 @@ class Simulator:
     """
 
     def __init__(self, scene: Assembles | Assembly, *, added_mass: Any = 0.0, **material: Any) -> None:
+        if not (isinstance(scene, Assembly) or hasattr(scene, "assemble")):
+            raise InputError(
+                f"`scene` is a {type(scene).__name__}. Give a Scene; `load_scene` reads one from a file."
+            )
         self.assembly = assembly = scene if isinstance(scene, Assembly) else scene.assemble()
         self.material, self._world = Material.of(assembly, **material), assembly.world
         added = _tensor("added_mass", added_mass, len(assembly.rest))
@@ -82,6 +87,14 @@ class Simulator:
     @property
     def adjoints(self) -> Convergence:
         return Convergence.of(self._adjoints)
+
+    def markers(self, positions: Tensor) -> Tensor:
+        """(..., K, 3) m of the scene's markers, from the nodes' `positions` (..., N, 3) m."""
+        assembly = self.assembly
+        if not len(assembly.markers):
+            return positions[..., :0, :]
+        nodes, weights = map(torch.from_numpy, riding(assembly.rest, assembly.bodies, assembly.markers))
+        return (weights[..., None] * positions[..., nodes, :]).sum(-2)
 
     def start(self, positions: Any = None, velocities: Any = 0.0, *, lag: float = 0.0) -> SoftState:
         """From `positions` (N, 3) m, by default at rest, and `velocities` (N, 3) m/s that were true
@@ -167,7 +180,8 @@ class Simulator:
 
         The other arguments of `step` lead with T as well. Steps that did not converge get a `PliantWarning`.
         """
-        controls = [0.0] * controls if isinstance(controls, int) else controls
+        if isinstance(controls, int | float | np.number):
+            controls = [0.0] * round(within("controls", controls, 0, _MOST_STEPS))
         given = {
             name: each
             for name, each in {"pins": pins, "obstacles": obstacles, "forces": forces}.items()
@@ -211,13 +225,14 @@ class Simulator:
         for _ in range(_MOST_SEARCHES):
             reaches = 1.2 * reaches + surprise
             rows, keys, gaps = self._gaps(self._detector.parts(moment, moves, reaches, held), moment, holds)
+            alone = forces_alone(rows, gaps, constants)
             task = Task(
                 elements=elements_of(self.assembly),
                 matrix=self._matrix,
                 pinned=self._pinned,
                 rows=rows,
                 give=holds.give if holds else np.empty(0),
-                forces=state.forces[keys],
+                forces=state.forces[keys] + alone,
                 margin=surprise / 2,
                 allowed=self._mass * weight * world.tolerance**2,
                 adjoint_tolerance=_ADJOINT_TOLERANCE * min(world.tolerance, 1.0),
@@ -232,7 +247,7 @@ class Simulator:
                 break
             reaches = np.maximum(needed, reaches)
         forces = np.zeros_like(state.forces)
-        forces[keys] = task.forces
+        forces[keys] = (task.forces - alone) * task.forces.any(1, keepdims=True)
         return later, forces, (iterations, task.report[1])
 
     def _gaps(
@@ -274,6 +289,8 @@ _NO_GAPS = Gaps(*(torch.zeros(0, *tail, dtype=torch.float64) for tail in ((4,), 
 
 def _tensor(name: str, value: Any, *shape: int) -> Tensor:
     """One number, or for a list of vectors one vector, serves for all."""
+    if isinstance(value, list | tuple) and any(isinstance(each, Tensor) for each in value):
+        value = torch.stack([torch.as_tensor(each, dtype=torch.float64) for each in value])
     tensor = torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, dtype=torch.float64)
     if tensor.shape not in (shape, (), shape[1:]):
         raise InputError(f"`{name}` has shape {tuple(tensor.shape)}, and this scene needs {shape}.")
