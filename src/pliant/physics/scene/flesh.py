@@ -74,7 +74,8 @@ class Flesh:
 
     def _carved(self, parts: Parts) -> Self:
         nodes, tets, owners = self.rest, self.tetrahedra, np.full(len(self.tetrahedra), -1)
-        is_flesh, walls, outer = np.ones(len(tets), bool), [], outward_faces(tets)
+        is_flesh, outer = np.ones(len(tets), bool), outward_faces(tets)
+        walls: list[np.ndarray] = []
         cavities = dict(enumerate(_cavities(nodes, outer))) if parts.chambers else {}
         for index, chamber in enumerate(parts.chambers):
             with naming(f"Chamber {chamber.control!r}"):
