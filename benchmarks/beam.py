@@ -44,7 +44,7 @@ def arm_scene(size: float) -> Scene:
 
 def measure(options: Options) -> dict[str, float]:
     jobs = [("beam", SIZE / 2, FINER_MINUTES), ("beam", SIZE, MINUTES), ("arm", 0.01, MINUTES)]
-    jobs = [(name, size * (1 + 2 * options.quick), minutes) for name, size, minutes in jobs]
+    jobs = [(name, size * (1 + options.quick), minutes) for name, size, minutes in jobs]
     finer, beam, arm = on_two_cores(options, cell, jobs)
     print_table(("Beam", "Sag, mm", "Real", "Frequency, Hz", "Real", "Tip error, mm"), beam["rows"])
     print_table(("Arm, mbar", "Fitted on", "Tip error, mm", "Still"), arm["rows"])

@@ -10,7 +10,7 @@ from examples.descent import best_of, descend
 from pliant.softbody import Box, Scene, Simulator, SoftState, Sphere, Trajectory, save_video
 
 GOAL = torch.tensor([0.06, 0.03, 0.15])
-STEPS, RATE = 50, 0.3
+STEPS, RATE = 50, 0.2
 TRAVEL = 0.006  # m in a step, at most
 
 

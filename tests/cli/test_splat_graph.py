@@ -12,6 +12,7 @@ from pliant.cli import main
 from pliant.models import ModelSettings, SplatGraph
 from pliant.splats import reconstruction
 from pliant.twin.fitting.filmed import fit_takes
+from pliant.twin.fitting.image_course import ImageCourse
 from pliant.twin.fitting.shots import Shots
 from pliant.twin.fitting.single import Request
 from pliant.twin.splat_twin import SplatTwin
@@ -83,15 +84,19 @@ def test_a_prediction_reads_the_first_frame_alone_and_can_be_drawn(folder, run):
     assert run("render", "a.twin", "-o", "rest")[0] == 0 and "Gaussians" in run("check", "a.twin")[1]
 
 
-def test_depth_and_tracks_are_used_only_when_asked_for(folder):
-    def weights(capture, **options):
-        twin = pliant.fit(pliant.load_capture(capture), model="splat-graph", steps=2, **options)
-        return twin.model.body.splats.centres, twin.model.dynamics.constants.firmness
+def test_depth_and_tracks_are_used_only_when_asked_for(folder, monkeypatch):
+    losses, loss = [], ImageCourse.loss
+    monkeypatch.setattr(ImageCourse, "loss", lambda *given: losses.append(loss(*given)) or losses[-1])
 
-    plain, ignored = weights("color"), weights("rgbd")
+    def learned(capture, **options):
+        losses.clear()
+        twin = pliant.fit(pliant.load_capture(capture), model="splat-graph", steps=2, **options)
+        return twin.model.body.splats.centres, losses[0]
+
+    plain, ignored = learned("color"), learned("rgbd")
     assert all(map(torch.equal, plain, ignored))
-    assert not torch.equal(weights("rgbd", use="depth")[0], plain[0])
-    assert not torch.equal(weights("rgbd", use="tracks")[1], plain[1])
+    assert not torch.equal(learned("rgbd", use="depth")[0], plain[0])
+    assert not torch.equal(learned("rgbd", use="tracks")[1], plain[1])
 
 
 def test_pictures_alone_teach_it_where_the_points_go(folder):
