@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[benchmarks,dev,meshes,sam]"
+	$(INSTALL) ".[benchmarks,dev,gym,language,meshes,sam,viewer]"
 	touch $@ .venv/.core

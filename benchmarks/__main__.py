@@ -26,6 +26,7 @@ def main(
             "splat-graph",
             "beam",
             "softbody",
+            "planning",
         ]
     ],
     data: Path = ROOT.parent / "shared" / "data",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import tyro
 
 from pliant._version import __version__
-from pliant.cli import commands, pictures, video
+from pliant.cli import commands, pictures, uses, video
 from pliant.cli.demo import demo
 from pliant.cli.output import show_message
 from pliant.errors import InputError, PliantError, PliantWarning
@@ -23,12 +23,14 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": commands.predict,
     "eval": commands.evaluate,
     "render": pictures.render,
+    "plan": uses.plan,
+    "view": uses.view,
     "synth": video.synth,
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 2 for bad input, 1 for a rollout that diverged and 130 on Ctrl-C."""
+    """Exits with 1 for a rollout that diverged, 2 for bad input, 3 for a missed goal, 130 on Ctrl-C."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments == ["--version"]:
         print(f"pliant {__version__}")

@@ -136,12 +136,15 @@ class Camera:
         return 1.5 * float(np.square(self.rays[..., :2]).sum(-1).max())
 
 
-def overview(points: np.ndarray, size: tuple[int, int] = (640, 480)) -> Camera:
-    """A camera that sees nearly all of `points` (n, 3) m, from above and across their longer side."""
+def overview(
+    points: np.ndarray, size: tuple[int, int] = (640, 480), right: np.ndarray | None = None
+) -> Camera:
+    """A camera that sees nearly all `points` (n, 3) m from above, by default across their longer side."""
     points = points[np.isfinite(points).all(1)].astype(np.float64)
     low, high = np.quantile(points, [0.002, 0.998], axis=0)
-    flat = points[:, :2] - points[:, :2].mean(0)
-    right = np.append(np.linalg.eigh(flat.T @ flat)[1][:, 1], 0)
+    if right is None:
+        flat = points[:, :2] - points[:, :2].mean(0)
+        right = np.append(np.linalg.eigh(flat.T @ flat)[1][:, 1], 0)
     forward = 0.8 * np.cross([0, 0, 1], right) - [0, 0, 0.6]
     distance, pose = 1.6 * max(float(np.linalg.norm(high - low)), 0.02), np.eye(4)
     pose[:3] = np.column_stack(

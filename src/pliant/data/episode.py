@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,6 +72,11 @@ class Episode:
 
     def __post_init__(self) -> None:
         vars(self).update(normalise(self.label, {key: getattr(self, key) for key in FIELDS}))
+
+    @classmethod
+    def still(cls, points: ArrayLike, **keys: Any) -> Self:
+        """Two frames in which `points` (N, 3) m do not move, as a start to plan from."""
+        return cls(time=np.array([0, 1 / 30]), points=as_array("episode", "points", [points] * 2), **keys)
 
     def __repr__(self) -> str:
         return f"<Episode {self.label}: {self.frame_count} frames of {self.point_count} points>"

@@ -143,6 +143,22 @@ class Model(torch.nn.Module, ABC):
     @abstractmethod
     def _advance(self, state: Any, actions: Actions) -> tuple[Tensor, State]: ...
 
+    def corrected(self, state: Any, positions: Tensor) -> State:
+        """`state` with its particles at `positions` (B, P, 3) m. Closed grippers take hold anew."""
+        raise NotImplementedError
+
+    def grasp_centres(self) -> np.ndarray:
+        """(G, 3) m, where each gripper takes hold, in its own axes. Grippers past the G act as the last."""
+        return np.zeros((1, 3))
+
+    def signed_controls(self) -> np.ndarray:
+        """(A,) whether each control means something below zero."""
+        return np.zeros(0, bool)
+
+    def at_rest(self) -> Episode | None:
+        """The object lying still in a scene like those of the fit, if the model has a shape of its own."""
+        return None
+
     @abstractmethod
     def stages(self) -> list[Stage]:
         """How to fit this model."""

@@ -13,16 +13,12 @@ from pliant.data.capture.writer import write_video
 from pliant.physics.soft.assembly import Assembly, numbers, within
 from pliant.physics.soft.elements import elements_of
 from pliant.physics.soft.results import Trajectory
-from pliant.physics.structure.geometry import unit
-from pliant.splats.meshes import balls, draw_triangles
+from pliant.splats.meshes import Piece, balls, draw_pieces, rounded_hull, table_under
 
 _FPS = 30
 _BODIES = np.array([[0.95, 0.5, 0.22], [0.3, 0.6, 0.9], [0.7, 0.5, 0.85], [0.9, 0.8, 0.3]])
-_BONE, _PROP, _TABLE, _MARK = (0.25, 0.2, 0.2), (0.6, 0.6, 0.65), (1.0, 1.0, 1.0), (0.1, 0.75, 0.3)
+_BONE, _PROP, _MARK = (0.25, 0.2, 0.2), (0.6, 0.6, 0.65), (0.1, 0.75, 0.3)
 _CORNERS = np.array(list(product((-1, 1), repeat=3)))
-_ROUND = unit(np.random.default_rng(0).normal(size=(400, 3)))
-# Triangles (F, 3, 3) m, and their colours (3,) or (F, 3).
-Piece = tuple[np.ndarray, Any]
 
 
 def save_video(
@@ -46,12 +42,12 @@ def save_video(
     stride = within("speed", speed, 1e-3, 1e3) / _FPS / assembly.world.time_step
     shown = np.arange(len(positions) - 1, -0.5, -max(stride, 1))[::-1].round().astype(int)
     seen = np.vstack([positions[shown].reshape(-1, 3), marks.repeat(positions[shown].size // 100 + 1, 0)])
-    dots, table = balls(marks, 0.02 * np.ptp(seen, axis=0).max()), _table(assembly.world.ground, seen)
+    dots, table = balls(marks, 0.02 * np.ptp(seen, axis=0).max()), table_under(seen, assembly.world.ground)
     poses, camera = trajectory.obstacles.numpy(force=True), camera or overview(seen)
     sizes = trajectory.state.obstacles.sizes.numpy(force=True)
     faces, bones = elements_of(assembly).faces, _bone_faces(assembly)
     colors = _BODIES[assembly.bodies[faces[:, 0]] % len(_BODIES)]
-    props = [_prop(size) for size in sizes]
+    props = [rounded_hull(_CORNERS * size[:3], size[3]) for size in sizes]
 
     def images() -> Iterator[np.ndarray]:
         for step in shown:
@@ -69,8 +65,7 @@ def save_video(
 
 def _drawn(pieces: list[Piece], camera: Camera, behind: Any = (255, 255, 255)) -> np.ndarray:
     """(H, W, 3) floats up to 255."""
-    colors = np.vstack([np.broadcast_to(color, (len(each), 3)) for each, color in pieces])
-    return draw_triangles(np.vstack([each for each, _ in pieces]), camera, colors).image(behind).astype(float)
+    return draw_pieces(pieces, camera).image(behind).astype(float)
 
 
 def _bone_faces(assembly: Assembly) -> np.ndarray:
@@ -81,19 +76,3 @@ def _bone_faces(assembly: Assembly) -> np.ndarray:
         for own in bones
     ]
     return np.vstack([np.empty((0, 3), int), *hulls])
-
-
-def _prop(size: np.ndarray) -> np.ndarray:
-    """(F, 3, 3) m of a box with half sides `size[:3]`, rounded by `size[3]`."""
-    points = (_CORNERS[:, None] * size[:3] + size[3] * _ROUND).reshape(-1, 3)
-    points = np.unique(points, axis=0)
-    return points[ConvexHull(points, qhull_options="QJ").simplices]
-
-
-def _table(height: float | None, seen: np.ndarray) -> list[Piece]:
-    if height is None:
-        return []
-    low, high = seen.min(0), seen.max(0)
-    corners = (low + high) / 2 + _CORNERS[::2] * (0.5 * (high - low) + 0.15 * (high - low).max())
-    corners[:, 2] = height
-    return [(corners[[[0, 1, 2], [1, 3, 2]]], _TABLE)]

@@ -1,5 +1,8 @@
 """Plain shaded shapes, for a twin that has no Gaussians."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
@@ -10,8 +13,12 @@ from pliant.kernels.triangles import rasterise
 from pliant.physics.structure.geometry import icosahedron, unit
 from pliant.splats.rasteriser import Picture, picture_of
 
+# Triangles (F, 3, 3) m, and their colours (3,) or (F, 3).
+Piece = tuple[np.ndarray, Any]
+
 _COLOR = np.array([0.95, 0.5, 0.22])
 _SIDES = 8
+_ROUND = unit(np.random.default_rng(0).normal(size=(400, 3)))
 _BALL = icosahedron()
 _BALL_FACES = ConvexHull(_BALL).simplices
 
@@ -19,6 +26,12 @@ _BALL_FACES = ConvexHull(_BALL).simplices
 def balls(points: np.ndarray, radius: float) -> np.ndarray:
     """(F, 3, 3) m, the triangles of a ball of `radius` m at each of `points` (n, 3) m."""
     return (points[:, None, None] + radius * _BALL[_BALL_FACES]).reshape(-1, 3, 3)
+
+
+def rounded_hull(corners: np.ndarray, radius: float) -> np.ndarray:
+    """(F, 3, 3) m, the triangles of all that is within `radius` m of the hull of `corners` (n, 3) m."""
+    points = np.unique((corners[:, None] + radius * _ROUND).reshape(-1, 3), axis=0)
+    return points[ConvexHull(points, qhull_options="QJ").simplices]
 
 
 def tubes(ends: np.ndarray, radius: float) -> np.ndarray:
@@ -30,6 +43,22 @@ def tubes(ends: np.ndarray, radius: float) -> np.ndarray:
     a, b, c, d = (ends[:, end, None] + np.roll(ring, step, 1) for end in (0, 1) for step in (0, 1))
     walls = np.stack([a, b, c, b, d, c], 2).reshape(-1, 3, 3)
     return np.vstack([walls, balls(ends.reshape(-1, 3), 1.05 * radius)])
+
+
+def draw_pieces(pieces: Sequence[Piece], camera: Camera) -> Picture:
+    colors = np.vstack([np.broadcast_to(color, (len(each), 3)) for each, color in pieces])
+    return draw_triangles(np.vstack([each for each, _ in pieces]), camera, colors)
+
+
+def table_under(points: np.ndarray, height: float | None) -> list[Piece]:
+    """A white top at that height in metres, which reaches past `points` (n, 3) m; nothing for None."""
+    if height is None:
+        return []
+    low, high = points.min(0), points.max(0)
+    signs = np.mgrid[-1:2:2, -1:2:2, :1].reshape(3, -1).T
+    corners = (low + high) / 2 + signs * (0.5 * (high - low) + 0.15 * (high - low).max())
+    corners[:, 2] = height
+    return [(corners[[[0, 1, 2], [1, 3, 2]]], (1.0, 1.0, 1.0))]
 
 
 def draw_triangles(triangles: np.ndarray, camera: Camera, colors: np.ndarray = _COLOR) -> Picture:

@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 from pliant.synthetic.world import World
 
@@ -48,6 +50,13 @@ def tool_mesh(position: np.ndarray, radius: float) -> Mesh:
     radii = radius * np.append(np.sin(angles), [np.sin(angles[-1]), 0])
     local = _rings(np.outer(heights, [0, 0, 1]), radii, np.eye(3)[:1], np.eye(3)[1:2])
     return Mesh(local + position, _tube_faces(len(radii)), local)
+
+
+def box_mesh(box: np.ndarray) -> Mesh:
+    """Of an obstacle (10,) as in an episode."""
+    local = np.mgrid[-1:2:2, -1:2:2, -1:2:2].reshape(3, -1).T * box[3:6] / 2
+    corners = box[:3] + Rotation.from_quat(box[6:], scalar_first=True).apply(local)
+    return Mesh(corners, ConvexHull(local).simplices.astype(np.int64), local)
 
 
 def _rings(centres: np.ndarray, radii: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The objects of the tabletop world, and their MuJoCo scenes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
@@ -93,7 +94,8 @@ class Specimen:
         """Metres along its longest side."""
         return (self.recipe.counts[0] - 1) * self.recipe.spacing
 
-    def mjcf(self, grippers: int) -> str:
+    def mjcf(self, grippers: int, boxes: Sequence[np.ndarray] = ()) -> str:
+        """`boxes` are fixed obstacles, each (10,) as in an episode."""
         recipe = self.recipe
         height = 1.05 * recipe.radius + (recipe.counts[2] - 1) * recipe.spacing / 2
         tools = "".join(
@@ -104,6 +106,10 @@ class Specimen:
         grips = "".join(
             f'<connect body1="object_0" body2="tool{i // GRIP_SIZE}" anchor="0 0 0" active="false"/>'
             for i in range(grippers * GRIP_SIZE)
+        )
+        walls = "".join(
+            f'<geom type="box" pos="{_text(box[:3])}" size="{_text(box[3:6] / 2)}" quat="{_text(box[6:])}"/>'
+            for box in boxes
         )
         # The default, pyramidal friction cone would let the object slide more easily along the diagonals.
         return f"""
@@ -117,7 +123,7 @@ class Specimen:
           </default>
           <worldbody>
             <geom type="plane" size="2 2 0.1"/>
-            {tools}
+            {tools}{walls}
             <flexcomp name="object" {self._mesh()} dim="{self.dimension}"
                       pos="0 0 {height!r}" mass="{recipe.mass!r}"
                       radius="{recipe.radius}">
@@ -138,8 +144,7 @@ class Specimen:
         corners = cells[:, None] + [[0, 0], [1, 0], [1, 1], [0, 0], [1, 1], [0, 1]]
         nodes, faces = np.unique(corners.reshape(-1, 2), axis=0, return_inverse=True)
         points = np.pad(spacing * (nodes - nodes.max(0) / 2), ((0, 0), (0, 1)))
-        points_text, faces_text = (" ".join(map(str, each.ravel().tolist())) for each in (points, faces))
-        return f'type="direct" point="{points_text}" element="{faces_text}"'
+        return f'type="direct" point="{_text(points)}" element="{_text(faces)}"'
 
     def random_pose(self, rest: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Its vertices (V, 3) m somewhere near the table's centre, from those at `rest`.
@@ -157,3 +162,7 @@ class Specimen:
             -0.03, 0.03, 2
         ) @ [1, 1j]
         return np.column_stack([points.real, points.imag, rest[:, 2]])
+
+
+def _text(array: np.ndarray) -> str:
+    return " ".join(map(str, array.ravel().tolist()))

@@ -18,7 +18,7 @@ from pliant.data.episode_file import load_episode
 from pliant.data.schema import ACTION_KEYS
 from pliant.errors import InputError
 from pliant.synthetic.script import MOVES, Move, random_commands
-from pliant.synthetic.skin import Skin, tool_mesh
+from pliant.synthetic.skin import Skin, box_mesh, tool_mesh
 from pliant.synthetic.specimen import Specimen
 from pliant.synthetic.studio import Studio, ring_of_cameras
 from pliant.synthetic.world import FRAME_RATE, World
@@ -34,6 +34,7 @@ class Observer:
         self, world: World, cameras: Sequence[Camera], *, looks: int = 0, seed: int | list[int] = 0
     ) -> None:
         self._world, self.skin, self._studio = world, Skin(world), Studio(cameras, looks=looks, seed=seed)
+        self._walls = [box_mesh(box) for box in world.boxes]
 
     def __call__(self, *, noisy: bool = True) -> list[View]:
         return self.photograph(self._world.points, self._world.gripper_position, noisy=noisy)
@@ -41,7 +42,7 @@ class Observer:
     def photograph(self, points: np.ndarray, grippers: np.ndarray, *, noisy: bool = True) -> list[View]:
         """With the object's vertices at `points` (V, 3) m and the tools at `grippers` (G, 3) m."""
         tools = [tool_mesh(position, self._world.specimen.recipe.tool_radius) for position in grippers]
-        return self._studio.photograph(self.skin(points), tools, noisy=noisy)
+        return self._studio.photograph(self.skin(points), tools + self._walls, noisy=noisy)
 
 
 def simulate_episode(

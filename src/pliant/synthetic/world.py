@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError
 from pliant.synthetic.specimen import GRIP_SIZE, MOST_GRIPPERS, Specimen
 
@@ -29,13 +30,23 @@ class World:
         gripper_position: (G, 3) m. At first they are out of the way.
         gripper_rotation: (G, 4), world from gripper.
         gripper_closed: (G,).
+        boxes: (O, 10) fixed obstacles, as in an episode.
     """
 
-    def __init__(self, specimen: Specimen, *, seed: int | list[int] = 0, grippers: int = 1) -> None:
+    def __init__(
+        self,
+        specimen: Specimen,
+        *,
+        seed: int | list[int] = 0,
+        grippers: int = 1,
+        boxes: ArrayLike | None = None,
+    ) -> None:
         if not 1 <= grippers <= MOST_GRIPPERS:
             raise InputError(f"`grippers` is {grippers}. Give 1 to {MOST_GRIPPERS}.")
         self.specimen = specimen
-        model = self._model = mujoco.MjModel.from_xml_string(specimen.mjcf(grippers))
+        given = Episode.still(np.eye(3), boxes=boxes, name="world").boxes
+        self.boxes = np.empty((0, 10)) if given is None else given
+        model = self._model = mujoco.MjModel.from_xml_string(specimen.mjcf(grippers, list(self.boxes)))
         data = self._data = mujoco.MjData(model)
         mujoco.mj_forward(model, data)
         self.rest, self.edges = self.points, model.flex_edge.astype(np.int64)

@@ -101,6 +101,9 @@ class ParticleModel(Model):
             path.append(state.particles)
         return torch.stack(path, 1), state
 
+    def corrected(self, state: ParticleState, positions: Tensor) -> ParticleState:
+        return replace(state, particles=positions, holds=state.holds.map(torch.zeros_like))
+
     @abstractmethod
     def velocities(self, state: ParticleState, tools: Tools) -> Tensor:
         """(B, P, 3) m/s over the coming step. Holds and the table have the last word."""

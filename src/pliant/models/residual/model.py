@@ -187,6 +187,17 @@ class Residual(Model):
         moves = nudge[:, None] * (time**2 / 2)[:, None, None]
         return path + moves, physics.changed_by(moves[:, -1], nudge * time[-1])
 
+    def corrected(self, state: ResidualState, positions: Tensor) -> ResidualState:
+        moves = positions - state.positions
+        physics = self.backbone.corrected(state.physics, state.physics.positions + moves)
+        return replace(state, physics=physics, earlier=state.earlier + moves)
+
+    def grasp_centres(self) -> np.ndarray:
+        return self.backbone.grasp_centres()
+
+    def at_rest(self) -> Episode:
+        return self.backbone.at_rest()
+
     def stages(self) -> list[Stage]:
         search, gradients = (stage.within("backbone") for stage in self.backbone.stages())
         assert isinstance(gradients, GradientStage)

@@ -109,7 +109,6 @@ class Embedded(Subject):
         return Start(self.mesh_at(positions), self.mesh_at(velocities), positions)
 
     def mesh_at(self, particles: np.ndarray) -> np.ndarray:
-        """(B, N, 3) from `particles` (B, P, 3), in the same unit."""
         carriers, weights = self._on_particles
         return (weights[:, None] @ particles[:, carriers])[:, :, 0]
 

@@ -71,6 +71,10 @@ class SoftBody(Model):
         self.register_buffer("grasps", torch.zeros(max(grippers, 1), 3))
         self.register_buffer("touches", torch.zeros(3, dtype=torch.bool))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A factored matrix cannot be copied or pickled."""
+        return super().__getstate__() | {"_kept": None}
+
     @classmethod
     def objection(cls, episode: Episode) -> str | None:
         return None
@@ -277,6 +281,39 @@ class SoftBody(Model):
         particles = self.subject.particles(torch.stack(path)) + start.offsets
         state = replace(state, ground=first.ground, obstacles=props)
         return particles[None], start.later(state, grips, particles[-1:])
+
+    def corrected(self, state: SoftBodyState, positions: Tensor) -> SoftBodyState:
+        subject, starts = self.subject, []
+        moves = subject.mesh_at((positions - state.positions).numpy(force=True))
+        for index, move in enumerate(torch.from_numpy(moves)):
+            old = state.solved.select([index]).first(len(move))
+            new = self.simulator(state.added_mass[index]).start(old.positions + move, old.velocities)
+            starts.append(Solved.of(replace(new, ground=old.ground, obstacles=old.obstacles)))
+        solved = joined(starts)
+        return replace(
+            state,
+            solved=solved,
+            grips=replace(state.grips, closed=torch.zeros_like(state.grips.closed)),
+            particles=positions,
+            offsets=positions - subject.particles(solved.x[:, : moves.shape[1]]),
+        )
+
+    def grasp_centres(self) -> np.ndarray:
+        return self.grasps.double().numpy(force=True)
+
+    def signed_controls(self) -> np.ndarray:
+        assembly = self.subject.assembly
+        return np.isin(np.arange(len(assembly.strengths)), assembly.torque_controls)
+
+    def at_rest(self) -> Episode:
+        structure, assembly = self.subject.structure, self.subject.assembly
+        if isinstance(self.subject, Embedded):
+            lowest = self.subject.mesh_at(structure.reference[None])[..., 2].min()
+            ground = lowest - self.clearance.item() * self._spacing if self.subject.facts.table else None
+            driven = list(self.subject.facts.driven) or None
+            return Episode.still(structure.point_reference, ground=ground, driven=driven)
+        controls = np.zeros((2, len(assembly.control_names))) if assembly.control_names else None
+        return Episode.still(structure.point_reference, ground=assembly.world.ground, controls=controls)
 
     def stages(self) -> list[Stage]:
         rates = {f"constants.log.{name}": 0.15 for name in self.subject.assembly.fit}

@@ -37,6 +37,10 @@ class Subject(ABC):
     @abstractmethod
     def start(self, seen: Observation) -> Start: ...
 
+    def mesh_at(self, particles: np.ndarray) -> np.ndarray:
+        """(B, N, 3) from `particles` (B, P, 3), in the same unit."""
+        return particles
+
     @abstractmethod
     def particles(self, nodes: Tensor) -> Tensor:
         """(..., P, 3) m from the mesh's `nodes` (..., N, 3) m."""

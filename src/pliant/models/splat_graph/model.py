@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pliant.data.episode import Episode
-from pliant.data.sampling import is_seen
+from pliant.data.sampling import is_seen, scatter
 from pliant.errors import InputError
 from pliant.models.batch import Actions, Observation, PointMap, joined
 from pliant.models.interface import Model, ModelSettings
@@ -27,6 +27,7 @@ MAX_POINTS, MAX_GRIPPERS = 20_000, 16
 PARTS, EXTRAS = ("consistency", "coarse"), ("depth", "tracks")
 _STEP_RANGE, _LONG_STEP = (1 / 30, 0.1), 0.1  # s
 _CONSISTENCY = 1.0
+_RESTING_POINTS = 1000
 _SPREADS = {
     "firmness": 0.7,
     "straightness": 0.8,
@@ -197,6 +198,26 @@ class SplatGraph(Model):
             state = self.dynamics(state, actions, step, self.time_step)
             maps.append(state.maps)
         return state.carry(torch.stack(maps, 1)), state
+
+    def corrected(self, state: SplatState, positions: Tensor) -> SplatState:
+        shares = state.weights.mT
+        # A cluster that carries no particle goes with the nearest ones.
+        nearness = (-torch.cdist(state.centres, state.positions) / state.skeleton.fine.spacing).softmax(-1)
+        shares = shares + 0.01 * nearness
+        moves = shares / shares.sum(-1, keepdim=True) @ (positions - state.positions)
+        return replace(state, centres=state.centres + moves, grasp=state.grasp.map(torch.zeros_like))
+
+    def at_rest(self) -> Episode:
+        centres = self.body.splats.centres.numpy(force=True)
+        return Episode.still(scatter(centres, _RESTING_POINTS), ground=self.design.ground)
+
+    def constants_by_name(self) -> dict[str, Tensor]:
+        constants = self.dynamics.constants
+        return {
+            "firmness": constants.firmness,
+            "straightness": constants.straightness,
+            "table friction": constants.friction,
+        }
 
     def stages(self) -> list[Stage]:
         leave_out, step = self.design.leave_out, self.design.time_step

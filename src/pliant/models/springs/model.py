@@ -213,6 +213,22 @@ class Springs(Model):
                 first += part.steps
         return (torch.cat(paths, 1) if len(paths) > 1 else path), state
 
+    def corrected(self, state: SpringState, positions: Tensor) -> SpringState:
+        moves, grips = positions - state.positions, state.grips
+        grips = dataclasses.replace(grips, closed=torch.zeros_like(grips.closed))
+        return dataclasses.replace(state.changed_by(moves, torch.zeros_like(moves)), grips=grips)
+
+    def grasp_centres(self) -> np.ndarray:
+        return self.constants.spacing * self.grippers.centre.double().numpy(force=True)
+
+    def at_rest(self) -> Episode:
+        lowest = self.structure.reference[:, 2].min() - self.constants.value("clearance").item()
+        return Episode.still(
+            self.structure.point_reference,
+            driven=list(self.scene.driven) or None,
+            ground=lowest if self.scene.table else None,
+        )
+
     @torch.no_grad()
     def _orient_reference(self) -> None:
         """Find the frames of the reference pose, which later starts take their roll from."""

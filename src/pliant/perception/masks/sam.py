@@ -1,14 +1,13 @@
 """Masks by SAM 2.1 (Ravi et al., 2024) through `transformers`, at a pace that a CPU can keep."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from pliant.data.capture.reader import View
+from pliant.data.extras import quiet_transformers
 from pliant.errors import InputError
 from pliant.perception.masks.plain import Flow
 from pliant.perception.masks.prompts import Prompt
@@ -45,7 +44,7 @@ def load_sam() -> Sam:
         raise SamUnavailableError("the `sam` extra is not installed (pip install '.[sam]')") from error
     name = os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
     try:
-        with _quietly():
+        with quiet_transformers():
             full, config = (
                 Sam2VideoModel.from_pretrained(name, use_safetensors=True),
                 Sam2VideoConfig.from_pretrained(name),
@@ -61,19 +60,6 @@ def load_sam() -> Sam:
     half = Sam2VideoModel(config)
     half.load_state_dict(full.state_dict(), assign=True)
     return Sam(full.eval(), half.eval())
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Without the library's remarks on its own deprecations."""
-    from transformers.utils import logging
-
-    level = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
 
 
 class SamSegmenter:

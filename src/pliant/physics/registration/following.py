@@ -45,11 +45,9 @@ def follow(template: Template, scan: Scan) -> Following:
     """
     first = int(scan.well_seen[0])
     cloud = scan.cloud(first)
-    pose, outward = place(template, cloud, scan.ground), np.zeros(3)
-    if template.structure.kind == "rope" and scan.cameras is not None:
-        girth = np.median(np.linalg.norm(Cells(template.skin, pose).locate(cloud).on(pose) - cloud, axis=1))
-        outward = _OFF_AXIS * girth * scan.towards_cameras(cloud.mean(0))
-        pose = pose - outward
+    pose = place(template, cloud, scan.ground)
+    outward = outward_bias(template, pose, cloud, scan)
+    pose = pose - outward
     path = np.full((len(scan.points), *pose.shape), np.nan)
     shape, doubt = (scan.points.shape[1], template.bulk.shape[1]), _DOUBT * template.spacing
     places = Places(np.zeros(shape, np.int64), np.full(shape, np.nan))
@@ -88,6 +86,14 @@ def follow(template: Template, scan: Scan) -> Following:
         path[last[:, None], places.nodes] * places.weights[..., None]
     ).sum(1)
     return Following(path, places, offsets, outward)
+
+
+def outward_bias(template: Template, pose: np.ndarray, cloud: np.ndarray, scan: Scan) -> np.ndarray:
+    """(3,) m, by which a `cloud` (n, 3) m of a rope, and the `pose` fitted to it, lie off its axis."""
+    if template.structure.kind != "rope" or scan.cameras is None:
+        return np.zeros(3)
+    girth = np.median(np.linalg.norm(Cells(template.skin, pose).locate(cloud).on(pose) - cloud, axis=1))
+    return _OFF_AXIS * girth * scan.towards_cameras(cloud.mean(0))
 
 
 def _led_by_grips(

@@ -54,12 +54,22 @@ def place(template: Template, cloud: np.ndarray, ground: float | None) -> np.nda
         if other_cost * (1 if guess is guesses.folded else _UNLIKELY) < cost:
             pose, cost = other, other_cost
 
-    misses = np.linalg.norm(Cells(template.bulk, pose).locate(cloud).on(pose) - cloud, axis=1)
-    if (far := np.quantile(misses, 0.9)) > _FARTHEST * template.size + 0.25 * template.spacing:
+    if (far := misfit(template, pose, cloud)) > tolerance(template):
         raise InputError(f"in the twin's best pose, a tenth of its points are over {1e3 * far:.0f} mm away")
     if (near := 1 - _bare_share(template, pose, cloud)) < _LEAST_NEAR[template.structure.kind]:
         raise InputError(f"its points cover only {near:.0%} of the twin")
     return pose
+
+
+def misfit(template: Template, pose: np.ndarray, cloud: np.ndarray) -> float:
+    """Metres from the object at `pose` (P, 3) m, within which nine tenths of `cloud` (n, 3) m lie."""
+    misses = np.linalg.norm(Cells(template.bulk, pose).locate(cloud).on(pose) - cloud, axis=1)
+    return float(np.quantile(misses, 0.9))
+
+
+def tolerance(template: Template) -> float:
+    """The largest `misfit` of a true pose."""
+    return _FARTHEST * template.size + 0.25 * template.spacing
 
 
 def _rigid(

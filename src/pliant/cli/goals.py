@@ -1,0 +1,94 @@
+"""The start and the goal that `plan`'s flags stand for."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pliant import planning
+from pliant.cli.inputs import Recordings
+from pliant.cli.video import numbers
+from pliant.data.camera import cameras_named
+from pliant.data.capture.reader import Capture, View
+from pliant.data.episode import Episode
+from pliant.data.sampling import is_seen
+from pliant.errors import InputError
+from pliant.perception.recording import Film
+from pliant.twin.splat_twin import SplatTwin
+from pliant.twin.twin import Twin
+
+
+def start_of(twin: Twin, recordings: Recordings | None) -> tuple[Episode | None, Film | None]:
+    """With its video, if it is a capture."""
+    if recordings is None:
+        return None, None
+    is_colour = isinstance(twin, SplatTwin) and recordings.lack_depth
+    (given,) = recordings.filmed() if is_colour else recordings.tracked()
+    if isinstance(given, Episode):
+        return given, None
+    return (twin.take(given).episode if isinstance(twin, SplatTwin) and is_colour else given.episode), given
+
+
+def in_words(text: str, places: Sequence[str], llm: str | None, endpoint: str | None) -> planning.Command:
+    named = {}
+    for each in places:
+        name, _, position = each.rpartition("=")
+        if not name.strip() or name.strip() in named:
+            raise InputError(f"--place is {each!r}. Give NAME=X,Y,Z, and each name once.")
+        named[name.strip()] = numbers("place", position)
+    planning.Command(text, named)
+    model = (planning.Endpoint(endpoint, llm) if endpoint else planning.LocalModel(llm)) if llm else None
+    return planning.Command(text, named, model)
+
+
+def keypoints(given: Sequence[str]) -> planning.Keypoints:
+    rows = [numbers("keypoint", each, whole=1, count=4) for each in given]
+    return planning.Keypoints({int(row[0]): row[1:] for row in rows})
+
+
+def recorded(twin: Twin, recordings: Recordings, start: Episode | None) -> planning.Goal:
+    """Its last frame that shows anything: point for point if they are the twin's own, or else as a cloud."""
+    goal, _ = start_of(twin, recordings)
+    assert goal is not None
+    points = goal.points[np.flatnonzero(is_seen(goal.points).any(1))[-1]]
+    own, model = start or twin.model.at_rest(), twin.model
+    if own and own.tracked and goal.tracked and own.point_count == goal.point_count:
+        is_same = np.array_equal(own.points[0], goal.points[0], equal_nan=True)
+        if is_same or (not model.takes_any_points and model.owns(own, 2) and model.owns(goal, 2)):
+            return planning.GoalPoints(points)
+    return planning.GoalCloud(points)
+
+
+def masked(path: str, film: Film | None, camera: str | None) -> planning.GoalImage:
+    view = _view(film, camera)
+    try:
+        with Image.open(path) as image:
+            if image.size != view.camera.size:
+                raise ValueError(f"it is {image.size}, and the camera {view.camera.size}")
+            values = np.asarray(image.convert("L") if image.mode not in ("1", "L", "P", "I;16") else image)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: is no mask for camera {view.camera.name!r} ({error}).") from error
+    return planning.GoalImage(view.camera, values > values.max() / 2)
+
+
+def imagined(text: str, function: str, film: Film | None, camera: str | None) -> planning.ImaginedGoal:
+    view, (module, _, name) = _view(film, camera), function.partition(":")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        image_model = getattr(importlib.import_module(module), name)
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        raise InputError(f"--image-model is {function!r} ({error}). Give MODULE:FUNCTION.") from error
+    finally:
+        sys.path.pop(0)
+    return planning.ImaginedGoal(text, view, image_model)
+
+
+def _view(film: Film | None, camera: str | None) -> View:
+    if film is None:
+        raise InputError("--mask and --image-model need a capture as the start, for its camera.")
+    capture: Capture = film.capture
+    chosen = cameras_named(capture.label, capture.cameras, [camera] if camera else [capture.cameras[0].name])
+    return film.views(0)[capture.cameras.index(chosen[0])]

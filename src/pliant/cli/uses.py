@@ -1,0 +1,203 @@
+"""`plan` and `view`. Their signatures and docstrings are the command line."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from tyro.conf import Positional, arg
+
+import pliant
+from pliant.cli.inputs import Recordings
+from pliant.cli.output import show, show_rows
+from pliant.cli.video import Marks, numbers
+from pliant.data.atomic import require_writable
+from pliant.errors import InputError
+
+if TYPE_CHECKING:
+    from pliant.planning import Goal
+
+OUT_OF_REACH = 3
+TwinPath = Annotated[Positional[str], arg(metavar="TWIN")]
+
+
+def plan(
+    twin: TwinPath,
+    output: Annotated[str, arg(aliases=["-o"], metavar="OUT.npz")],
+    start: Annotated[Positional[str | None], arg(metavar="START")] = None,
+    say: Annotated[str | None, arg(metavar="COMMAND")] = None,
+    goal: Annotated[str | None, arg(metavar="EPISODE")] = None,
+    keypoint: Annotated[Marks, arg(metavar="INDEX,X,Y,Z")] = [],  # noqa: B006
+    mask: Annotated[str | None, arg(metavar="PNG")] = None,
+    place: Annotated[Marks, arg(metavar="NAME=X,Y,Z")] = [],  # noqa: B006
+    llm: Annotated[str | None, arg(metavar="MODEL")] = None,
+    endpoint: Annotated[str | None, arg(metavar="URL")] = None,
+    image_model: Annotated[str | None, arg(metavar="MODULE:FUNCTION")] = None,
+    camera: Annotated[str | None, arg(metavar="NAME")] = None,
+    preview: bool = False,
+    grippers: int | None = None,
+    hold: bool = False,
+    workspace: Annotated[str | None, arg(metavar="X,Y,Z,X,Y,Z")] = None,
+    speed: float = 0.4,
+    stretch: float | None = None,
+    controls: Annotated[str | None, arg(metavar="LOW,HIGH")] = None,
+    tolerance: float = 0.01,
+    moves: int = 6,
+    samples: int = 64,
+    iterations: int = 6,
+    polish: int = 0,
+    seconds: float | None = None,
+    seed: int = 0,
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
+) -> None:
+    """Plan how a robot takes the object to a goal. Exits with 3 if the plan falls short of it.
+
+    Args:
+        twin: A .twin file.
+        output: The plan as an episode. Its video goes to OUT.mp4, and the goal's picture to OUT.goal.png.
+        start: An episode or a capture, whose first two frames are read. By default the twin at rest.
+        say: The goal in words, such as "fold the cloth in half".
+        goal: An episode or a capture whose last frame is the goal.
+        keypoint: Where one of the start's points should go, in metres. It can be repeated.
+        mask: An image of where the object should be, as the start's --camera would see it.
+        place: A name for --say. A slot has three more numbers, which point through it. It can be repeated.
+        llm: A language model to read --say, in place of the grammar: a name on the Hugging Face Hub, a
+            folder, or a model at --endpoint.
+        endpoint: An OpenAI-compatible API. Its key is read from PLIANT_LLM_KEY.
+        image_model: Your function from an image and --say to the goal's image, in place of the grammar.
+        camera: The start's, for --mask and --image-model. By default its first.
+        preview: Only draw the goal.
+        grippers: How many to plan for, if more than the start has.
+        hold: Do not let go at the goal.
+        workspace: Two corners of the box that the tools must stay in.
+        speed: The tools' limit in m/s.
+        stretch: The largest share by which the object may grow; 0.15 under grippers.
+        controls: The actuators' range. By default that of the fit.
+        tolerance: Metres from the goal that count as there.
+        moves: The most grasps, or stretches of actuation.
+        samples: Rollouts in each round of the search.
+        iterations: Rounds for each move.
+        polish: Steps down the gradient after them.
+        seconds: That each carry takes. By default as long as it needs.
+        seed: Of the search.
+        object: For a capture with no masks, a click on the object or a box, as for `track`.
+        hand: The same for a hand.
+    """
+    if Path(output).suffix.lower() != ".npz":
+        raise InputError(f"The output is {output!r}. Give an .npz; the video and the picture go beside it.")
+    if sum(map(bool, (say is not None, goal, keypoint, mask))) != 1:
+        raise InputError("Give the goal in one way: --say, --goal, --keypoint or --mask.")
+    if (say is None and (llm or place or image_model)) or (endpoint and not llm) or (llm and image_model):
+        raise InputError("--place, and --llm or --image-model, go with --say. --endpoint needs --llm.")
+    video, picture = Path(output).with_suffix(".mp4"), Path(output).with_suffix(".goal.png")
+    opened = _one(start, object, hand)
+    target = _one(goal, [], [])
+    for path in map(str, (output, video, picture)):
+        require_writable(path)
+        for each in filter(None, (opened, target)):
+            each.require_new(path, twin, mask or twin)
+
+    from pliant import planning
+    from pliant.cli import goals
+    from pliant.cli.progress import share_progress
+    from pliant.planning.drawing import save_image
+
+    settings: dict[str, Any] = {
+        "tolerance": tolerance,
+        "moves": moves,
+        "samples": samples,
+        "iterations": iterations,
+        "polish": polish,
+        "seconds": seconds,
+        "seed": seed,
+        "controls": controls and tuple(numbers("controls", controls, count=2)),
+    }
+    planning.Settings(**settings)
+    limits: list[planning.Cost] = [
+        planning.Speed(speed),
+        *([] if stretch is None else [planning.Stretch(stretch)]),
+    ]
+    if workspace:
+        corners = numbers("workspace", workspace, count=6)
+        limits.append(planning.Workspace(corners[:3], corners[3:]))
+    loaded = pliant.load(twin)
+    episode, film = goals.start_of(loaded, opened)
+    wanted: Goal
+    if image_model:
+        wanted = goals.imagined(str(say), image_model, film, camera)
+    elif say is not None:
+        wanted = goals.in_words(say, place, llm, endpoint)
+    elif mask:
+        wanted = goals.masked(mask, film, camera)
+    else:
+        wanted = goals.recorded(loaded, target, episode) if target else goals.keypoints(keypoint)
+    save_image(picture, planning.draw_goal(loaded, episode, wanted))
+    rows = [("Goal", str(picture))]
+    if isinstance(wanted, planning.Command) and wanted.intent:
+        rows.insert(0, ("Understood", json.dumps(wanted.intent.as_dict(), ensure_ascii=False)))
+    if preview:
+        show_rows(rows)
+        return
+    wanted.held = hold
+    with share_progress("planning") as progress:
+        found = planning.plan(
+            loaded, episode, [wanted, *limits], grippers=grippers, progress=progress, **settings
+        )
+    found.episode.save(output)
+    planning.save_video(video, found)
+    outcome = "reached" if found.reached else "NOT reached"
+    show_rows(
+        [
+            *rows,
+            ("Saved", f"{output}, {video}"),
+            ("Plan", f"{found.moves} move{'s' * (found.moves != 1)} in {found.time[-1]:.1f} s"),
+            (
+                "Distance",
+                f"{1e3 * found.distance:.1f} mm remain of {1e3 * found.start_distance:.1f}: {outcome}",
+            ),
+        ]
+    )
+    if not found.reached:
+        sys.exit(OUT_OF_REACH)
+
+
+def view(
+    twin: TwinPath,
+    episode: Annotated[Positional[str | None], arg(metavar="EPISODE")] = None,
+    output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = ".",
+    host: str = "127.0.0.1",
+    port: int = 8080,
+    object: Marks = [],  # noqa: B006
+    hand: Marks = [],  # noqa: B006
+) -> None:
+    """Show a twin in the browser, to drag about and to play back.
+
+    Args:
+        twin: A .twin file.
+        episode: An episode or a capture to start from and to play back. By default the twin at rest.
+        output: The folder in which drags are saved as episodes.
+        host: The address to listen on. Whoever can reach it can drag the twin and save episodes.
+        port: If it is taken, the next free one is.
+        object: For a capture with no masks, a click on the object or a box, as for `track`.
+        hand: The same for a hand.
+    """
+    opened = _one(episode, object, hand)
+
+    from pliant.cli.goals import start_of
+    from pliant.viewer import Viewer
+
+    loaded = pliant.load(twin)
+    with Viewer(loaded, start_of(loaded, opened)[0], host=host, port=port, folder=output) as viewer:
+        show(f"Open {viewer.url}, and stop with Ctrl-C.")
+        sys.stdout.flush()
+        viewer.run()
+
+
+def _one(path: str | None, object: list[str], hand: list[str]) -> Recordings | None:
+    if path is None:
+        return None
+    recordings = Recordings([path], object, hand)
+    if len(recordings.opened) > 1:
+        raise InputError(f"{path}: holds {len(recordings.opened)} recordings. Give one of them.")
+    return recordings

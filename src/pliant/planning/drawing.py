@@ -1,0 +1,96 @@
+"""Pictures of a goal and videos of a plan: the object, the tools, the obstacles and the goal's marks."""
+
+import os
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw
+
+from pliant.data.atomic import write_atomically
+from pliant.data.camera import Camera, overview
+from pliant.data.capture.writer import write_video
+from pliant.data.episode import Episode
+from pliant.physics.props import obstacle_nodes
+from pliant.planning.plans import Plan
+from pliant.planning.scene import Scene
+from pliant.splats.meshes import balls, draw_pieces, rounded_hull, table_under
+from pliant.twin.animation import Animation
+
+_FPS = 30
+_OBSTACLE, _OPEN, _CLOSED = (0.6, 0.6, 0.65), (0.4, 0.6, 0.95), (0.1, 0.2, 0.6)
+_MARK, _LABEL = (20, 160, 70), (150, 20, 20)
+
+
+class Stage:
+    """A scene with the goal's `marks` (n, 3) m, from the near side, with `seen` (m, 3) m in view."""
+
+    def __init__(
+        self, scene: Scene, seen: np.ndarray, marks: np.ndarray, camera: Camera | None = None
+    ) -> None:
+        self._scene, self._marks, obstacles = scene, marks, obstacle_triangles(scene.start)
+        every = np.vstack([seen, marks, obstacles.reshape(-1, 3)])
+        low, high = every.min(0), every.max(0)
+        self.camera = camera or overview(np.array([low, high]), right=np.array([1.0, 0.0, 0.0]))
+        self._fixed = draw_pieces([*table_under(every, scene.ground), (obstacles, _OBSTACLE)], self.camera)
+        self._backdrop = self._fixed.image((255, 255, 255))
+
+    def picture(self, particles: np.ndarray, tools: np.ndarray, closed: np.ndarray) -> np.ndarray:
+        """(H, W, 3) RGB bytes, of `particles` (P, 3) m and of `tools` (H, 3) m that are `closed` (H,)."""
+        anatomy = self._scene.anatomy
+        nodes = anatomy.nodes_under(particles)
+        body = Animation(np.zeros(1), nodes[None], anatomy.structure, anatomy.looks).pictures(
+            0, [self.camera]
+        )[0]
+        pieces = [
+            (balls(place[None], radius), _CLOSED if grips else _OPEN)
+            for place, radius, grips in zip(tools, self._scene.reach, closed, strict=False)
+        ]
+        image, nearest = self._backdrop, self._fixed.depth.where(self._fixed.alpha > 0.99, np.inf)
+        for layer in [body, draw_pieces(pieces, self.camera)] if pieces else [body]:
+            # A cloth's own depth is too rough to tell it from the table under it.
+            shows = layer.depth < nearest + 0.02 * anatomy.size
+            image = layer._replace(color=layer.color * shows[..., None], alpha=layer.alpha * shows).image(
+                image
+            )
+            nearest = layer.depth.where(shows & (layer.alpha > 0.5), nearest)
+        image = image.copy()
+        for column, row in self._pixels(self._marks):
+            cv2.circle(image, (column, row), 2, _MARK, -1, cv2.LINE_AA)
+        return image
+
+    def labelled(self, image: np.ndarray, places: Mapping[str, np.ndarray]) -> np.ndarray:
+        """With a cross and a name at each place (3,) m."""
+        drawn = Image.fromarray(image)
+        pen = ImageDraw.Draw(drawn)
+        for name, place in places.items():
+            for column, row in self._pixels(place[None]):
+                pen.text((column, row), "+", _LABEL, anchor="mm", font_size=20)
+                pen.text((column + 8, row + 4), " ".join(name.split()), _LABEL, font_size=14)
+        return np.array(drawn)
+
+    def _pixels(self, points: np.ndarray) -> list[list[int]]:
+        pixels = self.camera.project(points)[0]
+        return pixels[(np.abs(pixels) < 1e5).all(1)].round().astype(int).tolist()
+
+
+def obstacle_triangles(episode: Episode) -> np.ndarray:
+    """(F, 3, 3) m."""
+    sizes = np.repeat([1, 2, 8], episode.obstacle_counts)
+    shapes = np.split(obstacle_nodes(episode), sizes.cumsum())[:-1]
+    return np.vstack([np.empty((0, 3, 3)), *(rounded_hull(each[:, :3], each[0, 3]) for each in shapes)])
+
+
+def save_video(path: str | os.PathLike[str], plan: Plan, camera: Camera | None = None) -> None:
+    """An MP4 of the plan, with the goal as green dots."""
+    particles, tools, closed = plan.particles, plan.motion.position[0].double().numpy(), plan.motion.closed[0]
+    stage = Stage(plan.scene, np.concatenate([particles, tools], 1).reshape(-1, 3), plan.marks, camera)
+    stride = max(1, round(1 / _FPS / plan.scene.time_step))
+    frames = range(len(particles) - 1, -1, -stride)[::-1]
+    images = (stage.picture(particles[each], tools[each], closed[each].numpy()) for each in frames)
+    write_video(path, images, 1 / (stride * plan.scene.time_step))
+
+
+def save_image(path: str | os.PathLike[str], image: np.ndarray) -> None:
+    with write_atomically(path) as file:
+        Image.fromarray(image).save(file, "PNG")

@@ -1,0 +1,1 @@
+"""Goals from words: a command fills a small schema, and that becomes a pose of the twin."""

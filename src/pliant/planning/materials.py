@@ -1,0 +1,29 @@
+"""Copies of a model with other materials."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+
+from pliant.errors import InputError
+from pliant.models import Model
+from pliant.physics.soft.assembly import within
+
+
+def material_names(model: Model) -> list[str]:
+    """The constants that `with_material` can change. A purely learned model has none."""
+    return list(model.constants_by_name())
+
+
+@torch.no_grad()
+def with_material(model: Model, factors: Mapping[str, float]) -> Model:
+    """A copy with each named constant times its factor, as far as the model's own bounds allow."""
+    changed = type(model).rebuild(*model.blueprint()).eval()
+    changed.load_state_dict(model.state_dict())
+    constants = changed.constants_by_name()
+    for name, factor in factors.items():
+        if name not in constants:
+            raise InputError(f"The twin has no constant {name!r}. It has: {', '.join(constants) or 'none'}.")
+        constants[name] += math.log(within(name, factor, 1e-3, 1e3))
+    changed.constrain()
+    return changed

@@ -1,0 +1,81 @@
+"""A user's costs together with those that every plan has."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.errors import InputError
+from pliant.physics.props import obstacle_nodes
+from pliant.planning.costs import Cost, Costs, Effort, Goal, Limit, Rollout, listed
+from pliant.planning.limits import Clearance, Obstacles, Speed, Stretch, Workspace
+from pliant.planning.simulation import Simulation
+
+
+class Objective:
+    """The costs, prepared for one start.
+
+    Attributes:
+        low: (H, 3) m, the corner of the box that each tool stays in, with `high` (H, 3) m.
+        linear: The top speed in m/s, with `angular` in rad/s.
+        top: Metres, the height of the highest obstacle.
+    """
+
+    def __init__(self, costs: Costs, simulation: Simulation) -> None:
+        scene, own = simulation.scene, listed(costs)
+        usual: list[Cost] = [Speed(), Effort(), *([Stretch()] if len(scene.radius) else [])]
+        own += [each for each in usual if not any(isinstance(given, type(each)) for given in own)]
+        if any(scene.start.obstacle_counts):
+            shapes = scene.start.spheres, scene.start.capsules, scene.start.boxes
+            own.append(Obstacles(*shapes, touch=scene.feels_obstacles))
+        own, clearance = [copy.copy(each) for each in own], Clearance()
+        for cost in (*own, clearance):
+            cost.prepare(simulation)
+        self.goals = [each for each in own if isinstance(each, Goal)]
+        self.limits = [each for each in (*own, clearance) if isinstance(each, Limit)]
+        self._soft = [each for each in own if not isinstance(each, Limit)]
+
+        self.linear = min(each.linear for each in own if isinstance(each, Speed))
+        self.angular = min(each.angular for each in own if isinstance(each, Speed))
+        low, high = (np.full((len(scene.radius), 3), side * np.inf) for side in (-1, 1))
+        low[:, 2] = clearance.lowest.numpy()
+        for box in (each for each in own if isinstance(each, Workspace)):
+            low, high = np.maximum(low, box.low), np.minimum(high, box.high)
+        self.low, self.high = map(simulation.tools.position.new_tensor, (low, high))
+        corners = [obstacle_nodes(each.shapes) for each in own if isinstance(each, Obstacles)]
+        self.top = max((float(each[:, 2:].sum(1).max()) for each in corners), default=-np.inf)
+
+    def __call__(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """The cost (B,), and by how much the limits are broken (B,). A NaN breaks them."""
+        cost = torch.stack([each.weight * _judged(each, rollout) for each in self._soft]).sum(0)
+        excess = torch.stack([_judged(each, rollout).relu() for each in self.limits]).sum(0)
+        return cost, torch.where(torch.isfinite(cost + excess), excess, torch.inf)
+
+    def broken(self, rollout: Rollout) -> list[str]:
+        """The names of the limits that the first future breaks."""
+        return [type(each).__name__ for each in self.limits if not _judged(each, rollout)[0] <= 0]
+
+    def shortfall(self, rollout: Rollout) -> float:
+        """The goals' part of the first future's cost."""
+        return sum(goal.weight * float(goal(rollout)[0]) for goal in self.goals)
+
+    def distance(self, particles: Tensor) -> Tensor:
+        """(B,) m from the farthest goal, for `particles` (B, P, 3) m."""
+        return torch.stack([goal.distance(particles) for goal in self.goals]).amax(0)
+
+    def wanted(self, particles: Tensor) -> Tensor:
+        """(P, 3) m, in which each goal has a say as far as it moves the particle."""
+        moves = torch.stack([goal.wanted(particles) - particles for goal in self.goals])
+        says = moves.norm(dim=-1, keepdim=True) + 1e-9
+        return particles + (moves * says).sum(0) / says.sum(0)
+
+
+def _judged(cost: Cost, rollout: Rollout) -> Tensor:
+    values = torch.as_tensor(cost(rollout)).to(rollout.particles)
+    if values.shape != rollout.particles.shape[:1]:
+        raise InputError(
+            f"`{type(cost).__name__}` gave shape {tuple(values.shape)}. Give one value for each of the "
+            f"{len(rollout.particles)} rollouts."
+        )
+    return values

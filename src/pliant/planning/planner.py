@@ -1,0 +1,256 @@
+"""Plans move by move: each is searched for, and then checked whole before it is taken."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.errors import DivergenceError, InputError
+from pliant.models.batch import joined
+from pliant.physics import quaternions as q
+from pliant.physics.soft.assembly import within
+from pliant.planning.costs import Costs, Rollout
+from pliant.planning.guesses import first_strokes, spread_of
+from pliant.planning.motion import Motion
+from pliant.planning.mppi import Search
+from pliant.planning.objective import Objective
+from pliant.planning.plans import Plan
+from pliant.planning.simulation import Simulation
+from pliant.planning.strokes import KNOTS, LONGEST, Mover, Strokes
+from pliant.twin.twin import Twin
+
+_FINALISTS = 6
+# A move must gain this share of the distance that is left.
+_WORTHWHILE = 0.03
+_ACTUATED_SECONDS = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How hard to search, and what the robot may do.
+
+    Attributes:
+        tolerance: Metres from the goal that count as there.
+        moves: The most in a plan. Each is a grasp, a carry and a release, or a stretch of actuation.
+        samples: Rollouts in each round of the search.
+        iterations: Rounds for each move.
+        polish: Steps down the gradient after them.
+        release: Let go after each move. By default on a table, unless the goal is to be `held`.
+        seconds: That each carry takes. By default as long as it needs, and 1 for actuators.
+        controls: The actuators' lowest and highest values, each one number or (A,). By default from zero,
+            or for torques from as far below, to the largest of the fit.
+        seed: Of the search.
+    """
+
+    tolerance: float = 0.01
+    moves: int = 6
+    samples: int = 64
+    iterations: int = 6
+    polish: int = 0
+    release: bool | None = None
+    seconds: float | None = None
+    controls: tuple[ArrayLike, ArrayLike] | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        within("tolerance", self.tolerance, 0, 100, "m")
+        if self.seconds is not None:
+            within("seconds", self.seconds, 0.3, 30)
+        ranges = {"moves": (1, 100), "samples": (2, 4096), "iterations": (0, 1000), "polish": (0, 1000)}
+        for name, (lowest, highest) in (ranges | {"seed": (0, 2**32)}).items():
+            if not isinstance(value := getattr(self, name), int | np.integer):
+                raise InputError(f"`{name}` is {value!r}. Give a whole number.")
+            within(name, value, lowest, highest)
+
+
+class _Move(NamedTuple):
+    cost: float
+    shortfall: float
+    motion: Motion
+    path: Tensor
+    after: Simulation
+
+
+def plan(
+    twin: Twin,
+    start: Episode | None,
+    costs: Costs,
+    *,
+    grippers: int | None = None,
+    observe: int = 2,
+    progress: Callable[[float], None] | None = None,
+    **settings: Any,
+) -> Plan:
+    """The motion that takes the object from the first frames of `start` nearest to the goal.
+
+    Args:
+        twin: Of any model.
+        start: With the table, the obstacles and the robot as they are. None is the twin at rest.
+        costs: A goal, or a list of goals, limits and other costs.
+        grippers: How many to plan for, if more than `start` has.
+        observe: How many of its frames are read.
+        progress: Called with the share of the most moves that is done.
+        settings: See `Settings`.
+    """
+    planner = Planner(twin, costs, Settings(**settings))
+    return planner.plan(Simulation.of(twin, start, observe=observe, grippers=grippers), progress=progress)
+
+
+class Planner:
+    def __init__(self, twin: Twin, costs: Costs, settings: Settings) -> None:
+        self.twin, self.costs, self.settings = twin, costs, settings
+        self._rng = np.random.default_rng(settings.seed)
+
+    @torch.no_grad()
+    def plan(
+        self,
+        simulation: Simulation,
+        rest: Motion | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Plan:
+        """`rest` is what is left of an earlier plan, which the search then starts from as well."""
+        objective, tolerance = Objective(self.costs, simulation), self.settings.tolerance
+        still = self._still(simulation, objective)
+        moves: list[_Move] = []
+        now = still._replace(after=simulation)
+        while len(moves) < self.settings.moves:
+            is_there = objective.distance(now.after.state.positions)[0] <= tolerance
+            move = None if is_there else self._best_move(now, objective, None if moves else rest)
+            move = move or self._letting_go(now, objective, is_there=bool(is_there))
+            if move is None:
+                break
+            moves.append(now := move)
+            if progress:
+                progress(len(moves) / self.settings.moves)
+        parts = moves or [still]
+        path = torch.cat([parts[0].path[:, :1], *(each.path[:, 1:] for each in parts)], 1)
+        before, after = objective.distance(path[0, [0, -1]]).tolist()
+        return Plan(
+            distance=after,
+            start_distance=before,
+            reached=after <= tolerance,
+            moves=len(moves),
+            marks=np.vstack([goal.marks(path[0, -1]) for goal in objective.goals]),
+            scene=simulation.scene,
+            motion=Motion.chained([each.motion for each in parts]),
+            path=path,
+        )
+
+    def search(self, simulation: Simulation, objective: Objective, rest: Motion | None = None) -> Search:
+        """With its starts scored, and no round done."""
+        mover = self._mover(simulation, objective)
+        starts = first_strokes(mover, self.settings.samples, self._rng)
+        if rest is not None and (earlier := _as_stroke(mover, rest)):
+            starts = joined([earlier, starts])
+        if mover.seconds is None and not mover.release:
+            # What is not put down may swing, so all samples must be judged at the same time.
+            mover.seconds = min(LONGEST, max(1.0, 1.3 * float(mover.needs(starts).median())))
+        return Search(mover, starts, self.settings.samples, self._rng)
+
+    def _mover(self, simulation: Simulation, objective: Objective) -> Mover:
+        scene, settings = simulation.scene, self.settings
+        release = settings.release
+        if release is None:
+            release = scene.ground is not None and not any(goal.held for goal in objective.goals)
+        bounds = control_bounds(self.twin, simulation, settings.controls)
+        seconds = settings.seconds or (_ACTUATED_SECONDS if bounds.numel() else None)
+        return Mover(simulation, objective, bounds, release=release and scene.grippers > 0, seconds=seconds)
+
+    def _still(self, simulation: Simulation, objective: Objective) -> _Move:
+        motion = simulation.tools.held(1)
+        path, after = simulation.run(motion)
+        rollout = Rollout(simulation.scene, path, motion)
+        if broken := objective.broken(rollout):
+            raise InputError(
+                f"The start already breaks the limit `{broken[0]}`, so no plan can keep it. Move the robot "
+                "or the object, or widen the limit."
+            )
+        return _Move(0.0, objective.shortfall(rollout), motion, path, after)
+
+    def _best_move(self, now: _Move, objective: Objective, rest: Motion | None) -> _Move | None:
+        search = self.search(now.after, objective, rest)
+        for _ in range(self.settings.iterations):
+            search.iterate()
+        for _ in range(self.settings.polish):
+            search.polish()
+        found = []
+        for stroke in search.finalists(_FINALISTS):
+            parts = search.mover.approach(stroke.grasps), search.mover.motion(stroke)
+            if move := _checked(now.after, objective, Motion.chained([each for each in parts if each])):
+                found.append(move)
+            if len(found) == 2:
+                break
+        worthwhile = [move for move in found if move.shortfall < (1 - _WORTHWHILE) * now.shortfall]
+        return min(worthwhile, key=lambda move: move.cost, default=None)
+
+    def _letting_go(self, now: _Move, objective: Objective, *, is_there: bool) -> _Move | None:
+        """At the goal if it is not to be held, and short of it if another grasp may do better."""
+        mover, scene = self._mover(now.after, objective), now.after.scene
+        if not now.after.tools.closed[..., : scene.grippers].any():
+            return None
+        if mover.release:
+            return _checked(now.after, objective, mover.letting_go(now.after.tools))
+        if is_there or scene.ground is None or self.settings.release is False:
+            return None
+        dropped = _checked(now.after, objective, mover.letting_go(now.after.tools))
+        again = dropped and self._best_move(dropped._replace(shortfall=now.shortfall), objective, None)
+        if not (dropped and again):
+            return None
+        motion, path = (
+            Motion.chained([dropped.motion, again.motion]),
+            torch.cat([dropped.path[:, :-1], again.path], 1),
+        )
+        return again._replace(motion=motion, path=path)
+
+
+def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, ArrayLike] | None) -> Tensor:
+    """(2, A), the lowest and the highest value of each control."""
+    now = simulation.tools.controls[0, 0]
+    if not len(now):
+        return now.new_zeros(2, 0)
+    if given is None:
+        if not (twin.actions and twin.actions.control):
+            raise InputError("The twin's fit never used its actuators. Give their range as `controls`.")
+        given = -twin.actions.control * twin.model.signed_controls(), twin.actions.control
+    try:
+        bounds = np.array([np.broadcast_to(each, len(now)) for each in given], np.float64)
+    except (TypeError, ValueError):
+        bounds = np.empty(0)
+    if not (len(bounds) == 2 and np.isfinite(bounds).all() and (bounds[0] <= bounds[1]).all()):
+        raise InputError(
+            f"`controls` is {given!r}. Give the lowest and the highest, each as 1 or {len(now)} numbers."
+        )
+    own = now.new_tensor(bounds)
+    if ((now < own[0]) | (now > own[1])).any():
+        raise InputError(f"The start's controls, {now.tolist()}, are out of their range. Widen `controls`.")
+    return own
+
+
+def _checked(simulation: Simulation, objective: Objective, motion: Motion) -> _Move | None:
+    """None if it breaks a limit."""
+    try:
+        path, after = simulation.run(motion)
+    except DivergenceError:
+        return None
+    cost, excess = objective(rollout := Rollout(simulation.scene, path, motion))
+    return None if excess > 0 else _Move(float(cost), objective.shortfall(rollout), motion, path, after)
+
+
+def _as_stroke(mover: Mover, rest: Motion) -> Strokes | None:
+    """The `rest` of a plan as long as the tools keep what they hold now, if that moves anything."""
+    same = (rest.closed[0] == rest.closed[0, 0]).all(1)
+    steps = rest.steps if same.all() else int(same.int().argmin())
+    if not (steps and (rest.closed[0, 0].any() or rest.controls.numel())):
+        return None
+    knots = rest.map(lambda each: each[0, torch.linspace(0, steps, KNOTS + 1).round().long()])
+    shifts = (knots.position[1:] - knots.position[0]) * knots.closed[0, :, None]
+    turned = q.compose(knots.rotation[1:], q.inverse(knots.rotation[0]))
+    tools = torch.cat([shifts, 2 * turned[..., 3:].atan2(turned[..., :1])], -1).flatten(1)
+    spread = shifts.new_tensor(spread_of(mover, shifts[-1].norm(dim=-1).numpy()))
+    none = torch.full((1, mover.scene.grippers), -1)
+    return Strokes(none, torch.cat([tools, mover.levels(knots.controls[1:])], 1)[None], spread[None] / 2)

@@ -1,0 +1,78 @@
+"""What stays fixed while a twin is moved about: the table, the obstacles and the robot's tools."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.data.episode import Episode
+from pliant.models import Actions, Model, PointMap
+from pliant.physics import quaternions as q
+from pliant.planning.anatomy import Anatomy
+from pliant.planning.motion import Motion
+
+TOOL_RADIUS = 0.01  # m, where none is given
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Attributes:
+    start: The observed frames, with the table, the obstacles and the loads.
+    point_map: From the particles to the points of `start`, or to themselves if that is not tracked.
+    driven: The model's driven points, which lie at `offsets` (K, 3) m from their `clamps` (K,), as tools.
+    radius: (H,) m of each tool as a ball, NaN where it is not given.
+    feels_obstacles: Whether the model can touch them.
+    """
+
+    model: Model
+    start: Episode
+    anatomy: Anatomy
+    point_map: PointMap
+    driven: tuple[int, ...]
+    clamps: Tensor
+    offsets: Tensor
+    radius: np.ndarray
+    feels_obstacles: bool
+
+    @property
+    def grippers(self) -> int:
+        return self.start.gripper_count
+
+    @property
+    def ground(self) -> float | None:
+        return self.start.ground
+
+    @property
+    def time_step(self) -> float:
+        return self.model.time_step
+
+    def steps_in(self, seconds: float) -> int:
+        return max(1, int(np.ceil(seconds / self.time_step - 1e-3)))
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """(H,) m that each tool keeps clear of."""
+        return np.nan_to_num(self.radius, nan=TOOL_RADIUS)
+
+    def grasp_poses(self, places: Tensor, rotation: Tensor) -> Tensor:
+        """(..., G, 3) m, where grippers at `rotation` (..., G, 4) take hold of `places` (..., G, 3) m."""
+        centres = self.model.grasp_centres()
+        own = centres[np.minimum(np.arange(self.grippers), len(centres) - 1)]
+        offsets = -q.rotate(rotation, places.new_tensor(own))
+        # A ball touches from above, and fingers with no radius may straddle the object.
+        lowest = places.new_tensor(np.nan_to_num(self.radius[: self.grippers], nan=-np.inf))
+        return places + torch.cat([offsets[..., :2], offsets[..., 2].maximum(lowest)[..., None]], -1)
+
+    def actions(self, motion: Motion) -> Actions:
+        position, rotation, count = motion.position, motion.rotation, self.grippers
+        driven = position[:, :, self.clamps] + q.rotate(rotation[:, :, self.clamps], self.offsets)
+        position, rotation, closed = (each[:, :, :count] for each in (position, rotation, motion.closed))
+        controls = motion.controls if motion.controls.numel() else None
+        return Actions(self.driven, driven, position, rotation, closed, controls=controls)
+
+    def points(self, particles: Tensor) -> np.ndarray:
+        """(B, ..., N, 3) m, as in an episode."""
+        with torch.no_grad():
+            return self.point_map(particles).double().numpy()

@@ -1,0 +1,222 @@
+"""The viewer's server and its controls. Callbacks only queue work, and one loop does all of it."""
+
+import contextlib
+import io
+import itertools
+import os
+import queue
+import socket
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from pliant.data.episode import Episode
+from pliant.data.extras import from_extra
+from pliant.data.sampling import is_seen
+from pliant.errors import DivergenceError, InputError, PliantError
+from pliant.planning.drawing import obstacle_triangles
+from pliant.planning.materials import material_names
+from pliant.planning.planner import control_bounds
+from pliant.twin.twin import Twin
+from pliant.viewer.figure import Figure
+from pliant.viewer.session import Session
+
+_RECORDED, _TOOL, _OBSTACLE = (30, 90, 220), (25, 50, 150), (150, 150, 165)
+_LIVE, _PLAYBACK = "Drag it", "Playback"
+
+
+class Viewer:
+    """Serves a page at `url` until it is closed. `run` or `tick` keeps it moving.
+
+    Args:
+        episode: Its first frames are the start, and its prediction can be played over its points.
+        host: Whoever can reach it can drag the twin and save episodes.
+        port: If it is taken, the next free one is.
+        folder: Where drags are saved, as `drag-000.npz` and so on.
+    """
+
+    def __init__(
+        self,
+        twin: Twin,
+        episode: Episode | None = None,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8080,
+        folder: str | os.PathLike[str] = ".",
+    ) -> None:
+        viser = from_extra("viser", "viewer", "The viewer")
+        _require_address(host, port)
+        self._twin, self._folder, self.session = twin, Path(folder), Session(twin, episode)
+        self._episode = episode if episode and episode.frame_count > 2 else None
+        self._prediction = self.session.prediction(self._episode) if self._episode else None
+        self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._played, self._is_outdated = 0.0, False
+        with contextlib.redirect_stdout(io.StringIO()):
+            self._server = viser.ViserServer(host=host, port=port, label="Pliant", verbose=False)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.get_port()}"
+        # Sharing would send the scene through a third party's relay.
+        self._server.gui.configure_theme(show_share_button=False, show_logo=False)
+        self._add_scene()
+        self._add_controls()
+        self._draw()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            self._server.stop()
+
+    def run(self) -> None:
+        """In real time or slower, until interrupted. With no browser on the page, nothing is simulated."""
+        while True:
+            began = time.monotonic()
+            if self._server.get_clients():
+                self.tick()
+            time.sleep(max(1e-3, self.session.seconds - (time.monotonic() - began)))
+
+    def tick(self) -> None:
+        """What the user has asked for, one frame of simulation or playback, and the picture."""
+        try:
+            while not self._work.empty():
+                self._work.get()()
+            if self._mode.value == _LIVE:
+                self.session.tick()
+            elif self._is_outdated and self._episode:
+                self._is_outdated = False
+                self._prediction = self.session.prediction(self._episode)
+            elif self._playing.value and self._episode:
+                clock = self._episode.time - self._episode.time[0]
+                self._played = (self._played + self.session.seconds) % (clock[-1] + self.session.seconds)
+                self._frame.value = int(np.searchsorted(clock, self._played, "right")) - 1
+        except DivergenceError:
+            self.session.reset()
+            self._status.value = "It diverged, and was reset."
+        except PliantError as error:
+            self._status.value = str(error)
+        self._draw()
+
+    def _add_scene(self) -> None:
+        simulation, scene = self.session.simulation, self._server.scene
+        anatomy, centre = simulation.scene.anatomy, simulation.particles.mean(0)
+        size, camera = anatomy.size, self._server.initial_camera
+        scene.set_up_direction("+z")
+        camera.position, camera.look_at = centre + size * np.array([0, -1.1, 0.9]), centre
+        camera.near, self._eye = 0.01 * size, np.array(camera.position)
+        self._server.on_client_connect(lambda client: client.camera.on_update(self._follow))
+        if (ground := simulation.scene.ground) is not None:
+            place = (*centre[:2], ground - 1e-3)
+            scene.add_grid("/table", 4 * size, 4 * size, cell_size=0.05, section_size=0.25, position=place)
+        if len(triangles := obstacle_triangles(simulation.scene.start)):
+            faces = np.arange(3 * len(triangles)).reshape(-1, 3)
+            scene.add_mesh_simple(
+                "/obstacles", triangles.reshape(-1, 3), faces, color=_OBSTACLE, side="double"
+            )
+        self._figure = Figure(scene, anatomy.structure, anatomy.first[0])
+        self._tools = [
+            scene.add_icosphere(f"/tool{index}", float(radius), _TOOL)
+            for index, radius in enumerate(simulation.scene.reach)
+        ]
+        self._points = scene.add_point_cloud(
+            "/recording",
+            np.zeros((0, 3)),
+            _RECORDED,
+            point_size=0.012 * size,
+            point_shape="circle",
+            precision="float32",
+        )
+
+        # Callbacks that are not async may overtake one another.
+        @self._figure.mesh.on_drag
+        async def _(event: Any) -> None:
+            if event.phase == "start" and self._mode.value == _LIVE:
+                self._work.put(partial(self.session.grab, np.array(event.start_position)))
+            self._work.put(partial(self.session.drag, np.array(event.end_position)))
+            if event.phase == "end":
+                self._work.put(self.session.release)
+
+    def _follow(self, camera: Any) -> None:
+        self._eye = np.array(camera.position)
+
+    def _add_controls(self) -> None:
+        gui, episode = self._server.gui, self._episode
+        has_splats = self.session.simulation.scene.anatomy.looks is not None
+        self._mode = gui.add_dropdown("Mode", (_LIVE, _PLAYBACK), visible=episode is not None)
+        self._shows_splats = gui.add_checkbox("Splats", has_splats, visible=has_splats)
+        gui.add_button("Reset").on_click(lambda _: self._work.put(self._reset))
+        gui.add_button("Save the last drag").on_click(lambda _: self._work.put(self._save))
+        self._status = gui.add_text("Status", "Drag the object.", disabled=True, multiline=True)
+        with gui.add_folder("Recording", visible=episode is not None):
+            self._playing = gui.add_checkbox("Play", True)
+            self._frame = gui.add_slider("Frame", 0, episode.frame_count - 1 if episode else 1, 1, 0)
+        names = material_names(self._twin.model)
+        with gui.add_folder("Material, as powers of two", visible=bool(names)):
+            self._sliders = {name: gui.add_slider(name, -4.0, 4.0, 0.25, 0.0) for name in names}
+        for slider in self._sliders.values():
+            slider.on_update(lambda _: self._work.put(self._set_material))
+        self._actuators = []
+        with contextlib.suppress(InputError):
+            bounds = control_bounds(self._twin, self.session.simulation, None).T.tolist()
+            for index, ((low, high), now) in enumerate(
+                zip(bounds, self.session.controls.tolist(), strict=True)
+            ):
+                self._actuators.append(gui.add_slider(f"Control {index}", low, high, (high - low) / 100, now))
+                self._actuators[-1].on_update(lambda _: self._work.put(self._set_controls))
+
+    def _reset(self) -> None:
+        self.session.reset()
+        for slider, value in zip(self._actuators, self.session.controls.tolist(), strict=False):
+            slider.value = value
+
+    def _set_material(self) -> None:
+        self.session.set_material({name: 2.0**slider.value for name, slider in self._sliders.items()})
+        self._is_outdated = True
+
+    def _set_controls(self) -> None:
+        self.session.controls = self.session.controls.new_tensor([each.value for each in self._actuators])
+
+    def _save(self) -> None:
+        paths = (self._folder / f"drag-{index:03d}.npz" for index in itertools.count())
+        self.session.episode().save(path := next(each for each in paths if not each.exists()))
+        self._status.value = f"Saved {path.name}."
+
+    def _draw(self) -> None:
+        simulation, episode = self.session.simulation, self._episode
+        anatomy, particles, is_live = (
+            simulation.scene.anatomy,
+            simulation.particles,
+            self._mode.value == _LIVE,
+        )
+        if not is_live and episode and self._prediction is not None:
+            frame = int(np.clip(self._frame.value, 0, episode.frame_count - 1))
+            particles, recorded = self._prediction[frame], episode.points[frame]
+            self._points.points = recorded[is_seen(recorded)].astype(np.float32)
+        nodes = anatomy.nodes_under(particles)
+        splats = anatomy.looks.skinning(nodes) if anatomy.looks and self._shows_splats.value else None
+        with self._server.atomic():
+            self._figure.show(nodes, splats, self._eye)
+            self._points.visible = not is_live
+            tools = simulation.tools
+            for ball, place, closed in zip(
+                self._tools, tools.position[0, 0], tools.closed[0, 0], strict=True
+            ):
+                ball.position, ball.visible = place.numpy(), is_live and bool(closed)
+
+
+def _require_address(host: str, port: int) -> None:
+    """viser would try one port after another for ever."""
+    try:
+        if not (host and 0 <= port <= 65535):
+            raise OSError("give a host, and a port up to 65535")
+        family, kind, _, _, address = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"The viewer cannot listen on {host!r}, port {port} ({error}).") from error

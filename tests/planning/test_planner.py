@@ -1,0 +1,268 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+import pliant
+from pliant import planning
+from pliant.errors import DivergenceError
+from pliant.planning import (
+    GoalCloud,
+    GoalImage,
+    GoalPoints,
+    Keypoints,
+    Obstacles,
+    Speed,
+    Stretch,
+    Workspace,
+    plan,
+)
+from pliant.planning.simulation import Simulation
+from pliant.synthetic import Specimen, cameras_for
+from tests.models.test_softbody import pneumatic, recorded, unfitted
+from tests.tables import MODELS, ROPE_POINTS, lying, spring_twin, twin_and_start
+
+pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+QUICK = {"samples": 16, "iterations": 2}
+END = ROPE_POINTS[-1]
+
+
+@pytest.fixture
+def rope():
+    return spring_twin("rope")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_plans_and_is_corrected(model, tmp_path):
+    twin, start = twin_and_start(model)
+    now = Simulation.of(twin, start).particles
+    top = int((now @ [1, 0, 1]).argmax())
+    goal = np.full_like(now, np.nan)
+    goal[top] = now[top] + [0.05, 0, 0.04]
+    controller = planning.Controller(
+        twin, start, GoalPoints(goal, held=True) + Stretch(100), samples=4, iterations=1, polish=1
+    )
+    found = controller.step(start.points[0] + [0, 0.006, 0])
+    assert (controller.particles - now).mean(0)[1] == pytest.approx(0.006, abs=0.003)
+    assert found.moves == 1 and found.distance < 0.5 * found.start_distance
+    found.episode.save(tmp_path / "plan.npz")
+    assert pliant.load_episode(tmp_path / "plan.npz").gripper_closed[-1].all()
+
+
+def test_it_regrasps_and_the_episode_replays_to_the_same_end(rope):
+    found = plan(
+        rope,
+        lying("rope"),
+        GoalPoints(ROPE_POINTS + np.array([0, 0.1, 0])),
+        samples=32,
+        iterations=3,
+        tolerance=0.015,
+    )
+    closed = found.gripper_closed[:, 0].astype(int)
+    assert found.reached and (np.diff(closed) > 0).sum() == found.moves > 1 and not closed[-1]
+    assert np.linalg.norm(found.particles[-1] - ROPE_POINTS - [0, 0.1, 0], axis=1).mean() == pytest.approx(
+        found.distance, abs=1e-5
+    )
+    np.testing.assert_allclose(rope.predict(found.episode).points[-1], found.particles[-1], atol=0.005)
+    assert np.linalg.norm(np.diff(found.gripper_position, axis=0), axis=-1).max() <= 0.4 * found.time[1]
+    assert found.gripper_position[..., 2].min() >= 0.01 - 1e-6
+
+
+def test_a_seed_repeats_and_the_search_improves_on_its_starts(rope):
+    goal = Keypoints({8: ROPE_POINTS[8] + [0, 0.1, 0], 15: END + np.array([-0.1, 0.05, 0])})
+    first, again, unsearched = (
+        plan(rope, lying("rope"), goal, moves=1, samples=32, iterations=each) for each in (4, 4, 0)
+    )
+    assert np.array_equal(first.gripper_position, again.gripper_position)
+    assert first.distance < 0.95 * unsearched.distance
+
+
+def test_two_grippers_fold_a_cloth():
+    found = plan(
+        spring_twin("cloth"),
+        lying("cloth"),
+        planning.Command("fold the left edge over"),
+        grippers=2,
+        moves=1,
+        **QUICK,
+    )
+    assert found.gripper_closed.all(1).any() and found.distance < 0.3 * found.start_distance
+    assert np.linalg.norm(np.diff(found.gripper_position, axis=1), axis=-1).min() >= 0.02
+
+
+def test_clamps_move_as_one_and_gradients_polish(twin, recordings):
+    start = recordings[0]
+    goal = Keypoints({4: start.points[1, 4] + np.array([0.03, 0.08, 0.05])})
+    rough, polished = (
+        plan(twin, start, goal, moves=1, samples=2, iterations=0, polish=each, tolerance=0) for each in (0, 5)
+    )
+    assert polished.distance < 0.7 * rough.distance and polished.gripper_position.shape[1] == 0
+    driven = polished.driven_position
+    assert (
+        np.ptp(np.linalg.norm(driven[:, 0] - driven[:, 1], axis=-1))
+        < 1e-5
+        < np.ptp(driven[:, 0], axis=0).max()
+    )
+    np.testing.assert_allclose(polished.episode.points[:, start.driven], driven, atol=1e-6)
+
+
+def test_actuators_keep_their_range():
+    scene = pneumatic(2e4)
+    bent = recorded(scene, np.full((32, 1), 0.6) * (np.arange(32) > 1)[:, None])
+    twin, goal = unfitted(bent, scene), GoalPoints(bent.points[-1])
+    found = plan(
+        twin, bent, goal, controls=(0, 1), seconds=0.3, moves=1, samples=8, iterations=2, tolerance=0
+    )
+    assert (
+        found.distance < 0.2 * found.start_distance and 0 <= found.controls.min() <= found.controls.max() <= 1
+    )
+    assert found.episode.controls.shape == (31, 1)
+    with pytest.raises(pliant.InputError, match="Give their range"):
+        plan(twin, bent, goal)
+
+
+def test_an_unreachable_goal_is_reported_with_what_remains(rope):
+    box = Workspace((-0.1, -0.1, 0), (0.55, 0.1, 0.2))
+    found = plan(rope, lying("rope"), [Keypoints({15: END + np.array([0, 0.3, 0])}), box], moves=2, **QUICK)
+    assert not found.reached and found.gripper_position[..., 1].max() <= 0.1 + 2e-6
+    assert 0.05 < found.distance < 0.25
+    assert found.distance == pytest.approx(
+        np.linalg.norm(found.particles[-1, 15] - END - [0, 0.3, 0]), abs=1e-5
+    )
+
+
+def test_it_does_not_tear_what_two_grippers_pull(rope):
+    apart = Keypoints({0: (-0.15, 0, 0.003), 15: (0.6, 0, 0.003)}, held=True)
+
+    def longest(most):
+        found = plan(rope, lying("rope"), [apart, Stretch(most)], grippers=2, moves=1, **QUICK)
+        return np.linalg.norm(found.particles[:, 0] - found.particles[:, 15], axis=1).max() / 0.45
+
+    assert longest(0.05) < 1.07 and longest(2.0) > 1.3
+
+
+@pytest.mark.parametrize("is_felt", [False, True])
+def test_tools_keep_clear_of_obstacles(rope, is_felt):
+    wall = [[0.45, 0.08, 0.02, 0.2, 0.004, 0.04, 1, 0, 0, 0]]
+    goal = Keypoints({15: END + np.array([-0.03, 0.16, 0])})
+    start = lying("rope", boxes=wall if is_felt else None)
+    found = plan(rope, start, goal + ([] if is_felt else Obstacles(boxes=wall, touch=True)), moves=1, **QUICK)
+    path = np.linspace(found.gripper_position[:-1], found.gripper_position[1:], 20)
+    assert Obstacles(boxes=wall).distance(torch.from_numpy(path)).min() > 0.012
+    assert found.gripper_position[-1, 0, 1] > 0.1
+
+
+def test_distances_to_each_kind_of_obstacle():
+    shapes = Obstacles(
+        [[0, 0, 0, 1]], [[10, 0, 0, 10, 0, 2, 0.5]], [[20, 0, 0, 2, 4, 6, 0.5**0.5, 0, 0, 0.5**0.5]]
+    )
+    points = torch.tensor([[0, 0, 3], [11, 0, 1], [10, 0, 4], [23, 0, 0], [20, 0, 0]], dtype=torch.float64)
+    np.testing.assert_allclose(shapes.distance(points), [2, 0.5, 1.5, 1, -1], atol=1e-6)
+
+
+def test_users_write_and_combine_costs(rope):
+    class Far(planning.Goal):
+        def distance(self, particles):
+            return (particles[:, -1, 1] - 0.1).abs()
+
+    class Low(planning.Limit):
+        def __call__(self, rollout):
+            return rollout.particles[..., 2].amax((1, 2)) - 0.03
+
+    found = plan(rope, lying("rope"), Far() + Low() + 2 * planning.Effort() + Speed(0.2, 0), moves=1, **QUICK)
+    assert found.distance < 0.03 and found.particles[..., 2].max() <= 0.03
+    assert np.linalg.norm(np.diff(found.gripper_position, axis=0), axis=-1).max() <= 0.2 * found.time[1]
+    assert np.ptp(found.gripper_rotation, axis=0).max() == 0
+
+
+def test_goals_as_a_cloud_and_as_a_mask(rope):
+    wanted = np.linspace(*ROPE_POINTS[[0, -1]], 400) + np.array([0.1, 0, 0])
+    camera = cameras_for(Specimen("rope", size=2), 1)[0]
+    mask = np.zeros(camera.size[::-1], bool)
+    mask[tuple(camera.project(wanted)[0].round().astype(int).T[::-1])] = True
+    for goal in (GoalCloud(wanted), GoalImage(camera, mask)):
+        found = plan(rope, lying("rope"), goal, tolerance=0.005, moves=2, **QUICK)
+        assert found.particles[-1, :, 0].mean() == pytest.approx(0.325, abs=0.02)
+
+
+def test_a_sample_that_diverges_is_dropped(rope, monkeypatch):
+    advance = rope.model.advance
+
+    def fragile(state, actions):
+        if len(state.positions) == 16:
+            raise DivergenceError("", 0, 3)
+        return advance(state, actions)
+
+    monkeypatch.setattr(rope.model, "advance", fragile)
+    assert plan(rope, lying("rope"), Keypoints({15: END + np.array([0.05, 0, 0])}), **QUICK).reached
+
+
+def test_at_the_goal_it_stands_still(rope):
+    found = plan(rope, None, Keypoints({0: rope.model.at_rest().points[0, 0]}))
+    assert found.reached and found.moves == 0 and not np.ptp(found.gripper_position, axis=0).any()
+
+
+@pytest.mark.parametrize(
+    ("costs", "settings", "message"),
+    [
+        (lambda: Speed(), {}, "no goal"),
+        (lambda: "fold", {}, "Expected costs"),
+        (lambda: GoalPoints(np.zeros((5, 3))), {}, "has 5 points"),
+        (lambda: GoalPoints(np.full((16, 3), np.nan)), {}, "no finite point"),
+        (lambda: GoalCloud([1, 2]), {}, "not an array"),
+        (lambda: Keypoints({16: (0, 0, 0)}), {}, "no point 16"),
+        (
+            lambda: GoalPoints(ROPE_POINTS) + Workspace((1, 1, 1), (2, 2, 2)),
+            {},
+            "already breaks the limit `Workspace`",
+        ),
+        (lambda: GoalPoints(ROPE_POINTS), {"samples": 10**6}, "`samples`"),
+        (lambda: GoalPoints(ROPE_POINTS), {"grippers": 3}, "`grippers`"),
+    ],
+)
+def test_bad_input_is_named(rope, costs, settings, message):
+    with pytest.raises(pliant.InputError, match=message):
+        plan(rope, lying("rope"), costs(), **settings)
+
+
+def test_the_controller_moves_hidden_parts_and_finds_a_lost_object(rope):
+    controller = planning.Controller(rope, lying("rope"), GoalPoints(ROPE_POINTS), tolerance=1.0)
+    rng, line = np.random.default_rng(0), np.linspace(*ROPE_POINTS[[0, -1]], 300)
+    partial = line[(line[:, 0] < 0.15) | (line[:, 0] > 0.3)] + [0, 0.02, 0]
+    controller.step(partial + rng.normal(0, 0.002, partial.shape))
+    assert np.abs(controller.particles - ROPE_POINTS - [0, 0.02, 0]).max() < 0.006
+    with pytest.raises(pliant.InputError, match="cannot be matched"):
+        controller.step(1000 * line)
+    controller.step(line[:, [1, 0, 2]] + [0.6, 0.3, 0])
+    assert np.abs(controller.particles[:, 0] - 0.6).max() < 0.005
+
+
+def test_the_controller_goes_on_in_the_middle_of_a_move(rope):
+    controller = planning.Controller(
+        rope, lying("rope"), Keypoints({15: END + np.array([0, 0.2, 0])}), **QUICK
+    )
+    first = controller.step()
+    middle = int(np.flatnonzero(first.gripper_closed[:, 0]).mean())
+    second = controller.step(
+        np.linspace(first.particles[middle, :-1], first.particles[middle, 1:], 8).reshape(-1, 3),
+        elapsed=first.time[middle],
+    )
+    np.testing.assert_allclose(second.gripper_position[0], first.gripper_position[middle], atol=1e-6)
+    assert second.gripper_closed[0, 0] and not second.gripper_closed[-1, 0] and second.distance < 0.015
+
+
+def test_a_twin_that_cannot_feel_obstacles_keeps_the_object_off_them():
+    twin, start = twin_and_start("particle-grid")
+    inside = dataclasses.replace(start, spheres=[[*start.points[0, 0], 0.02]])
+    with pytest.raises(pliant.InputError, match="`Obstacles`"):
+        plan(twin, inside, GoalPoints(start.points[0]))
+
+
+def test_points_that_the_start_does_not_show_stay_unseen():
+    twin, start = twin_and_start("particle-grid")
+    points = start.points.copy()
+    points[:, 5] = np.nan
+    found = plan(twin, start.with_points(points), GoalPoints(start.points[0]))
+    assert np.isnan(found.episode.points[0, :, 0]).nonzero()[0].tolist() == [5]
+    np.testing.assert_allclose(found.episode.points[0, 6], points[0, 6], atol=1e-6)

@@ -1,0 +1,126 @@
+import os
+import shutil
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+import pliant
+from pliant.viewer import Viewer
+from pliant.viewer.session import Session
+from tests.tables import MODELS, ROPE_POINTS, lying, spring_twin, twin_and_start
+
+pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+def lifted(session, place, ticks=8):
+    session.grab(place)
+    session.drag(place + np.array([0, 0, 0.08]))
+    for _ in range(ticks):
+        session.tick()
+    return session.simulation.particles
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_is_dragged_and_the_drag_saved(model):
+    session = Session(*twin_and_start(model))
+    before = session.simulation.particles
+    top = (before @ [1, 0, 1]).argmax()
+    assert lifted(session, before[top])[top, 2] > before[top, 2] + 0.06
+    assert session.episode().gripper_closed[:, 0].all()
+
+
+def test_a_saved_drag_replays_and_the_material_counts():
+    twin = spring_twin("rope")
+    session = Session(twin, lying("rope"))
+    with pytest.raises(pliant.InputError, match="Nothing has been dragged"):
+        session.episode()
+    limp = lifted(session, ROPE_POINTS[15], 20)
+    session.release()
+    for _ in range(60):
+        session.tick()
+    episode = session.episode()
+    assert episode.duration == pytest.approx(21 / 30 + 1, abs=0.05) and not episode.gripper_closed[-1].any()
+    np.testing.assert_allclose(twin.predict(episode).points[21], limp, atol=0.005)
+    np.testing.assert_allclose(Session(twin, episode).prediction(episode)[21], limp, atol=0.005)
+    session.set_material({"bending stiffness": 16})
+    session.reset()
+    assert lifted(session, ROPE_POINTS[15], 20)[:, 2].mean() > 1.2 * limp[:, 2].mean()
+
+
+def test_a_clamp_is_dragged_and_stays(twin, recordings):
+    session, start = Session(twin, recordings[0]), recordings[0].points[1]
+    played, predicted = session.prediction(recordings[0]), twin.predict(recordings[0]).points
+    np.testing.assert_allclose(played[2:, 2:7], predicted[2:, 2:7], atol=1e-4)
+    lifted(session, start[0].astype(float))
+    session.release()
+    session.tick()
+    np.testing.assert_allclose(
+        (session.simulation.particles - start)[[0, 1, 8], 2], [0.08, 0.08, 0], atol=0.005
+    )
+
+
+def test_an_address_that_cannot_be_had_is_refused():
+    with pytest.raises(pliant.InputError, match="cannot listen"):
+        Viewer(spring_twin("rope"), port=70_000)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+@pytest.mark.parametrize("model", ["springs", "splat-graph"])
+def test_in_a_browser(model, tmp_path):
+    """`PLIANT_SCREENSHOTS` names a folder in which to keep the pictures."""
+    twin, start = (spring_twin("cloth"), lying("cloth")) if model == "springs" else twin_and_start(model)
+    session = Session(twin, start)
+    lifted(session, session.simulation.particles[0], 20)
+    shots = Path(os.environ.get("PLIANT_SCREENSHOTS", tmp_path))
+    with Viewer(twin, session.episode(), port=0, folder=tmp_path) as viewer, sync_playwright() as driver:
+        assert viewer.url.startswith("http://127.0.0.1:")
+        flags = ["--enable-unsafe-swiftshader", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        page = driver.chromium.launch(executable_path=CHROMIUM, args=flags).new_page(
+            viewport={"width": 900, "height": 560}
+        )
+        page.set_default_timeout(120_000)
+        page.goto(viewer.url)
+
+        def until(condition):
+            deadline = time.monotonic() + 40
+            while not condition():
+                assert time.monotonic() < deadline
+                viewer.tick()
+                page.wait_for_timeout(50)
+
+        def shown(name):
+            page.screenshot(path=shots / f"{model}-{name}.png")
+            return np.asarray(Image.open(shots / f"{model}-{name}.png").convert("RGB"))[:, :540].astype(int)
+
+        def coloured(name):
+            """The pixels (n, 2) left of the panel that are not grey."""
+            image = shown(name)
+            return np.argwhere((np.ptp(image, axis=-1) > 60) & (np.arange(540) > 40))[:, ::-1]
+
+        page.get_by_text("Save the last drag").wait_for()
+        until(lambda: len(coloured("start")) > 300)
+        pixels, before = coloured("start"), viewer.session.simulation.particles
+        x, y = pixels[np.linalg.norm(pixels - [490, 280], axis=1).argmin()].tolist()
+        page.mouse.move(x, y)
+        page.mouse.down()
+        page.mouse.move(x, y - 150, steps=4)
+        until(lambda: (viewer.session.simulation.particles - before)[:, 2].max() > 0.08)
+        # The gripper shows as a dark blue ball.
+        until(lambda: (shown("dragged")[: y - 60] @ [-1, -1, 1] > 40).sum() > 10)
+        page.mouse.up()
+        page.get_by_text("Save the last drag").click()
+        until((tmp_path / "drag-000.npz").exists)
+        saved = pliant.load_episode(tmp_path / "drag-000.npz")
+        assert np.ptp(saved.gripper_position[saved.gripper_closed, 2]) > 0.04
+
+        page.get_by_role("slider").last.press("End")
+        until(lambda: viewer.session.simulation.scene.model is not twin.model)
+        page.locator("input[value='Drag it']").first.click()
+        page.get_by_role("option", name="Playback").click()
+        until(lambda: page.get_by_role("slider").first.get_attribute("aria-valuenow") not in "0123456")
+        assert len(coloured("playback")) > 300
