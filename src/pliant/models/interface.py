@@ -151,6 +151,10 @@ class Model(torch.nn.Module, ABC):
         """(G, 3) m, where each gripper takes hold, in its own axes. Grippers past the G act as the last."""
         return np.zeros((1, 3))
 
+    def skin(self) -> float:
+        """Metres from the particles to the surface that a tool touches."""
+        return 0.0
+
     def signed_controls(self) -> np.ndarray:
         """(A,) whether each control means something below zero."""
         return np.zeros(0, bool)

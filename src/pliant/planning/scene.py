@@ -14,6 +14,7 @@ from pliant.planning.anatomy import Anatomy
 from pliant.planning.motion import Motion
 
 TOOL_RADIUS = 0.01  # m, where none is given
+_SHORT = 0.002  # m
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +57,19 @@ class Scene:
         """(H,) m that each tool keeps clear of."""
         return np.nan_to_num(self.radius, nan=TOOL_RADIUS)
 
-    def grasp_poses(self, places: Tensor, rotation: Tensor) -> Tensor:
-        """(..., G, 3) m, where grippers at `rotation` (..., G, 4) take hold of `places` (..., G, 3) m."""
+    def grasp_poses(self, places: Tensor, rotation: Tensor, particles: Tensor) -> Tensor:
+        """(..., G, 3) m, where grippers at `rotation` (..., G, 4) take hold of `places` (..., G, 3) m.
+
+        Fingers with no radius go where the fit found them. A ball stops just short of the `particles`
+        (P, 3) m under it, since it would squeeze a rope out sideways.
+        """
         centres = self.model.grasp_centres()
         own = centres[np.minimum(np.arange(self.grippers), len(centres) - 1)]
-        offsets = -q.rotate(rotation, places.new_tensor(own))
-        # A ball touches from above, and fingers with no radius may straddle the object.
-        lowest = places.new_tensor(np.nan_to_num(self.radius[: self.grippers], nan=-np.inf))
-        return places + torch.cat([offsets[..., :2], offsets[..., 2].maximum(lowest)[..., None]], -1)
+        reach = places.new_tensor(self.radius[: self.grippers] + self.model.skin() + _SHORT)[:, None]
+        aside = (particles[:, :2] - places[..., None, :2]).square().sum(-1)
+        heights = (particles[:, 2] + (reach**2 - aside).sqrt()).nan_to_num(-np.inf).amax(-1, keepdim=True)
+        above = torch.cat([places[..., :2], heights], -1)
+        return torch.where(reach.isnan(), places - q.rotate(rotation, places.new_tensor(own)), above)
 
     def actions(self, motion: Motion) -> Actions:
         position, rotation, count = motion.position, motion.rotation, self.grippers

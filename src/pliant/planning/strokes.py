@@ -86,8 +86,8 @@ class Mover:
     def start_of(self, grasps: Tensor) -> Motion:
         """The tools once they have taken hold."""
         tools, scene = self.simulation.tools.select([0] * len(grasps)), self.scene
-        places = self.simulation.state.positions[0].detach()[grasps]
-        poses = scene.grasp_poses(places, tools.rotation[:, 0, : scene.grippers])
+        particles = self.simulation.state.positions[0].detach()
+        poses = scene.grasp_poses(particles[grasps], tools.rotation[:, 0, : scene.grippers], particles)
         clamps = self.tool_count - scene.grippers
         poses, takes = pad(poses, (0, 0, 0, clamps))[:, None], pad(grasps >= 0, (0, clamps))[:, None]
         position = torch.where(takes[..., None], self._confined(poses), tools.position)

@@ -65,9 +65,8 @@ class Session:
         self._tool = int(closed.int().argmin() if self._lets_go else gaps.argmin())
         if self._lets_go:
             nearest = particles[(particles - self._grabbed).norm(dim=-1).argmin()]
-            poses = scene.grasp_poses(
-                nearest.expand(scene.grippers, 3), tools.rotation[0, 0, : scene.grippers]
-            )
+            rotation = tools.rotation[0, 0, : scene.grippers]
+            poses = scene.grasp_poses(nearest.expand(scene.grippers, 3), rotation, nearest[None])
             here[self._tool], closed[self._tool] = poses[self._tool], True
             self.simulation = replace(
                 simulation, tools=replace(tools, position=here[None, None], closed=closed[None, None])

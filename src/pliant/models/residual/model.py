@@ -195,6 +195,9 @@ class Residual(Model):
     def grasp_centres(self) -> np.ndarray:
         return self.backbone.grasp_centres()
 
+    def skin(self) -> float:
+        return self.backbone.skin()
+
     def at_rest(self) -> Episode:
         return self.backbone.at_rest()
 

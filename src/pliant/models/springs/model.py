@@ -221,6 +221,9 @@ class Springs(Model):
     def grasp_centres(self) -> np.ndarray:
         return self.constants.spacing * self.grippers.centre.double().numpy(force=True)
 
+    def skin(self) -> float:
+        return max(self.constants.value(name).item() for name in ("skin", "clearance"))
+
     def at_rest(self) -> Episode:
         lowest = self.structure.reference[:, 2].min() - self.constants.value("clearance").item()
         return Episode.still(
