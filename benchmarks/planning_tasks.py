@@ -13,7 +13,7 @@ from pliant.planning.simulation import Simulation
 from pliant.synthetic import Observer, Specimen, World, cameras_for
 
 KINDS = {"shape": "rope", "slot": "rope", "fold": "cloth", "pose": "solid"}
-CAMERAS, MOST_MOVES = 3, 6
+CAMERAS, MOST_MOVES = 3, 8
 NEAR, FAR = 0.02, 0.08  # m
 # Metres: each of the slot's two blocks along the rope, across it and upward, and the gap between them.
 _BLOCK, _GAP = (0.04, 0.08, 0.05), 0.04

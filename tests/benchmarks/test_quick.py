@@ -80,3 +80,10 @@ def test_quick_beam_ends_with_its_figures(tmp_path, capsys):
     main("beam", REAL, json=True, quick=True, cache=tmp_path)
     figures = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert all(0 < value < math.inf for value in figures.values()) and figures["youngs_kpa"] > 100
+
+
+def test_quick_planning_ends_with_its_figures(data, capsys):
+    main("planning", data, json=True, quick=True, cache=data / "cache")
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert all(0 <= figures[key] <= 1 for key in ("success_rate", "worst_task_rate", "language_accuracy"))
+    assert figures["replan_ms"] > 0 and figures["viewer_fps"] > 0

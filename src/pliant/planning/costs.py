@@ -93,7 +93,7 @@ class Limit(Cost):
 class Effort(Cost):
     """So much for each metre that a tool moves, and a third of it for each radian."""
 
-    weight = 0.005
+    weight = 0.015
 
     def __call__(self, rollout: Rollout) -> Tensor:
         moves, turns = (
