@@ -83,7 +83,7 @@ def cell(options: Options, task: str, method: str, count: int) -> list[list]:
     settings = {"samples": LEARNED_SAMPLES} if method == LEARNED else {}
     settings |= {"samples": 8, "iterations": 1} if options.quick else {}
     inputs = code_version("planning", "synthetic"), Path(tasks.__file__).read_text(), twin and twin.summary
-    digest, rows = hashlib.sha256(repr((inputs, settings)).encode()).hexdigest()[:12], []
+    digest, rows = hashlib.sha256(repr((inputs, settings, TEST_SEED)).encode()).hexdigest()[:12], []
     for index in range(count):
         path = options.cache / f"trial-{task}-{method}-{index}-{digest}.json"
         if not path.exists():
@@ -120,15 +120,16 @@ def replanning(options: Options) -> dict[str, float]:
     # A carry of 0.7 s and the 0.3 s that follow it.
     settings = planning.Settings(samples=8 if options.quick else 256, seconds=0.7, release=False)
     with torch.no_grad():
-        search = Planner(twin, goal, settings).search(simulation, Objective(goal, simulation))
-        assert len(simulation.particles) == 31 and search.mover.motion(search.best).steps == round(
-            1 / twin.model.time_step
-        )
-        return {"replan_ms": 1e3 * median_seconds({"": search.iterate}, 1 if options.quick else 15)[""]}
+        planner, rounds = Planner(twin, goal, settings), 1 if options.quick else 15
+        # Each is timed in its first round, when its samples are the most varied.
+        searches = [planner.search(simulation, Objective(goal, simulation)) for _ in range(rounds + 1)]
+        steps = searches[0].mover.motion(searches[0].best).steps
+        assert len(simulation.particles) == 31 and steps == round(1 / twin.model.time_step)
+        return {"replan_ms": 1e3 * median_seconds({"": lambda: searches.pop().iterate()}, rounds)[""]}
 
 
 def viewing(options: Options) -> dict[str, float]:
-    """A cloth of 32 x 32 on a table is dragged over itself. A frame is its simulation and its messages."""
+    """A cloth of 32 x 32 on a table is dragged over itself. It is unfitted, and no browser is connected."""
     side = 6 if options.quick else 32
     corner = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1)
     faces = np.vstack([corner + np.array([0, 1, side]), corner + np.array([1, side + 1, side])])

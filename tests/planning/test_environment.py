@@ -1,10 +1,13 @@
+from unittest.mock import Mock
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 import pliant
-from pliant.planning import GoalPoints, Keypoints
+from pliant.errors import DivergenceError
+from pliant.planning import GoalPoints, Keypoints, Workspace
 from pliant.planning.environment import TwinEnv, TwinVectorEnv
 from pliant.planning.simulation import Simulation
 from tests.tables import MODELS, ROPE_POINTS, lying, spring_twin, twin_and_start
@@ -54,3 +57,18 @@ def test_the_vector_has_several_materials_and_resets_itself():
     again, rewards, *_, later = env.step(env.action_space.sample())
     assert np.array_equal(again, first) and not rewards.any()
     assert not np.array_equal(later["material"], info["material"]) and twin.material() == before
+
+
+def test_a_divergence_truncates_the_episode(monkeypatch):
+    twin = spring_twin("rope")
+    env = TwinEnv(twin, GOAL, lying("rope", **HOLDING), randomise=1)
+    first, _ = env.reset(seed=0)
+    monkeypatch.setattr(twin.model, "advance", Mock(side_effect=DivergenceError("", 0, 0)))
+    with pytest.warns(pliant.PliantWarning, match="truncated"):
+        seen, _, _, truncated, _ = env.step([0, 0, 1, 0, 0])
+    assert truncated and np.array_equal(seen, first)
+
+
+def test_a_start_outside_the_workspace_is_refused():
+    with pytest.raises(pliant.InputError, match="`Workspace`"):
+        TwinEnv(spring_twin("rope"), GOAL + Workspace((1, 1, 1), (2, 2, 2)), lying("rope", **HOLDING))

@@ -59,6 +59,13 @@ def read(kind, command, model=None):
             "pick the toy up and put it in the green bin",
             {"action": "move", "part": "all", "place": "green bin"},
         ),
+        ("rope", "move it straight to the left", {"action": "shift", "part": "all", "direction": "left"}),
+        (
+            "solid",
+            "put it on top of the red marker",
+            {"action": "move", "part": "all", "place": "red marker"},
+        ),
+        ("solid", "turn it 30 degrees clockwise, to the right", {"action": "turn", "degrees": -30}),
         ("solid", "a quarter turn clockwise", {"action": "turn", "degrees": -90}),
         ("solid", "rotate it 45° to the left", {"action": "turn", "degrees": 45}),
     ],
@@ -76,6 +83,13 @@ def test_the_grammar_reads(kind, command, goal):
         "don't fold it",
         "move it to the sink",
         "move it 5 left",
+        "move it away from the red marker",
+        "pull the rope out of the slot",
+        "move it to the left of the red marker",
+        "put it on the round plate",
+        "pick up the rope and put it in the sink",
+        "lift it two and a half cm",
+        "turn it forty-five",
         "lift it 900 m",
         "move the end to the red marker",
         "put it through the red marker",
@@ -148,7 +162,7 @@ def server():
 
 def test_an_endpoint_fills_the_schema(server, monkeypatch):
     monkeypatch.setenv("PLIANT_LLM_KEY", "secret")
-    answer = 'Sure!\n```json\n{"action": "shape", "shape": "S", "part": null}\n```'
+    answer = 'Sure!\n```json\n{"action": "shape", "shape": "S", "part": "all", "place": null}\n```'
     server.replies = [(400, {}), (200, {"choices": [{"message": {"content": answer}}]}), (302, {}), (200, [])]
     model = planning.Endpoint(server.url, "mine")
     assert read("rope", "wiggle it", model) == {"action": "shape", "shape": "S"}
@@ -171,6 +185,7 @@ def test_a_local_model_reads_commands():
     model = planning.LocalModel()
     assert read("rope", "make the rope a U", model) == {"action": "shape", "shape": "U"}
     assert read("rope", "move the left end to the red marker", model)["place"] == "red marker"
+    assert read("solid", "turn it 45 degrees to the right", model) == {"action": "turn", "degrees": -45}
 
 
 def pose(kind, text):
@@ -200,6 +215,14 @@ def test_parts_go_where_they_are_sent():
     np.testing.assert_allclose((goal - goal.mean(0))[:, 1], (now - now.mean(0))[:, 0], atol=1e-6)
     now, goals = pose("rope", "fold the right end over")
     assert np.linalg.norm(goals[:, -1] - now[0], axis=1).max() < 0.08
+
+
+def test_a_lifted_part_is_put_down_on_its_place():
+    angles = np.linspace(0, 1.2, 16)
+    raised = 0.45 / 1.2 * np.column_stack([np.sin(angles), 0 * angles, 1 - np.cos(angles)]) + [0, 0, 0.003]
+    command = planning.Command("move the right end to the green bin", PLACES)
+    command.prepare(Simulation.of(spring_twin("rope"), lying("rope", points=raised)))
+    assert command.points[0, -1] == pytest.approx([0, 0.3, 0.053], abs=1e-3)
 
 
 def test_a_folded_cloth_is_spread_where_its_lower_layer_lies():

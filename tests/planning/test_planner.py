@@ -20,6 +20,7 @@ from pliant.planning import (
 )
 from pliant.planning.simulation import Simulation
 from pliant.synthetic import Specimen, cameras_for
+from pliant.twin.trust import ActionRange
 from tests.models.test_softbody import pneumatic, recorded, unfitted
 from tests.tables import MODELS, ROPE_POINTS, lying, spring_twin, twin_and_start
 
@@ -120,6 +121,8 @@ def test_actuators_keep_their_range():
     assert found.episode.controls.shape == (31, 1)
     with pytest.raises(pliant.InputError, match="Give their range"):
         plan(twin, bent, goal)
+    both = [dataclasses.replace(bent, controls=bent.controls * each) for each in ([1, 0.1], [-0.5, 0])]
+    np.testing.assert_allclose(ActionRange.of_all(both).controls, [[-0.3, 0.6], [0, 0.06]], atol=1e-6)
 
 
 def test_an_unreachable_goal_is_reported_with_what_remains(rope):
@@ -151,6 +154,44 @@ def test_tools_keep_clear_of_obstacles(rope, is_felt):
     path = np.linspace(found.gripper_position[:-1], found.gripper_position[1:], 20)
     assert Obstacles(boxes=wall).distance(torch.from_numpy(path)).min() > 0.012
     assert found.gripper_position[-1, 0, 1] > 0.1
+
+
+def test_the_object_does_not_cross_a_thin_pole(rope):
+    simulation, limit = (
+        Simulation.of(rope, lying("rope")),
+        Obstacles(capsules=[[0.0375, 0.05, 0, 0.0375, 0.05, 0.1, 1e-3]]),
+    )
+    limit.prepare(simulation)
+    shifts = torch.tensor([[[0, 0, 0], [0, each, 0]] for each in (0.03, 0.1)])
+    futures = simulation.state.positions + shifts[:, :, None]
+    short, across = limit(planning.Rollout(simulation.scene, futures, simulation.branch(2).tools.held(1)))
+    assert short == 0 < across
+
+
+def test_a_start_that_touches_an_obstacle_can_leave_it(rope):
+    wall = Obstacles(boxes=[[0.1, -0.011, 0.02, 0.1, 0.02, 0.04, 1, 0, 0, 0]])
+    assert plan(rope, lying("rope"), Keypoints({15: END + np.array([0, 0.05, 0])}) + wall, **QUICK).reached
+
+
+def test_a_limit_holds_for_the_whole_plan(rope):
+    class Brief(planning.Limit):
+        def __call__(self, rollout):
+            return torch.full(rollout.particles.shape[:1], rollout.motion.steps * rollout.scene.time_step - 4)
+
+    found = plan(rope, lying("rope"), GoalPoints(ROPE_POINTS + np.array([0, 0.1, 0])) + Brief(), **QUICK)
+    assert found.moves and found.time[-1] <= 4 and not found.reached
+
+
+def test_an_added_gripper_starts_within_the_limits_and_weights_may_be_large(rope):
+    goal = 1e6 * Keypoints({15: END + np.array([0.05, 0, 0])})
+    assert plan(rope, lying("rope"), goal + Workspace((0.3, -1, 0), (1, 1, 0.07)), **QUICK).reached
+
+
+def test_keypoints_of_a_cloud_are_its_own_points(rope):
+    cloud = np.linspace(*ROPE_POINTS[[0, -1]], 200)
+    start = pliant.Episode.still(np.roll(cloud, 3, 0), tracked=False, ground=0.0)
+    found = plan(rope, start, Keypoints({2: END + np.array([0.06, 0, 0])}), **QUICK)
+    assert found.particles[-1, :, 0].max() == pytest.approx(0.51, abs=0.012)
 
 
 def test_distances_to_each_kind_of_obstacle():
@@ -213,11 +254,12 @@ def test_at_the_goal_it_stands_still(rope):
         (lambda: GoalCloud([1, 2]), {}, "not an array"),
         (lambda: Keypoints({16: (0, 0, 0)}), {}, "no point 16"),
         (
-            lambda: GoalPoints(ROPE_POINTS) + Workspace((1, 1, 1), (2, 2, 2)),
+            lambda: GoalPoints(ROPE_POINTS) + Obstacles([[0, 0, 0, 0.05]]),
             {},
-            "already breaks the limit `Workspace`",
+            "already breaks the limit `Obstacles`",
         ),
         (lambda: GoalPoints(ROPE_POINTS), {"samples": 10**6}, "`samples`"),
+        (lambda: GoalPoints(ROPE_POINTS), {"grippers": 0}, "no gripper"),
         (lambda: GoalPoints(ROPE_POINTS), {"grippers": 3}, "`grippers`"),
     ],
 )
@@ -250,6 +292,21 @@ def test_the_controller_goes_on_in_the_middle_of_a_move(rope):
     )
     np.testing.assert_allclose(second.gripper_position[0], first.gripper_position[middle], atol=1e-6)
     assert second.gripper_closed[0, 0] and not second.gripper_closed[-1, 0] and second.distance < 0.015
+
+
+def test_replanning_at_a_fixed_rate_gets_there(rope):
+    controller = planning.Controller(
+        rope, lying("rope"), Keypoints({15: END + np.array([0, 0.1, 0])}), **QUICK
+    )
+    plans = (controller.step(elapsed=0.3) for _ in range(25))
+    assert next(each for each in plans if not each.moves).reached
+
+
+def test_a_turn_corrects_the_clusters():
+    twin, start = twin_and_start("splat-graph")
+    state = Simulation.of(twin, start).state
+    turned = state.positions[..., [1, 0, 2]] * torch.tensor([-1, 1, 1])
+    assert (twin.model.corrected(state, turned).positions - turned).norm(dim=-1).max() < 0.002
 
 
 def test_a_twin_that_cannot_feel_obstacles_keeps_the_object_off_them():

@@ -50,10 +50,11 @@ def keypoints(given: Sequence[str]) -> planning.Keypoints:
 
 
 def recorded(twin: Twin, recordings: Recordings, start: Episode | None) -> planning.Goal:
-    """Its last frame that shows anything: point for point if they are the twin's own, or else as a cloud."""
+    """Its last frame that shows the object: point for point if they are the twin's own, or as a cloud."""
     goal, _ = start_of(twin, recordings)
     assert goal is not None
-    points = goal.points[np.flatnonzero(is_seen(goal.points).any(1))[-1]]
+    counts = is_seen(goal.points).sum(1)
+    points = goal.points[np.flatnonzero(2 * counts >= counts.max())[-1]]
     own, model = start or twin.model.at_rest(), twin.model
     if own and own.tracked and goal.tracked and own.point_count == goal.point_count:
         is_same = np.array_equal(own.points[0], goal.points[0], equal_nan=True)

@@ -132,11 +132,12 @@ def plan(
         wanted = goals.masked(mask, film, camera)
     else:
         wanted = goals.recorded(loaded, target, episode) if target else goals.keypoints(keypoint)
-    save_image(picture, planning.draw_goal(loaded, episode, wanted))
+    drawn = planning.draw_goal(loaded, episode, wanted)
     rows = [("Goal", str(picture))]
     if isinstance(wanted, planning.Command) and wanted.intent:
         rows.insert(0, ("Understood", json.dumps(wanted.intent.as_dict(), ensure_ascii=False)))
     if preview:
+        save_image(picture, drawn)
         show_rows(rows)
         return
     wanted.held = hold
@@ -144,6 +145,7 @@ def plan(
         found = planning.plan(
             loaded, episode, [wanted, *limits], grippers=grippers, progress=progress, **settings
         )
+    save_image(picture, drawn)
     found.episode.save(output)
     planning.save_video(video, found)
     outcome = "reached" if found.reached else "NOT reached"

@@ -155,10 +155,6 @@ class Model(torch.nn.Module, ABC):
         """Metres from the particles to the surface that a tool touches."""
         return 0.0
 
-    def signed_controls(self) -> np.ndarray:
-        """(A,) whether each control means something below zero."""
-        return np.zeros(0, bool)
-
     def at_rest(self) -> Episode | None:
         """The object lying still in a scene like those of the fit, if the model has a shape of its own."""
         return None

@@ -11,9 +11,9 @@ from pliant.physics.soft.assembly import within
 from pliant.planning.correction import corrected
 from pliant.planning.costs import Costs, listed
 from pliant.planning.goals import points_of
+from pliant.planning.objective import started
 from pliant.planning.planner import Planner, Settings
 from pliant.planning.plans import Plan
-from pliant.planning.simulation import Simulation
 from pliant.twin.twin import Twin
 
 
@@ -41,7 +41,7 @@ class Controller:
     ) -> None:
         self.costs = listed(costs)
         self._planner = Planner(twin, self.costs, Settings(moves=moves, **settings))
-        self._simulation = Simulation.of(twin, start, grippers=grippers)
+        self._simulation = started(twin, start, self.costs, grippers)
         self._plan: Plan | None = None
 
     @property
@@ -74,7 +74,7 @@ class Controller:
             simulation = corrected(simulation, points)
         if last:
             simulation = simulation.run(last.motion.between(seen, done))[1] if done > seen else simulation
-            rest = last.motion.between(done, last.motion.steps)
+            rest = last.motion.between(done, last.motion.steps) if last.moves else None
         self._planner.costs = self.costs
         self._simulation, self._plan = simulation, self._planner.plan(simulation, rest)
         return self._plan

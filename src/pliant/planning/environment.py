@@ -1,6 +1,7 @@
 """A twin as a Gymnasium environment, single or vectorised. It needs the `gym` extra."""
 
 import os
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +12,14 @@ from numpy.typing import ArrayLike
 from pliant.data.episode import Episode
 from pliant.data.extras import from_extra
 from pliant.data.sampling import spread
-from pliant.errors import InputError
+from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.models import Model
 from pliant.physics.soft.assembly import within
-from pliant.planning.costs import Costs, Rollout
+from pliant.planning.costs import Costs, Rollout, listed
 from pliant.planning.drawing import Stage
 from pliant.planning.materials import material_names, with_material
 from pliant.planning.motion import Motion
-from pliant.planning.objective import Objective
+from pliant.planning.objective import Objective, started
 from pliant.planning.planner import control_bounds
 from pliant.planning.simulation import Simulation
 from pliant.twin.twin import Twin, load
@@ -51,8 +52,10 @@ class _Worlds:
         controls: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> None:
         twin = twin if isinstance(twin, Twin) else load(twin)
-        self._first = first = Simulation.of(twin, start, grippers=grippers)
+        costs = listed(costs)
+        self._first = first = started(twin, start, costs, grippers)
         self._objective, self._bounds = Objective(costs, first), control_bounds(twin, first, controls)
+        self._objective.require_kept(first)
         self._steps = first.scene.steps_in(_STEP)
         self._length = first.scene.steps_in(within("seconds", seconds, _STEP, 1e4))
         self._tolerance = within("tolerance", tolerance, 0, 100, "m")
@@ -94,7 +97,12 @@ class _Worlds:
         rows = []
         for index, (group, before) in enumerate(zip(self._groups, self._simulations, strict=True)):
             motion = self._motion(before, given[group].clip(-1, 1))
-            path, self._simulations[index] = before.run(motion)
+            try:
+                path, self._simulations[index] = before.run(motion)
+            except DivergenceError as error:
+                warnings.warn(f"The episode is truncated. {error}", PliantWarning, stacklevel=3)
+                motion, self._done = before.tools.held(1), self._length
+                path = before.state.positions[:, None].expand(-1, 2, -1, -1)
             cost, excess = self._objective(Rollout(before.scene, path, motion))
             seen = self._seen(self._simulations[index], path[:, -2])
             rows.append((seen, -(cost + excess).double().numpy(), (excess > 0).numpy()))

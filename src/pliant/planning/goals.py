@@ -36,7 +36,7 @@ class GoalPoints(Goal):
     def prepare(self, simulation: Simulation) -> None:
         particles, point_map = simulation.state.positions[:1], self._point_map(simulation)
         counts = point_map(particles).shape[1], particles.shape[1]
-        targets = self._targets(counts[0])
+        targets = self._targets(simulation, counts[0])
         if targets.shape[1] not in counts:
             raise InputError(
                 f"The goal has {targets.shape[1]} points, the start {counts[0]} and the twin {counts[1]}. "
@@ -52,7 +52,7 @@ class GoalPoints(Goal):
     def _point_map(self, simulation: Simulation) -> PointMap:
         return simulation.scene.point_map
 
-    def _targets(self, count: int) -> np.ndarray:
+    def _targets(self, simulation: Simulation, count: int) -> np.ndarray:
         return self.points
 
     def distance(self, particles: Tensor) -> Tensor:
@@ -88,12 +88,18 @@ class Keypoints(GoalPoints):
         self.places = {index: numbers(f"places[{index!r}]", each, 3) for index, each in places.items()}
         self.held = held
 
-    def _targets(self, count: int) -> np.ndarray:
-        targets = np.full((1, count, 3), np.nan)
+    def _targets(self, simulation: Simulation, count: int) -> np.ndarray:
+        targets, start = np.full((1, count, 3), np.nan), simulation.scene.start
+        points, particles = start.points[-1], simulation.scene.anatomy.first[1]
         for index, target in self.places.items():
-            if not (isinstance(index, int | np.integer) and -count <= index < count):
-                raise InputError(f"There is no point {index!r}. The start has {count}, counted from 0.")
-            targets[0, index] = target
+            if not (isinstance(index, int | np.integer) and -len(points) <= index < len(points)):
+                raise InputError(f"There is no point {index!r}. The start has {len(points)}, counted from 0.")
+            if start.tracked:
+                targets[0, index] = target
+            elif is_seen(points[index]):
+                # A cloud's points are not followed, so the nearest particle stands in.
+                nearest = np.linalg.norm(particles - points[index], axis=1).argmin()
+                targets[0, nearest] = target + particles[nearest] - points[index]
         return targets
 
 

@@ -8,6 +8,8 @@ import torch
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from pliant.physics import quaternions as q
+from pliant.planning.motion import Motion
 from pliant.planning.strokes import KNOTS, Mover, Strokes
 
 _SHARES = np.arange(1, KNOTS + 1) / KNOTS
@@ -28,12 +30,33 @@ def first_strokes(mover: Mover, count: int, rng: np.random.Generator) -> Strokes
         grasps, paths = found[index % len(found)]
         levels = rng.uniform(-1, 1, (1 if index % 2 else KNOTS, controls)) * min(index, 1)
         knots = np.hstack([paths.reshape(KNOTS, -1), np.broadcast_to(levels, (KNOTS, controls))])
-        rows.append((grasps, knots, spread_of(mover, np.linalg.norm(paths[-1, :, :3], axis=-1))))
+        rows.append((grasps, knots, _spread_of(mover, np.linalg.norm(paths[-1, :, :3], axis=-1))))
     grasps, knots, spread = map(np.array, zip(*rows, strict=True))
     return Strokes(torch.from_numpy(grasps), *map(mover.bounds.new_tensor, (knots, spread)))
 
 
-def spread_of(mover: Mover, distances: np.ndarray) -> np.ndarray:
+def stroke_from(mover: Mover, rest: Motion) -> Strokes | None:
+    """The next carry in the `rest` of a plan, with the grasps that are yet to be made for it."""
+    scene, closed, particles = mover.scene, rest.closed[0], mover.simulation.state.positions[0].detach()
+    changes = [*(closed.diff(dim=0).any(1).nonzero()[:, 0] + 1).tolist(), rest.steps]
+    grasps, begin = torch.full((scene.grippers,), -1), 0
+    if (takes := (closed[changes[0]] & ~closed[0])[: scene.grippers]).any():
+        begin, own = changes.pop(0), slice(scene.grippers)
+        places = particles[:, None].expand(-1, scene.grippers, -1)
+        poses = scene.grasp_poses(places, rest.rotation[0, begin, own], particles)
+        gaps = (poses - rest.position[0, begin, own]).norm(dim=-1)
+        grasps = torch.where(takes, gaps.argmin(0), grasps)
+    if changes[0] == begin or not (closed[begin].any() or rest.controls.numel()):
+        return None
+    knots = rest.map(lambda each: each[0, torch.linspace(begin, changes[0], KNOTS + 1).round().long()])
+    shifts = (knots.position[1:] - knots.position[0]) * knots.closed[0, :, None]
+    turned = q.compose(knots.rotation[1:], q.inverse(knots.rotation[0]))
+    tools = torch.cat([shifts, 2 * turned[..., 3:].atan2(turned[..., :1])], -1).flatten(1)
+    spread = shifts.new_tensor(_spread_of(mover, shifts[-1].norm(dim=-1).numpy())) / 2
+    return Strokes(grasps[None], torch.cat([tools, mover.levels(knots.controls[1:])], 1)[None], spread[None])
+
+
+def _spread_of(mover: Mover, distances: np.ndarray) -> np.ndarray:
     """(1, 4 H + A) for tools that have `distances` (H,) m to go."""
     size = mover.scene.anatomy.size
     length = 0.02 * size + 0.12 * distances[:, None]

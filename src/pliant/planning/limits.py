@@ -56,7 +56,7 @@ class Speed(Limit):
 
 
 class Stretch(Limit):
-    """No part of the object grows by over this share of its length, or at all if it starts past that."""
+    """No part of the object grows by over this share of its length, or by 1% if it starts past that."""
 
     def __init__(self, most: float = 0.15) -> None:
         self.most = within("most", most, 0, 100)
@@ -97,16 +97,31 @@ class Obstacles(Limit):
             raise InputError("`Obstacles` has no shapes. Give `spheres`, `capsules` or `boxes`.")
         self.margin, self.touch = within("margin", margin, 0, 10, "m"), touch
 
+    def prepare(self, simulation: Simulation) -> None:
+        anatomy, particles = simulation.scene.anatomy, simulation.state.positions.detach()
+        self._edges = anatomy.structure.edges[: 0 if anatomy.places else None]
+        longest = edge_lengths(simulation.particles, self._edges).max(initial=0)
+        count = max(2, math.ceil(longest / _SWEEP)) if anatomy.kind == "rope" else 2
+        self._shares = torch.arange(1, count).to(particles)[:, None, None] / count
+        # An object that starts nearer, as seen in a noisy cloud, may stay so.
+        gap = self.distance(self._samples(particles[:, None])).min() - _SWEEP / 4
+        self._gap = gap.clamp(-self.margin, self.margin + simulation.scene.model.skin())
+
+    def _samples(self, particles: Tensor) -> Tensor:
+        """`particles` (B, T, P, 3) m with places on the edges between them."""
+        first, second = particles[:, :, None, self._edges].unbind(-2)
+        return torch.cat([particles, torch.lerp(first, second, self._shares).flatten(2, 3)], 2)
+
     def __call__(self, rollout: Rollout) -> Tensor:
         position = _swept(rollout.motion.position)
         depth = _most(position.new_tensor(rollout.scene.reach) + self.margin - self.distance(position))
         if self.touch:
             return depth
-        particles, anatomy = rollout.particles, rollout.scene.anatomy
-        if not anatomy.places:
-            middles = particles[:, :, anatomy.structure.edges].mean(-2)
-            particles = torch.cat([particles, middles], 2)
-        return depth.maximum(_most(self.margin - self.distance(particles)))
+        # One future at a time, since the samples are many.
+        depths = [
+            _most(self._gap - self.distance(_swept(self._samples(each[None])))) for each in rollout.particles
+        ]
+        return depth.maximum(torch.cat(depths))
 
     def distance(self, points: Tensor) -> Tensor:
         """(...,) m from `points` (..., 3) m to the nearest shape, negative inside it."""

@@ -15,7 +15,7 @@ _TEMPERATURE = 0.25
 _COOLING = 0.8
 _RIVALS, _FEWEST_EACH = 4, 8
 # What breaks a limit scores this and more, and ranks after all that does not.
-BROKEN = 1e3
+BROKEN = 1e30
 _STRIDES = 2.0 ** -torch.arange(-1, 7)
 _MOST_DIVERGED = 8
 # Neighbouring knots move together, so that the noise is smooth.
@@ -62,6 +62,8 @@ class Search:
 
     def polish(self) -> None:
         """One step down the gradient from the best stroke, as long a one as pays."""
+        if self.scores[0].isinf():
+            return
         best = self.best.select([0])
         with torch.enable_grad():
             knots = best.knots.clone().requires_grad_()
@@ -103,7 +105,7 @@ class Search:
             except DivergenceError as error:
                 del sound[error.rollout]
             else:
-                scores[sound] = torch.where(excess > 0, BROKEN + excess.double(), cost.double())
+                scores[sound] = torch.where(excess > 0, BROKEN * (1 + excess.double()), cost.double())
                 break
         self.tried += [
             (float(scores[each]), strokes.select([each])) for each in scores.argsort()[:_RIVALS].tolist()

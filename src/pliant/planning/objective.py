@@ -1,16 +1,19 @@
 """A user's costs together with those that every plan has."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.physics.props import obstacle_nodes
 from pliant.planning.costs import Cost, Costs, Effort, Goal, Limit, Rollout, listed
 from pliant.planning.limits import Clearance, Obstacles, Speed, Stretch, Workspace
 from pliant.planning.simulation import Simulation
+from pliant.twin.twin import Twin
 
 
 class Objective:
@@ -52,9 +55,17 @@ class Objective:
         excess = torch.stack([_judged(each, rollout).relu() for each in self.limits]).sum(0)
         return cost, torch.where(torch.isfinite(cost + excess), excess, torch.inf)
 
-    def broken(self, rollout: Rollout) -> list[str]:
-        """The names of the limits that the first future breaks."""
-        return [type(each).__name__ for each in self.limits if not _judged(each, rollout)[0] <= 0]
+    def require_kept(self, simulation: Simulation) -> Rollout:
+        """One step in which the robot stands still, which must keep the limits."""
+        motion = simulation.tools.held(1)
+        rollout = Rollout(simulation.scene, simulation.run(motion)[0], motion)
+        for limit in self.limits:
+            if not _judged(limit, rollout)[0] <= 0:
+                raise InputError(
+                    f"The start already breaks the limit `{type(limit).__name__}`, so no plan can keep it. "
+                    "Move the robot or the object, or widen the limit."
+                )
+        return rollout
 
     def shortfall(self, rollout: Rollout) -> float:
         """The goals' part of the first future's cost."""
@@ -69,6 +80,21 @@ class Objective:
         moves = torch.stack([goal.wanted(particles) - particles for goal in self.goals])
         says = moves.norm(dim=-1, keepdim=True) + 1e-9
         return particles + (moves * says).sum(0) / says.sum(0)
+
+
+def started(
+    twin: Twin, start: Episode | None, costs: Costs, grippers: int | None, observe: int = 2
+) -> Simulation:
+    """As `Simulation.of`, with the grippers that it adds parked above the obstacles and in the workspace."""
+    simulation = Simulation.of(twin, start, observe=observe, grippers=grippers)
+    scene, tools = simulation.scene, simulation.tools
+    if not (len(scene.radius) or tools.controls.numel()):
+        raise InputError("The start has no gripper, driven point or actuator. Give `grippers` as 1 or 2.")
+    objective, position = Objective(costs, simulation), tools.position.clone()
+    added = slice(scene.grippers - scene.added_grippers, scene.grippers)
+    position[:, :, added, 2].clamp_(min=objective.top + 2 * scene.reach.max(initial=0))
+    position[:, :, added] = position.maximum(objective.low).minimum(objective.high)[:, :, added]
+    return replace(simulation, tools=replace(tools, position=position))
 
 
 def _judged(cost: Cost, rollout: Rollout) -> Tensor:

@@ -12,16 +12,15 @@ from torch import Tensor
 from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError
 from pliant.models.batch import joined
-from pliant.physics import quaternions as q
 from pliant.physics.soft.assembly import within
-from pliant.planning.costs import Costs, Rollout
-from pliant.planning.guesses import first_strokes, spread_of
+from pliant.planning.costs import Costs, Rollout, listed
+from pliant.planning.guesses import first_strokes, stroke_from
 from pliant.planning.motion import Motion
 from pliant.planning.mppi import Search
-from pliant.planning.objective import Objective
+from pliant.planning.objective import Objective, started
 from pliant.planning.plans import Plan
 from pliant.planning.simulation import Simulation
-from pliant.planning.strokes import KNOTS, LONGEST, Mover, Strokes
+from pliant.planning.strokes import LONGEST, Mover
 from pliant.twin.twin import Twin
 
 _FINALISTS = 6
@@ -42,8 +41,8 @@ class Settings:
         polish: Steps down the gradient after them.
         release: Let go after each move. By default on a table, unless the goal is to be `held`.
         seconds: That each carry takes. By default as long as it needs, and 1 for actuators.
-        controls: The actuators' lowest and highest values, each one number or (A,). By default from zero,
-            or for torques from as far below, to the largest of the fit.
+        controls: The actuators' lowest and highest values, each one number or (A,). By default those that
+            each had in the fit.
         seed: Of the search.
     """
 
@@ -68,7 +67,9 @@ class Settings:
             within(name, value, lowest, highest)
 
 
-class _Move(NamedTuple):
+class _Course(NamedTuple):
+    """All moves so far."""
+
     cost: float
     shortfall: float
     motion: Motion
@@ -97,8 +98,9 @@ def plan(
         progress: Called with the share of the most moves that is done.
         settings: See `Settings`.
     """
+    costs = listed(costs)
     planner = Planner(twin, costs, Settings(**settings))
-    return planner.plan(Simulation.of(twin, start, observe=observe, grippers=grippers), progress=progress)
+    return planner.plan(started(twin, start, costs, grippers, observe), progress=progress)
 
 
 class Planner:
@@ -115,29 +117,30 @@ class Planner:
     ) -> Plan:
         """`rest` is what is left of an earlier plan, which the search then starts from as well."""
         objective, tolerance = Objective(self.costs, simulation), self.settings.tolerance
-        still = self._still(simulation, objective)
-        moves: list[_Move] = []
-        now = still._replace(after=simulation)
-        while len(moves) < self.settings.moves:
+        still, moves = objective.require_kept(simulation), 0
+        unmoved = simulation.tools, simulation.state.positions[:, None], simulation
+        now = _Course(0.0, objective.shortfall(still), *unmoved)
+        while moves < self.settings.moves:
             is_there = objective.distance(now.after.state.positions)[0] <= tolerance
-            move = None if is_there else self._best_move(now, objective, None if moves else rest)
-            move = move or self._letting_go(now, objective, is_there=bool(is_there))
-            if move is None:
+            longer = self._going_on(now, objective, rest) if rest and rest.steps and not moves else None
+            if not (longer or is_there):
+                longer = self._best_move(now, objective, None)
+            longer = longer or self._letting_go(now, objective, is_there=bool(is_there))
+            if longer is None:
                 break
-            moves.append(now := move)
+            now, moves = longer, moves + 1
             if progress:
-                progress(len(moves) / self.settings.moves)
-        parts = moves or [still]
-        path = torch.cat([parts[0].path[:, :1], *(each.path[:, 1:] for each in parts)], 1)
+                progress(moves / self.settings.moves)
+        motion, path = (now.motion, now.path) if moves else (still.motion, still.particles)
         before, after = objective.distance(path[0, [0, -1]]).tolist()
         return Plan(
             distance=after,
             start_distance=before,
             reached=after <= tolerance,
-            moves=len(moves),
+            moves=moves,
             marks=np.vstack([goal.marks(path[0, -1]) for goal in objective.goals]),
             scene=simulation.scene,
-            motion=Motion.chained([each.motion for each in parts]),
+            motion=motion,
             path=path,
         )
 
@@ -145,8 +148,9 @@ class Planner:
         """With its starts scored, and no round done."""
         mover = self._mover(simulation, objective)
         starts = first_strokes(mover, self.settings.samples, self._rng)
-        if rest is not None and (earlier := _as_stroke(mover, rest)):
-            starts = joined([earlier, starts])
+        if rest is not None and (earlier := stroke_from(mover, rest)):
+            # On its way to a grasp it keeps to that one, or it might waver for ever.
+            starts = earlier if (earlier.grasps >= 0).any() else joined([earlier, starts])
         if mover.seconds is None and not mover.release:
             # What is not put down may swing, so all samples must be judged at the same time.
             mover.seconds = min(LONGEST, max(1.0, 1.3 * float(mover.needs(starts).median())))
@@ -161,18 +165,19 @@ class Planner:
         seconds = settings.seconds or (_ACTUATED_SECONDS if bounds.numel() else None)
         return Mover(simulation, objective, bounds, release=release and scene.grippers > 0, seconds=seconds)
 
-    def _still(self, simulation: Simulation, objective: Objective) -> _Move:
-        motion = simulation.tools.held(1)
-        path, after = simulation.run(motion)
-        rollout = Rollout(simulation.scene, path, motion)
-        if broken := objective.broken(rollout):
-            raise InputError(
-                f"The start already breaks the limit `{broken[0]}`, so no plan can keep it. Move the robot "
-                "or the object, or widen the limit."
-            )
-        return _Move(0.0, objective.shortfall(rollout), motion, path, after)
+    def _going_on(self, now: _Course, objective: Objective, rest: Motion) -> _Course | None:
+        """The `rest` stands unless it is clearly beaten, or each new plan would put off its release again."""
+        kept, tolerance = _checked(now, objective, rest), self.settings.tolerance
+        if kept and objective.distance(kept.after.state.positions)[0] <= tolerance:
+            return kept
+        if objective.distance(now.after.state.positions)[0] <= tolerance:
+            return None
+        if not kept or kept.shortfall > (1 + _WORTHWHILE) * now.shortfall:
+            return self._best_move(now, objective, rest)
+        beaten = kept.shortfall - _WORTHWHILE * now.shortfall
+        return self._best_move(now._replace(shortfall=beaten), objective, rest) or kept
 
-    def _best_move(self, now: _Move, objective: Objective, rest: Motion | None) -> _Move | None:
+    def _best_move(self, now: _Course, objective: Objective, rest: Motion | None) -> _Course | None:
         search = self.search(now.after, objective, rest)
         for _ in range(self.settings.iterations):
             search.iterate()
@@ -181,31 +186,24 @@ class Planner:
         found = []
         for stroke in search.finalists(_FINALISTS):
             parts = search.mover.approach(stroke.grasps), search.mover.motion(stroke)
-            if move := _checked(now.after, objective, Motion.chained([each for each in parts if each])):
+            if move := _checked(now, objective, Motion.chained([each for each in parts if each])):
                 found.append(move)
             if len(found) == 2:
                 break
         worthwhile = [move for move in found if move.shortfall < (1 - _WORTHWHILE) * now.shortfall]
         return min(worthwhile, key=lambda move: move.cost, default=None)
 
-    def _letting_go(self, now: _Move, objective: Objective, *, is_there: bool) -> _Move | None:
+    def _letting_go(self, now: _Course, objective: Objective, *, is_there: bool) -> _Course | None:
         """At the goal if it is not to be held, and short of it if another grasp may do better."""
         mover, scene = self._mover(now.after, objective), now.after.scene
         if not now.after.tools.closed[..., : scene.grippers].any():
             return None
         if mover.release:
-            return _checked(now.after, objective, mover.letting_go(now.after.tools))
+            return _checked(now, objective, mover.letting_go(now.after.tools))
         if is_there or scene.ground is None or self.settings.release is False:
             return None
-        dropped = _checked(now.after, objective, mover.letting_go(now.after.tools))
-        again = dropped and self._best_move(dropped._replace(shortfall=now.shortfall), objective, None)
-        if not (dropped and again):
-            return None
-        motion, path = (
-            Motion.chained([dropped.motion, again.motion]),
-            torch.cat([dropped.path[:, :-1], again.path], 1),
-        )
-        return again._replace(motion=motion, path=path)
+        dropped = _checked(now, objective, mover.letting_go(now.after.tools))
+        return dropped and self._best_move(dropped._replace(shortfall=now.shortfall), objective, None)
 
 
 def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, ArrayLike] | None) -> Tensor:
@@ -214,9 +212,9 @@ def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, A
     if not len(now):
         return now.new_zeros(2, 0)
     if given is None:
-        if not (twin.actions and twin.actions.control):
+        if not (twin.actions and np.any(twin.actions.controls)):
             raise InputError("The twin's fit never used its actuators. Give their range as `controls`.")
-        given = -twin.actions.control * twin.model.signed_controls(), twin.actions.control
+        given = tuple(np.transpose(twin.actions.controls))
     try:
         bounds = np.array([np.broadcast_to(each, len(now)) for each in given], np.float64)
     except (TypeError, ValueError):
@@ -231,26 +229,12 @@ def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, A
     return own
 
 
-def _checked(simulation: Simulation, objective: Objective, motion: Motion) -> _Move | None:
-    """None if it breaks a limit."""
+def _checked(now: _Course, objective: Objective, move: Motion) -> _Course | None:
+    """With one more `move`, or None if the whole then breaks a limit."""
     try:
-        path, after = simulation.run(motion)
+        path, after = now.after.run(move)
     except DivergenceError:
         return None
-    cost, excess = objective(rollout := Rollout(simulation.scene, path, motion))
-    return None if excess > 0 else _Move(float(cost), objective.shortfall(rollout), motion, path, after)
-
-
-def _as_stroke(mover: Mover, rest: Motion) -> Strokes | None:
-    """The `rest` of a plan as long as the tools keep what they hold now, if that moves anything."""
-    same = (rest.closed[0] == rest.closed[0, 0]).all(1)
-    steps = rest.steps if same.all() else int(same.int().argmin())
-    if not (steps and (rest.closed[0, 0].any() or rest.controls.numel())):
-        return None
-    knots = rest.map(lambda each: each[0, torch.linspace(0, steps, KNOTS + 1).round().long()])
-    shifts = (knots.position[1:] - knots.position[0]) * knots.closed[0, :, None]
-    turned = q.compose(knots.rotation[1:], q.inverse(knots.rotation[0]))
-    tools = torch.cat([shifts, 2 * turned[..., 3:].atan2(turned[..., :1])], -1).flatten(1)
-    spread = shifts.new_tensor(spread_of(mover, shifts[-1].norm(dim=-1).numpy()))
-    none = torch.full((1, mover.scene.grippers), -1)
-    return Strokes(none, torch.cat([tools, mover.levels(knots.controls[1:])], 1)[None], spread[None] / 2)
+    motion, path = Motion.chained([now.motion, move]), torch.cat([now.path[:, :-1], path], 1)
+    cost, excess = objective(rollout := Rollout(after.scene, path, motion))
+    return None if excess > 0 else _Course(float(cost), objective.shortfall(rollout), motion, path, after)

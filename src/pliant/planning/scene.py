@@ -25,6 +25,7 @@ class Scene:
     driven: The model's driven points, which lie at `offsets` (K, 3) m from their `clamps` (K,), as tools.
     radius: (H,) m of each tool as a ball, NaN where it is not given.
     feels_obstacles: Whether the model can touch them.
+    added_grippers: So many of the last grippers were not in the user's start.
     """
 
     model: Model
@@ -36,6 +37,7 @@ class Scene:
     offsets: Tensor
     radius: np.ndarray
     feels_obstacles: bool
+    added_grippers: int
 
     @property
     def grippers(self) -> int:

@@ -55,6 +55,7 @@ class Simulation:
             raise InputError(
                 f"{start.label}: `observe` is {observe}. Give 1 to its {start.frame_count} frames."
             )
+        given_grippers = start.gripper_count
         start = _observed(start, observe, _gripper_count(start, grippers), twin)
         given, kept = _for_model(twin.model, start)
         state, point_map, actions = twin.start(given, observe=observe)
@@ -87,6 +88,7 @@ class Simulation:
             offsets=driven - centres[clamps],
             radius=radius,
             feels_obstacles=given.obstacle_counts == start.obstacle_counts,
+            added_grippers=start.gripper_count - given_grippers,
         )
         return cls(scene, state, tools)
 

@@ -19,6 +19,8 @@ KNOTS, _PIECES = 4, 32
 RAMP, _PAUSE, _SETTLING = 0.25, 0.1, 0.3
 LONGEST = 4.0  # s
 _HOVER = 0.04  # m
+# Metres within which a tool is at its grasp, and above it. A noisy cloud must not start the way there anew.
+_AT, _ABOVE = 0.002, 0.01
 # Of the top speed. The rest is for rounding.
 _CRUISE = 0.98
 _SPLINE = CubicSpline(np.linspace(0, 1, KNOTS + 1), np.eye(KNOTS + 1), bc_type="natural")
@@ -90,7 +92,9 @@ class Mover:
         poses = scene.grasp_poses(particles[grasps], tools.rotation[:, 0, : scene.grippers], particles)
         clamps = self.tool_count - scene.grippers
         poses, takes = pad(poses, (0, 0, 0, clamps))[:, None], pad(grasps >= 0, (0, clamps))[:, None]
-        position = torch.where(takes[..., None], self._confined(poses), tools.position)
+        poses = self._confined(poses)
+        goes = takes & ((poses - tools.position).norm(dim=-1) > _AT)
+        position = torch.where(goes[..., None], poses, tools.position)
         return replace(tools, position=position, closed=tools.closed | takes)
 
     def letting_go(self, tools: Motion) -> Motion:
@@ -107,13 +111,12 @@ class Mover:
         tools, there = self.simulation.tools, self.start_of(grasps).position
         top = max(float(self.simulation.particles[:, 2].max()), self.objective.top)
         clear = there.new_tensor(top + self.scene.reach + _HOVER / 2).maximum(there[..., 2] + _HOVER)
-        moves, parts = (there != tools.position).any(-1, keepdim=True), [tools]
-        corners = [
-            torch.cat([each[..., :2], each[..., 2:].maximum(clear[..., None])], -1)
-            for each in (tools.position, there)
-        ]
-        for corner in (*corners, there):
-            shift = pad((self._confined(corner) - parts[-1].held().position) * moves, (0, 1))
+        here, parts = tools.position, [tools]
+        height = torch.where(here[..., 2] > clear - _ABOVE, here[..., 2], clear)[..., None]
+        is_aside = (there - here)[..., :2].norm(dim=-1, keepdim=True) > _ABOVE
+        corners = [torch.cat([each[..., :2], height], -1).where(is_aside, here) for each in (here, there)]
+        for corner in (*map(self._confined, corners), there):
+            shift = pad(corner - parts[-1].held().position, (0, 1))
             if shift.abs().max() > 1e-6:
                 parts.append(self._followed(parts[-1].held(), torch.cat([0 * shift, shift], 1)))
         return Motion.chained([*parts, parts[-1].held(1)])

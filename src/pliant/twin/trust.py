@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -113,6 +113,7 @@ class ActionRange:
         driven: How many points are driven.
         on_table: Whether there ever is a table, and `in_air` whether there ever is none.
         control: The largest size of any.
+        controls: The lowest and the highest value of each, with zero between them.
     """
 
     speed: float
@@ -125,9 +126,13 @@ class ActionRange:
     on_table: bool
     in_air: bool
     control: float = 0.0
+    controls: tuple[tuple[float, float], ...] = ()
 
     def __post_init__(self) -> None:
-        if not all(0 <= value < math.inf for value in vars(self).values()):
+        object.__setattr__(self, "controls", tuple((low, high) for low, high in self.controls))
+        *sizes, controls = vars(self).values()
+        sizes += [size for low, high in controls for size in (-low, high)]
+        if not all(0 <= size < math.inf for size in sizes):
             raise ValueError("its range of actions is malformed")
 
     @classmethod
@@ -141,6 +146,7 @@ class ActionRange:
             else driven
         )
         agreement = np.abs((rotations[1:] * rotations[:-1]).sum(-1))[closed[1:]]
+        controls = track.controls_at(episode.action_time)
         return cls(
             speed=_longest(holds[1:] - holds[:-1]) / _SPEED_INTERVAL,
             spin=2 * math.acos(agreement.min(initial=1.0)) / _SPEED_INTERVAL,
@@ -151,13 +157,17 @@ class ActionRange:
             driven=driven.shape[1],
             on_table=episode.ground is not None,
             in_air=episode.ground is None,
-            control=float(np.abs(track.controls_at(episode.action_time)).max(initial=0.0)),
+            control=float(np.abs(controls).max(initial=0.0)),
+            controls=tuple((float(each.min(initial=0)), float(each.max(initial=0))) for each in controls.T),
         )
 
     @classmethod
     def of_all(cls, episodes: Sequence[Episode]) -> "ActionRange":
         ranges = [vars(cls.of(episode, ActionTrack(episode))).values() for episode in episodes]
-        return cls(*map(max, zip(*ranges, strict=True)))
+        *sizes, controls = zip(*ranges, strict=True)
+        spans = np.array([each for each in controls if each] or np.zeros((1, 0, 2)))
+        widest = zip(spans[..., 0].min(0).tolist(), spans[..., 1].max(0).tolist(), strict=True)
+        return replace(cls(*map(max, sizes)), controls=tuple(widest))
 
     def surprises(self, new: "ActionRange") -> list[str]:
         """How `new` actions lie far outside these."""

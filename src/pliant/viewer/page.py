@@ -1,6 +1,7 @@
 """The viewer's server and its controls. Callbacks only queue work, and one loop does all of it."""
 
 import contextlib
+import errno
 import io
 import itertools
 import os
@@ -49,7 +50,7 @@ class Viewer:
         folder: str | os.PathLike[str] = ".",
     ) -> None:
         viser = from_extra("viser", "viewer", "The viewer")
-        _require_address(host, port)
+        port = _free_port(host, port)
         self._twin, self._folder, self.session = twin, Path(folder), Session(twin, episode)
         self._episode = episode if episode and episode.frame_count > 2 else None
         self._prediction = self.session.prediction(self._episode) if self._episode else None
@@ -210,13 +211,19 @@ class Viewer:
                 ball.position, ball.visible = place.numpy(), is_live and bool(closed)
 
 
-def _require_address(host: str, port: int) -> None:
+def _free_port(host: str, port: int) -> int:
     """viser would try one port after another for ever."""
     try:
         if not (host and 0 <= port <= 65535):
             raise OSError("give a host, and a port up to 65535")
-        family, kind, _, _, address = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
-        with socket.socket(family, kind) as probe:
-            probe.bind(address)
+        for each in range(port, 65536):
+            family, _, _, _, address = socket.getaddrinfo(host, each, type=socket.SOCK_STREAM)[0]
+            try:
+                with socket.create_server(address, family=family):
+                    return each
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+        raise OSError("it and all higher ones are taken")
     except (OSError, UnicodeError) as error:
         raise InputError(f"The viewer cannot listen on {host!r}, port {port} ({error}).") from error

@@ -301,10 +301,6 @@ class SoftBody(Model):
     def grasp_centres(self) -> np.ndarray:
         return self.grasps.double().numpy(force=True)
 
-    def signed_controls(self) -> np.ndarray:
-        assembly = self.subject.assembly
-        return np.isin(np.arange(len(assembly.strengths)), assembly.torque_controls)
-
     def at_rest(self) -> Episode:
         structure, assembly = self.subject.structure, self.subject.assembly
         if isinstance(self.subject, Embedded):

@@ -21,6 +21,7 @@ from pliant.models.splat_graph.state import SplatState, first_state
 from pliant.models.stages import ImageSearch, ImageStage, Stage
 from pliant.physics.shape import Scan
 from pliant.physics.structure import Structure
+from pliant.physics.structure.geometry import nearest_rotations
 from pliant.splats.gaussians import Splats
 
 MAX_POINTS, MAX_GRIPPERS = 20_000, 16
@@ -204,8 +205,21 @@ class SplatGraph(Model):
         # A cluster that carries no particle goes with the nearest ones.
         nearness = (-torch.cdist(state.centres, state.positions) / state.skeleton.fine.spacing).softmax(-1)
         shares = shares + 0.01 * nearness
-        moves = shares / shares.sum(-1, keepdim=True) @ (positions - state.positions)
-        return replace(state, centres=state.centres + moves, grasp=state.grasp.map(torch.zeros_like))
+        shares = shares / shares.sum(-1, keepdim=True)
+        before, after = shares @ state.positions, shares @ positions
+        arms = positions[:, None] - after[:, :, None], state.positions[:, None] - before[:, :, None]
+        covariance = torch.einsum("bkp,bkpi,bkpj->bkij", shares, *arms)
+        # A rope cannot tell its roll, so up stays up.
+        bias = (
+            torch.diag(covariance.new_tensor([1e-3, 1e-3, 0.1])) * state.skeleton.fine.spacing[..., None] ** 2
+        )
+        turns = torch.from_numpy(nearest_rotations((covariance + bias).numpy(force=True)))
+        return replace(
+            state,
+            centres=after + (turns @ (state.centres - before)[..., None])[..., 0],
+            turns=state.turns @ turns.mT,
+            grasp=state.grasp.map(torch.zeros_like),
+        )
 
     def at_rest(self) -> Episode:
         centres = self.body.splats.centres.numpy(force=True)

@@ -212,7 +212,7 @@ class Scene:
 
 def _text(key: str, value: Any) -> str:
     if not (isinstance(value, str) and value.isprintable() and 0 < len(value) <= 80):
-        raise InputError(f"`{key}` must be a text of up to 80 characters.")
+        raise InputError(f"`{key}` must be a text of 1 to 80 printable characters.")
     return value
 
 

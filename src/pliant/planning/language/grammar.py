@@ -1,9 +1,9 @@
-"""Reads commands by their key words. It refuses what it cannot account for, and does not guess."""
+"""Reads commands by their key words. It refuses negations, and stray numbers and places."""
 
 import re
 from typing import Any
 
-from pliant.planning.language.quantities import angles, lengths
+from pliant.planning.language.quantities import quantities, turn_of
 from pliant.planning.language.schema import Intent, NotUnderstoodError, Vocabulary
 
 _SIDES = {
@@ -51,6 +51,12 @@ _OBJECT = (
     r"it|rope|cable|cord|string|wire|cloth|towel|fabric|sheet|shirt|napkin|block|toy|sponge|plush|object"
     r"|solid|thing"
 )
+_NOT_AT = rf"from|off|beside|behind|under|around|past|beyond|next to|(?:out|outside|{_SIDE})(?<!top) of"
+# A destination that is no side, part or shape, nor the table.
+_ELSEWHERE = (
+    rf"\b(?:to|on|onto|in|into) the (?!(?:{_SIDE}|{_PIECE}|{_OBJECT}|table|air|middle|cent(?:er|re)|other"
+    r"|opposite|diagonal|shape|form|letter|spot|user|operator|camera|\w+ direction)\b)\w"
+)
 
 
 def parse(command: str, vocabulary: Vocabulary) -> Intent:
@@ -59,16 +65,14 @@ def parse(command: str, vocabulary: Vocabulary) -> Intent:
     if word := _found(_REFUSED, text):
         raise NotUnderstoodError(f"{word!r} is beyond the grammar")
     text = re.sub(r"'\w{1,2}\b", "", text)
-    distances, text = lengths(text)
-    turns, rest = angles(text)
+    distance, turn, rest = quantities(text)
     parts, rest = _parts(rest, vocabulary.kind)
-    if len(distances) > 1 or len(turns) > 1 or re.search(r"\d", rest):
-        raise NotUnderstoodError("give one length or angle, with its unit")
-    values = _action(rest, vocabulary.kind, place, parts, turns)
-    return vocabulary.validated(values | {"distance": distances[0] if distances else None})
+    if not place and re.search(_ELSEWHERE, rest):
+        raise NotUnderstoodError("it names no known place")
+    return vocabulary.validated(_action(rest, vocabulary.kind, place, parts, turn) | {"distance": distance})
 
 
-def _action(text: str, kind: str, place: str | None, parts: list[str], turns: list[float]) -> dict[str, Any]:
+def _action(text: str, kind: str, place: str | None, parts: list[str], turn: float | None) -> dict[str, Any]:
     says = {action for action, words in _VERBS.items() if _found(words, text)}
     part = parts[0] if parts else "all"
     direction = next((side for side, words in _DIRECTIONS.items() if _found(words, text)), None)
@@ -79,7 +83,8 @@ def _action(text: str, kind: str, place: str | None, parts: list[str], turns: li
             raise NotUnderstoodError(f"it does not say what goes to the {place}")
         return {"action": "move", "part": part, "place": place}
     shape = next((name for name, words in _SHAPES.items() if _found(words, text)), None)
-    if kind == "rope" and (shape or "flatten" in says) and not _found("straight up", text):
+    goes_straight = _found(r"straight (?:up|down|to|towards?|away|back|forwards?|left|right)", text)
+    if kind == "rope" and (shape or "flatten" in says) and not goes_straight:
         return {"action": "shape", "shape": shape or "line"}
     if "flatten" in says and ("fold" not in says or _found("undo|out|is|no longer", text)):
         return {"action": "flatten"}
@@ -89,9 +94,8 @@ def _action(text: str, kind: str, place: str | None, parts: list[str], turns: li
         carried = next((each for each in parts + sided if " " in each), None)
         slanted = not carried and _found(r"diagonal(?:ly)?|triangle|corner to corner", text)
         return {"action": "fold", "part": carried, "diagonal": bool(slanted)}
-    if "turn" in says or turns:
-        degrees = turns[0] if turns else 180.0 if _found("a?round", text) else None
-        return {"action": "turn", "degrees": -(degrees or 90.0) if direction == "right" else degrees}
+    if "turn" in says or turn is not None:
+        return {"action": "turn", "degrees": turn_of(turn, text)}
     if not (parts or _found(_OBJECT, text) or len(text.split()) <= 4):
         raise NotUnderstoodError("it names neither the object nor a part of it")
     if direction and (_found(_MOVES, text) or "lift" not in says):
@@ -106,7 +110,7 @@ def _place(text: str, vocabulary: Vocabulary) -> tuple[str | None, str]:
     names = {" ".join(name.casefold().split()): name for name in vocabulary.places}
     for spelt in sorted(names, key=len, reverse=True):
         if match := re.search(rf"(?<!\w){re.escape(spelt)}(?!\w)", text):
-            rest = text[: match.start()] + " " + text[match.end() :]
+            rest = _without_place(text, *match.span())
             if _place(rest, vocabulary)[0] not in (None, names[spelt]):
                 raise NotUnderstoodError("it names two places")
             return names[spelt], rest
@@ -114,8 +118,14 @@ def _place(text: str, vocabulary: Vocabulary) -> tuple[str | None, str]:
         first, *others = spelt.split()
         is_own = others and sum(first in each.split() for each in names) == 1 and not _found(_SIDE, first)
         if is_own and (match := re.search(rf"\b{re.escape(first)}(?: (?:one|dot|mark|spot))?\W*$", text)):
-            return name, text[: match.start()]
+            return name, _without_place(text, *match.span())
     return None, text
+
+
+def _without_place(text: str, start: int, stop: int) -> str:
+    if relation := re.search(rf"\b({_NOT_AT}) (?:the |my |that |this )?$", text[:start]):
+        raise NotUnderstoodError(f"it can go to a place or through it, and not {relation[1]!r} one")
+    return f"{text[:start]} {text[stop:]}"
 
 
 def _parts(text: str, kind: str) -> tuple[list[str], str]:
@@ -125,7 +135,9 @@ def _parts(text: str, kind: str) -> tuple[list[str], str]:
         rf"(?P<later>{_PIECE})(?: of \w+ \w+)?(?: that| which)?(?: is)? (?:on (?:the|my|your) |at the )?"
         rf"(?P<after>(?<!end )(?<!edge )(?<!corner )(?:{_SIDE})|{_FARNESS})\b(?: (?:to|from))?(?: {_ME})?"
     )
-    bare = r"(?P<middle>middle|cent(?:er|re)|midpoint)\b" + (r"|(?P<top>top)\b" if kind == "solid" else "")
+    bare = r"(?P<middle>middle|cent(?:er|re)|midpoint)\b" + (
+        r"|(?<!on )(?P<top>top)\b" if kind == "solid" else ""
+    )
     pattern, found = (
         re.compile(rf"(?<!to the )(?<!towards the )(?<!toward the )\b(?:{before}|{after}|{bare})"),
         [],

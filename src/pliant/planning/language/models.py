@@ -15,7 +15,7 @@ import torch
 from pliant.data.extras import from_extra, quiet_transformers
 from pliant.errors import InputError
 from pliant.planning.language.prompt import messages
-from pliant.planning.language.quantities import angles, lengths
+from pliant.planning.language.quantities import quantities, turn_of
 from pliant.planning.language.schema import ACTIONS, NotUnderstoodError, Vocabulary
 
 # From a command to its reply, as text.
@@ -59,13 +59,12 @@ class LocalModel:
                 f"The language model {name!r} has no chat template. Name an instruction-tuned one."
             )
         self._read: list[int] = []
-        self._cache = library.DynamicCache(config=self._model.config)
+        # With no configuration it keeps every token, so it can be cut back past a sliding window.
+        self._cache = library.DynamicCache()
 
     @torch.no_grad()
     def __call__(self, command: str, vocabulary: Vocabulary) -> str:
-        prompt = self._tokenizer.apply_chat_template(
-            messages(command, vocabulary), add_generation_prompt=True, tokenize=False
-        )
+        prompt = self._prompt(messages(command, vocabulary))
         action = self._likeliest(prompt + '{"action": ', [*vocabulary.actions, "none"])
         values: dict[str, Any] = {"action": action}
         _, needed, optional = ACTIONS.get(action, ((), (), ()))
@@ -78,10 +77,19 @@ class LocalModel:
             begun = prompt + json.dumps(values)[:-2]
             if self._likeliest_text(begun, ['"}', '",']):
                 values |= ways[self._likeliest_text(begun + '", ', [json.dumps(each)[1:] for each in ways])]
-        numbers = {"distance": lengths, "degrees": angles}
-        for key in set(numbers) & set(optional):
-            values[key] = next(iter(numbers[key](command.casefold())[0]), None)
+        if "distance" in optional or "degrees" in optional:
+            distance, turn, rest = quantities(command.casefold())
+            values |= {"distance": distance} if "distance" in optional else {"degrees": turn_of(turn, rest)}
         return json.dumps(values)
+
+    def _prompt(self, chat: list[dict[str, str]]) -> str:
+        try:
+            return self._tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        except Exception as error:  # Templates raise what they like, and some know no system's role.
+            if chat[0]["role"] != "system":
+                raise InputError(f"The language model's chat template fails ({error}).") from error
+            rules, first, *others = chat
+            return self._prompt([first | {"content": f"{rules['content']}\n\n{first['content']}"}, *others])
 
     def _likeliest(self, begun: str, options: Sequence[Any]) -> Any:
         return options[

@@ -69,8 +69,11 @@ def poses_for(intent: Intent, simulation: Simulation, places: Mapping[str, Place
     if intent.action == "move":
         shift = places[str(intent.place)].position - now[chosen].mean(0)
         if (ground := simulation.scene.ground) is not None:
-            # What is put on a place rests on it, as it now rests on the table.
-            shift[2] = max(0.0, places[str(intent.place)].position[2] - ground)
+            # What is put on a place rests on it, as it would on the table.
+            anatomy = simulation.scene.anatomy
+            resting = np.clip(now[:, 2].min() - ground, 0, anatomy.template.spacing / 2)
+            lowest = now[chosen | (anatomy.kind == "solid"), 2].min()
+            shift[2] = max(ground, places[str(intent.place)].position[2]) + resting - lowest
     else:
         shift = distance * np.array(_WAYS[intent.direction or "top"])
     return np.where(chosen[:, None], now + shift, np.nan)[None]

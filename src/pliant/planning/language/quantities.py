@@ -2,6 +2,8 @@
 
 import re
 
+from pliant.planning.language.schema import NotUnderstoodError
+
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _WORDS = {word: value for value, word in enumerate(f"{_ONES} sixteen seventeen eighteen nineteen".split())}
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
@@ -20,6 +22,7 @@ _METRES = {
     r"foot|feet|ft": 0.3048,
 }
 _DEGREES = {r"deg(?:rees?)?|°": 1.0, r"rad(?:ians?)?": 57.29578, r"turn|revolution|rotation": 360.0}
+_AROUND = r"\ba?round\b"
 _CLOCKWISE = r"\b(?:(?P<against>counter|anti)[ -]?)?clockwise\b|\b(?P<short>c?cw)\b"
 
 
@@ -35,6 +38,23 @@ def angles(text: str) -> tuple[list[float], str]:
         sign = 1 if sense["against"] or sense["short"] == "ccw" else -1
         found, text = [sign * each for each in found or [90.0]], re.sub(_CLOCKWISE, " ", text)
     return found, text
+
+
+def quantities(text: str) -> tuple[float | None, float | None, str]:
+    """The length and the angle in lower-case `text`, where it has one, and the text without them."""
+    distances, text = lengths(text)
+    turns, text = angles(text)
+    # "One" is a pronoun too.
+    if len(distances) > 1 or len(turns) > 1 or re.search(rf"\d|\b(?!one\b)(?:{_SPELT})\b|\bone and\b", text):
+        raise NotUnderstoodError("give one length or angle, with its unit")
+    return next(iter(distances), None), next(iter(turns), None), text
+
+
+def turn_of(degrees: float | None, text: str) -> float | None:
+    """Of a command to turn, from what `quantities` gave."""
+    if re.search(r"\bright(?:wards?)?\b(?![ -]angle)", text):
+        return -abs(degrees or (180.0 if re.search(_AROUND, text) else 90.0))
+    return 180.0 if degrees is None and re.search(_AROUND, text) else degrees
 
 
 def _measured(text: str, units: dict[str, float]) -> tuple[list[float], str]:

@@ -99,6 +99,8 @@ class Vocabulary:
             can = f"a {self.kind} cannot be given that action here"
             raise NotUnderstoodError(can if action in tuple(ACTIONS) else "it asks for nothing that is known")
         _, needed, optional = ACTIONS[action]
+        if "part" not in needed and given.get("part") == "all":
+            del given["part"]
         if strays := [key for key in given if key not in (*needed, *optional)]:
             known = strays[0] in (each.name for each in fields(Intent))
             raise NotUnderstoodError(f"to {action} takes no {strays[0] if known else 'such field'}")
