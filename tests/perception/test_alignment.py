@@ -9,7 +9,9 @@ import pliant
 from pliant.data.capture.reader import View
 from pliant.data.capture.writer import write_capture
 from pliant.perception import Board, calibrate, fit_similarity
+from pliant.perception.agreement import disagreements
 from pliant.perception.table import place_cameras
+from pliant.synthetic import Observer, Specimen, World, cameras_for
 from tests.videos import edit, filmed, rig, shifted
 
 LENS = [-0.2, 0.05, 0.0, 0.0, 0.0]
@@ -76,6 +78,12 @@ def test_check_measures_the_cameras_disagreement(tmp_path, millimetres):
     assert facts["disagreement of front and left"] == pytest.approx(millimetres, abs=2)
     assert facts["disagreement of front and right"] < 1.5
     assert len(inspection.warnings) == 2 * bool(millimetres)
+
+
+def test_noise_on_a_nearly_bare_table_is_no_disagreement():
+    rope = Specimen("rope")
+    views = Observer(World(rope), cameras_for(rope, 3))()
+    assert max(disagreements(views, 0.0).values()) < 0.0015
 
 
 def test_a_similarity_is_found_despite_a_wrong_pair():

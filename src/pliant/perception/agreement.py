@@ -51,7 +51,7 @@ def _misalignment(moving: _Surface, fixed: _Surface, ground: float | None) -> fl
     raised = points[:, 2] > (-np.inf if ground is None else ground + _ABOVE_TABLE)
     chosen = np.concatenate([scatter(np.flatnonzero(part), _SAMPLES) for part in (raised, ~raised)])
     start, normals = points[chosen], normals[chosen]
-    points = start.copy()
+    points, moved = start.copy(), np.zeros(6)
     for gate in _GATES:
         pixels, _ = fixed.camera.project(points)
         facing, gaps = pixel_values(fixed.normals, pixels), pixel_values(fixed.points, pixels) - points
@@ -62,8 +62,10 @@ def _misalignment(moving: _Surface, fixed: _Surface, ground: float | None) -> fl
         arms = points - points[matched].mean(0)
         arms /= np.linalg.norm(arms[matched], axis=1).mean()
         slopes = np.hstack([facing, np.cross(arms, facing)])[matched]
-        # The damping holds the directions that only noise would decide.
-        system = slopes.T @ slopes + 0.01 * len(slopes) * np.eye(6)
-        change = np.linalg.solve(system, slopes.T @ (gaps * facing).sum(1)[matched])
+        # A weak spring to the start holds the directions that only noise would decide.
+        spring = 0.01 * len(slopes)
+        pull = slopes.T @ (gaps * facing).sum(1)[matched] - spring * moved
+        change = np.linalg.solve(slopes.T @ slopes + spring * np.eye(6), pull)
+        moved += change
         points += change[:3] + np.cross(change[3:], arms)
     return float(np.linalg.norm(points - start, axis=1)[matched].mean())
