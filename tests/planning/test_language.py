@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 import pliant
 from pliant import planning
 from pliant.planning.language.command import understand
+from pliant.planning.language.examples import examples
+from pliant.planning.language.prompt import wordings
+from pliant.planning.language.quantities import numbers_in
 from pliant.planning.language.schema import Vocabulary
 from pliant.planning.simulation import Simulation
 from pliant.synthetic import Observer, Specimen, World, cameras_for
@@ -68,6 +71,18 @@ def read(kind, command, model=None):
         ("solid", "turn it 30 degrees clockwise, to the right", {"action": "turn", "degrees": -30}),
         ("solid", "a quarter turn clockwise", {"action": "turn", "degrees": -90}),
         ("solid", "rotate it 45° to the left", {"action": "turn", "degrees": 45}),
+        ("solid", "an eighth of a turn clockwise", {"action": "turn", "degrees": -45}),
+        ("rope", "lift it two and a half cm", {"action": "lift", "part": "all", "distance": 0.025}),
+        ("rope", "can u make it an s curve", {"action": "shape", "shape": "S"}),
+        ("rope", "leave the left end alone and raise the right end", {"action": "lift", "part": "right end"}),
+        ("cloth", "It's folded right now and I want it flat", {"action": "flatten"}),
+        ("cloth", "don't fold it, spread it", {"action": "flatten"}),
+        ("cloth", "fold it towards me", {"action": "fold", "part": "far edge"}),
+        (
+            "solid",
+            "from the green bin to the red marker",
+            {"action": "move", "part": "all", "place": "red marker"},
+        ),
     ],
 )
 def test_the_grammar_reads(kind, command, goal):
@@ -88,8 +103,13 @@ def test_the_grammar_reads(kind, command, goal):
         "move it to the left of the red marker",
         "put it on the round plate",
         "pick up the rope and put it in the sink",
-        "lift it two and a half cm",
+        "lift it two cm and a half",
         "turn it forty-five",
+        "is it straight?",
+        "lift it. No, don't lift it",
+        "roll it up",
+        "make a U and lift it",
+        "move it left without touching the green bin",
         "lift it 900 m",
         "move the end to the red marker",
         "put it through the red marker",
@@ -98,6 +118,24 @@ def test_the_grammar_reads(kind, command, goal):
 def test_what_is_not_understood_is_refused_with_examples(command):
     with pytest.raises(pliant.InputError, match=r"was not understood: .*make the rope a U"):
         read("rope", command)
+
+
+def test_a_places_name_is_not_read_as_words():
+    vocabulary = Vocabulary("rope", ("bin 2", "No. 1, left"))
+    assert understand("move it to no. 1, left", vocabulary).place == "No. 1, left"
+    assert numbers_in("move it to bin 2", vocabulary) == {}
+
+
+@pytest.mark.parametrize("kind", ["rope", "cloth", "solid"])
+def test_a_model_is_shown_valid_examples_and_the_likest_last(kind):
+    vocabulary = Vocabulary(kind, ("bin 2", "slot"), ("slot",))
+    shown = examples("a, it, the: hoist", vocabulary, 1000)
+    assert shown[-1][0].startswith("hoist")
+    for said, goal in shown:
+        if goal["action"] != "none":
+            vocabulary.validated(goal | numbers_in(said, vocabulary))
+    lines = [line for goal in vocabulary.goals() for line in wordings(goal)]
+    assert len(set(lines)) == len(lines)
 
 
 WORDS = (

@@ -1,6 +1,5 @@
 """Language models that fill the schema. A reply is parsed as JSON and validated, and is never run."""
 
-import copy
 import json
 import os
 import urllib.error
@@ -14,8 +13,8 @@ import torch
 
 from pliant.data.extras import from_extra, quiet_transformers
 from pliant.errors import InputError
-from pliant.planning.language.prompt import messages
-from pliant.planning.language.quantities import quantities, turn_of
+from pliant.planning.language.prompt import messages, rewording, wordings
+from pliant.planning.language.quantities import numbers_in
 from pliant.planning.language.schema import ACTIONS, NotUnderstoodError, Vocabulary
 
 # From a command to its reply, as text.
@@ -23,6 +22,8 @@ LanguageModel = Callable[[str, Vocabulary], str]
 
 KEY_VARIABLE = "PLIANT_LLM_KEY"
 _LONGEST_REPLY, _PATIENCE = 1_000_000, 120  # bytes, s
+# Below this, the model meant to say something that the schema lacks, such as an unknown place.
+_LEAST_CHANCE = 0.02
 
 
 def values_in(reply: object) -> object:
@@ -39,8 +40,8 @@ def values_in(reply: object) -> object:
 class LocalModel:
     """A chat model of `transformers`, by its name on the Hugging Face Hub or its folder.
 
-    It only chooses: each field is the likeliest of the values that the schema allows. Numbers are read from
-    the command, since small models cannot convert units.
+    It rewords the command, and is held to the wordings of the goals that the schema allows: small models are
+    far better at English than at JSON. Numbers are read from the command, since they cannot convert units.
     """
 
     def __init__(self, name: str = "HuggingFaceTB/SmolLM2-360M-Instruct") -> None:
@@ -64,61 +65,50 @@ class LocalModel:
 
     @torch.no_grad()
     def __call__(self, command: str, vocabulary: Vocabulary) -> str:
-        prompt = self._prompt(messages(command, vocabulary))
-        action = self._likeliest(prompt + '{"action": ', [*vocabulary.actions, "none"])
-        values: dict[str, Any] = {"action": action}
-        _, needed, optional = ACTIONS.get(action, ((), (), ()))
-        for key in needed:
-            begun = prompt + json.dumps(values, ensure_ascii=False)[:-1] + f', "{key}": '
-            values[key] = self._likeliest(begun, vocabulary.choices(action, key))
-        if action == "fold":
-            ways = [{key: each} for key in optional for each in vocabulary.choices(action, key)]
-            # Whether to go on is asked apart, or the many parts would each lose to the one way to stop.
-            begun = prompt + json.dumps(values)[:-2]
-            if self._likeliest_text(begun, ['"}', '",']):
-                values |= ways[self._likeliest_text(begun + '", ', [json.dumps(each)[1:] for each in ways])]
-        if "distance" in optional or "degrees" in optional:
-            distance, turn, rest = quantities(command.casefold())
-            values |= {"distance": distance} if "distance" in optional else {"degrees": turn_of(turn, rest)}
-        return json.dumps(values)
+        numbers, none = numbers_in(command, vocabulary), {"action": "none"}
+        # A goal that has no field for a number would drop it unsaid.
+        goals = [each for each in vocabulary.goals() if set(numbers) <= set(ACTIONS[each["action"]][2])]
+        worded = {line: goal for goal in (*goals, none) for line in wordings(goal, command)}
+        request, begun = rewording(command, vocabulary)
+        line, chance = self._likeliest(self._prompt(request) + begun, list(worded))
+        goal = worded[line] if chance >= _LEAST_CHANCE else none
+        return json.dumps(goal | numbers_in(command, vocabulary, turning=goal["action"] == "turn"))
 
-    def _prompt(self, chat: list[dict[str, str]]) -> str:
+    def _prompt(self, request: str) -> str:
+        chat = [{"role": "user", "content": request}]
         try:
             return self._tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        except Exception as error:  # Templates raise what they like, and some know no system's role.
-            if chat[0]["role"] != "system":
-                raise InputError(f"The language model's chat template fails ({error}).") from error
-            rules, first, *others = chat
-            return self._prompt([first | {"content": f"{rules['content']}\n\n{first['content']}"}, *others])
+        except Exception as error:  # Templates raise what they like.
+            raise InputError(f"The language model's chat template fails ({error}).") from error
 
-    def _likeliest(self, begun: str, options: Sequence[Any]) -> Any:
-        return options[
-            self._likeliest_text(begun, [json.dumps(each, ensure_ascii=False)[:-1] for each in options])
-        ]
+    def _likeliest(self, begun: str, endings: Sequence[str]) -> tuple[str, float]:
+        """And its chance. The model is asked only where the endings that are left part ways."""
+        # The last line is enough to split an ending into tokens, and there are hundreds of endings.
+        start, last = self._tokens(begun), begun.rpartition("\n")[2]
+        skipped = len(self._tokens(last))
+        whole = [self._tokens(last + each)[skipped:] for each in endings]
+        left, chance = dict(zip(endings, whole, strict=True)), 1.0
+        while len(left) > 1:
+            shared = os.path.commonprefix(list(left.values()))  # noqa: RUF071
+            if shared in left.values():  # Names of places can differ by what a tokenizer drops.
+                return next(ending for ending, each in left.items() if each == shared), chance
+            chances, at = self._next_after([*start, *shared]), len(shared)
+            token = max((each[at] for each in left.values()), key=lambda each: chances[each])
+            left = {ending: each for ending, each in left.items() if each[at] == token}
+            chance *= float(chances[token])
+        return next(iter(left)), chance
 
-    def _likeliest_text(self, begun: str, endings: Sequence[str]) -> int:
-        whole = self._tokenizer([begun + each for each in endings], add_special_tokens=False)["input_ids"]
-        shared = min(len(os.path.commonprefix(whole)), min(map(len, whole)) - 1)  # noqa: RUF071
-        self._read_up_to(whole[0][: shared - 1])
-        tails = [torch.tensor(each[shared - 1 :]) for each in whole]
-        tokens = torch.nn.utils.rnn.pad_sequence(tails, batch_first=True)
-        cache = copy.deepcopy(self._cache)
-        cache.batch_repeat_interleave(len(tails))
-        logs = self._model(tokens[:, :-1], cache=cache).logits.log_softmax(-1)
-        chosen = logs.gather(-1, tokens[:, 1:, None])[..., 0]
-        return int(
-            torch.stack(
-                [row[: len(tail) - 1].sum() for row, tail in zip(chosen, tails, strict=True)]
-            ).argmax()
-        )
+    def _tokens(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False)
 
-    def _read_up_to(self, tokens: list[int]) -> None:
-        """The rules and the examples are the same for every command, and are read once."""
+    def _next_after(self, tokens: list[int]) -> torch.Tensor:
+        """(V,) each token's chance. What the last call began with too is not read again."""
         kept = min(len(os.path.commonprefix([self._read, tokens])), len(tokens) - 1)  # noqa: RUF071
         if kept < len(self._read):
             self._cache.crop(kept - len(self._read))
-        self._model(torch.tensor([tokens[kept:]]), cache=self._cache, logits_to_keep=1)
+        logits = self._model(torch.tensor([tokens[kept:]]), cache=self._cache, logits_to_keep=1).logits
         self._read = tokens
+        return logits[0, -1].softmax(-1)
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

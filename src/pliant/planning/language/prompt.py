@@ -1,9 +1,12 @@
 """What a language model is shown."""
 
+import itertools
 import json
 from typing import Any
 
-from pliant.planning.language.schema import PARTS, SHAPES, Vocabulary
+from pliant.planning.language.examples import examples
+from pliant.planning.language.quantities import numbers_in
+from pliant.planning.language.schema import PARTS, SHAPES, THINGS, Vocabulary
 
 _MEANINGS = {
     "move": "take a part to a named place",
@@ -15,16 +18,14 @@ _MEANINGS = {
     "fold": "fold it over, by the part if one is named",
     "flatten": "spread the cloth out",
 }
-# For each kind: three ways to name a part, and what they mean.
-_NAMED = {
-    "rope": (("the right tip", "right end"), ("the end closest to me", "near end"), ("its centre", "middle")),
-    "cloth": (
-        ("the right side", "right edge"),
-        ("the top left corner", "far left corner"),
-        ("the front hem", "near edge"),
-    ),
-    "solid": (("its right side", "right side"), ("its top", "top"), ("the back side", "far side")),
+_WAYS = {
+    "left": ("left", "to the left"),
+    "right": ("right", "to the right"),
+    "near": ("closer", "towards me", "toward me"),
+    "far": ("away",),
 }
+_SYNONYMS = {"near": ("front", "bottom"), "far": ("back", "top"), "middle": ("centre", "center")}
+_LIKEST = 12
 
 
 def messages(command: str, vocabulary: Vocabulary) -> list[dict[str, str]]:
@@ -37,45 +38,46 @@ def messages(command: str, vocabulary: Vocabulary) -> list[dict[str, str]]:
         "Distances are in metres. Leave out what the command does not say."
     )
     turns = [{"role": "system", "content": rules}]
-    for said, goal in _examples(vocabulary):
-        if goal["action"] in (*vocabulary.actions, "none"):
-            reply = json.dumps(goal, ensure_ascii=False)
-            turns += [{"role": "user", "content": said}, {"role": "assistant", "content": reply}]
+    for said, goal in examples(command, vocabulary, _LIKEST):
+        reply = json.dumps(
+            goal | numbers_in(said, vocabulary, turning=goal["action"] == "turn"), ensure_ascii=False
+        )
+        turns += [{"role": "user", "content": said}, {"role": "assistant", "content": reply}]
     return [*turns, {"role": "user", "content": command}]
 
 
-def _examples(vocabulary: Vocabulary) -> list[tuple[str, dict[str, Any]]]:
-    kind, (first, second, third) = vocabulary.kind, _NAMED[vocabulary.kind]
-    others = [each for each in vocabulary.places if each not in vocabulary.slots] or vocabulary.places
-    place, last, slot = (*others, "")[0], ("", *others)[-1], (*vocabulary.slots, "")[0]
-    thing, none = {"solid": "toy"}.get(kind, kind), {"action": "none"}
-    return [
-        (f"Bring {first[0]} over to the {place}", {"action": "move", "part": first[1], "place": place}),
-        (
-            "slide it 4 cm to the left",
-            {"action": "shift", "part": "all", "direction": "left", "distance": 0.04},
-        ),
-        (f"Paint the {thing} green", none),
-        ("bend it into the letter S", {"action": "shape", "shape": "S"}),
-        (f"Please fold the {thing} in two", {"action": "fold"}),
-        (f"raise {second[0]} by 30 mm", {"action": "lift", "part": second[1], "distance": 0.03}),
-        (f"feed it through the {slot}", {"action": "thread", "place": slot}),
-        ("smooth it out", {"action": "flatten"}),
-        (f"Rotate the {thing} 30 degrees clockwise", {"action": "turn", "degrees": -30}),
-        (f"don't touch the {thing}", none),
-        (f"pull {third[0]} towards me", {"action": "shift", "part": third[1], "direction": "near"}),
-        (f"I need the {thing} on the {last}", {"action": "move", "part": "all", "place": last}),
-        (f"fold {first[0]} onto the opposite one", {"action": "fold", "part": first[1]}),
-        ("pull it straight", {"action": "shape", "shape": "line"}),
-        ("put it in the washing machine", none),
-        (f"pick the {thing} up", {"action": "lift", "part": "all"}),
-        *[("fold it into a triangle", {"action": "fold", "diagonal": True})] * (kind == "cloth"),
-        ("Could you undo the fold?", {"action": "flatten"}),
-        (
-            f"push the {thing} 2 inches away from me",
-            {"action": "shift", "part": "all", "direction": "far", "distance": 0.0508},
-        ),
-        ("close it into a ring", {"action": "shape", "shape": "circle"}),
-        ("give it a half turn", {"action": "turn", "degrees": 180}),
-        ("what time is it?", none),
+def rewording(command: str, vocabulary: Vocabulary) -> tuple[str, str]:
+    """A request, and the start of a reply that goes on with one of the command's `wordings`."""
+    request = (
+        f"A robot handles a {vocabulary.kind} on a table. Reword each command in its plain form. "
+        "If the robot cannot do it, write: impossible."
+    )
+    shown = [
+        f"Command: {said}\nPlain:{wordings(goal)[0]}" for said, goal in examples(command, vocabulary, _LIKEST)
     ]
+    return request, "".join(shown) + f"Command: {' '.join(command.split())}\nPlain:"
+
+
+def wordings(goal: dict[str, Any], command: str = "") -> list[str]:
+    """Lines of plain English for a goal less its numbers, the usual one first.
+
+    A small model copies the command's words sooner than it translates them, so it may do either.
+    """
+    part = "it" if goal.get("part", "all") == "all" else f"the {goal['part']}"
+    named = map(" ".join, itertools.product(*([word, *_SYNONYMS.get(word, ())] for word in part.split())))
+    # A solid's top side is not its far side.
+    parts = [each for each in named if each != "the top side"]
+    if part == "it":
+        parts += [f"the {each}" for each in " ".join(THINGS.values()).split() if each in command.casefold()]
+    place = goal.get("place")
+    forms = {
+        "move": [("move ", f" {to} the {place}") for to in ("to", "onto", "into")],
+        "shift": [("move ", f" {way}") for way in _WAYS.get(goal.get("direction", ""), ())],
+        "lift": [("lift ", ""), ("raise ", ""), ("move ", " up")],
+        "turn": [("rotate ", "")],
+        "shape": [("shape ", f": {goal.get('shape')}")],
+        "thread": [("thread ", f" through the {place}")],
+        "fold": [("fold ", " diagonally" if "diagonal" in goal else " in half" if part == "it" else " over")],
+        "flatten": [(verb, "") for verb in ("flatten ", "unfold ", "spread ", "smooth ")],
+    }.get(goal["action"], [])
+    return [f" {verb}{each}{rest}\n" for each in parts for verb, rest in forms] or [" impossible\n"]

@@ -1,28 +1,42 @@
 """Lengths and angles in a command."""
 
+import math
 import re
 
-from pliant.planning.language.schema import NotUnderstoodError
+from pliant.planning.language.schema import NotUnderstoodError, Vocabulary
 
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _WORDS = {word: value for value, word in enumerate(f"{_ONES} sixteen seventeen eighteen nineteen".split())}
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
 _SPELT = "|".join([*_WORDS, "hundred"])
+_SHARES = {"half": 1 / 2, "third": 1 / 3, "quarter": 1 / 4, "sixth": 1 / 6, "eighth": 1 / 8, "tenth": 1 / 10}
+_SHARE = "|".join(_SHARES)
+_WHOLE = (
+    r"\ba couple(?: of)?|(?<![\w./])-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:/[1-9]\d*)?"
+    rf"|\b(?:an? )?(?:{_SPELT})(?:[ -](?:and )?(?:{_SPELT}))*\b|\ban?(?: full| whole| complete)?\b"
+)
 _NUMBER = (
-    r"(?P<number>(?<![\w.])-?(?:\d+(?:[.,]\d+)?|\.\d+)"
-    rf"|\b(?:an? )?(?:{_SPELT})(?:[ -](?:and )?(?:{_SPELT}))*\b"
-    r"|\b(?:a |one )?(?:half|quarter)(?: of)?(?: an?)?|\ban?\b)[ -]?"
+    rf"(?P<minus>\b(?:minus|negative) )?(?:(?P<whole>{_WHOLE})(?: and a (?P<more>half|quarter))?"
+    rf"|(?:(?P<count>{_WHOLE})[ -])?\b(?P<share>{_SHARE})s?(?: of)?|\bpi(?: ?/ ?(?P<under>[1-9]\d*))?)"
+    r"(?:(?: of)? an?(?: full)?)?[ -]?"
 )
 _METRES = {
-    r"mm|millimet(?:er|re)s?": 1e-3,
-    r"cm|centimet(?:er|re)s?": 1e-2,
+    r"mms?|millimet(?:er|re)s?": 1e-3,
+    r"cms?|centimet(?:er|re)s?": 1e-2,
     r"m|met(?:er|re)s?": 1.0,
-    r"inch(?:es)?|\"": 0.0254,
+    r"inch(?:es)?|\"|(?<=\d)in|(?<=\d )in(?! (?:the|a|[-+]?[xyz])\b)": 0.0254,
     r"foot|feet|ft": 0.3048,
 }
-_DEGREES = {r"deg(?:rees?)?|°": 1.0, r"rad(?:ians?)?": 57.29578, r"turn|revolution|rotation": 360.0}
-_AROUND = r"\ba?round\b"
+_DEGREES = {
+    r"deg(?:ree)?s?|°": 1.0,
+    r"rad(?:ians?)?": 180 / math.pi,
+    r"(?:turn|revolution|rotation)s?": 360.0,
+}
+# In a command to turn, the usual angles need no unit.
+_USUAL = r"(?<![\d.,])\b(?:30|45|60|90|180|270|360|ninety|one[ -]eighty)\b(?![.,]\d| ?%| times)"
+_TURNING = r"\b(?:turn|rotate|spin|twist|yaw|pivot|swivel|clockwise)\b"
+_AROUND = r"\ba?round\b(?! (?:its|the))"
 _CLOCKWISE = r"\b(?:(?P<against>counter|anti)[ -]?)?clockwise\b|\b(?P<short>c?cw)\b"
 
 
@@ -33,10 +47,15 @@ def lengths(text: str) -> tuple[list[float], str]:
 
 def angles(text: str) -> tuple[list[float], str]:
     """Degrees counter-clockwise, in lower-case `text`, and the text without them and their sense."""
-    found, text = _measured(text, _DEGREES)
+    # To give it "a turn" is no full one.
+    found, text = _measured(re.sub(r"\b(give (?:it|the \w+)) a (?=turn|rotation)", r"\1 ", text), _DEGREES)
+    if not found and re.search(_TURNING, text):
+        text = re.sub(_USUAL, r"\g<0>°", re.sub(r"\bright[ -]angle", "90", text))
+        found, text = _measured(text, _DEGREES)
     if sense := re.search(_CLOCKWISE, text):
         sign = 1 if sense["against"] or sense["short"] == "ccw" else -1
-        found, text = [sign * each for each in found or [90.0]], re.sub(_CLOCKWISE, " ", text)
+        usual = 180.0 if re.search(_AROUND, text) else 90.0
+        found, text = [sign * abs(each) for each in found or [usual]], re.sub(_CLOCKWISE, " ", text)
     return found, text
 
 
@@ -44,8 +63,9 @@ def quantities(text: str) -> tuple[float | None, float | None, str]:
     """The length and the angle in lower-case `text`, where it has one, and the text without them."""
     distances, text = lengths(text)
     turns, text = angles(text)
-    # "One" is a pronoun too.
-    if len(distances) > 1 or len(turns) > 1 or re.search(rf"\d|\b(?!one\b)(?:{_SPELT})\b|\bone and\b", text):
+    # "One" is a pronoun too, and "two" counts ends and halves.
+    stray = rf"\d|\b(?!one\b|(?<=in )two\b|two (?:ends|halves))(?:{_SPELT})\b|\bone and\b|\band a half\b"
+    if len(distances) > 1 or len(set(turns)) > 1 or re.search(stray, text):
         raise NotUnderstoodError("give one length or angle, with its unit")
     return next(iter(distances), None), next(iter(turns), None), text
 
@@ -57,21 +77,39 @@ def turn_of(degrees: float | None, text: str) -> float | None:
     return 180.0 if degrees is None and re.search(_AROUND, text) else degrees
 
 
+def numbers_in(command: str, vocabulary: Vocabulary, *, turning: bool = False) -> dict[str, float]:
+    """The fields that are numbers, where it gives them. Words such as "around" count if `turning`."""
+    distance, turn, rest = quantities(re.sub(r"place_\d+", "place", vocabulary.masked(command)))
+    found = {"distance": distance, "degrees": turn_of(turn, rest) if turning else turn}
+    return {key: value for key, value in found.items() if value is not None}
+
+
 def _measured(text: str, units: dict[str, float]) -> tuple[list[float], str]:
     found = []
     for unit, size in units.items():
         pattern = re.compile(rf"{_NUMBER}(?:{unit})(?![a-z])")
-        found += [round(size * _value(each["number"]), 9) for each in pattern.finditer(text)]
+        found += [round(size * _amount(each), 9) for each in pattern.finditer(text)]
         text = pattern.sub(" ", text)
     return found, text
 
 
+def _amount(match: re.Match[str]) -> float:
+    if match["whole"]:
+        amount = _value(match["whole"]) + _SHARES.get(match["more"], 0)
+    elif match["share"]:
+        amount = _value(match["count"] or "a") * _SHARES[match["share"]]
+    else:
+        amount = math.pi / float(match["under"] or 1)
+    return -amount if match["minus"] else amount
+
+
 def _value(number: str) -> float:
+    if "couple" in number:
+        return 2.0
     if re.search(r"\d", number):
-        return float(number.replace(",", "."))
-    if "half" in number or "quarter" in number:
-        return 0.5 if "half" in number else 0.25
-    words, total = [each for each in re.split("[ -]", number) if each not in ("a", "an", "and")], 0
+        over, _, under = number.replace(",", ".").partition("/")
+        return float(over) / float(under or 1)
+    words, total = [each for each in re.split("[ -]", number) if each in (*_WORDS, "hundred")], 0
     for word in words:
         total = 100 * max(total, 1) if word == "hundred" else total + _WORDS[word]
     # "One eighty" is an angle.

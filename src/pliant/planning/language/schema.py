@@ -1,6 +1,8 @@
 """All that a command can mean. Whatever reads one, a grammar or a model, gives this and nothing else."""
 
+import itertools
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -18,6 +20,12 @@ PARTS = {
         *(f"{depth} {side} corner" for depth in SIDES[2:] for side in SIDES[:2]),
     ),
     "solid": ("all", "top", *(f"{side} side" for side in SIDES)),
+}
+# What people call the whole of one.
+THINGS = {
+    "rope": "rope cable cord string wire hose",
+    "cloth": "cloth towel fabric sheet shirt napkin rag blanket",
+    "solid": "toy block object sponge cube foam plush plushie teddy bear animal solid",
 }
 # For each action: the objects that it suits, the fields that it needs, and those that it may have.
 ACTIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]] = {
@@ -89,6 +97,23 @@ class Vocabulary:
             "diagonal": (True,) * (self.kind == "cloth"),
         }.get(key, ())
 
+    def masked(self, command: str) -> str:
+        """In lower case, and with "place_0" and so on for names, whose words and numbers mean nothing."""
+        text = _plain(command)
+        for index, name in sorted(enumerate(self.places), key=lambda each: -len(each[1])):
+            text = re.sub(rf"(?<!\w){re.escape(_plain(name))}(?!\w)", f"place_{index}", text)
+        return text
+
+    def goals(self) -> list[dict[str, Any]]:
+        """All that there are, less their numbers."""
+        found = []
+        for action in self.actions:
+            _, needed, optional = ACTIONS[action]
+            extras = [{}, *({key: each} for key in optional for each in self.choices(action, key))]
+            for *values, extra in itertools.product(*(self.choices(action, key) for key in needed), extras):
+                found.append({"action": action, **dict(zip(needed, values, strict=True)), **extra})
+        return found
+
     def validated(self, values: object) -> Intent:
         """From what JSON can hold. A null, or false, is a field left out."""
         if not isinstance(values, Mapping):
@@ -138,3 +163,7 @@ class Vocabulary:
         ]
         listed = "; ".join(f'"{each}"' for each in examples)
         return NotUnderstoodError(f"{command[:200]!r} was not understood: {reason}. Try such as: {listed}.")
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().replace("\u2019", "'").split())
