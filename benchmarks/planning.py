@@ -82,10 +82,12 @@ def cell(options: Options, task: str, method: str, count: int) -> list[list]:
     twin = None if method == "straight" else twin_for(options, tasks.KINDS[task], method)
     settings = {"samples": LEARNED_SAMPLES} if method == LEARNED else {}
     settings |= {"samples": 8, "iterations": 1} if options.quick else {}
-    inputs = code_version("planning", "synthetic"), Path(tasks.__file__).read_text(), twin and twin.summary
+    # A `residual` fit that keeps its backbone may be the `springs` twin bit for bit, with the same trials.
+    weights = twin and [each.numpy().tobytes() for each in twin.model.state_dict().values()]
+    inputs = code_version("planning", "synthetic"), Path(tasks.__file__).read_text(), weights
     digest, rows = hashlib.sha256(repr((inputs, settings, TEST_SEED)).encode()).hexdigest()[:12], []
     for index in range(count):
-        path = options.cache / f"trial-{task}-{method}-{index}-{digest}.json"
+        path = options.cache / f"trial-{task}-{index}-{digest}.json"
         if not path.exists():
             path.write_text(
                 json.dumps(

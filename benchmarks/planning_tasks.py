@@ -161,16 +161,18 @@ def goal_for(own: Trial, particles: np.ndarray) -> planning.GoalPoints:
 
 
 def with_twin(own: Trial, twin: pliant.Twin, **settings: int) -> int:
-    """Runs the controller until it has no more to do, and gives its number of moves."""
+    """Runs the controller until it is there or twice finds nothing to do, and gives its number of moves."""
     start = own.start()
     goal = goal_for(own, Simulation.of(twin, start).particles)
     controller = planning.Controller(twin, start, [goal, _WORKSPACE], **settings)
-    for move in range(MOST_MOVES):
+    moves: list[int] = []
+    while len(moves) < MOST_MOVES and moves[-2:] != [0, 0]:
         plan = controller.step(own.cloud())
         if plan.reached and not plan.moves:
-            return move
+            break
         own.obey(plan)
-    return MOST_MOVES
+        moves.append(plan.moves)
+    return sum(moves)
 
 
 def straight(own: Trial) -> int:

@@ -54,10 +54,15 @@ def test_a_mask_and_an_image_model_give_goals(run, tmp_path):
     (tmp_path / "painter.py").write_text(
         "import numpy as np\ndef edit(image, text): return np.roll(image, 20, 1)\n"
     )
+    centres = []
     for goal in (("--mask", "mask.png"), ("--say", "aside", "--image-model", "painter:edit")):
         assert run("plan", "own.twin", capture, "-o", "out.npz", *goal, "--preview")[0] == 0
         picture = np.asarray(Image.open("out.goal.png")).astype(int)
-        assert (picture[..., 1] > picture[..., 0] + 80).sum() > 500
+        green = picture[..., 1] > picture[..., 0] + 80
+        # The two routes are given the same goal, which is not where the rope lies.
+        assert green.sum() > 500 and (picture[..., 0] > picture[..., 1] + 60).sum() > 200
+        centres.append(np.argwhere(green).mean(0))
+    assert np.linalg.norm(centres[0] - centres[1]) < 0.05 * len(picture)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from pliant.planning import (
     Workspace,
     plan,
 )
+from pliant.planning.correction import corrected
+from pliant.planning.planner import Planner, Settings
 from pliant.planning.simulation import Simulation
 from pliant.synthetic import Specimen, cameras_for
 from pliant.twin.trust import ActionRange
@@ -323,3 +325,35 @@ def test_points_that_the_start_does_not_show_stay_unseen():
     found = plan(twin, start.with_points(points), GoalPoints(start.points[0]))
     assert np.isnan(found.episode.points[0, :, 0]).nonzero()[0].tolist() == [5]
     np.testing.assert_allclose(found.episode.points[0, 6], points[0, 6], atol=1e-6)
+
+
+def test_a_cloth_that_is_misplaced_costs_less_than_one_that_is_creased():
+    simulation = Simulation.of(spring_twin("cloth"), lying("cloth"))
+    flat = simulation.state.positions[0]
+    goal, ripple = GoalPoints(flat.numpy()), 0.02 * (-1.0) ** torch.arange(len(flat))[:, None]
+    goal.prepare(simulation)
+    ends = flat + torch.stack([ripple.abs(), ripple]) * torch.tensor([1.0, 0, 0])
+    misplaced, creased = goal(planning.Rollout(simulation.scene, ends[:, None], simulation.tools))
+    assert goal.distance(ends).tolist() == pytest.approx([0.02, 0.02]) and misplaced < 0.5 * creased
+
+
+def test_a_cloth_is_drawn_in_to_its_outline_but_not_out_of_hiding():
+    simulation = Simulation.of(spring_twin("cloth"), lying("cloth"))
+    flat, spacing = simulation.particles, simulation.scene.anatomy.template.spacing
+    low, high = flat.min(0), flat.max(0)
+    cloud = np.random.default_rng(0).uniform(low, high, (4000, 3))
+    narrower = corrected(simulation, cloud[cloud[:, 0] < high[0] - 0.8 * spacing]).particles
+    half_hidden = corrected(simulation, cloud[cloud[:, 0] < high[0] - 3.5 * spacing]).particles
+    assert (
+        narrower[:, 0].max() < high[0] - 0.15 * spacing and np.abs(half_hidden - flat).max() < 0.15 * spacing
+    )
+
+
+def test_a_move_must_gain_more_than_the_last_one_was_mispredicted_by(rope):
+    simulation, far = Simulation.of(rope, lying("rope")), Keypoints({-1: END + np.array([0.6, 0, 0])})
+    planner = Planner(
+        rope, [far, Workspace((-1, -1, 0), END + np.array([0.08, 1, 1]))], Settings(moves=1, **QUICK)
+    )
+    assert planner.plan(simulation).moves == 1
+    planner.doubt = 0.3
+    assert planner.plan(simulation).moves == 0

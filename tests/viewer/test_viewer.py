@@ -123,4 +123,6 @@ def test_in_a_browser(model, tmp_path):
         page.locator("input[value='Drag it']").first.click()
         page.get_by_role("option", name="Playback").click()
         until(lambda: page.get_by_role("slider").first.get_attribute("aria-valuenow") not in "0123456")
+        # The recording's points are blue.
+        until(lambda: (shown("playback")[:, 40:] @ [-1, 0, 1] > 80).sum() > 50)
         assert len(coloured("playback")) > 300

@@ -71,7 +71,9 @@ class Controller:
             seen = round(np.clip(shown, 0, done))
             simulation = simulation.run(last.motion.between(0, seen))[1] if seen else simulation
         if points is not None:
-            simulation = corrected(simulation, points)
+            predicted, simulation = simulation.particles, corrected(simulation, points)
+            if last and last.moves:
+                self._planner.doubt = float(np.linalg.norm(simulation.particles - predicted, axis=1).mean())
         if last:
             simulation = simulation.run(last.motion.between(seen, done))[1] if done > seen else simulation
             rest = last.motion.between(done, last.motion.steps) if last.moves else None

@@ -3,17 +3,24 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pliant.data.sampling import scatter
 from pliant.errors import InputError
 from pliant.physics.registration import Template
+from pliant.physics.registration.cells import Cells, Places
 from pliant.physics.registration.following import outward_bias
 from pliant.physics.registration.placing import misfit, place, tolerance
 from pliant.physics.shape import Scan
 from pliant.physics.structure.geometry import edge_lengths
+from pliant.physics.structure.graphs import components
 from pliant.planning.simulation import Simulation
 
-_POINTS, _FEWEST = 400, 8
+_POINTS, _OUTLINE_POINTS, _FEWEST = 400, 5000, 8
+# In spacings: a node this far from the cloud is off it, and one this far is hidden.
+_OFF, _HIDDEN = 0.3, 3.0
+# So many of the cloud's points pull as hard as one node that is off it.
+_PULLS = 8
 # From stiff and trusting to supple and choosy: the stiffening, and the doubt in spacings.
 _SCHEDULE = [(30.0, 3.0)] * 4 + [(8.0, 1.0)] * 4 + [(3.0, 0.5)] * 4
 
@@ -34,14 +41,38 @@ def corrected(simulation: Simulation, points: np.ndarray) -> Simulation:
     lowest = 0.0 if scene.ground is None else float(predicted[:, 2].min()) - scene.ground
     template = Template(structure, lengths, lowest if 0 < lowest < anatomy.template.spacing / 2 else 0.0)
     pose, bent = predicted, template.bent_as(predicted)
+    outline = KDTree(scatter(scan.cloud(0), _OUTLINE_POINTS)) if anatomy.kind == "cloth" else None
     for stiffening, doubt in _SCHEDULE:
-        pose = bent.pull_onto(pose, cloud, scene.ground, doubt * template.spacing, stiffening)
+        settings = scene.ground, doubt * template.spacing, stiffening
+        places, targets = Cells(template.skin, pose).locate(cloud), cloud
+        if outline:
+            strays, nearest = _overhanging(template, pose, outline)
+            places = Places(*map(np.vstack, zip(places, strays, strict=True)))
+            targets = np.vstack([cloud, nearest])
+        pose = bent.pull(pose, places, targets, *settings, slides=True)
     if misfit(template, pose, cloud) > tolerance(template) / 2:
         pose = _found_again(simulation, template, pose, cloud)
     pose = pose - outward_bias(template, pose, cloud, scan)
     moved = particles + anatomy.particles_on(pose) - anatomy.particles_on(predicted)
     state = scene.model.corrected(simulation.state, simulation.state.positions.new_tensor(moved[None]))
     return replace(simulation, state=state)
+
+
+def _overhanging(template: Template, pose: np.ndarray, cloud: KDTree) -> tuple[Places, np.ndarray]:
+    """The nodes that lie a little off the `cloud`, several times each, and their nearest points (n, 3) m.
+
+    Covering a cloud does not fix a folded cloth, which can slide over itself. A patch that reaches far off
+    is taken to be hidden, and is left as it is.
+    """
+    gaps, nearest = cloud.query(pose)
+    edges, is_off = template.structure.edges, gaps > _OFF * template.spacing
+    patches = components(len(pose), edges[is_off[edges].all(1)])
+    is_hidden = np.isin(patches, patches[gaps > _HIDDEN * template.spacing])
+    nodes = np.flatnonzero(is_off & ~is_hidden).repeat(_PULLS)
+    corners = template.skin.shape[1]
+    return Places(nodes[:, None].repeat(corners, 1), np.eye(1, corners).repeat(len(nodes), 0)), cloud.data[
+        nearest[nodes]
+    ]
 
 
 def _found_again(

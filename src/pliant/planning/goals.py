@@ -15,10 +15,12 @@ from pliant.errors import InputError
 from pliant.models import PointMap
 from pliant.physics.registration.placing import place
 from pliant.physics.soft.assembly import numbers
-from pliant.planning.costs import Goal
+from pliant.planning.costs import Goal, Rollout
 from pliant.planning.simulation import Simulation
 
 _MOST_POINTS, _MOST_SAMPLES = 300, 600
+# What a cloth's distance counts, beside that which is left once it is shifted and turned onto its goal.
+_MISPLACED = 0.4
 
 
 class GoalPoints(Goal):
@@ -48,6 +50,23 @@ class GoalPoints(Goal):
             raise InputError("None of the goal's points is one that the start shows.")
         self._shares = particles.new_tensor(known / known.sum(1, keepdims=True))
         self._places = particles.new_tensor(np.nan_to_num(targets))
+        scene = simulation.scene
+        is_laid = scene.anatomy.kind == "cloth" and scene.ground is not None and not self.held
+        self._minds_creases = is_laid and known.sum(1).min() > counts[1] / 2
+
+    def __call__(self, rollout: Rollout) -> Tensor:
+        """A cloth that is only misplaced can be dragged later, but a bad crease stays."""
+        particles = rollout.particles[:, -1]
+        if not self._minds_creases:
+            return self.distance(particles)
+        own = self._map(particles).nan_to_num()[:, None]
+        flat, wanted = (torch.complex(each[..., 0], each[..., 1]) for each in (own, self._places))
+        flat, wanted = (each - (each * self._shares).sum(-1, keepdim=True) for each in (flat, wanted))
+        turn = (flat.conj() * wanted * self._shares).sum(-1, keepdim=True).sgn()
+        misses = torch.cat([torch.view_as_real(flat * turn - wanted), (own - self._places)[..., 2:]], -1)
+        return (_MISPLACED * self._distances(particles) + (misses.norm(dim=-1) * self._shares).sum(-1)).amin(
+            1
+        )
 
     def _point_map(self, simulation: Simulation) -> PointMap:
         return simulation.scene.point_map

@@ -26,6 +26,8 @@ from pliant.twin.twin import Twin
 _FINALISTS = 6
 # A move must gain this share of the distance that is left.
 _WORTHWHILE = 0.03
+# And this share of what the last one was mispredicted by, unless it gains that share of the distance.
+_DOUBTED, _SURELY = 0.5, 0.3
 _ACTUATED_SECONDS = 1.0
 
 
@@ -104,8 +106,12 @@ def plan(
 
 
 class Planner:
+    """Attributes:
+    doubt: Metres by which the last move ended elsewhere than was predicted.
+    """
+
     def __init__(self, twin: Twin, costs: Costs, settings: Settings) -> None:
-        self.twin, self.costs, self.settings = twin, costs, settings
+        self.twin, self.costs, self.settings, self.doubt = twin, costs, settings, 0.0
         self._rng = np.random.default_rng(settings.seed)
 
     @torch.no_grad()
@@ -190,7 +196,8 @@ class Planner:
                 found.append(move)
             if len(found) == 2:
                 break
-        worthwhile = [move for move in found if move.shortfall < (1 - _WORTHWHILE) * now.shortfall]
+        gain = np.clip(_DOUBTED * self.doubt, _WORTHWHILE * now.shortfall, _SURELY * now.shortfall)
+        worthwhile = [move for move in found if move.shortfall < now.shortfall - gain]
         return min(worthwhile, key=lambda move: move.cost, default=None)
 
     def _letting_go(self, now: _Course, objective: Objective, *, is_there: bool) -> _Course | None:
