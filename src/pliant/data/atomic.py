@@ -1,15 +1,20 @@
 """Output that appears whole or not at all."""
 
+import glob
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
 from pliant.errors import InputError
+
+if sys.platform != "win32":
+    import fcntl
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:
@@ -40,38 +45,32 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """
     require_writable(path)
     target = _follow_links(path)
-    temporary = _temporary_beside(target)
-    new_folders = list(takewhile(lambda folder: not folder.exists(), target.parents))
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("xb") as file:
+    with _undone_on_failure(os.fspath(path), target) as temporary:
+        # A file with no name yet vanishes with a process that is killed.
+        nameless = _nameless_in(target.parent)
+        with nameless or temporary.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless:
+                # Only with a folder's descriptor does Python ask the system to follow the link.
+                os.link(f"/proc/self/fd/{file.fileno()}", temporary, src_dir_fd=file.fileno())
         temporary.replace(target)
-    except BaseException as error:
-        with suppress(OSError):
-            temporary.unlink()
-        for folder in new_folders:
-            with suppress(OSError):
-                folder.rmdir()
-        if isinstance(error, OSError):
-            raise _cannot_write(os.fspath(path), error) from error
-        raise
 
 
 @contextmanager
 def write_folder(path: Path) -> Iterator[Path]:
-    """Yield a hidden folder that becomes the new folder `path` when the block ends without an exception."""
-    temporary = _temporary_beside(path)
-    try:
-        temporary.mkdir(parents=True)
+    """Yield a hidden folder that becomes `path`, which is new or empty, if the block raises nothing."""
+    target = _follow_links(path)
+    if target.is_dir() and not any(target.iterdir()) and (target.is_mount() or target.samefile(".")):
+        raise InputError(
+            f"{path}: is the working folder or a drive, which cannot be replaced. Name a folder in it."
+        )
+    with _undone_on_failure(str(path), target) as temporary, _claimed(temporary):
         yield temporary
-        temporary.rename(path)
-    except OSError as error:
-        raise _cannot_write(str(path), error) from error
-    finally:
-        shutil.rmtree(temporary, ignore_errors=True)
+        if target.is_dir():
+            target.rmdir()
+        temporary.rename(target)
 
 
 @contextmanager
@@ -81,9 +80,7 @@ def write_into_folder(path: Path) -> Iterator[Path]:
         with write_folder(path) as temporary:
             yield temporary
         return
-    temporary = _temporary_beside(path / "new")
-    try:
-        temporary.mkdir()
+    with _undone_on_failure(str(path), path / "new") as temporary, _claimed(temporary):
         yield temporary
         moves = {new: path / new.relative_to(temporary) for new in temporary.rglob("*") if new.is_file()}
         for target in moves.values():
@@ -91,15 +88,55 @@ def write_into_folder(path: Path) -> Iterator[Path]:
         for new, target in moves.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             new.replace(target)
+
+
+@contextmanager
+def _undone_on_failure(given: str, target: Path) -> Iterator[Path]:
+    """Yield a free name that is gone afterwards, as are the folders made for it unless they were used."""
+    # Beside the target, as a rename is atomic only within a file system; hidden, so that readers skip it.
+    prefix = f".{target.name[:40]}."
+    temporary = target.with_name(f"{prefix}{secrets.token_hex(6)}.tmp")
+    new_folders = list(takewhile(lambda folder: not folder.exists(), target.parents))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
     except OSError as error:
-        raise _cannot_write(str(path), error) from error
+        raise _cannot_write(given, error) from error
+    except InputError as error:
+        if str(temporary) not in str(error):
+            raise
+        raise InputError(str(error).replace(str(temporary), given)) from error
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
+        with suppress(OSError):
+            temporary.unlink()
+        for folder in new_folders:
+            with suppress(OSError):
+                folder.rmdir()
 
 
-def _temporary_beside(target: Path) -> Path:
-    # Beside the target, as a rename is atomic only within a file system; hidden, so that readers skip it.
-    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+@contextmanager
+def _claimed(temporary: Path) -> Iterator[None]:
+    """Make that folder and lock it. Unlocked ones for the same output are a killed run's, and are removed."""
+    temporary.mkdir()
+    with ExitStack() as locks:
+        if sys.platform != "win32":
+            alike = glob.escape(temporary.name[: -len("0123456789ab.tmp")]) + "[0-9a-f]" * 12 + ".tmp"
+            for folder in sorted(temporary.parent.glob(alike), key=lambda each: each != temporary):
+                with suppress(OSError):
+                    locks.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    if folder != temporary:
+                        shutil.rmtree(folder)
+        yield
+
+
+def _nameless_in(folder: Path) -> BinaryIO | None:
+    """Linux has these on most file systems."""
+    if sys.platform == "linux" and Path("/proc/self/fd").is_dir():
+        with suppress(OSError):
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
 
 
 def _follow_links(path: str | os.PathLike[str]) -> Path:
