@@ -20,7 +20,7 @@ from pliant.models.softbody.constants import Constants
 from pliant.models.softbody.embedded import Embedded
 from pliant.models.softbody.holding import holds_of, obstacles_of, open_grips, regrip
 from pliant.models.softbody.marked import Marked
-from pliant.models.softbody.state import SoftBodyState, Solved
+from pliant.models.softbody.state import Grips, SoftBodyState, Solved
 from pliant.models.softbody.subject import Start, Subject
 from pliant.models.springs import identity, survey
 from pliant.models.springs.grasp_survey import survey_grasps
@@ -164,6 +164,14 @@ class SoftBody(Model):
     def gripper_delay(self) -> float:
         return self.delay.item()
 
+    def pusher_radii(self, grips: Grips) -> Tensor:
+        """(G,) m, in a batch of one."""
+        return torch.where(grips.radius[0].isnan(), _PUSHER_RADIUS * self.log_radius.exp(), grips.radius[0])
+
+    def table_offset(self) -> Tensor:
+        """() m above the table at which the mesh lies."""
+        return self.clearance * self._spacing
+
     def simulator(self, added_mass: Any = 0.0) -> Simulator:
         """Of the fitted material. Without gradients, it is kept until something changes."""
         if torch.is_grad_enabled():
@@ -236,14 +244,14 @@ class SoftBody(Model):
             start.solved.first(len(self.subject.assembly.rest)),
         )
         simulator, props = self.simulator(start.added_mass[0]), first.obstacles
-        state = replace(first, ground=first.ground + self.clearance * self._spacing)
+        state = replace(first, ground=first.ground + self.table_offset())
         controls = torch.zeros(actions.steps + 1, dtype=torch.float64)
         if actions.controls is not None:
             controls = actions.controls[0] * self.constants.log["strengths"].exp()
         poses = torch.cat(
             [quaternions.axes(actions.gripper_rotation[0]), actions.gripper_position[0, :, :, None]], 2
         )
-        radius = torch.where(grips.radius[0].isnan(), _PUSHER_RADIUS * self.log_radius.exp(), grips.radius[0])
+        radius = self.pusher_radii(grips)
         grasps = self.grasps[torch.arange(len(radius)).clamp(max=len(self.grasps) - 1)]
         carriers, give = (
             self.subject.carriers(list(actions.driven)),

@@ -75,20 +75,18 @@ class Contact(nn.Module):
         if not grips.closed.numel() or not (waiting := self._idle(state) & (grips.leeway > 0)).any():
             return grips, False
         distance = (actions.gripper_position[:, 0, :, None] - state.positions[:, None]).norm(dim=-1).amin(-1)
-        reach = ((self._radius(state) + material.value("skin")) ** 2 + (0.6 * self._spacing) ** 2).sqrt()
+        reach = ((self.radii(state) + material.value("skin")) ** 2 + (0.6 * self._spacing) ** 2).sqrt()
         clear = waiting & (distance > grips.leeway * reach)
         return replace(grips, leeway=grips.leeway * ~clear), bool((waiting & ~clear).any())
 
     def props(self, material: Material, state: SpringState, actions: Actions) -> Props | None:
         """None if there is nothing to touch."""
         around, grippers = state.surroundings, state.grips.closed.shape[1]
-        pushing = self._idle(state) & (state.grips.leeway == 0) if grippers else None
+        pushing = self.pushing(state) if grippers else None
         if not (around.meets_itself or around.obstacles.numel() or (pushing is not None and pushing.any())):
             return None
         skin, own = material.value("skin"), len(self._structure.rest)
-        pushers = (
-            self._radius(state) if pushing is None else torch.where(pushing, self._radius(state), _ABSENT)
-        )
+        pushers = self.radii(state) if pushing is None else torch.where(pushing, self.radii(state), _ABSENT)
         radius = torch.cat([skin.expand(len(pushers), own), pushers, around.obstacles[..., 3]], 1)
         fixed = around.obstacles[:, None, :, :3].expand(-1, actions.steps + 1, -1, -1)
         rough = material.value("self_friction").sqrt()
@@ -110,7 +108,12 @@ class Contact(nn.Module):
         may_push = self.pushes_open[self._own(state)] | ~state.surroundings.gripper_radius.isnan()
         return ~state.grips.held.any(-1) & (state.grips.closed | may_push)
 
-    def _radius(self, state: SpringState) -> Tensor:
+    def pushing(self, state: SpringState) -> Tensor:
+        """(B, G) which grippers push now."""
+        return self._idle(state) & (state.grips.leeway == 0)
+
+    def radii(self, state: SpringState) -> Tensor:
+        """(B, G) m, of the grippers as pushers."""
         given = state.surroundings.gripper_radius
         return torch.where(given.isnan(), self.log_radius[self._own(state)].exp(), given)
 

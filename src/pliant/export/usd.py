@@ -1,0 +1,71 @@
+"""Predicted motion as a USD mesh with sampled points."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pliant.data.atomic import require_writable, write_atomically
+from pliant.data.capture.writer import frame_rate
+from pliant.data.extras import from_extra
+from pliant.errors import InputError
+from pliant.export.figure import COLOR, Figure, printable
+from pliant.twin.twin import Twin
+
+USD_SUFFIXES = (".usd", ".usda", ".usdc")
+
+
+def write_usd(
+    path: str | os.PathLike[str], twin: Twin, episode: Any = None, *, observe: int = 2, name: str = "twin"
+) -> int:
+    """The twin under the episode's actions, or at rest, as `/World/Object` in metres with z up.
+
+    Returns:
+        The number of frames.
+    """
+    usd, geometry, values = (
+        from_extra(f"pxr.{each}", "usd", "Writing USD") for each in ("Usd", "UsdGeom", "Vt")
+    )
+    require_writable(path)
+    if (suffix := Path(path).suffix.lower()) not in USD_SUFFIXES:
+        raise InputError(f"{path}: ends in none of {', '.join(USD_SUFFIXES)}, which choose the format.")
+    figure, stage = Figure.of(twin, episode, observe), usd.Stage.CreateInMemory()
+    rate = round(frame_rate(figure.time), 6)
+    geometry.SetStageUpAxis(stage, "Z")
+    geometry.SetStageMetersPerUnit(stage, 1.0)
+    stage.SetTimeCodesPerSecond(rate)
+    stage.SetFramesPerSecond(rate)
+    stage.SetStartTimeCode(0)
+    stage.SetEndTimeCode(round(figure.time[-1] * rate, 6))
+    stage.SetDefaultPrim(geometry.Xform.Define(stage, "/World").GetPrim())
+    mesh = geometry.Mesh.Define(stage, "/World/Object")
+    mesh.GetPrim().SetDocumentation(printable(name))
+    mesh.CreateFaceVertexCountsAttr([3] * len(figure.faces))
+    mesh.CreateFaceVertexIndicesAttr(figure.faces.ravel().tolist())
+    mesh.CreateSubdivisionSchemeAttr("none")
+    mesh.CreateDoubleSidedAttr(True)
+    mesh.CreateDisplayColorAttr([COLOR])
+    for frame, seconds in enumerate(figure.time):
+        vertices = figure.vertices(frame).astype(np.float32)
+        for attribute, array in (
+            (mesh.GetPointsAttr(), vertices),
+            (mesh.GetExtentAttr(), np.array([vertices.min(0), vertices.max(0)])),
+        ):
+            attribute.Set(own := values.Vec3fArray.FromNumpy(array), round(seconds * rate, 6))
+            # For programs that read no animation.
+            if not frame:
+                attribute.Set(own)
+    # USD writes only to a path that has its own ending.
+    with write_atomically(path) as file, tempfile.TemporaryDirectory() as folder:
+        try:
+            is_written = stage.GetRootLayer().Export(str(written := Path(folder, f"stage{suffix}")))
+        except RuntimeError as error:
+            raise OSError("USD could not write its temporary file") from error
+        if not is_written:
+            raise OSError("USD could not write its temporary file")
+        with written.open("rb") as source:
+            shutil.copyfileobj(source, file)
+    return len(figure.time)
