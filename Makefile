@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[benchmarks,dev,gym,language,meshes,sam,viewer]"
+	$(INSTALL) ".[benchmarks,c3d,dev,gym,language,lerobot,meshes,ros,sam,usd,viewer]"
 	touch $@ .venv/.core

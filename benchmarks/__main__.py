@@ -27,6 +27,8 @@ def main(
             "beam",
             "softbody",
             "planning",
+            "import",
+            "export",
         ]
     ],
     data: Path = ROOT.parent / "shared" / "data",
@@ -44,7 +46,8 @@ def main(
         cache: Where fitted twins are kept until the code or the data changes.
     """
     try:
-        figures = import_module(f"benchmarks.{name.replace('-', '_')}").measure(Options(data, quick, cache))
+        module = "importing" if name == "import" else name.replace("-", "_")
+        figures = import_module(f"benchmarks.{module}").measure(Options(data, quick, cache))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -5,6 +5,7 @@ import hashlib
 import multiprocessing
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -25,6 +26,11 @@ _QUICK_STEPS = 4
 # The packages whose code decides what a fit gives.
 _FITTING_CODE = ("data", "kernels", "physics", "models", "twin")
 _ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_WATCHER = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,13 @@ def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[s
             job()
             times[name].append(time.perf_counter() - began)
     return {name: statistics.median(own[1:]) for name, own in times.items()}
+
+
+def peak_memory(*arguments: str | Path) -> int:
+    """Bytes, the most that Python holds when it is run with these arguments."""
+    # A child starts with its parent's peak, so a small process stands between.
+    done = subprocess.run([sys.executable, "-c", _WATCHER, *arguments], check=True, stdout=subprocess.PIPE)
+    return int(done.stdout) * (1 if sys.platform == "darwin" else 1024)
 
 
 def rollout_rate(twin: pliant.Twin, clips: Sequence[pliant.Episode], rounds: int) -> float:

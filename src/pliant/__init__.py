@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pliant.data.capture.reader import Capture, load_capture
     from pliant.data.episode import Episode
     from pliant.data.episode_file import load_episode, load_episodes
+    from pliant.data.formats import import_data
     from pliant.perception.recording import Film, Recording
     from pliant.perception.tracking import track
     from pliant.splats.files import load_splats, save_splats
@@ -47,6 +48,7 @@ __all__ = [
     "__version__",
     "check",
     "fit",
+    "import_data",
     "load",
     "load_capture",
     "load_episode",
@@ -65,6 +67,7 @@ _LAZY = {
     "data.capture.reader": ("Capture", "load_capture"),
     "data.episode": ("Episode",),
     "data.episode_file": ("load_episode", "load_episodes"),
+    "data.formats": ("import_data",),
     "perception.recording": ("Film", "Recording"),
     "perception.tracking": ("track",),
     "splats.files": ("load_splats", "save_splats"),

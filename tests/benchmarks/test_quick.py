@@ -44,6 +44,8 @@ def data(tmp_path_factory, recordings):
             "softbody",
             {"identification_speedup", "control_speedup", "realtime", "backward_ratio", "memory_ratio"},
         ),
+        ("import", {"memory_ratio"}),
+        ("export", {"mujoco_l1_mm", "drift_mm"}),
         ("ablations", {"full_l1_mm", "detached_l1_mm", "clips_2_l1_mm"}),
     ],
 )

@@ -1,6 +1,8 @@
+import dataclasses
 import json
 import shutil
 import tracemalloc
+import unicodedata
 
 import numpy as np
 import pytest
@@ -141,3 +143,25 @@ def test_a_fault_is_named(folder, message):
     FAULTS[message](folder)
     with pytest.raises(pliant.InputError, match=message):
         images(folder)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_description_is_the_same_however_it_is_typed(tmp_path, encoding):
+    camera = dataclasses.replace(rig(size=(40, 32))[0], name=unicodedata.normalize("NFD", "caméra"))
+    path = filmed(tmp_path, [camera], 2) / "capture.json"
+    own = {
+        f" {key.upper().replace('_', ' ')}": value
+        for key, value in json.loads(path.read_text())["cameras"][camera.name].items()
+    }
+    typed = {"Cameras": {"Caméra": own | {" DEPTH SCALE": "0,0005"}}, "FPS": "29,97", "Mass": "0,25"}
+    path.write_bytes(
+        json.dumps(typed, indent="\t", ensure_ascii=False).replace("\n", "\r\n\r\n").encode(encoding)
+    )
+    capture = pliant.load_capture(tmp_path)
+    assert (capture.fps, capture.mass, capture.cameras[0].depth_scale, len(capture)) == (
+        29.97,
+        0.25,
+        0.0005,
+        2,
+    )
+    np.testing.assert_allclose(capture.cameras[0].pose, camera.pose, atol=1e-12)

@@ -1,14 +1,18 @@
 """The `pliant` command: parse, call the library, show. Heavy imports wait until a command runs."""
 
 import os
+import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import tyro
 
 from pliant._version import __version__
-from pliant.cli import commands, pictures, uses, video
+from pliant.cli import commands, exchange, pictures, uses, video
 from pliant.cli.demo import demo
 from pliant.cli.output import show_message
 from pliant.errors import InputError, PliantError, PliantWarning
@@ -16,6 +20,7 @@ from pliant.errors import InputError, PliantError, PliantWarning
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "check": commands.check,
+    "import": exchange.import_data,
     "calibrate": video.calibrate,
     "track": video.track,
     "splat": pictures.splat,
@@ -25,6 +30,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "render": pictures.render,
     "plan": uses.plan,
     "view": uses.view,
+    "export": exchange.export,
     "synth": video.synth,
 }
 
@@ -36,14 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"pliant {__version__}")
         return
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _tidy_when_terminated():
             warnings.simplefilter("always", PliantWarning)
             warnings.showwarning = lambda message, *_: show_message("warning", str(message))
             tyro.extras.subcommand_cli_from_dict(
                 _COMMANDS,
                 prog="pliant",
                 description="Fit digital twins of ropes, cloth and soft objects, and predict how they move.",
-                args=arguments or ["--help"],
+                args=_with_signs_joined(arguments) or ["--help"],
                 config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
             )
             sys.stdout.flush()
@@ -56,3 +62,27 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+
+
+def _with_signs_joined(arguments: list[str]) -> list[str]:
+    """The value in `--up -z` would be taken for an option."""
+    joined = arguments[:1]
+    for argument in arguments[1:]:
+        if joined[-1] in ("--up", "--driven") and re.fullmatch(r"-([xyzXYZ]|[\d.]+,.*)", argument):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
+@contextmanager
+def _tidy_when_terminated() -> Iterator[None]:
+    """By default SIGTERM ends Python at once, which would leave a hidden folder half written."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

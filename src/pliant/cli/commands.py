@@ -8,7 +8,7 @@ from tyro.conf import Positional, arg
 
 import pliant
 from pliant.cli.inputs import Recordings
-from pliant.cli.output import show, show_errors, show_message, show_rows
+from pliant.cli.output import show, show_errors, show_inspection, show_message, show_rows
 from pliant.cli.video import Marks, require_outside
 from pliant.errors import InputError
 
@@ -35,10 +35,7 @@ def check(
         from pliant.perception.overlay import write_overlay
 
         write_overlay(preview, capture)
-    show_rows(inspection.facts)
-    for kind, messages in (("warning", inspection.warnings), ("note", inspection.notes)):
-        for message in messages:
-            show(f"{kind}: {message}")
+    show_inspection(inspection)
 
 
 def fit(

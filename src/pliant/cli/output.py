@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from pliant.twin.evaluation import Evaluation
+    from pliant.twin.inspection import Inspection
 
 _HEADINGS = {
     "l1_mm": "L1 (mm)",
@@ -33,6 +34,13 @@ def show_rows(rows: Sequence[tuple[str, str]]) -> None:
     width = max(len(label) for label, _ in rows)
     for label, value in rows:
         show(f"{label:<{width}}  {value}")
+
+
+def show_inspection(inspection: "Inspection") -> None:
+    show_rows(inspection.facts)
+    for kind, messages in (("warning", inspection.warnings), ("note", inspection.notes)):
+        for message in messages:
+            show(f"{kind}: {message}")
 
 
 def show_errors(evaluation: "Evaluation") -> None:

@@ -74,8 +74,9 @@ class Calibration:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `capture.json` with those poses."""
+        capture = self.capture
         write_manifest(
-            path, self.capture.fps, self.capture.cameras, robot=self.capture.robot, ground=self.capture.ground
+            path, capture.fps, capture.cameras, robot=capture.robot, ground=capture.ground, mass=capture.mass
         )
 
 

@@ -100,6 +100,7 @@ def track(
         points=_stacked(frames[: last_seen + 1], own.points),
         world_from_camera=np.array([camera.pose for camera in capture.cameras]),
         ground=ground,
+        mass=capture.mass,
         **(actions or capture.actions),
     )
 

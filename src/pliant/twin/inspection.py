@@ -40,7 +40,10 @@ def check(path: str | os.PathLike[str]) -> Inspection:
         return _check_splats(path)
     if is_capture(path):
         return _check_capture(path)
-    episodes = load_episodes(path, warn=False)
+    return check_episodes(load_episodes(path, warn=False))
+
+
+def check_episodes(episodes: list[Episode]) -> Inspection:
     return Inspection(
         facts=describe(episodes[0]) if len(episodes) == 1 else _describe_all(episodes),
         warnings=[f"{each.label}: {text}" for each in episodes for text in suspicions(each)],

@@ -149,7 +149,7 @@ class _Rig:
             manifest = None if isinstance(source, Capture) else Path(source) / NAME
             label = source.label if isinstance(source, Capture) else os.fspath(source)
             if manifest and not beside and _has_no_images(manifest):
-                known = read_manifest(manifest)[1]
+                known = read_manifest(manifest).cameras
             else:
                 self._video = source if isinstance(source, Capture) else load_capture(source)
                 if self._video.cameras[0].world_from_camera is None:
@@ -180,7 +180,7 @@ class _Rig:
 def _has_no_images(manifest: Path) -> bool:
     try:
         return manifest.is_file() and not any(
-            (manifest.parent / each.name).is_dir() for each in read_manifest(manifest)[1]
+            (manifest.parent / each.name).is_dir() for each in read_manifest(manifest).cameras
         )
     except OSError:
         return False

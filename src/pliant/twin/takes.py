@@ -74,6 +74,7 @@ class Take:
             points=points,
             world_from_camera=np.array([camera.pose for camera in capture.cameras]),
             ground=ground,
+            mass=capture.mass,
             **capture.actions,
         )
         return cls(film, splats, episode)

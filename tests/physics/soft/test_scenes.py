@@ -186,3 +186,21 @@ def test_an_assembly_is_stored_whole():
     assert (
         type(assembly).restore(*assembly.stored()).digest() == assembly.digest() != limb().assemble().digest()
     )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_scene_is_the_same_however_it_is_typed(tmp_path, encoding):
+    clean = """integrator = "euler"
+    [[solid]]
+    name = "tête"
+    size = 0.02
+    shape.box = {low = [0, 0, 0], high = [0.04, 0.04, 0.04]}
+    [[pin]]
+    body = "tête"
+    shape.sphere = {centre = [0, 0, 0], radius = 0.025}"""
+    typed = """# Ma scène\r\n\r\nIntegrator = " Euler "\r\n[[PIN]]\r\n\tBody = "tête "\r
+    Shape.Sphere = {Radius = "0,025", Centre = [0, 0, 0]}\r\n\r\n[[Solid]]\r\nSIZE = "0,02"\r\nName = "tête"\r
+    shape.BOX = {low = [0, 0, 0], high = ["0,04", 0.04, 0.04]}"""
+    (tmp_path / "a.toml").write_text(clean, "utf-8")
+    (tmp_path / "é.toml").write_bytes(typed.encode(encoding))
+    assert assembly_of(tmp_path / "é.toml").digest() == assembly_of(tmp_path / "a.toml").digest()

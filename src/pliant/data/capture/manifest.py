@@ -2,18 +2,19 @@
 
 import difflib
 import json
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pliant.data.camera import DISTORTION_SIZES, Camera
+from pliant.data.text import key_of, read_json, with_decimal_points
 from pliant.errors import InputError
 
 NAME = "capture.json"
 VERSION = 1
-MAX_BYTES = 2**26
 MAX_CAMERAS = 1024
 MAX_PIXELS = 2**25
 _KEYS = ("version", "fps", "cameras")
@@ -22,9 +23,20 @@ _CAMERA_KEYS = ("size", "K", "depth_scale", "distortion", "times", "world_from_c
 _RIGID_WITHIN = 5e-3
 
 
-def read_manifest(path: Path) -> tuple[float | None, list[Camera]]:
-    """The frames per second, which may be missing if every camera has `times`, and the cameras."""
-    entries = with_known_keys(str(path), _read_json(path), _KEYS)
+class Manifest(NamedTuple):
+    """`fps` may be missing if every camera has `times`. The `further` entries are not checked."""
+
+    fps: float | None
+    cameras: list[Camera]
+    further: dict[str, Any]
+
+
+def read_manifest(path: Path, *, alone: bool = False) -> Manifest:
+    """One that is read `alone`, for its calibration, needs no frame rate."""
+    if not (alone or os.path.isfile(path)):  # noqa: PTH113
+        raise InputError(f"{path.parent}: is not a capture, since it has no {NAME}.")
+    entries = with_known_keys(str(path), written := read_json(path), _KEYS)
+    further = {key_of(key): value for key, value in written.items() if value is not None}
     version = entries.get("version", VERSION)
     if version not in (VERSION, str(VERSION)):
         newer = isinstance(version, int) and version > VERSION
@@ -36,15 +48,9 @@ def read_manifest(path: Path) -> tuple[float | None, list[Camera]]:
             f'{path}: `cameras` must name 1 to {MAX_CAMERAS} cameras by their folders: {{"front": {{...}}}}.'
         )
     cameras = [_camera(f"{path}: camera {name!r}", name, own) for name, own in listed.items()]
-    if "fps" not in entries and all(camera.times is not None for camera in cameras):
-        return None, cameras
-    return positive(str(path), entries, "fps", "the frames per second"), cameras
-
-
-def further_entries(path: Path) -> dict[str, Any]:
-    """`robot` and `ground` as written. A user may mean other things by them, so neither is checked."""
-    entries = {key.strip().casefold(): value for key, value in _read_json(path).items()}
-    return {key: entries[key] for key in ("robot", "ground") if entries.get(key) is not None}
+    if "fps" not in entries and (alone or all(camera.times is not None for camera in cameras)):
+        return Manifest(None, cameras, further)
+    return Manifest(positive(str(path), entries, "fps", "the frames per second"), cameras, further)
 
 
 def manifest_text(fps: float | None, cameras: Sequence[Camera], **further: Any) -> str:
@@ -60,35 +66,13 @@ def manifest_text(fps: float | None, cameras: Sequence[Camera], **further: Any) 
     return json.dumps({"version": VERSION, **optional, "cameras": described}, indent=1)
 
 
-def _read_json(path: Path) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(entries := dict(pairs)) < len(pairs):
-            names = [name for name, _ in pairs]
-            raise InputError(f"{path}: `{max(names, key=names.count)}` is given twice. Keep one.")
-        return entries
-
-    try:
-        if not path.is_file():
-            raise InputError(f"{path.parent}: is not a capture, since it has no {NAME}.")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: is past the limit of {MAX_BYTES:,} bytes.")
-        # From bytes, the reader knows byte-order marks and UTF-16.
-        return json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not JSON in UTF-8 or UTF-16: {error}.") from error
-
-
 def with_known_keys(label: str, entries: Any, known: Collection[str]) -> dict[str, Any]:
     """Keys in any letter case, without nulls. A near miss is refused, and any other key is the user's own."""
     if not isinstance(entries, dict):
         raise InputError(f"{label}: must be an object with the keys {', '.join(known)}.")
     spelling, found = {key.casefold(): key for key in known}, {}
     for given, value in entries.items():
-        if key := spelling.get(given.strip().casefold()):
+        if key := spelling.get(key_of(given)):
             if key in found:
                 raise InputError(f"{label}: `{key}` is given twice. Keep one.")
             found[key] = value
@@ -130,10 +114,10 @@ def _numbers(
     if key not in entries:
         raise InputError(f"{label}: `{key}` is missing. Give {meaning}.")
     try:
-        array = np.array(entries[key], np.float64)
+        array = np.array(with_decimal_points(entries[key]), np.float64)
         if np.isfinite(array).all() and (array.shape == shape or array.squeeze().ndim <= 1):
             return array.reshape(shape)
-    except (TypeError, ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError, RecursionError):
         pass
     raise InputError(f"{label}: `{key}` is {str(entries[key])[:80]}. Give {meaning}.")
 

@@ -14,6 +14,7 @@ from pliant.data.capture import manifest
 from pliant.data.capture.actions import load_actions, moved_actions
 from pliant.data.capture.joint_log import moved_robots
 from pliant.data.capture.streams import ImageFolder, Video
+from pliant.data.text import named_in, with_decimal_points
 from pliant.errors import InputError
 
 KINDS = ("color", "depth", "mask", "occluder")
@@ -114,6 +115,7 @@ class Capture:
         time: (T,) s.
         robot: That entry of `capture.json` as it is written, or None.
         ground: Metres, the table's height if `capture.json` gives it.
+        mass: Kilograms, likewise.
         actions: An episode's gripper and control keys, on a clock of their own; empty if it has none. Those
             of a joint log have been through forward kinematics.
     """
@@ -121,7 +123,7 @@ class Capture:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self.label = Path(path), os.fspath(path)
         self.name = self.path.resolve().name
-        self.fps, self.cameras = manifest.read_manifest(self.path / manifest.NAME)
+        self.fps, self.cameras, further = manifest.read_manifest(self.path / manifest.NAME)
         self.footage = [self._footage(camera) for camera in self.cameras]
         self._clocks = [
             np.arange(own.count) / (self.fps or 1) if camera.times is None else camera.times
@@ -129,10 +131,8 @@ class Capture:
         ]
         self.time = self._clocks[0]
         self._frames = [self._matching_frames(index) for index in range(len(self.cameras))]
-        further = manifest.further_entries(self.path / manifest.NAME)
-        self.robot, ground = further.get("robot"), further.get("ground", "")
-        is_number = isinstance(ground, int | float) and not isinstance(ground, bool)
-        self.ground = float(ground) if is_number and abs(ground) < 1e9 else None
+        self.robot, self.ground = further.get("robot"), _number(further.get("ground"), -1e9)
+        self.mass = _number(further.get("mass"), 0)
         self.actions: dict[str, Any] = (
             load_actions(self.path / ACTIONS, self.time, self.robot) if (self.path / ACTIONS).exists() else {}
         )
@@ -189,9 +189,9 @@ class Capture:
         return other
 
     def _footage(self, camera: Camera) -> Footage:
-        label, folder = f"{self.label}: camera {camera.name!r}", self.path / camera.name
+        label = f"{self.label}: camera {camera.name!r}"
         try:
-            return Footage(label, folder, camera)
+            return Footage(label, named_in(self.path, camera.name), camera)
         except OSError as error:
             raise InputError(f"{label}: {error.filename} cannot be read ({error.strerror}).") from error
 
@@ -208,6 +208,15 @@ class Capture:
                 f"{label}: its times do not overlap those of {first!r}. Put all `times` on one clock."
             )
         return np.interp(self.time, clock, np.arange(len(clock))).round().astype(np.int64)
+
+
+def _number(value: Any, above: float) -> float | None:
+    """A user may mean something else by its key, so what is no such number is not refused."""
+    try:
+        number = float(with_decimal_points(value))
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return None
+    return number if above < number < 1e9 and not isinstance(value, bool) else None
 
 
 def load_capture(path: str | os.PathLike[str]) -> Capture:

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from pliant.data.extras import from_extra
+from pliant.data.text import read_text
 from pliant.errors import InputError
 from pliant.physics.scene.lattice import compacted, oriented
 from pliant.physics.soft.assembly import MAX_NODES, numbers, within
@@ -153,7 +154,7 @@ def _fanned(polygons: np.ndarray) -> np.ndarray:
 
 def _bare_obj(path: Path) -> io.StringIO:
     """meshio refuses normals and texture coordinates unless there is one for each vertex."""
-    lines = path.read_text("utf-8-sig", "replace").splitlines(keepends=True)
+    lines = read_text(path, int(_LARGEST_FILE)).splitlines(keepends=True)
     return io.StringIO("".join(line for line in lines if line.split()[:1] in (["v"], ["f"])))
 
 
@@ -175,7 +176,9 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if tets := [block.data[:, :4] for block in mesh.cells if block.type.startswith("tetra") and len(block)]:
         return mesh.points, np.vstack(tets)
     if faces := [
-        _fanned(block.data) for block in mesh.cells if block.type in ("triangle", "quad", "polygon")
+        _fanned(block.data)
+        for block in mesh.cells
+        if block.type in ("triangle", "quad", "polygon") and block.data.shape[-1] > 2
     ]:
         return mesh.points[:, :3], np.vstack(faces)
     raise InputError("It has no tetrahedra and no faces.")

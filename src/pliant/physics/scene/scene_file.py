@@ -4,11 +4,13 @@ import inspect
 import operator
 import os
 import tomllib
+import unicodedata
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from pliant.data.text import key_of, listing, named_in, plain, read_text, with_decimal_points
 from pliant.errors import InputError
 from pliant.physics.scene.builder import Scene, flag
 from pliant.physics.scene.meshes import Mesh
@@ -19,6 +21,7 @@ from pliant.physics.soft.assembly import Assembly
 VERSION = 1
 _LARGEST_FILE, _MOST_PIECES = 1_000_000, 100
 _PARTS = ("solid", "cloth", "pin", "mass", "marker", "obstacle", "bone", "torque", "muscle", "chamber")
+_TEXTS = ("name", "body", "bone", "parent", "path")
 _SHAPES: dict[str, Callable[..., Shape | Mesh]] = {
     "box": Box,
     "sphere": Sphere,
@@ -32,8 +35,8 @@ _SHAPES: dict[str, Callable[..., Shape | Mesh]] = {
 
 def load_scene(path: str | os.PathLike) -> Scene:
     """The paths of its meshes are from the file's folder."""
+    table = _read(Path(path))
     with naming(str(path)):
-        table = _read(Path(path))
         if (version := table.pop("version", VERSION)) != VERSION:
             raise InputError(f"Its `version` is {version!r}, and this Pliant reads {VERSION}.")
         for key, value in table.items():
@@ -65,19 +68,34 @@ def assembly_of(scene: Scene | str | os.PathLike) -> Assembly:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    text = read_text(path, _LARGEST_FILE)
+    with naming(str(path)):
+        try:
+            return _plain(tomllib.loads(text))
+        except InputError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"It cannot be read as TOML: {error}.") from error
+
+
+def _plain(value: Any, key: str = "") -> Any:
+    """With its keys and choices in lower case, no spaces around its texts, and quoted numbers as numbers."""
+    if isinstance(value, list):
+        return [_plain(each, key) for each in value]
+    if isinstance(value, dict):
+        own = {key_of(name): _plain(each, key_of(name)) for name, each in value.items()}
+        if len(own) < len(value):
+            raise InputError(f"One of the keys {listing(value)} is given twice. Keep one.")
+        return own
+    if not isinstance(value, str):
+        return value
+    if key in _TEXTS:
+        return value.strip() if key == "path" else unicodedata.normalize("NFC", value.strip())
     try:
-        if not path.is_file():
-            raise InputError("There is no such file.")
-        if path.stat().st_size > _LARGEST_FILE:
-            raise InputError("It is over 1 MB. Put meshes in files of their own.")
-        content = path.read_bytes()
-        return tomllib.loads(
-            content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        )
-    except InputError:
-        raise
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"It cannot be read as TOML in UTF-8: {error}.") from error
+        number = float(with_decimal_points(value))
+    except ValueError:
+        return plain(value)
+    return int(number) if value.strip().isdecimal() and number < 1e15 else number
 
 
 def _called(function: Callable[..., Any], arguments: Any) -> Any:
@@ -114,6 +132,7 @@ def _shape(value: Any, folder: Path) -> Shape | Mesh:
     if kind == "mesh" and isinstance(arguments, dict) and "path" in arguments:
         if not isinstance(arguments["path"], str):
             raise InputError("A mesh's `path` must be a text.")
-        arguments["path"] = folder / arguments["path"]
+        given = folder / arguments["path"].replace("\\", "/")
+        arguments["path"] = named_in(given.parent, given.name)
     with naming(f"shape.{kind}"):
         return _called(_SHAPES[kind], arguments)

@@ -1,0 +1,318 @@
+"""A bag's cameras: which topics belong together, which frames pair up, and where each camera is."""
+
+import statistics
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pliant.data.camera import Camera
+from pliant.data.capture.manifest import MAX_PIXELS
+from pliant.data.formats.calibration import Calibration
+from pliant.data.formats.draft import Shot, camera_names, in_units
+from pliant.data.formats.request import Request
+from pliant.data.formats.ros import images
+from pliant.data.formats.ros.bag import Bag, frame_name
+from pliant.data.formats.ros.frames import Frames
+from pliant.data.formats.sources import numbers
+from pliant.data.text import listing
+from pliant.errors import InputError
+
+_IMAGES = ("Image", "CompressedImage")
+# Metres per unit: ROS's own for 16 bits, and ours for floats, which then reach 16 m.
+_MILLIMETRE, _FOR_FLOATS = 0.001, 0.00025
+# In metres, and in each entry of its rotation, how far a fixed camera's pose may wander.
+_STILL = 0.01
+_PLAIN_WORDS = (
+    "color",
+    "colour",
+    "rgb",
+    "image",
+    "image_raw",
+    "image_color",
+    "image_rect_color",
+    "image_rect",
+)
+
+
+@dataclass(frozen=True)
+class Topic:
+    """Of images. `base` is its name without the transport's, and `first` its first message."""
+
+    name: str
+    base: str
+    frame: str
+    first: Any
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One camera.
+
+    Attributes:
+        stamps: (T,) ns, of the colour frames that are kept, and `depth_stamps` of their partners.
+        sensor: The depth camera if it is another, in the colour camera's axes, and no coarser than that.
+    """
+
+    color: Topic
+    depth: Topic | None
+    stamps: np.ndarray
+    depth_stamps: np.ndarray
+    sensor: Camera | None = None
+
+
+def streams_of(bag: Bag, request: Request) -> list[Stream]:
+    colors, depths = _chosen(bag, request)
+    pairs = _paired(bag, colors, depths, request)
+    stamps = {own.name: array("q") for pair in pairs for own in pair if own}
+    for name, stamp, _ in bag.messages(stamps):
+        stamps[name].append(min(stamp, 2**62))
+    unique = {name: np.unique(own) for name, own in stamps.items()}
+    for name, own in unique.items():
+        steps = np.diff(own)
+        lost = (
+            int(np.maximum((steps / statistics.median_low(steps)).round() - 1, 0).sum()) if len(steps) else 0
+        )
+        if lost or len(own) < len(stamps[name]):
+            repeats = len(stamps[name]) - len(own)
+            request.notes.append(
+                f"{name}: dropped {lost} of {len(own) + lost} frames, and repeated {repeats} stamps."
+            )
+    return [_stream(bag, color, depth, unique, request) for color, depth in pairs]
+
+
+def _chosen(bag: Bag, request: Request) -> tuple[list[Topic], list[Topic]]:
+    def topic(name: str) -> Topic:
+        first = bag.first(name)
+        base = name.rpartition("/")[0] if name.endswith(("/compressed", "/compressedDepth")) else name
+        return Topic(name, base, frame_name(first.header.frame_id), first)
+
+    def once(topics: list[Topic]) -> list[Topic]:
+        """Of one image in several transports, the raw one, or else the one that keeps 16 bits."""
+        ranked = sorted(topics, key=lambda each: (each.name == each.base, each.name.endswith("Depth")))
+        return sorted({each.base: each for each in ranked}.values(), key=lambda each: each.name)
+
+    every = {name: topic(name) for name in bag.of_type(*_IMAGES)}
+    depths = [each for each in every.values() if images.is_depth(each.name, each.first)]
+    others = [each for each in every.values() if each.base not in {own.base for own in depths}]
+    others = [
+        each for each in others if "depth" not in each.base.rpartition("/")[0].rpartition("/")[2]
+    ] or others
+    colors = once(
+        [each for each in others if not images.encoding_of(each.first).startswith(("mono", "8uc1"))] or others
+    )
+    if request.color:
+        colors = [every[bag.require(name, "--color", *_IMAGES)] for name in dict.fromkeys(request.color)]
+    if not colors:
+        raise InputError(f"{bag.label}: has no colour images. Its topics are: {listing(bag.types, 30)}.")
+    if request.depth in ((), ("none",)):
+        return colors, [] if request.depth else once(depths)
+    if len(request.depth) != len(colors):
+        raise InputError(
+            f"{bag.label}: --depth needs one topic for each of {listing(each.name for each in colors)}."
+        )
+    return colors, [every[bag.require(name, "--depth", *_IMAGES)] for name in request.depth]
+
+
+def _paired(
+    bag: Bag, colors: list[Topic], depths: list[Topic], request: Request
+) -> list[tuple[Topic, Topic | None]]:
+    if request.depth and depths:
+        return list(zip(colors, depths, strict=True))
+
+    def kinship(color: Topic, depth: Topic) -> tuple[bool, int]:
+        alike = map(str.__eq__, color.base.split("/"), depth.base.split("/"))
+        return color.frame == depth.frame != "", sum(takewhile(bool, alike))
+
+    pairs = []
+    for color in colors:
+        own = [
+            each for each in depths if kinship(color, each) == max(kinship(other, each) for other in colors)
+        ]
+        best = [each for each in own if kinship(color, each) == max(kinship(color, other) for other in own)]
+        rivals = [each for each in colors if best and kinship(each, best[0]) == kinship(color, best[0])]
+        if len(best) > 1 or len(rivals) > 1:
+            raise InputError(
+                f"{bag.label}: it is not clear which of {listing(each.name for each in best)} is the depth "
+                f"of which of {listing(each.name for each in rivals)}. Name them in order with --color and "
+                "--depth."
+            )
+        pairs.append((color, best[0] if best else None))
+    return sorted(pairs, key=lambda pair: pair[1] is None and not request.color)
+
+
+def _stream(
+    bag: Bag, color: Topic, depth: Topic | None, stamps: dict[str, np.ndarray], request: Request
+) -> Stream:
+    """Frames pair up if each is the other's nearest, and they are under half a frame apart."""
+    own = stamps[color.name]
+    if depth is None:
+        request.notes.append(f"{color.name}: {len(own)} frames, with no depth.")
+        return Stream(color, None, own, own)
+    others = stamps[depth.name]
+    nearest = _nearest(others, own)
+    step = min(float(np.median(np.diff(each))) if len(each) > 1 else 1e8 for each in (own, others))
+    kept = (_nearest(own, others)[nearest] == np.arange(len(own))) & (
+        np.abs(others[nearest] - own) <= step / 2
+    )
+    if not kept.any():
+        raise InputError(
+            f"{bag.label}: no stamp of {color.name} is near one of {depth.name}; the first are "
+            f"{(others[0] - own[0]) / 1e9:.3f} s apart. Record both on one clock."
+        )
+    count = int(kept.sum())
+    request.notes.append(
+        f"{color.name} with {depth.name}: {count} frames. {len(own) - count} of colour and "
+        f"{len(others) - count} of depth have no partner, and are dropped."
+    )
+    return Stream(color, depth, own[kept], others[nearest[kept]])
+
+
+def _nearest(stamps: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    return np.searchsorted(stamps[:-1] + np.diff(stamps) // 2, wanted)
+
+
+def cameras_of(
+    bag: Bag, streams: Sequence[Stream], frames: Frames, world: str | None, request: Request
+) -> tuple[list[Stream], list[Camera]]:
+    """Those that stand still, with their times from the first frame of the first."""
+    words = [[word for word in each.color.base.split("/") if word not in _PLAIN_WORDS] for each in streams]
+    given, kept, cameras = Calibration(request.calibration), [], []
+    for stream, name in zip(
+        streams, camera_names("_".join(dict.fromkeys(own)) for own in words), strict=True
+    ):
+        known = given.camera(name, stream.color.name, stream.color.base)
+        size = images.size_of(f"{bag.label}: {stream.color.name}", stream.color.first)
+        camera = replace(known or _lens(bag, stream.color, size), name=name)
+        poses = None if known or world is None else frames.between(world, stream.color.frame, stream.stamps)
+        if poses is not None and np.ptp(poses, axis=0).max() > _STILL:
+            if request.color or len(streams) == 1:
+                raise InputError(
+                    f"{bag.label}: {stream.color.name} moves in {world!r}, and cameras must stand still."
+                )
+            request.notes.append(f"Left out {stream.color.name}, whose camera moves.")
+            continue
+        if poses is not None:
+            camera = replace(
+                camera, world_from_camera=request.axes("", 1.0, "z").poses(poses[len(poses) // 2])
+            )
+        elif camera.world_from_camera is None:
+            request.notes.append(
+                f"tf does not join the frame {stream.color.frame!r} to a world, so {name} has no pose."
+            )
+        kept.append(_registered(bag, stream, frames, camera))
+        times = (stream.stamps - kept[0].stamps[0]) / 1e9
+        cameras.append(replace(camera, times=times, depth_scale=_depth_scale(bag, stream, request)))
+    if not kept:
+        raise InputError(f"{bag.label}: all its cameras move in {world!r}, and they must stand still.")
+    return kept, cameras
+
+
+def _lens(bag: Bag, topic: Topic, size: tuple[int, int]) -> Camera:
+    infos = bag.of_type("CameraInfo")
+    beside = [each for each in infos if each.rpartition("/")[0] == topic.base.rpartition("/")[0]]
+    if not (
+        found := beside
+        or [each for each in infos if frame_name(bag.first(each).header.frame_id) == topic.frame]
+    ):
+        raise InputError(
+            f"{bag.label}: has no camera_info for {topic.name}. Add --calibration, with a capture.json."
+        )
+    label, info = f"{bag.label}: {found[0]}", bag.first(found[0])
+    # ROS 1 has these in capitals.
+    matrix, projection, lens = (getattr(info, key, getattr(info, key.upper(), ())) for key in "kpd")
+    is_rectified = "_rect" in topic.base.rpartition("/")[2] and np.any(projection)
+    matrix = numbers(
+        f"{label}: K", np.reshape(projection, (3, 4))[:, :3].ravel() if is_rectified else matrix, 9
+    )
+    if matrix[0] <= 0 or matrix[4] <= 0:
+        raise InputError(f"{label}: has no focal length, so the camera is not calibrated. Add --calibration.")
+    is_bent = np.any(lens) and not is_rectified
+    if is_bent and info.distortion_model not in ("plumb_bob", "rational_polynomial", ""):
+        raise InputError(f"{label}: has the lens {info.distortion_model[:40]!r}. Record the rectified image.")
+    camera = Camera(
+        name=found[0],
+        size=(info.width, info.height),
+        K=matrix.reshape(3, 3),
+        distortion=np.asarray(lens) if is_bent else None,
+    )
+    if info.roi.width and info.roi.height:
+        top, left = info.roi.y_offset, info.roi.x_offset
+        camera = camera.cropped(slice(top, top + info.roi.height), slice(left, left + info.roi.width))
+    if (
+        size != (camera.size[0] // max(info.binning_x, 1), camera.size[1] // max(info.binning_y, 1))
+        or size[0] * size[1] > MAX_PIXELS
+    ):
+        raise InputError(
+            f"{label}: is for {camera.size[0]} x {camera.size[1]}, and {topic.name} is {size[0]} x "
+            f"{size[1]}. Add --calibration, with a capture.json for that size."
+        )
+    return camera.resized(size)
+
+
+def _registered(bag: Bag, stream: Stream, frames: Frames, camera: Camera) -> Stream:
+    if (depth := stream.depth) is None:
+        return stream
+    size = images.depth_of(f"{bag.label}: {depth.name}", depth.first).shape[::-1]
+    if size == camera.size and depth.frame in (stream.color.frame, ""):
+        return stream
+    if (poses := frames.between(stream.color.frame, depth.frame, stream.stamps[:1])) is None:
+        raise InputError(
+            f"{bag.label}: {depth.name} is in the frame {depth.frame!r} and its colour in "
+            f"{stream.color.frame!r}, and tf does not join them. Record /tf_static, or the depth that is "
+            "aligned to the colour."
+        )
+    sensor = replace(_lens(bag, depth, (size[0], size[1])), world_from_camera=poses[0])
+    finer = int(np.clip(np.ceil(1.2 * camera.K[0, 0] / sensor.K[0, 0]), 1, 6))
+    return replace(stream, sensor=sensor.resized((finer * size[0], finer * size[1])))
+
+
+def _depth_scale(bag: Bag, stream: Stream, request: Request) -> float | None:
+    if stream.depth is None:
+        return None
+    is_float = images.depth_of(f"{bag.label}: {stream.depth.name}", stream.depth.first).dtype == np.float32
+    return _FOR_FLOATS if is_float else request.depth_scale or _MILLIMETRE
+
+
+def shots_of(bag: Bag, streams: Sequence[Stream], cameras: Sequence[Camera]) -> Iterator[Shot]:
+    """In the order of the bag."""
+    uses: dict[str, list[tuple[Stream, Camera, dict[int, int], str]]] = {}
+    for stream, camera in zip(streams, cameras, strict=True):
+        for topic, stamps, kind in (
+            (stream.color, stream.stamps, "color"),
+            (stream.depth, stream.depth_stamps, "depth"),
+        ):
+            if topic:
+                numbering = {stamp: frame for frame, stamp in enumerate(stamps.tolist())}
+                uses.setdefault(topic.name, []).append((stream, camera, numbering, kind))
+    for name, stamp, message in bag.messages(uses):
+        for stream, camera, numbering, kind in uses[name]:
+            if (frame := numbering.pop(stamp, None)) is not None:
+                label = f"{bag.label}: {name}, frame {frame}"
+                image = (
+                    images.color_of(label, message)
+                    if kind == "color"
+                    else _depth(label, message, stream, camera)
+                )
+                yield Shot(camera.name, kind, frame, image)
+
+
+def _depth(label: str, message: Any, stream: Stream, camera: Camera) -> np.ndarray:
+    """(H, W) in the camera's units, as its colour camera would see it."""
+    depth, scale = images.depth_of(label, message), camera.depth_scale or _MILLIMETRE
+    metres = depth if depth.dtype == np.float32 else depth * np.float32(scale)
+    return in_units(_seen_by(camera, stream.sensor, metres) if stream.sensor else metres, scale)
+
+
+def _seen_by(camera: Camera, sensor: Camera, depth: np.ndarray) -> np.ndarray:
+    """(H, W) m, the nearest of the `sensor`'s readings in each pixel. OpenCV's own crashes on some images."""
+    depth = cv2.resize(np.nan_to_num(depth, posinf=0), sensor.size, interpolation=cv2.INTER_NEAREST_EXACT)
+    pixels, depths = replace(camera, world_from_camera=np.eye(4)).project(sensor.cloud(depth))
+    inside = ((pixels > -0.5) & (pixels < np.subtract(camera.size, 0.5))).all(1)
+    nearest = np.full(camera.size[::-1], np.inf)
+    np.minimum.at(nearest, tuple(pixels[inside, ::-1].round().astype(np.int64).T), depths[inside])
+    return nearest

@@ -1,0 +1,34 @@
+"""Text tables of markers, or of a tool's poses."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from pliant.data.episode import Episode
+from pliant.data.formats.markers import Markers, episode_of
+from pliant.data.formats.request import Request
+from pliant.data.formats.sources import files_in
+from pliant.data.formats.tables import headings, makers
+from pliant.data.formats.tables.cells import Table
+from pliant.data.formats.tables.layout import markers_in
+
+_HEAD = 200
+_MAKERS = {"Motive": makers.motive, "Vicon": makers.vicon, "Qualisys": makers.qualisys}
+
+
+def read(source: Path, request: Request) -> Iterator[tuple[str, Episode]]:
+    logs = {Path(name).resolve() for name in request.gripper if name.isprintable()}
+    for name, path in files_in(source, ".csv", ".tsv", ".txt").items():
+        if path == source or path.resolve() not in logs:
+            yield name, episode_of(read_table(path, request), request, read_table)
+
+
+def read_table(path: Path, request: Request | None = None) -> Markers:
+    table, notes = Table(path), request.notes if request else []
+    rows = list(islice(table.rows(), _HEAD))
+    for maker, layout_of in _MAKERS.items():
+        if layout := layout_of(table, rows, notes):
+            if layout.up and request and request.up is None:
+                notes.append(f"{maker} has {layout.up} up. If yours was set otherwise, add --up.")
+            return markers_in(table, layout)
+    return markers_in(table, headings.headed(table, rows, notes) or headings.bare(table, rows, notes))

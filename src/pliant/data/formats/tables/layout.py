@@ -1,0 +1,139 @@
+"""Which columns of a table are what, and the markers that they hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pliant.data.formats.markers import Markers
+from pliant.data.formats.tables.cells import Row, Table, is_number
+from pliant.data.schema import check_bytes
+from pliant.data.text import in_natural_order, plain
+from pliant.errors import InputError
+
+_LARGEST = 1e30
+
+
+@dataclass(kw_only=True)
+class Layout:
+    """Columns count from 0. What the table does not state is None.
+
+    Attributes:
+        after: The last line of the heading.
+        markers: The name and the x, y and z of each. With a `name` column, there is just one.
+        bodies: By name, the x, y and z, and perhaps a quaternion with w first.
+        width: No row has more cells.
+        ends_at_text: Whether a row of words starts another table.
+        zeros_hide: Whether a hidden marker is written as 0, 0, 0.
+    """
+
+    after: int
+    markers: list[tuple[str, list[int]]]
+    bodies: dict[str, list[int]] = field(default_factory=dict)
+    name: int | None = None
+    time: int | None = None
+    frame: int | None = None
+    width: int
+    seconds: float | None = None
+    rate: float | None = None
+    scale: float | None = None
+    up: str | None = None
+    ends_at_text: bool = False
+    zeros_hide: bool = False
+
+
+def markers_in(table: Table, layout: Layout) -> Markers:
+    """The order of the rows makes no difference, unless they have neither times nor frame numbers."""
+    clocks = [each for each in (layout.frame, layout.time) if each is not None]
+    groups = [own for _, own in layout.markers] + list(layout.bodies.values())
+    columns, named = [*clocks, *(column for own in groups for column in own)], []
+
+    def rows() -> Iterator[Row]:
+        for row in _data(table, layout, columns):
+            named.append("" if layout.name is None else row.at(layout.name))
+            yield row
+
+    values, lines = table.numbers(rows(), columns)
+    _require_sound(table.label, values, lines, len(clocks))
+    keys, frames = np.unique(values[:, 0] if clocks else lines, return_inverse=True)
+    names, owners = _owners(table.label, named, lines) if layout.name is not None else ([""], 0 * lines)
+    grid = _gathered(table.label, values[:, len(clocks) :], frames, owners, lines)
+    parts = np.split(grid[:, 0], np.cumsum([len(own) for own in groups])[:-1], axis=1)
+    if layout.name is None:
+        names, count = [name for name, _ in layout.markers], len(layout.markers)
+        grid = grid[:, 0, : 3 * count].reshape(len(keys), count, 3)
+    if layout.zeros_hide:
+        grid[~grid.any(-1)] = np.nan
+    time = np.full(len(keys), np.inf)
+    np.minimum.at(time, frames, values[:, len(clocks) - 1] if clocks else 0)
+    return Markers(
+        label=table.label,
+        names=names,
+        points=grid,
+        bodies=dict(zip(layout.bodies, parts[len(layout.markers) :], strict=True)),
+        time=None if layout.time is None else time,
+        frames=None if layout.frame is None else keys,
+        **{key: getattr(layout, key) for key in ("seconds", "rate", "scale", "up")},
+    )
+
+
+def _data(table: Table, layout: Layout, columns: list[int]) -> Iterator[Row]:
+    """Without comments, rows of units, repeated headings and notes."""
+    has_begun = False
+    for row in table.rows(layout.after):
+        own = (row.at(column) for column in columns)
+        if row.cells[0].startswith("#") and not is_number(row.at(columns[0])):
+            continue
+        if not any(is_number(cell) or ":" in cell[1:3] or plain(cell) == "nan" for cell in own):
+            if layout.ends_at_text and has_begun:
+                return
+            continue
+        # Without a separator in each blank cell, nothing tells which columns are missing.
+        if len(row.cells) > layout.width or (table.separator == " " and len(row.cells) < layout.width):
+            raise InputError(
+                f"{table.label}, line {row.line}: has {len(row.cells)} cells, and the table {layout.width} "
+                "columns. Check its separators: with decimal commas they must be semicolons or tabs."
+            )
+        has_begun = True
+        yield row
+
+
+def _require_sound(label: str, values: np.ndarray, lines: np.ndarray, clocks: int) -> None:
+    problems = {
+        "has no time or frame number. Give it one": np.isnan(values[:, :clocks]),
+        "has an infinite or a huge number. Leave a hidden marker's cells blank": np.abs(values) > _LARGEST,
+    }
+    for text, is_bad in problems.items():
+        if is_bad.any():
+            raise InputError(f"{label}, line {lines[is_bad.any(1).argmax()]}: {text}.")
+
+
+def _owners(label: str, named: list[str], lines: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The markers' names in order, and the index (R,) of each row's."""
+    if "" in named:
+        raise InputError(f"{label}, line {lines[named.index('')]}: names no marker. Fill that cell in.")
+    keys = {name: plain(name) for name in sorted(set(named), reverse=True)}
+    spelling = {key: name for name, key in keys.items()}
+    order = {
+        key: index for index, key in enumerate(sorted(spelling, key=lambda key: (in_natural_order(key), key)))
+    }
+    return [spelling[key] for key in order], np.array([order[keys[name]] for name in named])
+
+
+def _gathered(
+    label: str, values: np.ndarray, frames: np.ndarray, owners: np.ndarray, lines: np.ndarray
+) -> np.ndarray:
+    """(T, owners, C) from the rows' `values` (R, C). A row may be repeated, but not contradicted."""
+    shape = (int(frames.max()) + 1, int(owners.max()) + 1, values.shape[1])
+    check_bytes(label, 32 * int(np.prod(shape)))
+    grid, written = np.full(shape, np.nan), np.zeros(shape[:2], np.int64)
+    grid[frames, owners], written[frames, owners] = values, lines
+    kept = grid[frames, owners]
+    if (clashes := ((kept != values) & ~(np.isnan(kept) & np.isnan(values))).any(1)).any():
+        row = clashes.argmax()
+        raise InputError(
+            f"{label}: lines {lines[row]} and {written[frames[row], owners[row]]} put one marker in two "
+            "places at the same time. Remove one; or if each row is one marker, call the column of their "
+            "names `marker`."
+        )
+    return grid

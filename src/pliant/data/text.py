@@ -1,0 +1,103 @@
+"""Files and names as people save and type them."""
+
+import json
+import os
+import re
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from pliant.errors import InputError
+
+MAX_JSON_BYTES = 2**26
+
+
+def read_bytes(path: str | os.PathLike[str], limit: int) -> bytes:
+    """Of an ordinary file of at most `limit` bytes."""
+    require_file(path, limit)
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+
+
+def require_file(path: str | os.PathLike[str], limit: float) -> None:
+    # Unlike those of Path, these never raise, even for a name that is too long.
+    if not os.path.isfile(path):  # noqa: PTH113
+        found = "is not an ordinary file" if os.path.exists(path) else "there is no such file"  # noqa: PTH110
+        raise InputError(f"{path}: {found}. Check the path.")
+    if Path(path).stat().st_size > limit:
+        raise InputError(f"{path}: is past the limit of {limit:,} bytes.")
+
+
+def read_text(path: str | os.PathLike[str], limit: int) -> str:
+    """From UTF-8, UTF-16 or Windows' western code page, with every line ended by a line feed."""
+    content = read_bytes(path, limit)
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: str | os.PathLike[str]) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for name, value in pairs:
+            if name in entries:
+                raise InputError(f"{path}: `{name}` is given twice. Keep one.")
+            entries[name] = value
+        return entries
+
+    try:
+        return json.loads(read_text(path, MAX_JSON_BYTES), object_pairs_hook=without_repeats)
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not JSON: {error}.") from error
+
+
+def plain(name: str) -> str:
+    """The same for names that differ only in case, spacing or the encoding of their accents."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def key_of(name: str) -> str:
+    """As `plain`, with underscores between the words."""
+    return plain(name).replace(" ", "_").replace("-", "_")
+
+
+def with_decimal_points(value: Any) -> Any:
+    """A number, or lists of them, in which any that is text may have a decimal comma.
+
+    One that could as well be between thousands, as in 1,280, is left to be refused.
+    """
+    if isinstance(value, list):
+        return [with_decimal_points(each) for each in value]
+    if isinstance(value, str) and not re.fullmatch(r"\s*-?[1-9]\d{0,2},\d{3}\s*", value):
+        return value.replace(",", ".")
+    return value
+
+
+def named_in(folder: Path, name: str) -> Path:
+    """`folder / name`, or if that is missing, the one entry whose name differs only as `plain` allows."""
+    if not os.path.lexists(folder / name) and os.path.isdir(folder):  # noqa: PTH112
+        alike = [each for each in folder.iterdir() if plain(each.name) == plain(name)]
+        if len(alike) == 1:
+            return alike[0]
+    return folder / name
+
+
+def in_natural_order(name: str) -> list[str | tuple[int, str]]:
+    """A key that sorts `m2` before `m10`."""
+    letters = (each for each in unicodedata.normalize("NFD", plain(name)) if not unicodedata.combining(each))
+    parts = re.split(r"([0-9]+)", "".join(letters))
+    return [(len(own := part.lstrip("0")), own) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def listing(names: Any, most: int = 12) -> str:
+    """For a message."""
+    shown = [str(name)[:80] for name in names]
+    return (
+        ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "") or "none"
+    )
