@@ -41,6 +41,7 @@ def assert_is_the_tool(episode, shift=0.0):
     np.testing.assert_allclose(turns.as_matrix(), poses[:, :3, :3], atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*rows of blank cells")
 @pytest.mark.parametrize("kind", TABLES)
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
@@ -282,3 +283,49 @@ def test_one_bad_file_leaves_the_output_as_it_was(tmp_path, run):
     status, _, error = run("import", "csv", f"{tmp_path}/in", "-o", f"{tmp_path}/out")
     assert status == 2 and "b.csv" in error
     assert list(old.parent.iterdir()) == [old] and old.read_text() == "older"
+
+
+def with_columns(rows, at, heading, cells):
+    return [row[:at] + (heading if index == 0 else cells(index)) + row[at:] for index, row in enumerate(rows)]
+
+
+BARE, LONG = TABLES["bare"][0], samples.long_rows()
+NUMBERED = [str(column) for column in range(12)]
+OTHERS = {
+    "pandas": [NUMBERED, *BARE],
+    "pandas with its index": with_columns([NUMBERED, *BARE], 0, [""], lambda index: [str(index - 1)]),
+    "row numbers": with_columns(LONG, 0, ["id"], lambda index: [str(index)]),
+    "a frame of ROS": with_columns(LONG, 1, ["frame_id"], lambda _: ["world"]),
+    "velocities": with_columns(
+        [["time", "marker", "pos_x", "pos_y", "pos_z"], *LONG[1:]], 2, ["vx", "vy", "vz"], lambda _: ["1"] * 3
+    ),
+    "wide with velocities": with_columns(
+        samples.wide_rows(), 4, ["base_vx", "base_vy", "base_vz"], lambda _: ["1"] * 3
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", OTHERS)
+def test_other_columns_are_no_markers(tmp_path, kind):
+    assert_is_the_scene(imported(table(tmp_path / "a.csv", OTHERS[kind]), rate=100, **STATED))
+
+
+def test_a_frame_with_nothing_seen_in_a_table_with_no_times(tmp_path):
+    episode = imported(table(tmp_path / "a.csv", [*BARE[:3], ["NULL"] * 12, *BARE[3:]]), rate=100, **STATED)
+    assert episode.frame_count == 7 and np.isnan(episode.points[3]).all()
+    with pytest.warns(pliant.PliantWarning, match="write NaN"):
+        assert_is_the_scene(
+            imported(table(tmp_path / "a.csv", [*BARE[:3], [""] * 12, *BARE[3:]]), rate=100, **STATED)
+        )
+
+
+def test_motive_s_unlabelled_markers_are_the_object_if_the_others_are_the_gripper_s(tmp_path):
+    rows = samples.motive_rows()
+    rows[3][12:] = [
+        name for name in (*(f"Unlabeled {index}" for index in range(4)), "wand:Marker1") for _ in "xyz"
+    ]
+    for row, cell in zip(
+        rows[2:], ["Rigid Body", "wand", "1A", "Mean Marker Error", "", *["0.2"] * 6], strict=True
+    ):
+        row.append(cell)
+    assert_is_the_scene(imported(table(tmp_path / "a.csv", rows), gripper="wand"))

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import pliant
 from benchmarks.bags import KINDS, new_bag
+from pliant.data.capture.manifest import manifest_text
 from tests import samples
 from tests.samples import CAMERAS, color, depth, encoded, millimetres, patch, put, tool
 
@@ -242,3 +243,31 @@ def test_soma(tmp_path):
     np.testing.assert_allclose(capture.actions["gripper_position"][1, 0] - [0, 0, 0.5], tool(0.1)[:3, 3])
     turn = Rotation.from_quat(capture.actions["gripper_rotation"][1, 0], scalar_first=True)
     np.testing.assert_allclose(turn.as_rotvec(), [0, 0, 0.2], atol=1e-9)
+
+
+def test_two_robots_joints_are_never_mixed(tmp_path):
+    def write(bag):
+        bag.tf("/tf_static", 0, ("world", "base_link", np.eye(4)))
+        for side, seconds in (("left", 0), ("right", 0.5)):
+            bag.joints(f"/{side}/joint_states", 0, samples.joints(seconds))
+
+    bag, urdf = one_frame(tmp_path, write), put(tmp_path / "arm.urdf", samples.URDF)
+    with pytest.raises(pliant.InputError, match="--joints"):
+        captured("rosbag", bag, urdf=urdf)
+    assert_has_the_tool(captured("rosbag", bag, urdf=urdf, joints="/left/joint_states").actions)
+
+
+def test_a_calibration_places_a_bag_s_camera_and_robot(tmp_path):
+    base = np.eye(4) + np.pad([[1], [2]], ((0, 2), (3, 0)))
+    text = manifest_text(None, CAMERAS[1:], robot={"world_from_base": base.tolist()}, ground=0.25)
+    capture = captured("rosbag", samples.bag(tmp_path), calibration=put(tmp_path / "rig.json", text))
+    np.testing.assert_allclose(capture.cameras[0].pose, CAMERAS[1].pose, atol=1e-9)
+    np.testing.assert_allclose(capture.actions["gripper_position"][0, 0], (base @ tool(0))[:3, 3])
+    assert capture.ground == 0.25
+
+
+def test_depth_of_another_size_and_as_an_array(tmp_path):
+    path = samples.nerfstudio(tmp_path / "scan") / "transforms.json"
+    np.save(path.with_name("0.npy"), 1000 * depth(CAMERA.resized((128, 96))))
+    path.write_text(path.read_text().replace("depth/0.png", "0.npy"))
+    assert_sees_the_table(captured("nerfstudio", path, units="m").view(0, 0), 0.005)

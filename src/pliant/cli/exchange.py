@@ -32,6 +32,7 @@ def import_data(
     gripper: Names = [],  # noqa: B006
     gripper_start: Number = None,
     closed: Names = [],  # noqa: B006
+    joints: Names = [],  # noqa: B006
     color: Names = [],  # noqa: B006
     depth: Names = [],  # noqa: B006
     depth_scale: Number = None,
@@ -58,12 +59,13 @@ def import_data(
         mass: Of the object, in kilograms.
         ground: The table's height in metres, once z is up.
         gripper: With markers: a table of poses, a marker or a rigid body. In a bag: a topic of poses or a tf
-            frame. With --urdf: a link.
+            frame, or none. With --urdf: a link.
         gripper_start: The time of a table's first pose on the markers' clock, in seconds.
         closed: For each gripper in a bag, a topic of booleans, or a joint and a threshold like 'finger>0.4'.
+        joints: A bag's topics of joint states, if it has those of several robots.
         color: A bag's topics of colour images. By default all.
         depth: The topic of depth for each of them, or none.
-        depth_scale: Metres per unit of 16-bit depth, if that is not the format's own.
+        depth_scale: Metres per unit of depth, if that is not the format's own.
         world: The tf frame that is the world.
         urdf: The robot whose joints were recorded.
         calibration: A capture.json with the cameras, and perhaps the robot's pose.

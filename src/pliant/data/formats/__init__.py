@@ -27,7 +27,7 @@ _OF_MARKERS = "units up rate driven markers mass ground gripper gripper_start ti
 FORMATS = {
     "csv": ("tables", _OF_MARKERS),
     "c3d": ("c3d", _OF_MARKERS),
-    "rosbag": ("ros", "up mass color depth depth_scale world gripper closed urdf calibration"),
+    "rosbag": ("ros", "up mass color depth depth_scale world gripper closed joints urdf calibration"),
     "lerobot": ("lerobot", "mass urdf calibration angles episodes gripper depth_scale"),
     "colmap": ("colmap", "units up images"),
     "nerfstudio": ("nerfstudio", "units up depth_scale"),
@@ -105,6 +105,8 @@ def _readable(recordings: Iterator[tuple[str, Any]], source: Path) -> Iterator[t
 
 
 def _write_actions(source: Path, target: Path, request: Request) -> list[Path]:
+    if target.exists():
+        raise InputError(f"{target}: is there already, and would be lost. Move it away first.")
     actions = actions_of(read_table(source, request), request)
     # An episode checks them.
     Episode.still(np.zeros((1, 3)), source=str(source), **actions)

@@ -34,7 +34,9 @@ file = ezc3d.c3d(sys.argv[1])
 point = file["parameters"]["POINT"]
 labels = [name for key in sorted(point) if key.startswith("LABELS") for name in point[key]["value"]]
 points, rate = file["data"]["points"][:3].T, file["header"]["points"]["frame_rate"]
-for each in (points, rate, labels, point["UNITS"]["value"]):
+outputs = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "MODELED_MARKERS")
+derived = [str(name) for key in outputs if key in point for name in point[key]["value"]]
+for each in (points, rate, labels, point["UNITS"]["value"], derived):
     numpy.save(held := io.BytesIO(), each, allow_pickle=False)
     result.write(held.getvalue())
 result.close()
@@ -62,14 +64,15 @@ def _markers(path: Path) -> Markers:
         cause = [*done.stderr.decode(errors="replace").strip().splitlines()[-1:], "its reader crashed"][0]
         raise InputError(f"{path}: cannot be read as C3D ({cause[:200]}). Export it again.")
     stream = io.BytesIO(done.stdout)
-    points, rate, labels, units = (np.load(stream) for _ in range(4))
+    points, rate, labels, units, derived = (np.load(stream) for _ in range(5))
     if not points.size:
         raise InputError(f"{path}: has no markers. Export it with its 3D points.")
     # Some systems write a hidden marker as zeros, and do not flag it.
     points[~points.any(-1)] = np.nan
     names = [str(labels[at]).strip() if at < len(labels) else str(at) for at in range(points.shape[1])]
     scale = METRES.get(unit_named(str(units[0]))) if len(units) else None
-    return Markers(label=str(path), names=names, points=points, rate=float(rate), scale=scale)
+    spare = frozenset(name for name in names if name.startswith("*") or name in derived.tolist())
+    return Markers(label=str(path), names=names, spare=spare, points=points, rate=float(rate), scale=scale)
 
 
 def _require_whole(path: Path) -> None:

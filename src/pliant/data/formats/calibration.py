@@ -1,10 +1,12 @@
 """The cameras and the robot of a `capture.json`, for a source that lacks them."""
 
 from pathlib import Path
+from typing import Any
 
 from pliant.data.camera import Camera
 from pliant.data.capture import manifest
-from pliant.data.text import plain
+from pliant.data.text import key_of, plain
+from pliant.errors import InputError
 
 
 class Calibration:
@@ -22,3 +24,11 @@ class Calibration:
     def camera(self, *names: str) -> Camera | None:
         """The one that has any of these names."""
         return next((each for each in self.cameras if plain(each.name) in map(plain, names)), None)
+
+    def robot(self) -> dict[str, Any]:
+        """Its entries. Two arms belong in one URDF."""
+        given = self.further.get("robot")
+        if isinstance(given, list) and len(given) != 1:
+            raise InputError(f"{self.path}: lists {len(given)} robots. Give one, with all arms in its URDF.")
+        own = given[0] if isinstance(given, list) else given
+        return {key_of(key): value for key, value in own.items()} if isinstance(own, dict) else {}

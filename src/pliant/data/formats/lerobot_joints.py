@@ -27,15 +27,9 @@ class Joints:
     ) -> None:
         self._label, self._columns, self._request = label, columns, request
         self._robot, self.urdf = load_urdf(str(request.urdf)), read_bytes(Path(str(request.urdf)), MAX_BYTES)
-        robot, given = calibration.further.get("robot"), calibration.further.get("joints", {})
-        if not isinstance(given, dict) or isinstance(robot, list):
-            raise InputError(
-                f"{calibration.path}: `robot` and `joints` must each be one object. Put both arms in one "
-                "URDF."
-            )
-        self.described = (
-            {plain(key): value for key, value in robot.items()} if isinstance(robot, dict) else {}
-        )
+        if not isinstance(given := calibration.further.get("joints", {}), dict):
+            raise InputError(f"{calibration.path}: `joints` must give a joint for each column's name.")
+        self.described = calibration.robot()
         self.described |= {"urdf": "robot.urdf"} | (
             {"grippers": list(request.gripper)} if request.gripper else {}
         )

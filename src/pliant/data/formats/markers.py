@@ -25,6 +25,7 @@ class Markers:
     Attributes:
         points: (T, N, 3), NaN where hidden, with their `names`.
         bodies: By name, poses (T, 7): a position, and a quaternion with w first.
+        spare: The names of those that are unlabelled, or computed from others.
         time: (T,), of which each unit is so many `seconds`.
         frames: (T,) increasing numbers, at the `rate`.
         scale: Metres per unit.
@@ -34,6 +35,7 @@ class Markers:
     names: list[str]
     points: np.ndarray
     bodies: dict[str, np.ndarray] = field(default_factory=dict)
+    spare: frozenset[str] = frozenset()
     time: np.ndarray | None = None
     seconds: float | None = None
     frames: np.ndarray | None = None
@@ -68,7 +70,7 @@ class Markers:
         return (self.time - self.time[0]) / usual / request.rate_of(self.label, None)
 
 
-def episode_of(markers: Markers, request: Request, read_log: Callable[[Path], Markers]) -> Episode:
+def episode_of(markers: Markers, request: Request, read_log: Callable[[Path, Request], Markers]) -> Episode:
     """`read_log` reads a file that is named as a gripper."""
     if not markers.names:
         raise InputError(
@@ -77,10 +79,9 @@ def episode_of(markers: Markers, request: Request, read_log: Callable[[Path], Ma
         )
     axes, time = request.axes(markers.label, markers.scale, markers.up), markers.clock(request)
     logs = [_gripper(markers, name, time, axes, request, read_log) for name in request.gripper]
-    tools = {plain(name) for name in request.gripper}
-    kept = chosen(markers.label, markers.names, request.markers, "--markers") or [
-        index for index, name in enumerate(markers.names) if plain(name) not in tools
-    ]
+    kept = chosen(markers.label, markers.names, request.markers, "--markers") or _on_the_object(
+        markers, request
+    )
     names, is_whole = [markers.names[index] for index in kept], kept == list(range(len(markers.names)))
     if names != [str(index) for index in range(len(names))]:
         request.notes.append(f"The points are, from 0: {listing(names, 24)}.")
@@ -95,6 +96,20 @@ def episode_of(markers: Markers, request: Request, read_log: Callable[[Path], Ma
         source=markers.label,
         **on_one_clock(logs),
     )
+
+
+def _on_the_object(markers: Markers, request: Request) -> list[int]:
+    """All that are on no gripper, and of those the labelled ones if there are any."""
+    tools = {plain(name) for name in request.gripper}
+    free = [
+        at
+        for at, name in enumerate(markers.names)
+        if not {plain(name), plain(name.partition(":")[0])} & tools
+    ]
+    kept = [at for at in free if markers.names[at] not in markers.spare] or free
+    if rest := sorted(set(range(len(markers.names))) - set(kept)):
+        request.notes.append(f"Left out the markers {listing(markers.names[at] for at in rest)}.")
+    return kept
 
 
 def actions_of(log: Markers, request: Request) -> dict[str, np.ndarray]:
@@ -153,15 +168,20 @@ def _gripper(
     time: np.ndarray,
     axes: Axes,
     request: Request,
-    read_log: Callable[[Path], Markers],
+    read_log: Callable[[Path, Request], Markers],
 ) -> tuple[np.ndarray, np.ndarray]:
     own = dict(zip(markers.names, markers.points.swapaxes(0, 1), strict=True)) | markers.bodies
     if (poses := {plain(key): each for key, each in own.items()}.get(plain(name))) is not None:
         return time, _placed(markers.label, poses, axes)
     if not Path(name).suffix and "/" not in name:
         raise InputError(f"{markers.label}: --gripper {name!r} is no file, nor one of: {listing(own, 24)}.")
-    log = read_log(Path(name))
-    clock = log.clock(Request(time_unit=None if log.seconds else request.time_unit))
+    log = read_log(Path(name), request)
+    clock = log.clock(
+        Request(
+            time_unit=None if log.seconds else request.time_unit,
+            rate=request.rate if log.time is None and not log.rate else None,
+        )
+    )
     if request.gripper_start is not None:
         clock = clock - clock[0] + request.gripper_start
     if clock[0] >= time[-1] or clock[-1] <= time[0]:

@@ -59,7 +59,10 @@ def _photo(label: str, entries: dict[str, Any], folder: Path) -> Photo:
     else:
         focal = width / 2 / max(math.tan(number("camera_angle_x") / 2), 1e-9)
     values = [focal, number("fl_y", focal), number("cx", width / 2), number("cy", height / 2)]
-    values += [number(key, 0) for key in ("k1", "k2", "p1", "p2", "k3")]
+    if "distortion_params" in entries:
+        values += field(label, entries, "distortion_params", 6)[[0, 1, 4, 5, 2]].tolist()
+    else:
+        values += [number(key, 0) for key in ("k1", "k2", "p1", "p2", "k3")]
     rows = field(label, entries, "transform_matrix", -1, 4)
     if len(rows) not in (3, 4):
         raise InputError(f"{label}: `transform_matrix` has {len(rows)} rows. Give 4.")

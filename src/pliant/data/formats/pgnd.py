@@ -12,9 +12,9 @@ from pliant.data.episode import Episode
 from pliant.data.formats.draft import MAX_IMAGE_BYTES, Draft, Shot, copied, size_of
 from pliant.data.formats.request import Z_DOWN, Request
 from pliant.data.formats.rigs import frames_in
-from pliant.data.formats.sources import entries, field, found_in, numbered, numbers, reading
+from pliant.data.formats.sources import entries, field, found_in, load_array, numbered, numbers
 from pliant.data.formats.tables.cells import Table, is_number
-from pliant.data.text import read_bytes, require_file
+from pliant.data.text import read_bytes
 from pliant.errors import InputError
 
 _RATE, _DEPTH_SCALE = 30.0, 0.001
@@ -102,7 +102,7 @@ def _draft(folder: Path) -> Draft:
     """A processed episode has its own calibration and robot log. A raw take shares those beside it."""
     shared = folder if (folder / "calibration").is_dir() else folder.resolve().parent
     intrinsics, turns, shifts = (
-        _array(shared / "calibration" / f"{name}.npy") for name in ("intrinsics", "rvecs", "tvecs")
+        load_array(shared / "calibration" / f"{name}.npy") for name in ("intrinsics", "rvecs", "tvecs")
     )
     count = len(intrinsics := numbers(f"{shared}: `intrinsics`", intrinsics, -1, 3, 3))
     turns, shifts = (
@@ -152,12 +152,6 @@ def _shots(folder: Path, camera: str, colors: list[Path], frames: list[int]) -> 
         for index, frame in enumerate(frames):
             if frame in paths:
                 yield Shot(camera, kind, index, read_bytes(paths[frame], MAX_IMAGE_BYTES))
-
-
-def _array(path: Path) -> np.ndarray:
-    require_file(path, 2**20)
-    with reading(path, "an array"):
-        return np.array(np.load(path, mmap_mode="r"))
 
 
 def _robot(folder: Path, stamps: np.ndarray, *, by_frame: bool) -> dict[str, np.ndarray]:

@@ -8,12 +8,11 @@ import numpy as np
 from pliant.data.camera import Camera
 from pliant.data.episode import Episode
 from pliant.data.formats import rigs
-from pliant.data.formats.draft import MAX_IMAGE_BYTES, Draft, Shot, in_units
+from pliant.data.formats.draft import Draft, Shot, in_units
 from pliant.data.formats.pickles import load_pickle
 from pliant.data.formats.request import Z_DOWN, Request
-from pliant.data.formats.sources import field, found_in, reading
-from pliant.data.text import plain, read_json, require_file
-from pliant.errors import InputError
+from pliant.data.formats.sources import field, found_in, load_array, numbers
+from pliant.data.text import plain, read_json
 
 _TRACKS, _RATE, _DEPTH_SCALE = ("final_data.pkl", "track_process_data.pkl"), 30.0, 0.001
 
@@ -55,11 +54,5 @@ def _draft(folder: Path, rate: float) -> Draft:
 def _shots(folder: Path, camera: Camera) -> Iterator[Shot]:
     yield from rigs.shots_of(folder, camera, lambda label: plain(label) == "hand")
     for frame, path in enumerate(rigs.frames_in(folder / "depth" / camera.name, ".npy")):
-        require_file(path, MAX_IMAGE_BYTES)
-        with reading(path, "an array"):
-            depth = np.load(path, mmap_mode="r")
-            if depth.dtype.kind not in "iuf" or depth.shape[::-1] != camera.size:
-                raise InputError(
-                    f"{path}: is {depth.dtype} of shape {depth.shape}, and not this camera's depth."
-                )
+        depth = numbers(f"{path}:", load_array(path), *camera.size[::-1], gaps=True)
         yield Shot(camera.name, "depth", frame, in_units(depth, 1.0))

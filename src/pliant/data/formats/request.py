@@ -25,7 +25,7 @@ _WORDS = {
 _SPELLINGS = {word + end: unit for unit, words in _WORDS.items() for word in words for end in ("", "s")}
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-_LISTS = ("driven", "markers", "gripper", "color", "depth", "closed", "episodes")
+_LISTS = ("driven", "markers", "gripper", "color", "depth", "closed", "joints", "episodes")
 
 
 def unit_named(text: str) -> str:
@@ -69,6 +69,7 @@ class Request:
     gripper: tuple[str, ...] = ()
     gripper_start: float | None = None
     closed: tuple[str, ...] = ()
+    joints: tuple[str, ...] = ()
     color: tuple[str, ...] = ()
     depth: tuple[str, ...] = ()
     depth_scale: float | None = None

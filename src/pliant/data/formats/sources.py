@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from pliant.data.schema import MAX_BYTES
-from pliant.data.text import in_natural_order
+from pliant.data.text import in_natural_order, require_file
 from pliant.errors import InputError, PliantError
 
-_DEEPEST = 4
+_DEEPEST, _LARGEST_ARRAY = 4, 2**28
 
 
 def entries(folder: Path, pattern: str = "*") -> list[Path]:
@@ -97,6 +97,13 @@ def numbers(label: str, value: Any, *shape: int, gaps: bool = False) -> np.ndarr
     if not (array.size and ((np.abs(array) < 1e30) | (gaps & np.isnan(array))).all()):
         raise InputError(f"{label} is empty, or has numbers that are not finite.")
     return array
+
+
+def load_array(path: Path) -> np.ndarray:
+    """Of an `.npy`. It is mapped first, so a header cannot claim more than the file holds."""
+    require_file(path, _LARGEST_ARRAY)
+    with reading(path, "an array"):
+        return np.array(np.load(path, mmap_mode="r"))
 
 
 @contextmanager

@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from pliant.data.camera import Camera
 from pliant.data.capture.manifest import MAX_CAMERAS
-from pliant.data.formats.draft import Draft, Shot, camera_names, copied, size_of
+from pliant.data.formats.draft import MAX_IMAGE_BYTES, Draft, Shot, camera_names, in_units, pixels, size_of
 from pliant.data.formats.request import Request
-from pliant.data.text import in_natural_order, listing
+from pliant.data.formats.sources import load_array, numbers
+from pliant.data.text import in_natural_order, listing, read_bytes
 from pliant.errors import InputError
 
 
@@ -62,11 +64,25 @@ def draft_of(label: str, photos: Sequence[Photo], request: Request, up: str | No
         cameras.append(_for_size(own, size_of(files["color"]), files["color"]) if has_images else own)
 
     def shots() -> Iterator[Shot]:
-        for name, photo in zip(names, photos, strict=True):
+        for camera, photo in zip(cameras, photos, strict=True):
             for kind, path in photo.files.items():
-                yield from copied(name, kind, [path])
+                yield Shot(camera.name, kind, 0, _layer(path, kind, camera))
 
     return Draft(label=label, cameras=cameras, fps=1.0, shots=shots() if has_images else None)
+
+
+def _layer(path: Path, kind: str, camera: Camera) -> bytes | np.ndarray:
+    """Masks and depth may be at another size than the colour."""
+    if path.suffix == ".npy":
+        image = in_units(numbers(f"{path}:", load_array(path).squeeze(), -1, -1, gaps=True), 1.0)
+    elif size_of(path) == camera.size:
+        return read_bytes(path, MAX_IMAGE_BYTES)
+    else:
+        image = pixels(path, read_bytes(path, MAX_IMAGE_BYTES), None if kind == "depth" else "L")
+    if kind == "depth" and (image.ndim, image.dtype) != (2, np.uint16):
+        raise InputError(f"{path}: is not depth in 16 bits.")
+    _for_size(camera, (image.shape[1], image.shape[0]), path)
+    return cv2.resize(image, camera.size, interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def _for_size(camera: Camera, size: tuple[int, int], path: Path) -> Camera:

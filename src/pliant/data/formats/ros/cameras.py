@@ -55,6 +55,7 @@ class Stream:
 
     Attributes:
         stamps: (T,) ns, of the colour frames that are kept, and `depth_stamps` of their partners.
+        unit: Metres, of the depth, if the user gives it.
         sensor: The depth camera if it is another, in the colour camera's axes, and no coarser than that.
     """
 
@@ -62,6 +63,7 @@ class Stream:
     depth: Topic | None
     stamps: np.ndarray
     depth_stamps: np.ndarray
+    unit: float | None = None
     sensor: Camera | None = None
 
 
@@ -169,7 +171,7 @@ def _stream(
         f"{color.name} with {depth.name}: {count} frames. {len(own) - count} of colour and "
         f"{len(others) - count} of depth have no partner, and are dropped."
     )
-    return Stream(color, depth, own[kept], others[nearest[kept]])
+    return Stream(color, depth, own[kept], others[nearest[kept]], request.depth_scale)
 
 
 def _nearest(stamps: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -177,18 +179,31 @@ def _nearest(stamps: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 def cameras_of(
-    bag: Bag, streams: Sequence[Stream], frames: Frames, world: str | None, request: Request
+    bag: Bag,
+    streams: Sequence[Stream],
+    frames: Frames,
+    world: str | None,
+    request: Request,
+    given: Calibration,
 ) -> tuple[list[Stream], list[Camera]]:
     """Those that stand still, with their times from the first frame of the first."""
     words = [[word for word in each.color.base.split("/") if word not in _PLAIN_WORDS] for each in streams]
-    given, kept, cameras = Calibration(request.calibration), [], []
+    kept, cameras = [], []
     for stream, name in zip(
         streams, camera_names("_".join(dict.fromkeys(own)) for own in words), strict=True
     ):
         known = given.camera(name, stream.color.name, stream.color.base)
+        if len(streams) == len(given.cameras) == 1:
+            known = given.cameras[0]
+        elif given.cameras and not known:
+            request.notes.append(f"The calibration has no camera {name!r}, so that of the bag is used.")
         size = images.size_of(f"{bag.label}: {stream.color.name}", stream.color.first)
         camera = replace(known or _lens(bag, stream.color, size), name=name)
-        poses = None if known or world is None else frames.between(world, stream.color.frame, stream.stamps)
+        poses = (
+            None
+            if camera.world_from_camera is not None or world is None
+            else frames.between(world, stream.color.frame, stream.stamps)
+        )
         if poses is not None and np.ptp(poses, axis=0).max() > _STILL:
             if request.color or len(streams) == 1:
                 raise InputError(
@@ -206,15 +221,22 @@ def cameras_of(
             )
         kept.append(_registered(bag, stream, frames, camera))
         times = (stream.stamps - kept[0].stamps[0]) / 1e9
-        cameras.append(replace(camera, times=times, depth_scale=_depth_scale(bag, stream, request)))
+        cameras.append(replace(camera, times=times, depth_scale=_depth_scale(bag, stream)))
     if not kept:
         raise InputError(f"{bag.label}: all its cameras move in {world!r}, and they must stand still.")
     return kept, cameras
 
 
+def _infos_beside(bag: Bag, topic: Topic) -> list[str]:
+    """RealSense's own recorder has `image/data` and `info/camera_info`."""
+    folder = topic.base.removesuffix("/data").rpartition("/")[0]
+    return [
+        each for each in bag.of_type("CameraInfo") if each.rpartition("/")[0].removesuffix("/info") == folder
+    ]
+
+
 def _lens(bag: Bag, topic: Topic, size: tuple[int, int]) -> Camera:
-    infos = bag.of_type("CameraInfo")
-    beside = [each for each in infos if each.rpartition("/")[0] == topic.base.rpartition("/")[0]]
+    infos, beside = bag.of_type("CameraInfo"), _infos_beside(bag, topic)
     if not (
         found := beside
         or [each for each in infos if frame_name(bag.first(each).header.frame_id) == topic.frame]
@@ -259,7 +281,13 @@ def _registered(bag: Bag, stream: Stream, frames: Frames, camera: Camera) -> Str
         return stream
     size = images.depth_of(f"{bag.label}: {depth.name}", depth.first).shape[::-1]
     if size == camera.size and depth.frame in (stream.color.frame, ""):
-        return stream
+        lenses = [_lens(bag, own, camera.size).K for own in (stream.color, depth) if _infos_beside(bag, own)]
+        if len(lenses) < 2 or np.allclose(lenses[0], lenses[1], atol=0.02 * camera.K[0, 0]):
+            return stream
+        raise InputError(
+            f"{bag.label}: {depth.name} has another lens than its colour, but no frame of its own. Record "
+            "the depth that is aligned to the colour, or give --depth none."
+        )
     if (poses := frames.between(stream.color.frame, depth.frame, stream.stamps[:1])) is None:
         raise InputError(
             f"{bag.label}: {depth.name} is in the frame {depth.frame!r} and its colour in "
@@ -271,11 +299,11 @@ def _registered(bag: Bag, stream: Stream, frames: Frames, camera: Camera) -> Str
     return replace(stream, sensor=sensor.resized((finer * size[0], finer * size[1])))
 
 
-def _depth_scale(bag: Bag, stream: Stream, request: Request) -> float | None:
+def _depth_scale(bag: Bag, stream: Stream) -> float | None:
     if stream.depth is None:
         return None
     is_float = images.depth_of(f"{bag.label}: {stream.depth.name}", stream.depth.first).dtype == np.float32
-    return _FOR_FLOATS if is_float else request.depth_scale or _MILLIMETRE
+    return _FOR_FLOATS if is_float else stream.unit or _MILLIMETRE
 
 
 def shots_of(bag: Bag, streams: Sequence[Stream], cameras: Sequence[Camera]) -> Iterator[Shot]:
@@ -304,7 +332,7 @@ def shots_of(bag: Bag, streams: Sequence[Stream], cameras: Sequence[Camera]) -> 
 def _depth(label: str, message: Any, stream: Stream, camera: Camera) -> np.ndarray:
     """(H, W) in the camera's units, as its colour camera would see it."""
     depth, scale = images.depth_of(label, message), camera.depth_scale or _MILLIMETRE
-    metres = depth if depth.dtype == np.float32 else depth * np.float32(scale)
+    metres = depth * np.float32(stream.unit or (1 if depth.dtype == np.float32 else scale))
     return in_units(_seen_by(camera, stream.sensor, metres) if stream.sensor else metres, scale)
 
 

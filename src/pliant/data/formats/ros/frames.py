@@ -15,7 +15,9 @@ from pliant.data.text import listing
 from pliant.errors import InputError
 
 # The names of frames that have z up by ROS's conventions. A camera's own root may point any way.
-_LEVEL = re.compile(r"(.*[_/])?(world|map|odom|base|base_link|base_footprint|link_?0|link_base|table)")
+_LEVEL = re.compile(
+    r"(?!.*(cam|kinect|zed|sense|oak))(.*[_/])?(world|map|odom|base|base_link|base_footprint|link_?0|link_base|table)"
+)
 
 
 class Track:
@@ -54,7 +56,7 @@ class Track:
 
 
 class Frames:
-    def __init__(self, bag: Bag) -> None:
+    def __init__(self, bag: Bag, notes: list[str]) -> None:
         self._label = bag.label
         self._parents: dict[str, str] = {}
         self._tracks: dict[str, Track] = {}
@@ -62,6 +64,11 @@ class Frames:
             for each in message.transforms:
                 parent, child = frame_name(each.header.frame_id), frame_name(each.child_frame_id)
                 if self._parents.setdefault(child, parent) != parent:
+                    if (
+                        note
+                        := f"tf gives {child!r} several parents, and only {self._parents[child]!r} is used."
+                    ) not in notes:
+                        notes.append(note)
                     continue
                 if child not in self._tracks or topic.endswith("_static"):
                     self._tracks[child] = Track(f"{bag.label}: the frame {child!r}")
@@ -72,9 +79,6 @@ class Frames:
     @property
     def names(self) -> list[str]:
         return sorted({*self._parents, *self._parents.values()})
-
-    def root(self, frame: str) -> str:
-        return self._chain(frame)[-1]
 
     def stamps(self, target: str, source: str) -> np.ndarray:
         """(S,) ns, of the link between them that changes most often."""

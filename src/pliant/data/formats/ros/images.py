@@ -43,7 +43,7 @@ def is_compressed(message: Any) -> bool:
 def is_depth(topic: str, message: Any) -> bool:
     """By its type or its name. Infrared also comes as `mono16`."""
     names = topic.lower().split("/")
-    own = names[-3:-1] if is_compressed(message) else names[-2:]
+    own = names[-3:-1] if is_compressed(message) or names[-1] == "data" else names[-2:]
     is_named = names[-1] == "compresseddepth" or any("depth" in name for name in own)
     return encoding_of(message) in ("16uc1", "32fc1") or (
         is_named and _RAW.get(encoding_of(message), ("", 1))[1] == 1

@@ -10,6 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from pliant.data.capture.actions import moved_actions
 from pliant.data.capture.joint_log import NAMES, POSITIONS, gripper_actions
+from pliant.data.capture.manifest import rigid_pose
+from pliant.data.formats.calibration import Calibration
 from pliant.data.formats.request import Request
 from pliant.data.formats.ros.bag import Bag, frame_name
 from pliant.data.formats.ros.frames import Frames, Track
@@ -20,6 +22,7 @@ from pliant.errors import InputError
 
 _POSES = ("PoseStamped", "PoseWithCovarianceStamped", "Odometry", "TransformStamped")
 _THRESHOLD = re.compile(r"(.+?)\s*([<>])\s*([-+]?\d*\.?\d+)")
+_NO_TOOL = re.compile(r"goal|target|initial|odom|camera|zed")
 _MARGIN = 10**9  # ns of actions that are kept on each side of the video
 _ONE_INSTANT = 10**6  # ns
 
@@ -29,11 +32,11 @@ class RobotLog:
     frames: Those that its poses are in. There are none if the bag has no robot.
     """
 
-    def __init__(self, bag: Bag, tree: Frames, request: Request) -> None:
-        self._bag, self._tree, self._request = bag, tree, request
+    def __init__(self, bag: Bag, tree: Frames, request: Request, calibration: Calibration) -> None:
+        self._bag, self._tree, self._request, self._described = bag, tree, request, calibration.robot()
         self._robot = None if request.urdf is None else load_urdf(request.urdf)
         names = request.gripper if request.gripper or self._robot else self._lone_pose_topic()
-        self._tools = [] if self._robot else [self._tool(name) for name in names]
+        self._tools = [] if self._robot or names == ("none",) else [self._tool(name) for name in names]
         self.frames = [self._robot.base] if self._robot else [frame for frame, _ in self._tools]
 
     def actions(self, world: str | None, video: np.ndarray) -> dict[str, np.ndarray]:
@@ -57,6 +60,10 @@ class RobotLog:
                 "video's, and do not overlap them. Record both on one clock."
             )
         stamps = stamps[is_near] if len(stamps) > 1 else video
+        if (
+            gap := np.diff(np.sort([*stamps.clip(video[0], video[-1]), video[0], video[-1]])).max()
+        ) > _MARGIN / 2:
+            self._request.notes.append(f"The robot has no pose for {gap / 1e9:.2g} s of the video.")
         keys = self._by_joints(world, stamps, joints) if self._robot else self._by_poses(world, stamps)
         if closed := [self._closed(text, stamps, joints) for text in self._request.closed]:
             if len(closed) != keys["gripper_position"].shape[1]:
@@ -71,7 +78,10 @@ class RobotLog:
         return keys | {"gripper_time": (stamps - video[0]) / 1e9}
 
     def _lone_pose_topic(self) -> list[str]:
-        bag, topics = self._bag, self._bag.of_type(*_POSES)
+        bag, topics = (
+            self._bag,
+            [each for each in self._bag.of_type(*_POSES) if not _NO_TOOL.search(each.lower())],
+        )
         if len(topics) > 1:
             raise InputError(
                 f"{bag.label}: has the poses {listing(topics)}. Name the grippers' with --gripper."
@@ -102,6 +112,13 @@ class RobotLog:
         return frame_name(self._bag.first(topic).header.frame_id), track
 
     def _in_world(self, world: str, frame: str, stamps: np.ndarray) -> np.ndarray:
+        # A calibration says where the robot's base, or else the bag's world, is in its cameras' world.
+        if "world_from_base" in self._described:
+            base = rigid_pose(str(self._request.calibration), self._described, "world_from_base")
+            return base @ self._from_tree(self._robot.base if self._robot else world, frame, stamps)
+        return self._from_tree(world, frame, stamps)
+
+    def _from_tree(self, world: str, frame: str, stamps: np.ndarray) -> np.ndarray:
         if (poses := self._tree.between(world, frame or world, stamps)) is None:
             raise InputError(
                 f"{self._bag.label}: tf does not join the robot's frame {frame!r} to {world!r}. Add --world "
@@ -130,7 +147,7 @@ class RobotLog:
         described = {
             "urdf": str(path),
             "world_from_base": base[0].tolist(),
-            "grippers": list(self._request.gripper),
+            "grippers": list(self._request.gripper) or self._described.get("grippers"),
         }
         log = {
             NAMES: np.array(list(joints)),
@@ -143,9 +160,18 @@ class RobotLog:
         topics = self._bag.of_type("JointState")
         # Others may be commands.
         topics = [each for each in topics if each.endswith("joint_states")] or topics
+        topics = [
+            self._bag.require(name, "--joints", "JointState") for name in self._request.joints
+        ] or topics
+        owners: dict[str, str] = {}
         logs: dict[str, tuple[array, array]] = defaultdict(lambda: (array("q"), array("d")))
-        for _, stamp, message in self._bag.messages(topics):
+        for topic, stamp, message in self._bag.messages(dict.fromkeys(topics)):
             for name, value in zip(message.name, message.position, strict=False):
+                if owners.setdefault(name, topic) != topic:
+                    raise InputError(
+                        f"{self._bag.label}: {owners[name]} and {topic} both have the joint {name!r}. Choose "
+                        "with --joints."
+                    )
                 logs[name][0].append(min(stamp, 2**62))
                 logs[name][1].append(value)
         joints = {}

@@ -18,17 +18,21 @@ _MAKERS = {"Motive": makers.motive, "Vicon": makers.vicon, "Qualisys": makers.qu
 
 def read(source: Path, request: Request) -> Iterator[tuple[str, Episode]]:
     logs = {Path(name).resolve() for name in request.gripper if name.isprintable()}
-    for name, path in files_in(source, ".csv", ".tsv", ".txt").items():
-        if path == source or path.resolve() not in logs:
-            yield name, episode_of(read_table(path, request), request, read_table)
+    found = files_in(source, ".csv", ".tsv", ".txt")
+    found = {name: path for name, path in found.items() if path.resolve() not in logs} or found
+    # Beside other tables, a .txt is likely to be notes.
+    for name, path in (
+        {name: path for name, path in found.items() if path.suffix.lower() != ".txt"} or found
+    ).items():
+        yield name, episode_of(read_table(path, request), request, read_table)
 
 
-def read_table(path: Path, request: Request | None = None) -> Markers:
-    table, notes = Table(path), request.notes if request else []
+def read_table(path: Path, request: Request) -> Markers:
+    table, notes = Table(path), request.notes
     rows = list(islice(table.rows(), _HEAD))
     for maker, layout_of in _MAKERS.items():
         if layout := layout_of(table, rows, notes):
-            if layout.up and request and request.up is None:
+            if layout.up and request.up is None:
                 notes.append(f"{maker} has {layout.up} up. If yours was set otherwise, add --up.")
             return markers_in(table, layout)
     return markers_in(table, headings.headed(table, rows, notes) or headings.bare(table, rows, notes))

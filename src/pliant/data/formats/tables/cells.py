@@ -20,7 +20,7 @@ from pliant.errors import InputError
 MAX_BYTES = 2**28
 _SEPARATORS, _SAMPLED_LINES, _SAMPLED_LENGTH = "\t;|, ", 60, 2000
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*(?<!,)|[.,]\d+)([eE][-+]?\d+)?")
-_MISSING = frozenset(["", "-", "--", "na", "n/a", "#n/a", "#nv", "null", "none", "nan", "-nan(ind)"])
+MISSING = frozenset(["", "-", "--", "na", "n/a", "#n/a", "#nv", "null", "none", "nan", "-nan(ind)"])
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _GROUP_GAPS = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))")
 # A mark that cannot be one between thousands.
@@ -73,6 +73,13 @@ class Table:
                     ) from error
                 if cells:
                     yield Row(line, cells)
+
+    def has_blank_rows(self, lines: np.ndarray) -> bool:
+        """Whether any line between these has separators and nothing else."""
+        between = self.text_from(lines[0]).split("\n")[: lines[-1] - lines[0]]
+        return self.separator != " " and any(
+            self.separator in line and not line.strip(f' "{self.separator}') for line in between
+        )
 
     def numbers(self, rows: Iterator[Row], columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The values (R, C) in those `columns`, NaN where they are missing, and the rows' lines (R,)."""
@@ -165,7 +172,7 @@ class _Numbers:
         try:
             return float(text.replace(",", "."))
         except ValueError:
-            if plain(cell) in _MISSING:
+            if plain(cell) in MISSING:
                 return math.nan
         if (seconds := _seconds_in(cell)) is None:
             raise InputError(f"{where}: {cell[:40]!r} is not a number. Leave a hidden marker's cells blank.")

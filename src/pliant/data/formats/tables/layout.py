@@ -1,17 +1,21 @@
 """Which columns of a table are what, and the markers that they hold."""
 
+import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pliant.data.formats.markers import Markers
-from pliant.data.formats.tables.cells import Row, Table, is_number
+from pliant.data.formats.tables.cells import MISSING, Row, Table, is_number
 from pliant.data.schema import check_bytes
 from pliant.data.text import in_natural_order, plain
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
 
 _LARGEST = 1e30
+# A spreadsheet's errors start in the same way.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")
 
 
 @dataclass(kw_only=True)
@@ -22,6 +26,7 @@ class Layout:
         after: The last line of the heading.
         markers: The name and the x, y and z of each. With a `name` column, there is just one.
         bodies: By name, the x, y and z, and perhaps a quaternion with w first.
+        spare: The names of markers that are left out unless they are asked for.
         width: No row has more cells.
         ends_at_text: Whether a row of words starts another table.
         zeros_hide: Whether a hidden marker is written as 0, 0, 0.
@@ -30,6 +35,7 @@ class Layout:
     after: int
     markers: list[tuple[str, list[int]]]
     bodies: dict[str, list[int]] = field(default_factory=dict)
+    spare: frozenset[str] = frozenset()
     name: int | None = None
     time: int | None = None
     frame: int | None = None
@@ -55,6 +61,9 @@ def markers_in(table: Table, layout: Layout) -> Markers:
 
     values, lines = table.numbers(rows(), columns)
     _require_sound(table.label, values, lines, len(clocks))
+    if not clocks and np.ptp(lines) >= len(lines) and table.has_blank_rows(lines):
+        message = "its rows of blank cells are left out. If they are frames with nothing seen, write NaN."
+        warnings.warn(f"{table.label}: {message}", PliantWarning, stacklevel=2)
     keys, frames = np.unique(values[:, 0] if clocks else lines, return_inverse=True)
     names, owners = _owners(table.label, named, lines) if layout.name is not None else ([""], 0 * lines)
     grid = _gathered(table.label, values[:, len(clocks) :], frames, owners, lines)
@@ -73,7 +82,7 @@ def markers_in(table: Table, layout: Layout) -> Markers:
         bodies=dict(zip(layout.bodies, parts[len(layout.markers) :], strict=True)),
         time=None if layout.time is None else time,
         frames=None if layout.frame is None else keys,
-        **{key: getattr(layout, key) for key in ("seconds", "rate", "scale", "up")},
+        **{key: getattr(layout, key) for key in ("spare", "seconds", "rate", "scale", "up")},
     )
 
 
@@ -82,9 +91,12 @@ def _data(table: Table, layout: Layout, columns: list[int]) -> Iterator[Row]:
     has_begun = False
     for row in table.rows(layout.after):
         own = (row.at(column) for column in columns)
-        if row.cells[0].startswith("#") and not is_number(row.at(columns[0])):
+        if _COMMENT.match(row.cells[0]) and not is_number(row.at(columns[0])):
             continue
-        if not any(is_number(cell) or ":" in cell[1:3] or plain(cell) == "nan" for cell in own):
+        if not any(
+            is_number(cell) or ":" in cell[1:3] or (cell[:1].isalpha() and plain(cell) in MISSING)
+            for cell in own
+        ):
             if layout.ends_at_text and has_begun:
                 return
             continue

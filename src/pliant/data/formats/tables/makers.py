@@ -26,25 +26,7 @@ def motive(table: Table, rows: Sequence[Row], notes: list[str]) -> Layout | None
     if not (at and types and kinds and types.line < kinds.line):
         return None
     names = next(row for row, _ in above if row.line > types.line)
-    groups: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    for column, axis in enumerate(map(plain, rows[at].cells)):
-        own = groups[plain(types.at(column)), names.at(column)]
-        own.setdefault(f"{plain(kinds.at(column))} {axis}", column)
-    position, rotation = [f"position {axis}" for axis in "xyz"], [f"rotation {axis}" for axis in "wxyz"]
-    found: dict[str, dict[str, list[int]]] = defaultdict(dict)
-    for (kind, name), own in groups.items():
-        if own.keys() >= set(position):
-            keys = position + rotation * (kind == "rigid body" and own.keys() >= set(rotation))
-            found["unlabeled" if plain(name).startswith("unlabeled") else kind][name] = [
-                own[key] for key in keys
-            ]
-    markers = found["marker"] or found["unlabeled"] or found["rigid body marker"]
-    if not (markers or found["rigid body"]):
-        raise InputError(
-            f"{table.label}: is from Motive, and has neither markers nor rigid bodies. Export those."
-        )
-    if found["marker"] and found["unlabeled"]:
-        notes.append(f"Left out {len(found['unlabeled'])} unlabelled markers.")
+    markers, bodies = _motive_columns(table, types, names, kinds, rows[at], notes)
     settings = {word: column + 1 for column, word in enumerate(_words(about, blanks=True))}
     if plain(about.at(settings.get("coordinate space", len(about.cells)))) == "local":
         raise InputError(
@@ -54,15 +36,44 @@ def motive(table: Table, rows: Sequence[Row], notes: list[str]) -> Layout | None
     return Layout(
         after=rows[at].line,
         markers=list(markers.items()),
-        bodies=found["rigid body"],
+        bodies=bodies,
+        spare=frozenset(name for name in markers if plain(name).startswith("unlabeled")),
         frame=headings.index("frame"),
         time=next((column for column, word in enumerate(headings) if word.startswith("time (s")), None),
-        width=len(headings),
+        width=max(len(headings), len(kinds.cells)),
         seconds=1.0,
         rate=table.number(about, settings.get("export frame rate", len(about.cells))),
         scale=METRES.get(unit_named(about.at(settings.get("length units", len(about.cells))))),
         up="y",
     )
+
+
+def _motive_columns(
+    table: Table, types: Row, names: Row, kinds: Row, axes: Row, notes: list[str]
+) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+    """Those of the markers and of the rigid bodies, from four rows of the heading."""
+    groups: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for column, axis in enumerate(map(plain, axes.cells)):
+        groups[plain(types.at(column)), plain(names.at(column))].setdefault(
+            f"{plain(kinds.at(column))} {axis}", column
+        )
+    position, rotation = [f"position {axis}" for axis in "xyz"], [f"rotation {axis}" for axis in "wxyz"]
+    found: dict[str, dict[str, list[int]]] = defaultdict(dict)
+    for (kind, _), own in groups.items():
+        name = names.at(min(own.values()))
+        if own.keys() >= set(position):
+            has_quaternion = kind == "rigid body" and own.keys() >= set(rotation)
+            found[kind][name] = [own[key] for key in position + rotation * has_quaternion]
+            if kind == "rigid body" and not has_quaternion:
+                notes.append(f"The rigid body {name!r} has no quaternion, so only its position is read.")
+        elif own.keys() & set(position):
+            raise InputError(f"{table.label}, line {names.line}: {name!r} lacks an X, a Y or a Z.")
+    markers = found["marker"] or found["rigid body marker"]
+    if not (markers or found["rigid body"]):
+        raise InputError(
+            f"{table.label}: is from Motive, and has neither markers nor rigid bodies. Export those."
+        )
+    return markers, found["rigid body"]
 
 
 def vicon(table: Table, rows: Sequence[Row], notes: list[str]) -> Layout | None:
@@ -81,16 +92,14 @@ def vicon(table: Table, rows: Sequence[Row], notes: list[str]) -> Layout | None:
     rate, names, axes, units = head
     headings = _words(axes, blanks=True)
     firsts = [column for column in range(len(headings)) if headings[column : column + 3] == ["x", "y", "z"]]
-    labelled = [column for column in firsts if not names.at(column).startswith("*")] or firsts
     if not firsts:
         raise InputError(
             f"{table.label}, line {axes.line}: has no X, Y and Z. Export the markers' positions."
         )
-    if len(labelled) < len(firsts):
-        notes.append(f"Left out {len(firsts) - len(labelled)} unlabelled markers.")
     return Layout(
         after=axes.line,
-        markers=[(names.at(column), [column, column + 1, column + 2]) for column in labelled],
+        markers=[(names.at(column), [column, column + 1, column + 2]) for column in firsts],
+        spare=frozenset(name for name in names.cells if name.startswith("*")),
         frame=headings.index("frame"),
         width=len(headings),
         rate=table.number(rate, len(rate.cells) - 1),
