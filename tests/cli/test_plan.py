@@ -74,7 +74,7 @@ def test_a_mask_and_an_image_model_give_goals(run, tmp_path):
         ("-o out.npz --say dance", "Try such as"),
         ("-o out.npz --say dance --place 1,2,3", "NAME=X,Y,Z"),
         ("-o out.npz --mask mask.png", "need a capture"),
-        ("-o out.npz --goal goal.npz --speed 0", "`linear`"),
+        ("-o out.npz --goal goal.npz --speed 0", "`--speed`"),
     ],
 )
 def test_bad_input_exits_with_2_and_writes_nothing(run, tmp_path, arguments, message):

@@ -19,6 +19,7 @@ from pliant.planning import (
     plan,
 )
 from pliant.planning.correction import corrected
+from pliant.planning.objective import Objective
 from pliant.planning.planner import Planner, Settings
 from pliant.planning.simulation import Simulation
 from pliant.synthetic import Specimen, cameras_for
@@ -357,3 +358,34 @@ def test_a_move_must_gain_more_than_the_last_one_was_mispredicted_by(rope):
     assert planner.plan(simulation).moves == 1
     planner.doubt = 0.3
     assert planner.plan(simulation).moves == 0
+
+
+def test_a_gripper_does_not_grasp_from_the_edge_of_its_workspace(rope):
+    start, goal = lying("rope"), Keypoints({-1: END + np.array([0, 0.05, 0])})
+    assert plan(rope, start, goal + Workspace((-1, -1, 0), (1, 1, 1)), moves=1, **QUICK).reached
+    assert not plan(rope, start, goal + Workspace((-1, -1, 0.05), (1, 1, 1)), **QUICK).moves
+
+
+def test_both_clamps_start_towards_a_goal_for_the_middle(twin, recordings):
+    start = recordings[0]
+    goal = Keypoints({4: start.points[1, 4] + [0, 0, 0.15]})
+    found = plan(twin, start, goal, samples=4, iterations=0, moves=1)
+    assert (found.driven_position[-1] - found.driven_position[0])[:, 2].min() > 0.08
+
+
+def test_a_fold_keeps_near_its_start_and_a_nudge_does_not():
+    twin = spring_twin("cloth")
+    simulation = Simulation.of(twin, lying("cloth"), grippers=2)
+    flat = simulation.particles
+    folded = np.column_stack([-np.abs(flat[:, 0] - flat[:, 0].mean()) + flat[:, 0].mean(), flat[:, 1:]])
+    searches = [
+        Planner(twin, goal, Settings(samples=4)).search(simulation, Objective(goal, simulation))
+        for goal in (GoalPoints(folded), GoalPoints(flat + np.array([0.02, 0, 0])))
+    ]
+    assert [each.is_wary for each in searches] == [True, False]
+
+
+def test_a_plan_unlike_the_fit_gets_a_warning(twin, rope):
+    rope.actions = twin.actions
+    with pytest.warns(pliant.PliantWarning, match="The plan is far outside .* closed gripper"):
+        plan(rope, lying("rope"), Keypoints({-1: END + np.array([0, 0.05, 0])}), moves=1, **QUICK)

@@ -39,6 +39,7 @@ def plan(
     hold: bool = False,
     workspace: Annotated[str | None, arg(metavar="X,Y,Z,X,Y,Z")] = None,
     speed: float = 0.4,
+    turning: float = 1.5,
     stretch: float | None = None,
     controls: Annotated[str | None, arg(metavar="LOW,HIGH")] = None,
     tolerance: float = 0.01,
@@ -56,7 +57,7 @@ def plan(
     Args:
         twin: A .twin file.
         output: The plan as an episode. Its video goes to OUT.mp4, and the goal's picture to OUT.goal.png.
-        start: An episode or a capture, whose first two frames are read. By default the twin at rest.
+        start: An episode or a capture, whose first two frames count. By default the twin at rest.
         say: The goal in words, such as "fold the cloth in half".
         goal: An episode or a capture whose last frame is the goal.
         keypoint: Where one of the start's points should go, in metres. It can be repeated.
@@ -72,6 +73,7 @@ def plan(
         hold: Do not let go at the goal.
         workspace: Two corners of the box that the tools must stay in.
         speed: The tools' limit in m/s.
+        turning: Their limit in rad/s. With 0 they never turn.
         stretch: The largest share by which the object may grow; 0.15 under grippers.
         controls: The actuators' range. By default that of the fit.
         tolerance: Metres from the goal that count as there.
@@ -101,6 +103,7 @@ def plan(
     from pliant import planning
     from pliant.cli import goals
     from pliant.cli.progress import share_progress
+    from pliant.physics.soft.assembly import within
     from pliant.planning.drawing import save_image
 
     settings: dict[str, Any] = {
@@ -115,7 +118,9 @@ def plan(
     }
     planning.Settings(**settings)
     limits: list[planning.Cost] = [
-        planning.Speed(speed),
+        planning.Speed(
+            within("--speed", speed, 1e-3, 100, "m/s"), within("--turning", turning, 0, 100, "rad/s")
+        ),
         *([] if stretch is None else [planning.Stretch(stretch)]),
     ]
     if workspace:
@@ -149,6 +154,8 @@ def plan(
     found.episode.save(output)
     planning.save_video(video, found)
     outcome = "reached" if found.reached else "NOT reached"
+    if not (found.reached or found.moves):
+        outcome += ", since no move that was tried gains on it within the limits"
     show_rows(
         [
             *rows,

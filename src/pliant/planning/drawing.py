@@ -19,7 +19,7 @@ from pliant.twin.animation import Animation
 
 _FPS = 30
 _OBSTACLE, _OPEN, _CLOSED = (0.6, 0.6, 0.65), (0.4, 0.6, 0.95), (0.1, 0.2, 0.6)
-_MARK, _LABEL = (20, 160, 70), (150, 20, 20)
+_MARK, _LABEL, _PLUMB = (20, 160, 70), (150, 20, 20), (90, 90, 90)
 
 
 class Stage:
@@ -58,6 +58,15 @@ class Stage:
         for column, row in self._pixels(self._marks):
             cv2.circle(image, (column, row), 2, _MARK, -1, cv2.LINE_AA)
         return image
+
+    def add_arrows(self, image: np.ndarray, points: np.ndarray, targets: np.ndarray) -> None:
+        """From `points` (n, 3) m to their `targets`, with a plumb line from each of those to the table."""
+        for point, target in zip(points, targets, strict=True):
+            foot = target if self._scene.ground is None else np.append(target[:2], self._scene.ground)
+            if len(pixels := self._pixels(np.array([point, target, foot]))) == 3:
+                cv2.line(image, pixels[1], pixels[2], _PLUMB, 1, cv2.LINE_AA)
+                tip = min(0.4, 10 / (1 + np.linalg.norm(np.subtract(pixels[0], pixels[1]))))
+                cv2.arrowedLine(image, pixels[0], pixels[1], _MARK, 1, cv2.LINE_AA, tipLength=tip)
 
     def labelled(self, image: np.ndarray, places: Mapping[str, np.ndarray]) -> np.ndarray:
         """With a cross and a name at each place (3,) m."""

@@ -81,21 +81,21 @@ class GoalPoints(Goal):
         misses = self._map(particles).nan_to_num()[:, None] - self._places
         return (misses.norm(dim=-1) * self._shares).sum(-1)
 
-    def _nearest(self, particles: Tensor) -> tuple[Tensor, Tensor]:
+    def pairs(self, particles: Tensor) -> tuple[Tensor, Tensor]:
         """The points that count (n, 3) m, and their targets in the nearest of the K."""
         best = int(self._distances(particles[None]).argmin())
         counts = self._shares[best] > 0
         return self._map(particles[None])[0, counts], self._places[best, counts]
 
     def wanted(self, particles: Tensor) -> Tensor:
-        points, targets = self._nearest(particles)
+        points, targets = self.pairs(particles)
         gaps, nearest = torch.cdist(particles, points).min(1)
         # What is far from every point that counts may as well stay.
         reach = 0.15 * (particles.amax(0) - particles.amin(0)).norm()
         return particles + (targets - points)[nearest] * (-((gaps / reach) ** 2)).exp()[:, None]
 
     def marks(self, particles: Tensor) -> np.ndarray:
-        return self._nearest(particles)[1].double().numpy()
+        return self.pairs(particles)[1].double().numpy()
 
 
 class Keypoints(GoalPoints):
@@ -184,7 +184,9 @@ class GoalImage(GoalCloud):
 
     def __init__(self, camera: Camera, mask: ArrayLike, *, held: bool = False) -> None:
         covered = np.asarray(mask)
-        if not isinstance(camera, Camera) or covered.shape != camera.size[::-1] or not covered.any():
+        if not covered.any():
+            raise InputError("The goal's mask is empty. Mark where the object should be.")
+        if not isinstance(camera, Camera) or covered.shape != camera.size[::-1]:
             raise InputError(
                 f"The goal's mask has shape {covered.shape}. Give a `Camera`, and a mask of its height and "
                 "width that is true somewhere."

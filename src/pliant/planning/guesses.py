@@ -70,6 +70,7 @@ class _Guesser:
         simulation, self._scene = mover.simulation, mover.scene
         self._now, self._top = simulation.particles, mover.objective.top
         self._wanted = mover.objective.wanted(simulation.state.positions[0].detach()).double().numpy()
+        self._mover = mover
         self._tools, self._closed = (
             each[0, 0].numpy() for each in (simulation.tools.position, simulation.tools.closed)
         )
@@ -82,20 +83,29 @@ class _Guesser:
         for grasps in self._grasps():
             takes = np.pad(grasps, (0, len(held) - len(grasps)), constant_values=-1)
             moves = self._closed | (takes >= 0)
+            if self._closed.any() and (grasps < 0).all() and (needs := self._needs).any():
+                # What must move may be far from what is held, as is the middle of a cable between clamps.
+                shift = np.average(self._wanted - self._now, axis=0, weights=needs**2)
+                yield grasps, np.outer(_SHARES, [*shift, 0])[:, None] * moves[:, None]
             kinds = [list(self._paths(each)) for each in np.where(takes >= 0, takes, held)]
-            for paths in zip(*kinds, strict=True) if kinds else [np.zeros((0, KNOTS, 4))]:
+            for paths in zip(*kinds, strict=False) if kinds else [np.zeros((0, KNOTS, 4))]:
                 yield grasps, np.swapaxes(paths, 0, 1) * moves[:, None]
+
+    @property
+    def _needs(self) -> np.ndarray:
+        """(P,) m that each particle has to go."""
+        return np.linalg.norm(self._wanted - self._now, axis=1)
 
     def _grasps(self) -> Iterator[np.ndarray]:
         """The most promising first: parts that have far to go, and are far from those before."""
         free = np.flatnonzero(~self._closed[: self._scene.grippers])
         none = np.full(self._scene.grippers, -1)
-        if self._closed.any() or not len(free):
+        rest, options = self._scene.anatomy.rest, self._reachable() if len(free) else free
+        if self._closed.any() or not len(options):
             yield none
-        rest, options = self._scene.anatomy.rest, self._reachable()
-        need = np.linalg.norm(self._wanted - self._now, axis=1)[options] + 1e-3
+        need = self._needs[options] + 1e-3
         gaps = np.full(len(options), self._scene.anatomy.size / 2)
-        while len(free) and gaps.max() > 0:
+        while gaps.max(initial=0) > 0:
             first = options[(need * gaps).argmax()]
             apart = np.linalg.norm(rest[options] - rest[first], axis=1)
             gaps = np.minimum(gaps, apart)
@@ -111,12 +121,11 @@ class _Guesser:
                 yield grasps
 
     def _reachable(self) -> np.ndarray:
-        """The particles with none well above them."""
+        """The particles with none well above them, at which a gripper is in its workspace."""
         now, spacing = self._now, self._scene.anatomy.template.spacing
         near = KDTree(now[:, :2]).query_ball_point(now[:, :2], 0.75 * spacing)
-        return np.flatnonzero(
-            [now[each, 2].max() < own + 0.5 * spacing for each, own in zip(near, now[:, 2], strict=True)]
-        )
+        on_top = [now[each, 2].max() < own + 0.5 * spacing for each, own in zip(near, now[:, 2], strict=True)]
+        return np.flatnonzero(np.logical_and(on_top, self._mover.can_grasp().numpy()))
 
     def _paths(self, particle: int) -> Iterator[np.ndarray]:
         """(KNOTS, 4): dragged, lifted over, turned as the whole must, or for a rope led along its goal."""
@@ -136,7 +145,9 @@ class _Guesser:
         if anatomy.kind != "rope":
             yield path(straight, high / 2, self._turn)
             return
-        # On a table a rope follows the end that leads it.
+        # On a table a rope follows the end that leads it, which is no use if most of it may stay.
+        if np.median(self._needs) < _DROP / 3:
+            return
         behind = anatomy.along - anatomy.along[particle]
         farthest = behind[np.abs(behind).argmax()]
         for share in (0.5, 1.0):

@@ -18,6 +18,10 @@ _RIVALS, _FEWEST_EACH = 4, 8
 BROKEN = 1e30
 _STRIDES = 2.0 ** -torch.arange(-1, 7)
 _MOST_DIVERGED = 8
+# For each metre from a start, and in metres for the second grasp.
+_STRAYING, _LATER_GRASP = 0.6, 0.006
+# Of a cloth's size, a carry that is longer is taken for a fold.
+_FOLDING = 0.35
 # Neighbouring knots move together, so that the noise is smooth.
 _SMOOTHING = np.linalg.cholesky(np.exp(-np.abs(np.subtract.outer(*[np.arange(KNOTS)] * 2)) / 2))
 
@@ -27,12 +31,15 @@ class Search:
 
     Attributes:
         best: Each remaining start's best stroke so far, the best first, and their `scores`.
+        is_wary: Whether it keeps near its starts. A twin's cloth folds along its own mesh, and a free search
+            would make use of that.
         tried: The best few strokes of each round, with their scores.
     """
 
     def __init__(self, mover: Mover, starts: Strokes, samples: int, rng: np.random.Generator) -> None:
         self.mover, self._samples, self._rng, self._heat = mover, samples, rng, 1.0
         self.tried: list[tuple[float, Strokes]] = []
+        self._starts, self.is_wary = starts, _is_a_fold(mover, starts)
         self.best, self.scores, self._means = starts, self._scored(starts), starts.knots
         self._keep(min(_RIVALS, samples // _FEWEST_EACH))
 
@@ -93,7 +100,21 @@ class Search:
         mover = self.mover
         motion = mover.motion(strokes)
         particles = mover.simulation.branch(len(strokes.knots)).run(motion)[0]
-        return mover.objective(Rollout(mover.scene, particles, motion))
+        cost, excess = mover.objective(Rollout(mover.scene, particles, motion))
+        return cost + self._strayed(strokes) if self.is_wary else cost, excess
+
+    def _strayed(self, strokes: Strokes) -> Tensor:
+        """(B,) the cost of leaving the nearest start, and of each grasp that comes before its own."""
+        grasps = self._starts.grasps
+        ranks = torch.cat([torch.zeros(1), grasps.diff(dim=0).any(1).cumsum(0)])
+        gaps = (
+            (strokes.knots[:, None] - self._starts.knots)
+            .unflatten(-1, (-1, 4))[..., :3]
+            .norm(dim=-1)
+            .mean((2, 3))
+        )
+        costs = _STRAYING * gaps + _LATER_GRASP * ranks.sqrt()
+        return torch.where((strokes.grasps[:, None] == grasps).all(-1), costs, torch.inf).amin(1)
 
     def _scored(self, strokes: Strokes) -> Tensor:
         """(B,) infinite for one that diverges."""
@@ -111,6 +132,13 @@ class Search:
             (float(scores[each]), strokes.select([each])) for each in scores.argsort()[:_RIVALS].tolist()
         ]
         return scores
+
+
+def _is_a_fold(mover: Mover, starts: Strokes) -> bool:
+    anatomy = mover.scene.anatomy
+    if anatomy.kind != "cloth" or not mover.release or mover.bounds.numel():
+        return False
+    return bool(starts.knots[0, -1].view(-1, 4)[:, :3].norm(dim=-1).max() > _FOLDING * anatomy.size)
 
 
 def _weights(scores: Tensor) -> Tensor:

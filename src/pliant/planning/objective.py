@@ -21,6 +21,7 @@ class Objective:
 
     Attributes:
         low: (H, 3) m, the corner of the box that each tool stays in, with `high` (H, 3) m.
+        floor: (H,) m, the lowest that the table lets each go.
         linear: The top speed in m/s, with `angular` in rad/s.
         top: Metres, the height of the highest obstacle.
     """
@@ -42,7 +43,7 @@ class Objective:
         self.linear = min(each.linear for each in own if isinstance(each, Speed))
         self.angular = min(each.angular for each in own if isinstance(each, Speed))
         low, high = (np.full((len(scene.radius), 3), side * np.inf) for side in (-1, 1))
-        low[:, 2] = clearance.lowest.numpy()
+        self.floor, low[:, 2] = clearance.lowest, clearance.lowest.numpy()
         for box in (each for each in own if isinstance(each, Workspace)):
             low, high = np.maximum(low, box.low), np.minimum(high, box.high)
         self.low, self.high = map(simulation.tools.position.new_tensor, (low, high))
@@ -59,7 +60,8 @@ class Objective:
         """One step in which the robot stands still, which must keep the limits."""
         motion = simulation.tools.held(1)
         rollout = Rollout(simulation.scene, simulation.run(motion)[0], motion)
-        for limit in self.limits:
+        # Stretch is judged from the start, so only the model's own drift could break it here.
+        for limit in (each for each in self.limits if not isinstance(each, Stretch)):
             if not _judged(limit, rollout)[0] <= 0:
                 raise InputError(
                     f"The start already breaks the limit `{type(limit).__name__}`, so no plan can keep it. "

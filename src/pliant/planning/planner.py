@@ -1,5 +1,6 @@
 """Plans move by move: each is searched for, and then checked whole before it is taken."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,8 +10,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
-from pliant.errors import DivergenceError, InputError
+from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.models.batch import joined
 from pliant.physics.soft.assembly import within
 from pliant.planning.costs import Costs, Rollout, listed
@@ -21,6 +23,7 @@ from pliant.planning.objective import Objective, started
 from pliant.planning.plans import Plan
 from pliant.planning.simulation import Simulation
 from pliant.planning.strokes import LONGEST, Mover
+from pliant.twin.trust import ActionRange
 from pliant.twin.twin import Twin
 
 _FINALISTS = 6
@@ -102,7 +105,16 @@ def plan(
     """
     costs = listed(costs)
     planner = Planner(twin, costs, Settings(**settings))
-    return planner.plan(started(twin, start, costs, grippers, observe), progress=progress)
+    found = planner.plan(started(twin, start, costs, grippers, observe), progress=progress)
+    episode = found.episode
+    if (
+        found.moves
+        and twin.actions
+        and (news := twin.actions.surprises(ActionRange.of(episode, ActionTrack(episode))))
+    ):
+        message = "The plan is far outside what the twin was fitted on, so expect larger errors"
+        warnings.warn(f"{message}: {'; '.join(news)}.", PliantWarning, stacklevel=2)
+    return found
 
 
 class Planner:
@@ -113,6 +125,7 @@ class Planner:
     def __init__(self, twin: Twin, costs: Costs, settings: Settings) -> None:
         self.twin, self.costs, self.settings, self.doubt = twin, costs, settings, 0.0
         self._rng = np.random.default_rng(settings.seed)
+        self._report: Callable[[float], None] = lambda _: None
 
     @torch.no_grad()
     def plan(
@@ -124,8 +137,15 @@ class Planner:
         """`rest` is what is left of an earlier plan, which the search then starts from as well."""
         objective, tolerance = Objective(self.costs, simulation), self.settings.tolerance
         still, moves = objective.require_kept(simulation), 0
+        self._report = lambda share: progress((moves + share) / self.settings.moves) if progress else None
         unmoved = simulation.tools, simulation.state.positions[:, None], simulation
         now = _Course(0.0, objective.shortfall(still), *unmoved)
+        if not rest and simulation.tools.closed.any():
+            # What hangs may be swinging, so a move has to beat standing still, and not this instant.
+            waited = _checked(
+                now, objective, simulation.tools.held(simulation.scene.steps_in(_ACTUATED_SECONDS))
+            )
+            now = now._replace(shortfall=max(now.shortfall, waited.shortfall if waited else 0))
         while moves < self.settings.moves:
             is_there = objective.distance(now.after.state.positions)[0] <= tolerance
             longer = self._going_on(now, objective, rest) if rest and rest.steps and not moves else None
@@ -135,8 +155,7 @@ class Planner:
             if longer is None:
                 break
             now, moves = longer, moves + 1
-            if progress:
-                progress(moves / self.settings.moves)
+            self._report(0)
         motion, path = (now.motion, now.path) if moves else (still.motion, still.particles)
         before, after = objective.distance(path[0, [0, -1]]).tolist()
         return Plan(
@@ -185,7 +204,8 @@ class Planner:
 
     def _best_move(self, now: _Course, objective: Objective, rest: Motion | None) -> _Course | None:
         search = self.search(now.after, objective, rest)
-        for _ in range(self.settings.iterations):
+        for done in range(1, self.settings.iterations + 1):
+            self._report(done / (self.settings.iterations + 2))
             search.iterate()
         for _ in range(self.settings.polish):
             search.polish()
@@ -196,9 +216,18 @@ class Planner:
                 found.append(move)
             if len(found) == 2:
                 break
-        gain = np.clip(_DOUBTED * self.doubt, _WORTHWHILE * now.shortfall, _SURELY * now.shortfall)
-        worthwhile = [move for move in found if move.shortfall < now.shortfall - gain]
-        return min(worthwhile, key=lambda move: move.cost, default=None)
+        needed = np.clip(_DOUBTED * self.doubt, _WORTHWHILE * now.shortfall, _SURELY * now.shortfall)
+
+        def pays(move: _Course) -> bool:
+            """A goal may cost less than its distance, as a cloth's does that is only misplaced."""
+            before, after = objective.distance(
+                torch.cat([now.after.state.positions, move.after.state.positions])
+            )
+            gain = now.shortfall - move.shortfall
+            return gain > _WORTHWHILE * now.shortfall and max(gain, float(before - after)) > needed
+
+        worthwhile = [move for move in found if pays(move)]
+        return min(worthwhile, key=lambda move: 0 if search.is_wary else move.cost, default=None)
 
     def _letting_go(self, now: _Course, objective: Objective, *, is_there: bool) -> _Course | None:
         """At the goal if it is not to be held, and short of it if another grasp may do better."""
@@ -217,6 +246,8 @@ def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, A
     """(2, A), the lowest and the highest value of each control."""
     now = simulation.tools.controls[0, 0]
     if not len(now):
+        if given is not None:
+            raise InputError("`controls` is given, and the twin has no actuators. Leave it out.")
         return now.new_zeros(2, 0)
     if given is None:
         if not (twin.actions and np.any(twin.actions.controls)):

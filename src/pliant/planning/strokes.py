@@ -97,6 +97,16 @@ class Mover:
         position = torch.where(goes[..., None], poses, tools.position)
         return replace(tools, position=position, closed=tools.closed | takes)
 
+    def can_grasp(self) -> Tensor:
+        """(P,) whether the grippers can get to each particle within their workspace."""
+        particles, count = self.simulation.state.positions[0].detach(), self.scene.grippers
+        turns = self.simulation.tools.rotation[:, 0, :count].expand(len(particles), -1, -1)
+        poses = self.scene.grasp_poses(particles[:, None].expand(-1, count, -1), turns, particles)
+        inside = poses.maximum(self.objective.low[:count]).minimum(self.objective.high[:count])
+        # The table lifts a ball whose grasp lies low, and that does no harm.
+        lifted = (self.objective.floor[:count] - poses[..., 2]).relu()
+        return ((inside - poses).norm(dim=-1) <= lifted + _AT).all(1)
+
     def letting_go(self, tools: Motion) -> Motion:
         """The closed grippers open and rise, and the object settles."""
         opens = tools.closed & (torch.arange(self.tool_count) < self.scene.grippers)

@@ -122,6 +122,8 @@ class Vocabulary:
         action = given.pop("action", None)
         if action not in self.actions:
             can = f"a {self.kind} cannot be given that action here"
+            if action == "thread" and self.kind == "rope":
+                can = "no place is a slot, which needs three more numbers that point through it"
             raise NotUnderstoodError(can if action in tuple(ACTIONS) else "it asks for nothing that is known")
         _, needed, optional = ACTIONS[action]
         if "part" not in needed and given.get("part") == "all":
