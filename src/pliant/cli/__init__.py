@@ -62,6 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except OSError as error:
+        # Such as a full disk under the kernels' cache or the standard output.
+        show_message("error", f"{error}. Check the free space and the permissions.")
+        sys.exit(2)
 
 
 def _with_signs_joined(arguments: list[str]) -> list[str]:

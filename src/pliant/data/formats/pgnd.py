@@ -37,7 +37,7 @@ def read(source: Path, request: Request) -> Iterator[tuple[str, Episode | Draft]
     if clips and not request.video:
         yield from ((name, _episode(path, request)) for name, path in clips.items())
     else:
-        yield from ((name, _draft(path)) for name, path in videos.items())
+        yield from ((name, _draft(path, request)) for name, path in videos.items())
 
 
 def _episode(folder: Path, request: Request) -> Episode:
@@ -98,7 +98,7 @@ def _columns(path: Path, frames: int, grippers: int | None, each: int) -> np.nda
     return matrix.reshape(frames, -1, each)
 
 
-def _draft(folder: Path) -> Draft:
+def _draft(folder: Path, request: Request) -> Draft:
     """A processed episode has its own calibration and robot log. A raw take shares those beside it."""
     shared = folder if (folder / "calibration").is_dir() else folder.resolve().parent
     intrinsics, turns, shifts = (
@@ -142,7 +142,13 @@ def _draft(folder: Path) -> Draft:
         for shot in _shots(folder, cameras[at].name, colors[at], fresh[at].tolist())
     )
     actions = _robot(shared / "robot", stamps[:frames, 0], by_frame=shared == folder)
-    return Draft(label=str(folder), cameras=cameras, shots=shots, actions=actions, further={"ground": 0.0})
+    return Draft(
+        label=str(folder),
+        cameras=cameras,
+        shots=shots,
+        actions=actions,
+        further={"ground": request.ground or 0.0},
+    )
 
 
 def _shots(folder: Path, camera: str, colors: list[Path], frames: list[int]) -> Iterator[Shot]:

@@ -27,7 +27,12 @@ def read(source: Path, request: Request) -> Iterator[tuple[str, Episode | Draft]
         about = read_json(own) if (own := folder / "metadata.json").exists() else {}
         stated = float(field(str(own), about, "fps")) if isinstance(about, dict) and "fps" in about else None
         rate = request.rate_of(str(folder), stated or request.rate or _RATE)
-        yield name, _episode(tracks, rate, request) if tracks and not request.video else _draft(folder, rate)
+        yield (
+            name,
+            _episode(tracks, rate, request)
+            if tracks and not request.video
+            else _draft(folder, rate, request),
+        )
 
 
 def _episode(path: Path, rate: float, request: Request) -> Episode:
@@ -45,10 +50,12 @@ def _episode(path: Path, rate: float, request: Request) -> Episode:
     )
 
 
-def _draft(folder: Path, rate: float) -> Draft:
+def _draft(folder: Path, rate: float, request: Request) -> Draft:
     cameras = rigs.cameras_of(folder, Z_DOWN, _DEPTH_SCALE)
     shots = (shot for camera in cameras for shot in _shots(folder, camera))
-    return Draft(label=str(folder), cameras=cameras, fps=rate, shots=shots, further={"ground": 0.0})
+    return Draft(
+        label=str(folder), cameras=cameras, fps=rate, shots=shots, further={"ground": request.ground or 0.0}
+    )
 
 
 def _shots(folder: Path, camera: Camera) -> Iterator[Shot]:
