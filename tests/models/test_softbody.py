@@ -136,4 +136,4 @@ def test_the_commands_fit_score_and_draw_a_scene(tmp_path, monkeypatch, run):
     assert run("eval", "beam.twin", "sag.npz", "--report", "report.html")[0] == 0
     assert run("render", "beam.twin", "sag.npz", "-o", "sag.mp4")[0] == 0
     status, _, err = run("fit", "sag.npz", "--scene", "beam.toml", "-o", "other.twin")
-    assert status == 2 and "beam.toml: There is no such file" in err
+    assert status == 2 and "beam.toml: there is no such file" in err

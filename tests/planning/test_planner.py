@@ -373,6 +373,7 @@ def test_both_clamps_start_towards_a_goal_for_the_middle(twin, recordings):
     assert (found.driven_position[-1] - found.driven_position[0])[:, 2].min() > 0.08
 
 
+@torch.no_grad()
 def test_a_fold_keeps_near_its_start_and_a_nudge_does_not():
     twin = spring_twin("cloth")
     simulation = Simulation.of(twin, lying("cloth"), grippers=2)

@@ -7,9 +7,10 @@ from pliant.data.formats.calibration import Calibration
 from pliant.data.formats.draft import Draft
 from pliant.data.formats.request import Request
 from pliant.data.formats.ros.bag import open_bag
-from pliant.data.formats.ros.cameras import cameras_of, shots_of, streams_of
+from pliant.data.formats.ros.cameras import cameras_of, shots_of
 from pliant.data.formats.ros.frames import Frames
 from pliant.data.formats.ros.robot import RobotLog
+from pliant.data.formats.ros.streams import streams_of
 from pliant.data.formats.sources import found_in
 
 
