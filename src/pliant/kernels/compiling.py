@@ -52,8 +52,10 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 @cache
 def _source_hash() -> str:
+    """Of all that Numba may compile."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    folder = Path(__file__).parent
+    for path in sorted(set(folder.rglob("*.py")) - set(folder.glob("gpu/*.py"))):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
