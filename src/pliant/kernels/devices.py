@@ -1,0 +1,43 @@
+"""Which device does the work."""
+
+import os
+import re
+from importlib.util import find_spec
+
+import torch
+
+from pliant.errors import InputError
+
+HOST = torch.device("cpu")
+
+
+def why_no_gpu() -> str | None:
+    """None if there is one to use."""
+    if torch.version.cuda is None:
+        return f"PyTorch {torch.__version__} is a build without CUDA"
+    if not torch.cuda.is_available():
+        return "PyTorch finds no CUDA card or driver"
+    if find_spec("warp") is None:
+        return "Warp is not installed, which the `gpu` extra brings"
+    return None
+
+
+def device_named(name: str | torch.device) -> torch.device:
+    """For "cpu", "cuda", "cuda:N" or "auto", which is PLIANT_DEVICE if that is set, or else a GPU if any.
+
+    Under torchrun, a machine's workers take its cards in turn.
+    """
+    source, name = "The device", str(name)
+    if name == "auto" and os.environ.get("PLIANT_DEVICE"):
+        source, name = "PLIANT_DEVICE", os.environ["PLIANT_DEVICE"]
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", name)):
+        raise InputError(f"{source} is {name!r}. Give auto, cpu, cuda or cuda:N.")
+    if name == "cpu" or (name == "auto" and why_no_gpu()):
+        return HOST
+    if reason := why_no_gpu():
+        raise InputError(f"{source} is {name!r}, but {reason}. Give cpu or auto, or run `pliant doctor`.")
+    cards = torch.cuda.device_count()
+    index = int(match[1]) if match[1] else int(os.environ.get("LOCAL_RANK", 0)) % cards
+    if index >= cards:
+        raise InputError(f"{source} is {name!r}, but the cards are numbered 0 to {cards - 1}.")
+    return torch.device("cuda", index)
