@@ -1,4 +1,6 @@
-"""Repeatable thinning of large episodes, and rough measures taken on the result."""
+"""Repeatable thinning of points and episodes, and rough measures taken on the result."""
+
+import math
 
 import numpy as np
 
@@ -20,6 +22,25 @@ def scatter(rows: np.ndarray, limit: int) -> np.ndarray:
     if len(rows) <= limit:
         return rows
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False))]
+
+
+def farthest_samples(
+    points: np.ndarray, squares: np.ndarray, *, most: float = math.inf, spacing: float = 0.0
+) -> list[int]:
+    """Indices of `points` (n, D), each the farthest from those before it.
+
+    Args:
+        points: In any unit.
+        squares: (n,) their squared distances from what is chosen already; infinite if nothing is.
+        most: It stops after so many,
+        spacing: or once all `points` are this near to a chosen one.
+    """
+    chosen: list[int] = []
+    while len(points) and len(chosen) < most and squares[farthest := int(squares.argmax())] > spacing**2:
+        chosen.append(farthest)
+        gaps = points - points[farthest]
+        squares = np.minimum(squares, np.einsum("ni,ni->n", gaps, gaps))
+    return chosen
 
 
 def is_seen(points: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial import KDTree
 
+from pliant.data.sampling import farthest_samples
 from pliant.physics.structure.geometry import nearest_rotations
 
 _NODES_PER_POINT = 4
@@ -138,12 +139,8 @@ class DeformationGraph:
 def spaced(points: np.ndarray, spacing: float, taken: np.ndarray) -> np.ndarray:
     """Farthest-point samples of `points` (n, 3) m, until all are within `spacing` m of them or `taken`."""
     distances = KDTree(taken).query(points)[0] if len(taken) else np.full(len(points), np.inf)
-    points, distances, chosen = points[distances > spacing], distances[distances > spacing] ** 2, []
-    while len(points) and distances[farthest := distances.argmax()] > spacing**2:
-        chosen.append(farthest)
-        gaps = points - points[farthest]
-        np.minimum(distances, np.einsum("ni,ni->n", gaps, gaps), out=distances)
-    return points[chosen]
+    points, distances = points[distances > spacing], distances[distances > spacing]
+    return points[farthest_samples(points, distances**2, spacing=spacing)]
 
 
 def _summing(owners: np.ndarray, count: int) -> sparse.csr_array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pliant.data.camera import pixel_values
 from pliant.data.capture.reader import View
+from pliant.data.sampling import farthest_samples
 from pliant.errors import InputError
 
 BACKGROUND, OBJECT, HAND = range(3)
@@ -54,10 +55,9 @@ class Prompt:
         if not depth.any():
             return None
         places = np.argwhere(depth >= 0.6 * depth.max())[:, ::-1].astype(np.float64)
-        clicks = [places[len(places) // 2]]
-        while len(clicks) < min(_HANDED_ON, len(places)):
-            clicks.append(places[np.linalg.norm(places[:, None] - clicks, axis=-1).min(1).argmax()])
-        return cls(np.array(clicks))
+        first = len(places) // 2
+        others = farthest_samples(places, np.square(places - places[first]).sum(1), most=_HANDED_ON - 1)
+        return cls(places[[first, *others]])
 
     def __str__(self) -> str:
         return " and ".join(map(text, [*self.clicks, *([] if self.box is None else [self.box])]))
