@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo install test format
+.PHONY: demo install test format release snapshot
 
 demo: .venv/.core
 	$(BIN)/pliant demo
@@ -20,6 +20,12 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+release:
+	PYTHON=$(PYTHON) .ci/release
+
+snapshot: install
+	$(BIN)/python -m tests.public_api
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -28,5 +34,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[benchmarks,c3d,dev,gym,language,lerobot,meshes,ros,sam,usd,viewer]"
+	$(INSTALL) ".[benchmarks,c3d,dev,gpu,gym,language,lerobot,meshes,ros,sam,usd,viewer]"
 	touch $@ .venv/.core

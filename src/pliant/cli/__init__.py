@@ -9,30 +9,11 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-import tyro
-
 from pliant._version import __version__
-from pliant.cli import commands, exchange, pictures, uses, video
-from pliant.cli.demo import demo
+from pliant.cli.doctor import doctor
 from pliant.cli.output import show_message
+from pliant.cli.scratch import ensure_temporary_folder
 from pliant.errors import InputError, PliantError, PliantWarning
-
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo,
-    "check": commands.check,
-    "import": exchange.import_data,
-    "calibrate": video.calibrate,
-    "track": video.track,
-    "splat": pictures.splat,
-    "fit": commands.fit,
-    "predict": commands.predict,
-    "eval": commands.evaluate,
-    "render": pictures.render,
-    "plan": uses.plan,
-    "view": uses.view,
-    "export": exchange.export,
-    "synth": video.synth,
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -45,13 +26,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings(), _tidy_when_terminated():
             warnings.simplefilter("always", PliantWarning)
             warnings.showwarning = lambda message, *_: show_message("warning", str(message))
-            tyro.extras.subcommand_cli_from_dict(
-                _COMMANDS,
-                prog="pliant",
-                description="Fit digital twins of ropes, cloth and soft objects, and predict how they move.",
-                args=_with_signs_joined(arguments) or ["--help"],
-                config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
-            )
+            if arguments in (["doctor"], ["doctor", "--json"]):
+                # Without the parser, which may be what is broken.
+                doctor(json="--json" in arguments)
+            else:
+                ensure_temporary_folder(arguments)
+                _parse_and_run(arguments)
             sys.stdout.flush()
     except PliantError as error:
         show_message("error", str(error))
@@ -66,6 +46,37 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Such as a full disk under the kernels' cache or the standard output.
         show_message("error", f"{error}. Check the free space and the permissions.")
         sys.exit(2)
+
+
+def _parse_and_run(arguments: list[str]) -> None:
+    import tyro
+
+    from pliant.cli import commands, demo, exchange, pictures, uses, video
+
+    by_name: dict[str, Callable[..., None]] = {
+        "demo": demo.demo,
+        "doctor": doctor,
+        "check": commands.check,
+        "import": exchange.import_data,
+        "calibrate": video.calibrate,
+        "track": video.track,
+        "splat": pictures.splat,
+        "fit": commands.fit,
+        "predict": commands.predict,
+        "eval": commands.evaluate,
+        "render": pictures.render,
+        "plan": uses.plan,
+        "view": uses.view,
+        "export": exchange.export,
+        "synth": video.synth,
+    }
+    tyro.extras.subcommand_cli_from_dict(
+        by_name,
+        prog="pliant",
+        description="Fit digital twins of ropes, cloth and soft objects, and predict how they move.",
+        args=_with_signs_joined(arguments) or ["--help"],
+        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+    )
 
 
 def _with_signs_joined(arguments: list[str]) -> list[str]:

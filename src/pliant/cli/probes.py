@@ -1,0 +1,131 @@
+"""What `pliant doctor` asks of the libraries: in a child process, since a broken one can crash it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module, metadata
+from typing import Any
+
+Answer = dict[str, Any]
+
+# Where a library's name is not its module, or its top module loads none of its compiled code.
+MODULES = {
+    "llvmlite": "llvmlite.binding",
+    "opencv-python-headless": "cv2",
+    "pillow": "PIL.Image",
+    "scipy": "scipy.spatial",
+}
+_MARK = "answer: "
+
+
+def ask(questions: Sequence[Sequence[str]]) -> list[Answer]:
+    """Each question is a probe's name and its arguments. An answer's `problem` is None if all is well."""
+    answers: list[Answer] = []
+    while rest := questions[len(answers) :]:
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", __name__, json.dumps(rest)],
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        answers += [json.loads(each) for each in re.findall(f"{_MARK}(.*)", child.stdout)]
+        if len(answers) < len(questions):
+            answers.append({"problem": f"it ends Python, with status {child.returncode}"})
+    return answers
+
+
+def _version(requirement: str) -> Answer:
+    from packaging.requirements import Requirement
+
+    wanted = Requirement(requirement)
+    try:
+        version = metadata.version(wanted.name)
+    except metadata.PackageNotFoundError:
+        return {"problem": "not installed"}
+    fits = wanted.specifier.contains(version, prereleases=True)
+    return {"version": version, "problem": None if fits else f"Pliant needs {wanted.specifier}"}
+
+
+def _imports(name: str) -> Answer:
+    import_module(MODULES.get(name, name))
+    return {}
+
+
+def _processor() -> Answer:
+    """Numba's target, and how many of a kernel's lanes LLVM puts into one instruction for it."""
+    from llvmlite import binding
+    from numba.core.registry import cpu_target
+
+    from pliant.kernels.lanes import WIDTH
+
+    triple, name, features = cpu_target.target_context.codegen().magic_tuple()
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu=name, features=features)
+    lanes = f"<{WIDTH} x float>"
+    code = f"define {lanes} @f({lanes} %a, {lanes} %b) {{\n%c = fmul {lanes} %a, %b\nret {lanes} %c\n}}"
+    assembly = machine.emit_assembly(binding.parse_assembly(code))
+    instructions = len(re.findall(r"^\s+\w*mul", assembly, re.MULTILINE))
+    return {
+        "name": name,
+        "features": re.findall(r"\+((?:s?sse|avx|fma|neon|sve)[\w.-]*)", features),
+        "lanes": WIDTH,
+        "vector_bits": 32 * WIDTH // instructions,
+    }
+
+
+def _threads() -> Answer:
+    import torch
+
+    from pliant.kernels.compiling import thread_count
+
+    return {"cores": os.cpu_count(), "kernels": thread_count(), "torch": torch.get_num_threads()}
+
+
+def _cache() -> Answer:
+    """Numba takes the first folder that it can write to, when a kernel is declared."""
+    from pliant.kernels.compiling import kernel
+
+    def nothing() -> None: ...
+
+    declared: Any = kernel(nothing)
+    folder = declared.stats.cache_path
+    return {"folder": folder, "writable": folder is not None}
+
+
+def _gpu() -> Answer:
+    import torch
+
+    from pliant.kernels.devices import why_no_gpu
+
+    cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
+    reason = why_no_gpu()
+    return {
+        "torch_cuda": torch.version.cuda,
+        "cards": [{"name": card.name, "memory_gib": round(card.total_memory / 2**30, 1)} for card in cards],
+        "auto": "cpu" if reason else "cuda",
+        "reason": reason,
+    }
+
+
+_PROBES: dict[str, Callable[..., Answer]] = {
+    "version": _version,
+    "imports": _imports,
+    "processor": _processor,
+    "threads": _threads,
+    "cache": _cache,
+    "gpu": _gpu,
+}
+
+
+def _answer(probe: str, *arguments: str) -> Answer:
+    try:
+        return {"problem": None, **_PROBES[probe](*arguments)}
+    except Exception as error:  # A broken library may raise anything.
+        return {"problem": f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"}
+
+
+if __name__ == "__main__":
+    for question in json.loads(sys.argv[1]):
+        print(_MARK + json.dumps(_answer(*question)), flush=True)
