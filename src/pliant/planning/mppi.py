@@ -56,10 +56,8 @@ class Search:
         )
         scores = self._scored(tries).view(rivals, each)
         # The best so far takes part, so that an unlucky round does not lead the mean astray.
-        knots, scores = (
-            torch.cat([knots, self.best.knots[:, None]], 1),
-            torch.cat([scores, self.scores[:, None]], 1),
-        )
+        knots = torch.cat([knots, self.best.knots[:, None]], 1)
+        scores = torch.cat([scores, self.scores[:, None]], 1)
         weights = torch.stack([_weights(own) for own in scores]).to(knots)
         self._means = (weights[..., None, None] * knots).sum(1)
         self.scores, winners = scores.min(1)

@@ -190,11 +190,9 @@ class Viewer:
 
     def _draw(self) -> None:
         simulation, episode = self.session.simulation, self._episode
-        anatomy, particles, is_live = (
-            simulation.scene.anatomy,
-            simulation.particles,
-            self._mode.value == _LIVE,
-        )
+        anatomy = simulation.scene.anatomy
+        particles = simulation.particles
+        is_live = self._mode.value == _LIVE
         if not is_live and episode and self._prediction is not None:
             frame = int(np.clip(self._frame.value, 0, episode.frame_count - 1))
             particles, recorded = self._prediction[frame], episode.points[frame]

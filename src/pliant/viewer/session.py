@@ -98,10 +98,8 @@ class Session:
         tools, scene = self.simulation.tools, self.simulation.scene
         here = tools.position[0, 0]
         # An open gripper keeps above the object, so that it pushes nothing.
-        wanted, above = (
-            here.clone(),
-            self.simulation.state.positions[0, :, 2].max() + _AWAY + scene.reach.max(),
-        )
+        wanted = here.clone()
+        above = self.simulation.state.positions[0, :, 2].max() + _AWAY + scene.reach.max()
         wanted[:, 2] = torch.where(tools.closed[0, 0], here[:, 2], here[:, 2].maximum(above))
         if self._tool is not None:
             wanted[self._tool] = self._from + self._pointer - self._grabbed

@@ -71,10 +71,8 @@ class Embedded(Subject):
                 raise InputError(
                     f"{episode.label}: has `controls`, so give the `scene` whose actuators they drive."
                 )
-        facts, structure = (
-            survey.describe_scene(episodes, settings),
-            identity.find_structure(episodes, settings),
-        )
+        facts = survey.describe_scene(episodes, settings)
+        structure = identity.find_structure(episodes, settings)
         if not len(structure.tetrahedra):
             raise InputError(
                 f"{episodes[0].label}: its points make a {structure.kind}, and with no `scene` the "

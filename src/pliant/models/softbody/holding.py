@@ -19,10 +19,8 @@ _FEWEST_HELD = 4
 
 def open_grips(radius: np.ndarray, nodes: int) -> Grips:
     """A batch of one, for grippers of that `radius` (G,) m."""
-    closed, held = (
-        torch.zeros(1, len(radius), dtype=torch.bool),
-        torch.zeros(1, len(radius), nodes, dtype=torch.bool),
-    )
+    closed = torch.zeros(1, len(radius), dtype=torch.bool)
+    held = torch.zeros(1, len(radius), nodes, dtype=torch.bool)
     return Grips(
         closed, held, torch.zeros(*held.shape, 3, dtype=torch.float64), ~closed, torch.tensor(radius[None])
     )
@@ -46,10 +44,8 @@ def regrip(
         return replace(grips, closed=closed[None], held=grips.held & closed[:, None])
     offsets = (nodes - poses[:, 3:]) @ poses[:, :3].mT
     gaps = (offsets.detach() - centres[:, None]).norm(dim=-1)
-    nearest, fewest = (
-        gaps.amin(1, keepdim=True),
-        gaps.kthvalue(min(_FEWEST_HELD, len(nodes)), 1, keepdim=True)[0],
-    )
+    nearest = gaps.amin(1, keepdim=True)
+    fewest = gaps.kthvalue(min(_FEWEST_HELD, len(nodes)), 1, keepdim=True)[0]
     taken = (gaps <= fewest.maximum(nearest + _DEPTH * spacing)) & (
         nearest < radius[:, None] + _REACH * spacing
     )

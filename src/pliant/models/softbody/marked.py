@@ -162,10 +162,8 @@ class Marked(Subject):
         chosen = scatter(np.flatnonzero(shown & ~held), _MOST_HOLDS)
         if not len(chosen):
             return pose
-        bodies, (nodes, weights) = (
-            assembly.bodies[structure.point_owner[chosen]],
-            self.carriers(chosen.tolist()),
-        )
+        bodies = assembly.bodies[structure.point_owner[chosen]]
+        nodes, weights = self.carriers(chosen.tolist())
         for body in np.unique(bodies):
             own, markers = assembly.bodies == body, chosen[bodies == body]
             if not (self._is_anchored and (assembly.links[own] >= 0).any()):

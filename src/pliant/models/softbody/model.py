@@ -238,11 +238,9 @@ class SoftBody(Model):
     def _advance_one(
         self, start: SoftBodyState, actions: Actions, index: int
     ) -> tuple[Tensor, SoftBodyState]:
-        assembly, grips, first = (
-            self.subject.assembly,
-            start.grips,
-            start.solved.first(len(self.subject.assembly.rest)),
-        )
+        assembly = self.subject.assembly
+        grips = start.grips
+        first = start.solved.first(len(self.subject.assembly.rest))
         simulator, props = self.simulator(start.added_mass[0]), first.obstacles
         state = replace(first, ground=first.ground + self.table_offset())
         controls = torch.zeros(actions.steps + 1, dtype=torch.float64)
@@ -253,17 +251,13 @@ class SoftBody(Model):
         )
         radius = self.pusher_radii(grips)
         grasps = self.grasps[torch.arange(len(radius)).clamp(max=len(self.grasps) - 1)]
-        carriers, give = (
-            self.subject.carriers(list(actions.driven)),
-            _GIVE / assembly.materials[:, 0].max() / self._spacing,
-        )
+        carriers = self.subject.carriers(list(actions.driven))
+        give = _GIVE / assembly.materials[:, 0].max() / self._spacing
         # A driven point keeps its offset from its place on the mesh.
         places = (torch.from_numpy(carriers[1])[:, None] @ first.positions[carriers[0]])[:, 0]
-        driven, path, converged = (
-            actions.driven_position[0] - actions.driven_position[0, 0] + places,
-            [],
-            True,
-        )
+        driven = actions.driven_position[0] - actions.driven_position[0, 0] + places
+        path = []
+        converged = True
         for step in range(actions.steps):
             later = None
             if len(radius):

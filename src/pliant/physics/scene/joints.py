@@ -19,10 +19,8 @@ def links_of(bones: dict[str, Bone], centres: dict[str, np.ndarray]) -> tuple[di
     carriers: dict[str, int] = {}
     for name in _from_the_roots(bones):
         bone = bones[name]
-        parent, pivot = (
-            carriers.get(bone.parent or "", 0),
-            centres[name] if bone.pivot is None else bone.pivot,
-        )
+        parent = carriers.get(bone.parent or "", 0)
+        pivot = centres[name] if bone.pivot is None else bone.pivot
         axis = np.zeros(3) if bone.axis is None else bone.axis
         axes = np.eye(3) if bone.joint in ("free", "ball") else np.outer(axis, axis)
         if bone.joint == "free":

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from pliant.data.extras import from_extra
-from pliant.data.text import read_text
+from pliant.data.text import read_text, require_file
 from pliant.errors import InputError
 from pliant.physics.scene.lattice import compacted, oriented
 from pliant.physics.soft.assembly import MAX_NODES, numbers, within
@@ -71,6 +71,7 @@ class Mesh:
     @classmethod
     def read(cls, path: str | os.PathLike, *, scale: float | None = None, shift: Any = (0, 0, 0)) -> Self:
         """A file's tetrahedra, or if it has none its faces."""
+        require_file(path)
         try:
             return cls(*_read(Path(path)), scale=scale, shift=shift)
         except InputError as error:
@@ -92,10 +93,8 @@ class Mesh:
         return cls(nodes, _fanned(quads.reshape(-1, 4)), scale=1)
 
     def require_no_flat_cell(self) -> None:
-        longest, dimension = (
-            edge_lengths(self.nodes, sides(self.cells).reshape(-1, 2)),
-            self.cells.shape[1] - 1,
-        )
+        longest = edge_lengths(self.nodes, sides(self.cells).reshape(-1, 2))
+        dimension = self.cells.shape[1] - 1
         is_flat = (
             measures(self.nodes, self.cells)
             <= _FLATTEST / 6 * longest.reshape(len(self.cells), -1).max(1) ** dimension
@@ -161,8 +160,6 @@ def _bare_obj(path: Path) -> io.StringIO:
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if path.suffix.lower() not in _READERS:
         raise InputError(f"A mesh file ends in one of: {', '.join(_READERS)}.")
-    if not os.path.isfile(path):  # noqa: PTH113, since `Path.is_file` raises for a name that is too long
-        raise InputError("There is no such file.")
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"It is over {_LARGEST_FILE / 1e6:.0f} MB. Simplify it.")
     reader = from_extra(f"meshio.{_READERS[path.suffix.lower()]}", "meshes", "Reading a mesh")

@@ -84,10 +84,8 @@ class Ellipsoid(Shape):
 class _Rod(Shape):
     def __init__(self, start: Sequence[float], end: Sequence[float], radius: float) -> None:
         self.ends = np.array([numbers("start", start, 3), numbers("end", end, 3)])
-        self.radius, self.length = (
-            within("radius", radius, *_LENGTHS),
-            float(np.linalg.norm(np.diff(self.ends, axis=0))),
-        )
+        self.radius = within("radius", radius, *_LENGTHS)
+        self.length = float(np.linalg.norm(np.diff(self.ends, axis=0)))
         if not self.length:
             raise InputError("`start` and `end` are the same. Give two places.")
         self.direction = unit(self.ends[1] - self.ends[0])

@@ -79,10 +79,8 @@ def filled(scan: Scan, count: int) -> tuple[np.ndarray, Elements] | None:
         hidden[hidden[:, 2] < floor + voxel, 2] = floor
     is_hidden = KDTree(seen).query(hidden)[0] > gap + voxel
     surface = np.vstack([seen, hidden[is_hidden | (hidden[:, 2] == floor)]])
-    nodes, known = (
-        _nodes(surface, places[body], depth[body], voxel, count),
-        KDTree(np.vstack([places[body], seen])),
-    )
+    nodes = _nodes(surface, places[body], depth[body], voxel, count)
+    known = KDTree(np.vstack([places[body], seen]))
 
     def inside(centres: np.ndarray) -> np.ndarray:
         return known.query(centres)[0] < 1.5 * voxel

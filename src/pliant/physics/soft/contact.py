@@ -156,19 +156,15 @@ class Detector:
 
     def _near_faces(self, x: np.ndarray, moves: np.ndarray, reach: float, held: np.ndarray) -> list[Part]:
         surface = self.surface
-        (found, gaps), boxes = (
-            np.empty((2, len(surface.nodes), 2, 4)),
-            np.empty((-(-len(surface.faces) // FACES_PER_BOX), 2, 3)),
-        )
+        found, gaps = np.empty((2, len(surface.nodes), 2, 4))
+        boxes = np.empty((-(-len(surface.faces) // FACES_PER_BOX), 2, 3))
         search(surface, as_table(x), as_table(moves), reach, self.skin, boxes, found, gaps)
         owners, sides = np.nonzero(found[..., 0] >= 0)
         if not len(owners):
             return []
-        faces, places, gaps = (
-            found[owners, sides, 0].astype(int),
-            found[owners, sides, 1:3],
-            gaps[owners, sides, 1:],
-        )
+        faces = found[owners, sides, 0].astype(int)
+        places = found[owners, sides, 1:3]
+        gaps = gaps[owners, sides, 1:]
         rows = np.column_stack([surface.nodes[owners], surface.faces[faces]])
         shares = np.column_stack([1 - places.sum(1), places])
         is_inner, edges = (shares > 1e-12).all(1), x[rows[:, 2:]] - x[rows[:, 1:2]]

@@ -119,10 +119,8 @@ def _step(
     metric = problem.Metric(
         np.empty((size, *x.shape)), np.zeros((size, size)), np.zeros((4, PAIRS, PAIRS)), np.zeros(size)
     )
-    frames, extended = (
-        matrix.new_frames(),
-        np.empty((3, len(x) + 3 * len(task.elements.patch_centres) + 1, 4)),
-    )
+    frames = matrix.new_frames()
+    extended = np.empty((3, len(x) + 3 * len(task.elements.patch_centres) + 1, 4))
     if matrix.freedoms:
         matrix.joint_motions(x, frames, metric.basis[: matrix.freedoms])
     return Step(
@@ -169,10 +167,8 @@ class _Implicit(torch.autograd.Function):
             contacts = _contacts(task, gaps, chosen)
             step = _step(task, constants, contacts, x, x[:0])
             solve(step, task.allowed, task.iterations, report, x[:0], constants)
-            task.forces[chosen], task.report = (
-                contacts.forces[:, 1:],
-                (task.report[0] + int(report[0]), report[1] ** 0.5),
-            )
+            task.forces[chosen] = contacts.forces[:, 1:]
+            task.report = (task.report[0] + int(report[0]), report[1] ** 0.5)
             if is_chosen.all() or (now := openings())[~is_chosen].min() >= -_MISSED * task.elements.spacing:
                 break
             is_chosen |= now < task.margin
@@ -214,16 +210,12 @@ def _gap_gradients(
     pressed: problem.Contacts, adjoint: problem.Contacts, x: np.ndarray, z: np.ndarray
 ) -> Gaps:
     """Only a contact that slides depends on its normal and its friction."""
-    rows, forces, duals, normals = (
-        pressed.rows,
-        pressed.forces[:, 1:],
-        adjoint.forces[:, 1:],
-        pressed.normals[:, 1:],
-    )
-    gaps, moves = (
-        _summed(x, rows, pressed.weights) + pressed.offsets[:, 1:],
-        _summed(z, rows, pressed.weights),
-    )
+    rows = pressed.rows
+    forces = pressed.forces[:, 1:]
+    duals = adjoint.forces[:, 1:]
+    normals = pressed.normals[:, 1:]
+    gaps = _summed(x, rows, pressed.weights) + pressed.offsets[:, 1:]
+    moves = _summed(z, rows, pressed.weights)
     slides, directions = (adjoint.modes == SLIDES)[:, None], adjoint.slides[:, 1:]
     pressures = slides * _dots(forces, normals)
     tilted = moves + pressed.friction[:, None] * _dots(moves, normals) * directions

@@ -51,10 +51,8 @@ class Material:
         own = torch.from_numpy(assembly.materials[assembly.element_bodies])
         found: dict[str, Any] = dict(zip(RANGES, (*own.T, assembly.world.friction), strict=True)) | changes
         for name, (lowest, highest, unit) in RANGES.items():
-            value, count = (
-                torch.as_tensor(found[name], dtype=torch.float64),
-                3 if name == "friction" else len(own),
-            )
+            value = torch.as_tensor(found[name], dtype=torch.float64)
+            count = 3 if name == "friction" else len(own)
             if value.shape not in ((), (count,)):
                 raise InputError(f"`{name}` has shape {tuple(value.shape)}. Give one number, or {count}.")
             if not (inside := (lowest <= value) & (value <= highest)).all():

@@ -134,10 +134,8 @@ class Endpoint:
                 "The endpoint must start with http:// or https://, and have no key in it. Put that in "
                 f"{KEY_VARIABLE}."
             )
-        self._url, self._model = (
-            url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions",
-            model,
-        )
+        self._url = url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self._model = model
 
     def __call__(self, command: str, vocabulary: Vocabulary) -> str:
         plain = {"model": self._model, "messages": messages(command, vocabulary)}

@@ -81,11 +81,9 @@ def poses_for(intent: Intent, simulation: Simulation, places: Mapping[str, Place
 
 class _Poser:
     def __init__(self, simulation: Simulation) -> None:
-        self.now, self._anatomy, self._ground = (
-            simulation.particles,
-            simulation.scene.anatomy,
-            simulation.scene.ground,
-        )
+        self.now = simulation.particles
+        self._anatomy = simulation.scene.anatomy
+        self._ground = simulation.scene.ground
         self._lying = np.full(len(self.now), np.quantile(self.now[:, 2], 0.2))
 
     def part(self, name: str) -> np.ndarray:
