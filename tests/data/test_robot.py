@@ -139,7 +139,7 @@ def test_a_mimic_may_follow_another_and_a_torso_is_no_hand(tmp_path):
         ({"joint_names": ["shoulder", "elbow", "x", "grip"]}, "lacks reach"),
         ({"joint_names": ["a", "a", "b", "c"]}, "a different name for each"),
         ({"gripper_position": np.zeros((3, 1, 3))}, "Keep one"),
-        ({"robot": "other.urdf"}, "other.urdf: is not a file"),
+        ({"robot": "other.urdf"}, "other.urdf: there is no such file"),
         ({"robot": {"grippers": "tip"}}, "has no link 'tip'. Choose from: base, upper"),
         ({"robot": {"world_from_base": np.diag([2, 2, 2, 1]).tolist()}}, "`world_from_base` is not rigid"),
         ({"robot": {"gripers": []}}, "Did you mean"),

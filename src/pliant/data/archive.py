@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import stat
 import warnings
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from pliant.data.schema import MAX_KEYS, Layout, check_bytes
+from pliant.data.text import require_file, unreadable
 from pliant.errors import InputError
 
 _HEADER_BYTES = 4096
@@ -103,18 +103,11 @@ def open_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
 
 
 def _open_file(label: str) -> BinaryIO:
+    require_file(label)
     try:
-        # Opening a pipe would wait for ever.
-        if stat.S_ISREG(Path(label).stat().st_mode):
-            return Path(label).open("rb")
-    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise InputError(f"{label}: no such file or folder. Check the path.") from error
+        return Path(label).open("rb")
     except OSError as error:
-        raise InputError(
-            f"{label}: cannot be read ({error.strerror}). Check the path's permissions."
-        ) from error
-    found = "a folder" if Path(label).is_dir() else "a device or a pipe"
-    raise InputError(f"{label}: is {found}. Give an episode's .npz file.")
+        raise unreadable(label, error) from error
 
 
 def _guess(start: bytes) -> str:

@@ -6,10 +6,12 @@ from pliant.data.episode import Episode
 from pliant.data.repair import repaired
 from pliant.data.sampling import extent, gripper_gaps, is_seen, sample_points, scatter, travel
 from pliant.data.schema import OBSTACLE_KEYS
+from pliant.data.text import counted, listing
 from pliant.data.up_axis import y_up_evidence
 
 _LARGEST_SIZE = 10.0  # metres
-_LONGEST_STEP = 0.999  # seconds
+# Seconds. Times that are this far apart may be milliseconds or frame numbers.
+LONGEST_STEP = 0.999
 _JUMP_SAMPLES = 1_000_000
 
 
@@ -22,7 +24,7 @@ def describe(episode: Episode) -> list[tuple[str, str]]:
         evenness = f"uneven (steps of {1000 * steps.min():.4g} to {1000 * steps.max():.4g} ms)"
     unseen_share = 1 - is_seen(episode.points).mean()
     links = {"edge": episode.edges, "face": episode.faces}
-    given_links = [_count(len(indices), noun) for noun, indices in links.items() if indices is not None]
+    given_links = [counted(len(indices), noun) for noun, indices in links.items() if indices is not None]
     rows = [
         ("frames", f"{episode.frame_count:,} over {episode.duration:.4g} s"),
         ("rate", f"{1 / float(typical_step):.4g} Hz, {evenness}"),
@@ -35,7 +37,7 @@ def describe(episode: Episode) -> list[tuple[str, str]]:
         ("mass", "not given" if episode.mass is None else f"{episode.mass:.4g} kg"),
     ]
     if (clock := episode.gripper_time) is not None:
-        rows.append(("action clock", f"{_count(len(clock), 'sample')}, {_span(clock)}"))
+        rows.append(("action clock", f"{counted(len(clock), 'sample')}, {_span(clock)}"))
     if episode.load_mass is not None:
         rows.append(("loads", f"{len(episode.load_mass)}, {episode.load_mass.sum():.4g} kg in all"))
     if any(episode.obstacle_counts):
@@ -79,12 +81,12 @@ def remarks(episode: Episode) -> list[str]:
 def _actions(episode: Episode) -> list[str]:
     actions = []
     if episode.driven.size:
-        actions.append(f"{_count(episode.driven.size, 'driven point')} ({_list(episode.driven)})")
+        actions.append(f"{counted(episode.driven.size, 'driven point')} ({listing(episode.driven)})")
     if episode.gripper_count:
         rotation = "without" if episode.gripper_rotation is None else "with"
-        actions.append(f"{_count(episode.gripper_count, 'gripper')} {rotation} rotation")
+        actions.append(f"{counted(episode.gripper_count, 'gripper')} {rotation} rotation")
     if episode.controls is not None:
-        actions.append(_count(episode.controls.shape[1], "control"))
+        actions.append(counted(episode.controls.shape[1], "control"))
     return actions
 
 
@@ -120,7 +122,7 @@ def _wrong_up_axis(episode: Episode, frames: np.ndarray, points: np.ndarray) -> 
 
 def _wrong_time_unit(episode: Episode) -> str | None:
     step = np.median(np.diff(episode.time))
-    if step < _LONGEST_STEP:
+    if step < LONGEST_STEP:
         return None
     if step == 1:
         unit, divisor = "frame numbers", "the frame rate"
@@ -140,7 +142,7 @@ def _wrong_action_clock(episode: Episode) -> str | None:
     spans = f"`gripper_time` runs {_span(clock)} and `time` {_span(episode.time)}"
     if clock[0] >= episode.time[-1] or clock[-1] <= episode.time[0]:
         return f"{spans}. They do not overlap, so the actions stand still. Put both on one clock."
-    if np.median(np.diff(clock)) >= _LONGEST_STEP and np.ptp(clock) > 20 * episode.duration:
+    if np.median(np.diff(clock)) >= LONGEST_STEP and np.ptp(clock) > 20 * episode.duration:
         return f"{spans}, so it looks like milliseconds or sample numbers. Give seconds."
     return None
 
@@ -161,7 +163,7 @@ def _jumps(episode: Episode, size: float) -> list[str]:
         return []
     row, column = np.unravel_index(np.nanargmax(departure), departure.shape)
     return [
-        f"Points jump or spike in {_count(is_jump.any(axis=1).sum(), 'frame')}. The worst is point "
+        f"Points jump or spike in {counted(is_jump.any(axis=1).sum(), 'frame')}. The worst is point "
         f"{columns[column]} at frame {row + 1}, {1000 * departure[row, column]:.0f} mm off its course."
     ]
 
@@ -171,21 +173,21 @@ def _gaps(episode: Episode) -> list[str]:
     steps = np.diff(episode.time)
     if (pauses := np.count_nonzero(steps > 2.5 * np.median(steps))) > 0:
         found.append(
-            f"`time` has {_count(pauses, 'gap')}. The longest, {steps.max():.3g} s, "
+            f"`time` has {counted(pauses, 'gap')}. The longest, {steps.max():.3g} s, "
             f"follows frame {steps.argmax()}."
         )
     seen = is_seen(episode.points)
     if (blank := np.flatnonzero(~seen.any(axis=1))).size:
-        found.append(f"Nothing is seen in {_count(blank.size, 'frame')}: {_list(blank)}.")
+        found.append(f"Nothing is seen in {counted(blank.size, 'frame')}: {listing(blank)}.")
     if episode.tracked and (hidden := np.flatnonzero(~seen.any(axis=0))).size:
         verb = "is" if hidden.size == 1 else "are"
-        found.append(f"{_count(hidden.size, 'point')} {verb} never seen: {_list(hidden)}.")
+        found.append(f"{counted(hidden.size, 'point')} {verb} never seen: {listing(hidden)}.")
     if missing := np.count_nonzero(~seen[:, episode.driven].all(axis=1)):
-        found.append(f"Driven points have gaps in {_count(missing, 'frame')}.")
+        found.append(f"Driven points have gaps in {counted(missing, 'frame')}.")
     for key in ("gripper_position", "gripper_rotation"):
         samples = getattr(episode, key)
         if samples is not None and (missing := np.count_nonzero(~is_seen(samples).all(axis=1))):
-            found.append(f"`{key}` has gaps in {_count(missing, 'sample')}.")
+            found.append(f"`{key}` has gaps in {counted(missing, 'sample')}.")
     clock = episode.action_time
     covered = (min(clock[-1], episode.time[-1]) - max(clock[0], episode.time[0])) / episode.duration
     if 0 < covered < 0.9:
@@ -198,10 +200,10 @@ def _gaps(episode: Episode) -> list[str]:
 def _repairs(episode: Episode) -> list[str]:
     mended, found = repaired(episode), []
     if (spikes := np.flatnonzero((is_seen(mended.points) != is_seen(episode.points)).any(1))).size:
-        found.append(f"A twin will ignore spikes of driven points in frames {_list(spikes)}.")
+        found.append(f"A twin will ignore spikes of driven points in frames {listing(spikes)}.")
     if (drops := np.flatnonzero(np.diff(mended.time - episode.time) > 1e-5)).size:
         found.append(
-            f"Frames seem to be missing after {_list(drops)}, so a twin will run on for "
+            f"Frames seem to be missing after {listing(drops)}, so a twin will run on for "
             f"{mended.duration - episode.duration:.2f} s more than `time` says."
         )
     return found
@@ -209,11 +211,3 @@ def _repairs(episode: Episode) -> list[str]:
 
 def _span(clock: np.ndarray) -> str:
     return f"from {clock[0]:.2f} to {clock[-1]:.2f} s"
-
-
-def _count(number: int | np.integer, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _list(indices: np.ndarray) -> str:
-    return ", ".join(str(index) for index in indices[:8]) + (", ..." if len(indices) > 8 else "")

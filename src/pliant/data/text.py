@@ -1,11 +1,13 @@
 """Files and names as people save and type them."""
 
 import json
+import math
 import os
 import re
+import stat
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsInt
 
 from pliant.errors import InputError
 
@@ -18,16 +20,33 @@ def read_bytes(path: str | os.PathLike[str], limit: int) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+        raise unreadable(path, error) from error
 
 
-def require_file(path: str | os.PathLike[str], limit: float) -> None:
-    # Unlike those of Path, these never raise, even for a name that is too long.
-    if not os.path.isfile(path):  # noqa: PTH113
-        found = "is not an ordinary file" if os.path.exists(path) else "there is no such file"  # noqa: PTH110
-        raise InputError(f"{path}: {found}. Check the path.")
-    if Path(path).stat().st_size > limit:
+def require_file(path: str | os.PathLike[str], limit: float = math.inf) -> None:
+    """Refuse all but an ordinary file of at most `limit` bytes. Opening a pipe would wait for ever."""
+    found = require_existing(path)
+    if not stat.S_ISREG(found.st_mode):
+        kind = "a folder" if stat.S_ISDIR(found.st_mode) else "a device or a pipe"
+        raise InputError(f"{path}: is {kind}. Give the path of a file.")
+    if found.st_size > limit:
         raise InputError(f"{path}: is past the limit of {limit:,} bytes.")
+
+
+def require_existing(path: str | os.PathLike[str]) -> os.stat_result:
+    try:
+        return os.stat(path)  # noqa: PTH116, since an empty `Path` is the working folder
+    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
+        raise InputError(f"{path}: there is no such file or folder. Check the path.") from error
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(label: object, error: OSError) -> InputError:
+    """The error to raise for a file or a folder that the system will not give."""
+    return InputError(
+        f"{label}: cannot be read ({error.strerror or error}). Check the path and its permissions."
+    )
 
 
 def read_text(path: str | os.PathLike[str], limit: int) -> str:
@@ -93,6 +112,11 @@ def in_natural_order(name: str) -> list[str | tuple[int, str]]:
     letters = (each for each in unicodedata.normalize("NFD", plain(name)) if not unicodedata.combining(each))
     parts = re.split(r"([0-9]+)", "".join(letters))
     return [(len(own := part.lstrip("0")), own) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def counted(number: SupportsInt, noun: str) -> str:
+    """For a message: "1 frame", or "1,200 frames"."""
+    return f"{int(number):,} {noun}{'' if number == 1 else 's'}"
 
 
 def listing(names: Any, most: int = 12) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pliant.data.atomic import write_atomically
+from pliant.data.text import counted
 from pliant.errors import InputError
 from pliant.report.clips import pack_clips
 from pliant.report.horizon_plot import horizon_svg
@@ -63,8 +64,8 @@ def write_report(
     page = Template(_asset("page.html")).substitute(
         title=escape(title),
         model=escape(evaluation.model),
-        episode_count=_counted(count, "episode"),
-        observed=_counted(evaluation.observe, "frame"),
+        episode_count=counted(count, "episode"),
+        observed=counted(evaluation.observe, "frame"),
         exhibits="".join(map(_exhibit_section, exhibits)),
         errors=_error_table(evaluation),
         images=_image_section(evaluation),
@@ -165,10 +166,6 @@ def _thousandths(value: float) -> str:
     if not math.isfinite(value):
         return "n/a"
     return f"{1e3 * value:.2f}" if value < 1e-3 else f"{1e3 * value:.1f}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _note(text: str) -> str:

@@ -14,7 +14,7 @@ from pliant.data.capture import manifest
 from pliant.data.capture.actions import load_actions, moved_actions
 from pliant.data.capture.joint_log import moved_robots
 from pliant.data.capture.streams import ImageFolder, Video
-from pliant.data.text import named_in, with_decimal_points
+from pliant.data.text import named_in, unreadable, with_decimal_points
 from pliant.errors import InputError
 
 KINDS = ("color", "depth", "mask", "occluder")
@@ -193,7 +193,7 @@ class Capture:
         try:
             return Footage(label, named_in(self.path, camera.name), camera)
         except OSError as error:
-            raise InputError(f"{label}: {error.filename} cannot be read ({error.strerror}).") from error
+            raise unreadable(f"{label}: {error.filename}", error) from error
 
     def _matching_frames(self, index: int) -> np.ndarray:
         clock, label, first = self._clocks[index], self.footage[index].label, self.cameras[0].name

@@ -19,7 +19,7 @@ from pliant.data.formats.draft import Draft
 from pliant.data.formats.markers import actions_of
 from pliant.data.formats.request import Request, flag
 from pliant.data.formats.tables import read_table
-from pliant.data.text import plain
+from pliant.data.text import plain, require_existing, unreadable
 from pliant.errors import InputError
 
 _OF_MARKERS = "units up rate driven markers mass ground gripper gripper_start time_unit"
@@ -65,8 +65,7 @@ def import_data(
         InputError: Also if a unit or an axis is neither stated by the source nor given.
     """
     request, path, target = _request(format, options), Path(source), Path(output)
-    if not os.fspath(source) or not os.path.exists(source):  # noqa: PTH110
-        raise InputError(f"{os.fspath(source)}: there is no such file or folder. Check the path.")
+    require_existing(source)
     is_file = target.suffix.lower() == ".npz"
     require_writable(output if is_file or not os.fspath(output) else target / NAME)
     if is_file and target.exists() and target.samefile(path):
@@ -101,7 +100,7 @@ def _readable(recordings: Iterator[tuple[str, Any]], source: Path) -> Iterator[t
     try:
         yield from recordings
     except OSError as error:
-        raise InputError(f"{error.filename or source}: cannot be read ({error.strerror}).") from error
+        raise unreadable(error.filename or source, error) from error
 
 
 def _write_actions(source: Path, target: Path, request: Request) -> list[Path]:

@@ -118,7 +118,7 @@ def _binary_cameras(path: Path) -> Iterator[tuple[int, tuple]]:
 
 
 def _binary_images(path: Path) -> list[_Image]:
-    require_file(path, 2**40)
+    require_file(path)
     images = []
     with path.open("rb") as file:
         require_count(path, count := _unpacked(file, "Q")[0])

@@ -1,7 +1,6 @@
 """LeRobot's data sets, of versions 2 and 3. They have joint values and video, and no calibration."""
 
 import io
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -155,7 +154,7 @@ class _DataSet:
         values = {key.removeprefix(prefix): value for key, value in episode.items()} | {"video_key": video}
         template = str(self.info.get("data_path" if video is None else "video_path"))
         name = _PLACEHOLDER.sub(lambda parts: str(values.get(parts[1])).zfill(int(parts[2] or 0)), template)
-        require_file(path := inside(self.folder, name, self.label), math.inf)
+        require_file(path := inside(self.folder, name, self.label))
         return path
 
     def rows(self, episode: dict[str, Any], *keys: str) -> Iterator[dict[str, Any]]:

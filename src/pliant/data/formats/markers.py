@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from pliant.data.checks import LONGEST_STEP
 from pliant.data.episode import Episode
 from pliant.data.formats.request import SECONDS, Axes, Request, overruled, unit_named
 from pliant.data.text import listing, plain
 from pliant.data.validation import QUATERNION_TOLERANCE
 from pliant.errors import InputError
-
-# Times that are this far apart may be milliseconds or frame numbers.
-_LONGEST_STEP = 0.999
 
 
 @dataclass(kw_only=True)
@@ -53,12 +51,12 @@ class Markers:
             return frames / request.rate_of(self.label, self.rate)
         step = float(np.median(np.diff(self.time)))
         seconds = SECONDS[unit_named(request.time_unit)] if request.time_unit else self.seconds
-        if seconds is None and step >= _LONGEST_STEP and request.rate is None:
+        if seconds is None and step >= LONGEST_STEP and request.rate is None:
             raise InputError(
                 f"{self.label}: its times are {step:.4g} apart, in no stated unit. Add --time-unit "
                 f"({', '.join(SECONDS)}), or --rate in frames per second."
             )
-        if seconds is None and step < _LONGEST_STEP:
+        if seconds is None and step < LONGEST_STEP:
             seconds = 1.0
         usual = (self.time[-1] - self.time[0]) / max(1, (np.diff(self.time) / step).round().sum())
         if seconds and (

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pliant.data.robot.kinematics import Joint, Mimic, Robot
+from pliant.data.text import read_bytes
 from pliant.errors import InputError
 
 MAX_BYTES, MAX_JOINTS = 2**24, 1000
@@ -26,9 +27,7 @@ _MOTIONS: dict[str, Literal["fixed", "turn", "slide"]] = {
 
 
 def load_urdf(path: str | os.PathLike[str]) -> Robot:
-    """Raises:
-    InputError: It is not a tree of fixed, turning and sliding joints.
-    """
+    """Anything but a tree of fixed, turning and sliding joints is refused."""
     label, root = os.fspath(path), _read_xml(Path(path))
     if root.tag != "robot":
         raise InputError(f"{label}: is not a URDF, since it starts with <{root.tag}> and not with <robot>.")
@@ -49,16 +48,9 @@ def load_urdf(path: str | os.PathLike[str]) -> Robot:
 
 
 def _read_xml(path: Path) -> Element:
+    content = read_bytes(path, MAX_BYTES)
     try:
-        if not path.is_file():
-            raise InputError(f"{path}: is not a file. Give the robot's URDF.")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: is past the limit of {MAX_BYTES:,} bytes for a URDF.")
-        return ElementTree.fromstring(path.read_bytes().lstrip())
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+        return ElementTree.fromstring(content.lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"{path}: is not XML ({error}). Give the robot's URDF.") from error
 
