@@ -115,6 +115,13 @@ def test_the_manifest_places_two_robots_and_calibration_keeps_them(capture, tmp_
     assert json.loads((tmp_path / "new.json").read_text())["robot"] == robots
 
 
+def test_a_base_that_is_typed_with_decimal_commas_moves_with_the_world(capture):
+    base, shift = np.eye(4).astype(str), np.eye(4) + np.eye(4, k=3)
+    base[0, 3] = "0,5"
+    (robot,) = capture(robot={"world_from_base": base.tolist()}).moved(shift).robot
+    assert robot["world_from_base"][0] == [1, 0, 0, 1.5]
+
+
 def test_a_mimic_may_follow_another_and_a_torso_is_no_hand(tmp_path):
     follower = joint(
         "c", "prismatic", "right", "nail", more="""<mimic joint="other" multiplier="2" offset="1"/>"""

@@ -108,6 +108,8 @@ def test_clicks_bring_poses_of_any_frame_and_scale_into_the_robots(unposed):
     assert_placed(calibrate(posed, tool=clicks, scale=True).capture, cameras)
     with pytest.raises(pliant.InputError, match="the scale"):
         calibrate(posed, tool=clicks)
+    with pytest.raises(pliant.InputError, match=r"`tool` has \[10, 20\]"):
+        calibrate(posed, tool=[(10, 20)])
 
 
 def test_poses_with_no_robot_to_give_their_scale_are_not_saved(unposed):

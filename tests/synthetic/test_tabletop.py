@@ -32,6 +32,15 @@ def test_an_open_gripper_pushes_and_a_copy_goes_on_the_same():
     np.testing.assert_array_equal(other.points, world.points)
 
 
+def test_a_blow_up_is_an_error_and_leaves_no_log(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    world = World(Specimen("solid"))
+    world.place(world.points[-1] + [0, 0, 0.028])
+    with pytest.raises(pliant.DivergenceError, match="solid went unstable"):
+        world.step([1e12, 0, 0], [True], seconds=0.02)
+    assert not list(tmp_path.iterdir()) and capfd.readouterr() == ("", "")
+
+
 def test_sizes_and_materials_vary():
     def sag(stiffness):
         world = World(Specimen("rope", size=0.5, stiffness=stiffness))

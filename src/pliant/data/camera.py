@@ -166,6 +166,16 @@ def cameras_named(label: str, cameras: Sequence[Camera], names: Iterable[str]) -
     return [known[name] for name in wanted]
 
 
+def nearest_to_rays(origins: np.ndarray, axes: np.ndarray, ahead: float, pull: float) -> np.ndarray:
+    """(3,) m, the point nearest to the lines from `origins` (C, 3) m along unit `axes` (C, 3).
+
+    A slight `pull` towards the place so many metres `ahead` decides for parallel ones.
+    """
+    across = np.eye(3) - axes[:, :, None] * axes[:, None]
+    weighted = np.einsum("cij,cj->i", across, origins) + pull * (origins + ahead * axes).mean(0)
+    return np.linalg.solve(across.sum(0) + pull * np.eye(3), weighted)
+
+
 def transform(target_from_source: np.ndarray, points: np.ndarray) -> np.ndarray:
     """`points` (..., 3) under a (4, 4) transform."""
     return points @ target_from_source[:3, :3].T + target_from_source[:3, 3]

@@ -13,7 +13,6 @@ from pliant.errors import InputError
 from pliant.physics.soft.elements import outward_faces
 from pliant.physics.structure.geometry import icosahedron, unit
 from pliant.physics.structure.graphs import adjacency, components, edge_keys
-from pliant.twin.animation import Animation
 from pliant.twin.twin import Twin
 
 COLOR = (0.95, 0.5, 0.22)
@@ -42,7 +41,8 @@ class Figure:
     @classmethod
     def of(cls, twin: Twin, episode: Any, observe: int) -> Self:
         """A cloth's or a solid's surface, a rope's tube, or a ball at each point of a twin with no shape."""
-        animation = animation_of(twin, episode, observe)
+        require_twin(twin)
+        animation = twin.animate(episode, observe=observe)
         structure, path, time = animation.structure, animation.path, animation.time - animation.time[0]
         if structure is None:
             path = path if episode is None else twin.predict(episode, observe=observe).points
@@ -77,10 +77,9 @@ class Figure:
         )
 
 
-def animation_of(twin: Twin, episode: Any, observe: int) -> Animation:
+def require_twin(twin: Any) -> None:
     if not isinstance(twin, Twin):
         raise InputError(f"Expected a twin and got {type(twin).__name__}. Read it with `pliant.load`.")
-    return twin.animate(episode, observe=observe)
 
 
 def printable(name: str) -> str:

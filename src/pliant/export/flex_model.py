@@ -10,7 +10,8 @@ import numpy as np
 from pliant.data.atomic import require_writable, write_atomically
 from pliant.data.episode import Episode
 from pliant.data.sampling import is_seen
-from pliant.errors import InputError, PliantWarning
+from pliant.errors import PliantWarning
+from pliant.export.figure import require_twin
 from pliant.export.flexes import require_mass
 from pliant.export.replay import Choices, replay, trial
 from pliant.export.sources import physics_of
@@ -40,13 +41,9 @@ class MujocoReport:
 
     def describe(self) -> list[tuple[str, str]]:
         seconds, count = sum(each.duration for each in self.replays), len(self.replays)
+        replayed = self.replays[0].name if count == 1 else f"{count} episodes"
         rows = [
-            (
-                "Replayed",
-                f"{seconds:.3g} s of "
-                + (count == 1) * self.replays[0].name
-                + (count > 1) * f"{count} episodes",
-            ),
+            ("Replayed", f"{seconds:.3g} s of {replayed}"),
             (
                 "Drift",
                 f"{1e3 * self.drift:.1f} mm from the twin on average, {1e3 * self.worst_drift:.1f} mm in the "
@@ -91,8 +88,7 @@ def write_mujoco(
     """
     require_writable(path)
     require_mass(mass)
-    if not isinstance(twin, Twin):
-        raise InputError(f"Expected a twin and got {type(twin).__name__}. Read it with `pliant.load`.")
+    require_twin(twin)
     is_learned = physics_of(twin.model) is not twin.model
     given = [episodes] if isinstance(episodes, Episode) else list(episodes)
     own = as_episodes(given)[0] if given else [trial(twin)]

@@ -47,10 +47,8 @@ class Replay:
 @torch.no_grad()
 def replay(twin: Twin, episode: Episode, observe: int, choices: Choices) -> Replay:
     """MuJoCo gets the twin's start, the poses of its holds and which vertices they take, and nothing else."""
-    model, (start, point_map, actions) = (
-        physics_of(twin.model),
-        replace(twin, model=physics_of(twin.model)).start(episode, observe=observe),
-    )
+    model = physics_of(twin.model)
+    start, point_map, actions = replace(twin, model=model).start(episode, observe=observe)
     source = source_of(model, start, actions.driven)
     tools = torch.cat([actions.gripper_position[0], actions.gripper_rotation[0]], -1).double().numpy()
     thing, state = source.object(start, choices.mass), start
@@ -62,10 +60,8 @@ def replay(twin: Twin, episode: Episode, observe: int, choices: Choices) -> Repl
         stepper.advance(step * model.time_step, moment := source.moment(state), tools[step])
         own.append(stepper.vertices)
         twins.append(moment.vertices)
-    clock, times = (
-        model.time_step * np.arange(len(own)),
-        repaired(episode).time[observe:] - repaired(episode).time[observe - 1],
-    )
+    clock, recorded = model.time_step * np.arange(len(own)), repaired(episode).time
+    times = recorded[observe:] - recorded[observe - 1]
 
     def points(path: Any) -> np.ndarray:
         vertices = torch.from_numpy(Signal(clock, np.array(path)).at(times))

@@ -6,7 +6,7 @@ from typing import Any
 
 from pliant.data.atomic import require_writable, write_folder
 from pliant.errors import InputError
-from pliant.export.figure import animation_of
+from pliant.export.figure import require_twin
 from pliant.splats.files import save_splats
 from pliant.twin.twin import Twin
 
@@ -22,7 +22,8 @@ def write_splats(path: str | os.PathLike[str], twin: Twin, episode: Any = None, 
         raise InputError(
             f"{path}: is not empty, and older frames would mix with the new. Choose a new folder."
         )
-    animation = animation_of(twin, episode, observe)
+    require_twin(twin)
+    animation = twin.animate(episode, observe=observe)
     if not animation.has_splats:
         raise InputError("The twin has no splats. Fit it on a capture, or export its mesh as .glb or .usd.")
     with write_folder(Path(path)) as folder:

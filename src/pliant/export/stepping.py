@@ -10,8 +10,14 @@ from scipy.spatial.transform import Rotation
 from pliant.errors import DivergenceError, InputError
 from pliant.export import mjcf
 from pliant.export.flexes import Moment, Object
+from pliant.synthetic.mujoco_warnings import caught_warnings
 
 _SETTLING_STEPS = 100
+_BLOW_UPS = (
+    mujoco.mjtWarning.mjWARN_BADQACC,
+    mujoco.mjtWarning.mjWARN_BADQPOS,
+    mujoco.mjtWarning.mjWARN_BADQVEL,
+)
 
 
 class Stepper:
@@ -101,21 +107,12 @@ class Stepper:
 
 @contextmanager
 def _reporting(data: mujoco.MjData) -> Iterator[None]:
-    """MuJoCo answers a blow-up with a reset and a log file in the working folder, and then looks healthy."""
-    before, said, seconds = mujoco.get_mju_user_warning(), list[str](), data.time
-    mujoco.set_mju_user_warning(said.append)
+    """Raise a `DivergenceError` if the steps in the block blow up."""
+    seconds = data.time
     try:
-        yield
+        with caught_warnings() as said:
+            yield
     except mujoco.FatalError as error:
         raise DivergenceError(f"MuJoCo failed at {seconds:.2f} s: {error}") from error
-    finally:
-        mujoco.set_mju_user_warning(before)
-    if any(
-        data.warning[kind].number
-        for kind in (
-            mujoco.mjtWarning.mjWARN_BADQACC,
-            mujoco.mjtWarning.mjWARN_BADQPOS,
-            mujoco.mjtWarning.mjWARN_BADQVEL,
-        )
-    ):
+    if any(data.warning[kind].number for kind in _BLOW_UPS):
         raise DivergenceError(f"MuJoCo went unstable at {seconds:.2f} s: {' '.join(said)}")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,10 +61,9 @@ def write_usd(
                 attribute.Set(own)
     # USD writes only to a path that has its own ending.
     with write_atomically(path) as file, tempfile.TemporaryDirectory() as folder:
-        try:
-            is_written = stage.GetRootLayer().Export(str(written := Path(folder, f"stage{suffix}")))
-        except RuntimeError as error:
-            raise OSError("USD could not write its temporary file") from error
+        written, is_written = Path(folder, f"stage{suffix}"), False
+        with suppress(RuntimeError):
+            is_written = stage.GetRootLayer().Export(str(written))
         if not is_written:
             raise OSError("USD could not write its temporary file")
         with written.open("rb") as source:

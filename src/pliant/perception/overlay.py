@@ -30,10 +30,10 @@ def write_overlay(path: str | os.PathLike[str], capture: Capture, episode: Episo
         capture = capture.with_cameras(capture.depth_cameras())
     with warnings.catch_warnings(action="ignore", category=PliantWarning):
         capture, _ = place_cameras(capture)
-    write_video(path, overlay_frames(capture, episode), frame_rate(capture.time))
+    write_video(path, _frames(capture, episode), frame_rate(capture.time))
 
 
-def overlay_frames(capture: Capture, episode: Episode | None = None) -> Iterator[np.ndarray]:
+def _frames(capture: Capture, episode: Episode | None = None) -> Iterator[np.ndarray]:
     """The frames of `write_overlay`, in RGB bytes. The cameras have poses."""
     capture = capture.with_cameras(capture.cameras[:_MOST_CAMERAS])
     moves = episode or Episode(time=np.arange(2.0), points=np.zeros((2, 1, 3)), **capture.actions)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from pliant.data.camera import Camera, pixel_values
+from pliant.data.camera import Camera, nearest_to_rays, pixel_values
 from pliant.data.capture.reader import View
 from pliant.errors import InputError
 from pliant.perception.images import blurred_within, bounds, grown
@@ -42,14 +42,10 @@ def meeting_place(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> tup
         unit(camera.rays[mask] @ camera.pose[:3, :3].T) for camera, mask in zip(cameras, masks, strict=True)
     ]
     axes = unit(np.array([each.mean(0) for each in rays]))
-    across, baseline = np.eye(3) - axes[:, :, None] * axes[:, None], np.ptp(origins, axis=0).max()
+    baseline = np.ptp(origins, axis=0).max()
     if baseline < 1e-6:
         raise InputError("there is no depth, and all is seen from one place. Add depth, or another camera")
-    # The slight pull to a point ahead decides for parallel cameras.
-    ahead = (origins + 5 * baseline * axes).mean(0)
-    centre = np.linalg.solve(
-        across.sum(0) + 1e-5 * np.eye(3), np.einsum("cij,cj->i", across, origins) + 1e-5 * ahead
-    )
+    centre = nearest_to_rays(origins, axes, 5 * baseline, 1e-5)
     angles = [np.linalg.norm(own - axis, axis=1).max() for own, axis in zip(rays, axes, strict=True)]
     return centre, float((np.linalg.norm(origins - centre, axis=1) * angles).max())
 

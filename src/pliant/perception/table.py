@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant.data.camera import Camera
+from pliant.data.camera import Camera, nearest_to_rays
 from pliant.data.capture.reader import Capture, View
 from pliant.data.sampling import scatter
 from pliant.errors import InputError, PliantWarning
@@ -154,13 +154,7 @@ def _field_of_view(camera: Camera) -> float:
 def _squint(poses: np.ndarray) -> float:
     """Radians, the mean angle from the cameras' axes to the point nearest to them all."""
     origins, axes = poses[:, :3, 3], poses[:, :3, 2]
-    across = np.eye(3) - axes[:, :, None] * axes[:, None]
-    # The slight pull to a point ahead decides for parallel cameras.
-    ahead = (origins + 10 * axes).mean(0)
-    point = np.linalg.solve(
-        across.sum(0) + 1e-4 * np.eye(3), np.einsum("cij,cj->i", across, origins) + 1e-4 * ahead
-    )
-    towards = point - origins
+    towards = nearest_to_rays(origins, axes, 10, 1e-4) - origins
     return float(np.arccos(((towards * axes).sum(1) / np.linalg.norm(towards, axis=1)).clip(-1, 1)).mean())
 
 

@@ -17,7 +17,7 @@ from pliant.data.episode import Episode
 from pliant.data.episode_file import load_episode
 from pliant.data.schema import ACTION_KEYS
 from pliant.errors import InputError
-from pliant.synthetic.script import MOVES, Move, random_commands
+from pliant.synthetic.script import MOVES, random_commands
 from pliant.synthetic.skin import Skin, box_mesh, tool_mesh
 from pliant.synthetic.specimen import Specimen
 from pliant.synthetic.studio import Studio, ring_of_cameras
@@ -33,7 +33,7 @@ class Observer:
     def __init__(
         self, world: World, cameras: Sequence[Camera], *, looks: int = 0, seed: int | list[int] = 0
     ) -> None:
-        self._world, self.skin, self._studio = world, Skin(world), Studio(cameras, looks=looks, seed=seed)
+        self._world, self._skin, self._studio = world, Skin(world), Studio(cameras, looks=looks, seed=seed)
         self._walls = [box_mesh(box) for box in world.boxes]
 
     def __call__(self, *, noisy: bool = True) -> list[View]:
@@ -42,33 +42,17 @@ class Observer:
     def photograph(self, points: np.ndarray, grippers: np.ndarray, *, noisy: bool = True) -> list[View]:
         """With the object's vertices at `points` (V, 3) m and the tools at `grippers` (G, 3) m."""
         tools = [tool_mesh(position, self._world.specimen.recipe.tool_radius) for position in grippers]
-        return self._studio.photograph(self.skin(points), tools + self._walls, noisy=noisy)
+        return self._studio.photograph(self._skin(points), tools + self._walls, noisy=noisy)
 
 
-def simulate_episode(
-    specimen: Specimen,
-    *,
-    seconds: float = 4.0,
-    seed: int = 0,
-    index: int = 0,
-    moves: Sequence[Move] | None = None,
-) -> Episode:
-    """The true vertices at 30 Hz under random `moves`.
-
-    By default, episodes take turns to start with each kind.
-    """
+def simulate_episode(specimen: Specimen, *, seconds: float = 4.0, seed: int = 0, index: int = 0) -> Episode:
+    """The true vertices at 30 Hz under random moves. Episodes take turns to start with each kind of move."""
     _check_episode(seconds, seed, index)
-    usual = MOVES[specimen.kind]
-    if moves is not None and not (moves and set(moves) <= set(usual)):
-        raise InputError(
-            f"The moves are {list(moves)}. For a {specimen.kind}, choose from: {', '.join(usual)}."
-        )
-    turn = index % len(usual)
+    moves = MOVES[specimen.kind]
+    turn = index % len(moves)
     grippers = specimen.recipe.grippers
     world = World(specimen, seed=[seed, index, 0], grippers=grippers)
-    commands = random_commands(
-        world, np.random.default_rng([seed, index, 1]), tuple(moves or usual[turn:] + usual[:turn])
-    )
+    commands = random_commands(world, np.random.default_rng([seed, index, 1]), moves[turn:] + moves[:turn])
     world.place(next(commands)[0])
     frames = []
     for _ in range(round(seconds * FRAME_RATE)):
@@ -92,15 +76,10 @@ def simulate_episode(
 
 
 def film(
-    specimen: Specimen,
-    episode: Episode,
-    cameras: Sequence[Camera],
-    *,
-    looks: int = 0,
-    seed: int | list[int] = 0,
+    specimen: Specimen, episode: Episode, cameras: Sequence[Camera], *, seed: int | list[int] = 0
 ) -> Iterator[list[View]]:
     """The views of each frame of a true `episode`."""
-    observer = Observer(World(specimen), cameras, looks=looks, seed=seed)
+    observer = Observer(World(specimen), cameras, seed=seed)
     assert episode.gripper_position is not None
     return map(observer.photograph, episode.points, episode.gripper_position)
 

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError
+from pliant.synthetic.mujoco_warnings import caught_warnings
 from pliant.synthetic.specimen import GRIP_SIZE, MOST_GRIPPERS, Specimen
 
 FRAME_RATE = 30
@@ -102,14 +103,14 @@ class World:
             self._grasp(self._checked("closed", closed, 1)[:, 0] != 0)
         nearer = rotation * np.where((rotation * self.gripper_rotation).sum(1, keepdims=True) < 0, -1, 1)
         count = max(1, round(seconds / model.opt.timestep))
-        for share in np.arange(1, count + 1) / count:
-            data.mocap_pos[:] = self.gripper_position + share * (position - self.gripper_position)
-            data.mocap_quat[:] = self.gripper_rotation + share * (nearer - self.gripper_rotation)
-            mujoco.mj_step(model, data)
-            if (limit := self.specimen.recipe.yield_strain) < np.inf:
-                rest, now = model.flexedge_length0, data.flexedge_length
-                rest[:] = rest.clip(now / (1 + limit), now / (1 - limit))
-        # MuJoCo answers a blow-up with a warning and a reset, after which the state looks healthy.
+        with caught_warnings():
+            for share in np.arange(1, count + 1) / count:
+                data.mocap_pos[:] = self.gripper_position + share * (position - self.gripper_position)
+                data.mocap_quat[:] = self.gripper_rotation + share * (nearer - self.gripper_rotation)
+                mujoco.mj_step(model, data)
+                if (limit := self.specimen.recipe.yield_strain) < np.inf:
+                    rest, now = model.flexedge_length0, data.flexedge_length
+                    rest[:] = rest.clip(now / (1 + limit), now / (1 - limit))
         if data.warning.number.any():
             frame = round(self.time * FRAME_RATE)
             raise DivergenceError(f"MuJoCo's {self.specimen.kind} went unstable at {self.time:.2f} s.", frame)

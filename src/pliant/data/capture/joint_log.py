@@ -64,17 +64,23 @@ def gripper_actions(path: Path, described: Any, log: Mapping[str, np.ndarray]) -
 def moved_robots(described: Any, new_from_old: np.ndarray) -> list[dict[str, Any]]:
     """The manifest's `robot` entry, for another world."""
     moved = []
-    for entries in (
-        _entries("`robot`", each) for each in (described if isinstance(described, list) else [described])
-    ):
-        pose = np.reshape(entries.get("world_from_base", np.eye(4)), (4, 4)).astype(np.float64)
-        moved.append(entries | {"world_from_base": (new_from_old @ pose).tolist()})
+    for given in _as_list(described):
+        entries = _entries("`robot`", given)
+        moved.append(entries | {"world_from_base": (new_from_old @ _base_pose("`robot`", entries)).tolist()})
     return moved
+
+
+def _as_list(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given]
+
+
+def _base_pose(label: str, entries: dict[str, Any]) -> np.ndarray:
+    return rigid_pose(label, entries, "world_from_base") if "world_from_base" in entries else np.eye(4)
 
 
 def _arms(folder: Path, described: Any) -> list[_Arm]:
     label = f"{folder / NAME}: `robot`"
-    listed = described if isinstance(described, list) else [described]
+    listed = _as_list(described)
     if not 1 <= len(listed) <= MAX_ROBOTS:
         raise InputError(f"{label} lists {len(listed)} robots. Give 1 to {MAX_ROBOTS}.")
     arms = [_arm(label, folder, each) for each in listed]
@@ -97,15 +103,13 @@ def _arm(label: str, folder: Path, given: Any) -> _Arm:
         if not isinstance(entries.get(key, ""), str):
             raise InputError(f"{label}: `{key}` is {str(entries[key])[:80]}. Give it as text.")
     robot = load_urdf(folder / entries["urdf"] if "urdf" in entries else _lone_urdf(folder))
-    listed = entries.get("grippers", [])
-    grippers = [_gripper(label, robot, each) for each in (listed if isinstance(listed, list) else [listed])]
+    grippers = [_gripper(label, robot, each) for each in _as_list(entries.get("grippers", []))]
     if not 1 <= len(grippers := grippers or find_grippers(robot)) <= MAX_GRIPPERS:
         raise InputError(
             f"{robot.label}: seems to have {len(grippers)} grippers. Name the links of 1 to {MAX_GRIPPERS} "
             f'in {NAME}, as "robot": {{"grippers": ["link"]}}.'
         )
-    pose = rigid_pose(label, entries, "world_from_base") if "world_from_base" in entries else np.eye(4)
-    return _Arm(robot, grippers, pose, entries.get("prefix", ""))
+    return _Arm(robot, grippers, _base_pose(label, entries), entries.get("prefix", ""))
 
 
 def _lone_urdf(folder: Path) -> Path:

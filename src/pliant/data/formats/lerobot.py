@@ -45,7 +45,9 @@ def read(source: Path, request: Request) -> Iterator[tuple[str, Draft]]:
     wanted = [word.strip() for text in request.episodes for word in text.split(",")] or list(
         map(str, episodes)
     )
-    if unknown := [word for word in wanted if not word.isdecimal() or int(word[:20]) not in episodes]:
+    if unknown := [
+        word for word in wanted if not word.isdecimal() or len(word) > 20 or int(word) not in episodes
+    ]:
         raise InputError(f"{source}: --episodes names {unknown[0]!r}. Choose from: {listing(episodes)}.")
     for index in dict.fromkeys(map(int, wanted)):
         label, (time, state) = f"{source}, episode {index}", data.log(episodes[index])
@@ -237,10 +239,7 @@ def _decoded(data: _DataSet, episode: dict[str, Any], key: str, kind: str) -> It
                 )
                 yield stream.getvalue()
             elif frame.format.components[0].bits == 12:
-                rows = np.frombuffer(
-                    bytes(frame.planes[0]),
-                    "<u2",
-                ).reshape(frame.height, -1)
+                rows = np.frombuffer(bytes(frame.planes[0]), "<u2").reshape(frame.height, -1)
                 yield in_units(metres[rows[:, : frame.width]], _DEPTH_SCALE)
             else:
                 raise InputError(

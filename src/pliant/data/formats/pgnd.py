@@ -42,15 +42,8 @@ def read(source: Path, request: Request) -> Iterator[tuple[str, Episode | Draft]
 
 def _episode(folder: Path, request: Request) -> Episode:
     with open_archive(path := folder / "traj.npz") as archive:
-        points = field(
-            str(path),
-            {"xyz": archive.read("xyz")} if "xyz" in archive.layouts else {},
-            "xyz",
-            -1,
-            -1,
-            3,
-            gaps=True,
-        )
+        arrays = {key: archive.read(key) for key in archive.layouts if key == "xyz"}
+    points = field(str(path), arrays, "xyz", -1, -1, 3, gaps=True)
     positions = _columns(folder / "eef_traj.txt", len(points), None, 3)
     count = positions.shape[1]
     axes = _columns(own, len(points), count, 9) if (own := folder / "eef_rot.txt").exists() else None

@@ -41,7 +41,7 @@ def load_sam() -> Sam:
     try:
         from transformers import Sam2VideoConfig, Sam2VideoModel
     except ImportError as error:
-        raise SamUnavailableError("the `sam` extra is not installed (pip install '.[sam]')") from error
+        raise SamUnavailableError("the `sam` extra is not installed (pip install 'pliant[sam]')") from error
     name = os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
     try:
         with quiet_transformers():

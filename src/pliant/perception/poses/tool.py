@@ -41,6 +41,8 @@ def sightings_of(capture: Capture, clicks: Sequence[Sequence[float]]) -> Sightin
                 f"{capture.label}: has no grippers or joints in actions.npz to match the tool with."
             )
         return Sightings(np.empty(0, int), np.empty(0, int), np.empty((0, 2)), np.empty((0, 3)))
+    if odd := [list(each) for each in clicks if len(each) not in (3, 4)]:
+        raise InputError(f"`tool` has {odd[0]}. Give a frame, x, y and perhaps a camera's index.")
     rows = np.array([[*each, 0][:4] for each in clicks] or _tips(capture), np.float64).reshape(-1, 4)
     for frame, x, y, camera in rows:
         if not (camera in range(len(capture.cameras)) and frame in range(len(capture))):

@@ -64,10 +64,8 @@ class Frames:
             for each in message.transforms:
                 parent, child = frame_name(each.header.frame_id), frame_name(each.child_frame_id)
                 if self._parents.setdefault(child, parent) != parent:
-                    if (
-                        note
-                        := f"tf gives {child!r} several parents, and only {self._parents[child]!r} is used."
-                    ) not in notes:
+                    note = f"tf gives {child!r} several parents, and only {self._parents[child]!r} is used."
+                    if note not in notes:
                         notes.append(note)
                     continue
                 if child not in self._tracks or topic.endswith("_static"):

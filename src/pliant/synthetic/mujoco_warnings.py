@@ -1,0 +1,21 @@
+"""Keeps MuJoCo's own warnings off the terminal and the disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import mujoco
+
+
+@contextmanager
+def caught_warnings() -> Iterator[list[str]]:
+    """Yield the list that gets them.
+
+    MuJoCo answers a blow-up with a warning, a log file in the working folder and a reset, after which the
+    state looks healthy. So the caller must look at `data.warning`.
+    """
+    before, said = mujoco.get_mju_user_warning(), list[str]()
+    mujoco.set_mju_user_warning(said.append)
+    try:
+        yield said
+    finally:
+        mujoco.set_mju_user_warning(before)
