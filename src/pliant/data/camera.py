@@ -24,13 +24,15 @@ _SHAPES: dict[str, list[tuple[int, ...]]] = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Camera:
-    """Attributes:
-    size: Width and height in pixels.
-    K: (3, 3).
-    distortion: (4, 5, 8, 12 or 14,) OpenCV's coefficients, of the colour and the depth images alike.
-    depth_scale: Metres per unit of a depth image.
-    world_from_camera: (4, 4).
-    times: (T,) s, of its frames.
+    """Its lens, and where it is known its pose and its clock.
+
+    Attributes:
+        size: Width and height in pixels.
+        K: (3, 3).
+        distortion: (4, 5, 8, 12 or 14,) OpenCV's coefficients, of the colour and the depth images alike.
+        depth_scale: Metres per unit of a depth image.
+        world_from_camera: (4, 4).
+        times: (T,) s, of its frames.
     """
 
     name: str

@@ -24,11 +24,13 @@ _RADIUS = 0.008
 
 @dataclass(frozen=True)
 class Figure:
-    """Attributes:
-    time: (T,) s from 0.
-    places: (T, J, 3) m, of the joints, and their `turns` (T, J, 4) with w last, or None if they never turn.
-    joints: (V,) of each vertex, with its `offsets` (V, 3) m in that joint's axes.
-    faces: (F, 3), facing outward.
+    """What the USD and glTF writers are given.
+
+    Attributes:
+        time: (T,) s from 0.
+        places: (T, J, 3) m, of the joints, and their `turns` (T, J, 4) with w last; None if none turns.
+        joints: (V,) of each vertex, with its `offsets` (V, 3) m in that joint's axes.
+        faces: (F, 3), facing outward.
     """
 
     time: np.ndarray
@@ -124,10 +126,8 @@ def _tubes(path: np.ndarray, edges: np.ndarray, radius: float) -> tuple[np.ndarr
         turn, before = Rotation.from_quat(halfway) * turn, now
         turns.append(turn.as_quat().repeat(2, 0))
     angles, side = 2 * np.pi * np.arange(_SIDES) / _SIDES, np.arange(_SIDES)
-    ring, following = (
-        radius * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]),
-        np.roll(side, -1),
-    )
+    ring = radius * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
+    following = np.roll(side, -1)
     wall = np.column_stack([side, following, following + _SIDES, side, following + _SIDES, side + _SIDES])
     walls = (wall.reshape(-1, 3) + 2 * _SIDES * np.arange(len(edges))[:, None, None]).reshape(-1, 3)
     joints, offsets, faces = _balls(np.unique(edges, return_index=True)[1], 1.1 * radius)

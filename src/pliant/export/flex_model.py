@@ -24,12 +24,15 @@ _DRAGS = (0.0, 0.2, 0.4, 0.6, 0.9, 1.3, 2.0, 3.0)  # 1/s
 
 @dataclass(frozen=True)
 class MujocoReport:
-    """Attributes:
-    drift: Metres, the mean distance of MuJoCo's points from the twin's, and `worst_drift` in the worst frame.
-    physical_drift: The same mean from the twin without its learned part, if it has one.
-    replays: Each episode, with MuJoCo's points.
-    evaluation: Of those against the recordings, if there were any.
-    lost: What the twin has and the model has not.
+    """How well MuJoCo's replay of the model follows the twin.
+
+    Attributes:
+        drift: Metres, the mean distance of MuJoCo's points from the twin's.
+        worst_drift: The same in the worst frame.
+        physical_drift: The same mean from the twin without its learned part, if it has one.
+        replays: Each episode, with MuJoCo's points.
+        evaluation: Of those against the recordings, if there were any.
+        lost: What the twin has and the model has not.
     """
 
     drift: float

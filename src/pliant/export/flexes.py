@@ -51,16 +51,18 @@ class Moment(NamedTuple):
 
 @dataclass(kw_only=True)
 class Object:
-    """Attributes:
-    rest: (P, 3) m, free of stress, and the vertices' `masses` (P,) kg with their loads.
-    radius: Metres from the vertices to the surface.
-    drag: (P,) N s/m.
-    ground: Metres, or None.
-    pinned: (F,) vertices that never move, and `driven` (D,) that follow the actions.
-    clamps: Runs of those that hold a rope's end, and its roll.
-    tools: (G,) m, the grippers' radii.
-    obstacles: Poses (O, 4, 3) and sizes (O, 4) m, as in `physics.soft.contact.Obstacles`.
-    lost: What the twin has and this has not.
+    """All that a MuJoCo model needs to know of a twin and its scene.
+
+    Attributes:
+        rest: (P, 3) m, free of stress, and the vertices' `masses` (P,) kg with their loads.
+        radius: Metres from the vertices to the surface.
+        drag: (P,) N s/m.
+        ground: Metres, or None.
+        pinned: (F,) vertices that never move, and `driven` (D,) that follow the actions.
+        clamps: Runs of those that hold a rope's end, and its roll.
+        tools: (G,) m, the grippers' radii.
+        obstacles: Poses (O, 4, 3) and sizes (O, 4) m, as in `physics.soft.contact.Obstacles`.
+        lost: What the twin has and this has not.
     """
 
     rest: np.ndarray

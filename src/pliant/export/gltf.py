@@ -91,10 +91,8 @@ def _document(figure: Figure, store: _Store, name: str) -> dict[str, Any]:
     count, upright = figure.places.shape[1], Rotation.from_quat(_Y_UP)
     turns = np.tile(np.eye(4)[3], (count, 1)) if figure.turns is None else figure.turns[0]
     poses = np.tile(np.eye(4), (count, 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = (
-        (upright * Rotation.from_quat(turns)).as_matrix(),
-        upright.apply(figure.places[0]),
-    )
+    poses[:, :3, :3] = (upright * Rotation.from_quat(turns)).as_matrix()
+    poses[:, :3, 3] = upright.apply(figure.places[0])
     attributes = {
         "POSITION": store.add(upright.apply(figure.vertices(0)), target=_VERTICES, bounds=True),
         "JOINTS_0": store.add(np.pad(figure.joints[:, None], ((0, 0), (0, 3))), "<u2", _VERTICES),
@@ -129,10 +127,8 @@ def _document(figure: Figure, store: _Store, name: str) -> dict[str, Any]:
     }
     if len(figure.time) == 1:
         return document
-    clock, tracks = (
-        store.add(figure.time, bounds=True),
-        {"translation": figure.places, "rotation": figure.turns},
-    )
+    clock = store.add(figure.time, bounds=True)
+    tracks = {"translation": figure.places, "rotation": figure.turns}
     moving = [
         (joint, kind, own[:, joint])
         for kind, own in tracks.items()

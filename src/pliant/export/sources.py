@@ -68,10 +68,8 @@ class _FromSprings(Source):
             else ["its mass, which the fit was not given. It weighs 1 kg, unless you add --mass"]
         )
         if rod and system.beams:
-            bending, viscosity = (
-                kilograms * _numbers(system.beams.bending),
-                kilograms * system.beams.viscosity.mean().item(),
-            )
+            bending = kilograms * _numbers(system.beams.bending)
+            viscosity = kilograms * system.beams.viscosity.mean().item()
             flexes = rod.flexes(bending, value["twist"], viscosity, radius)
             own: dict[str, Any] = {
                 "tendons": rod.tendons(
@@ -183,10 +181,8 @@ class _FromSoftBody(Source):
                     material |= {"thickness": depth[owners == body].mean(), "elastic2d": "both"}
                 flexes.append(Flex(own, material, bool(assembly.meets_itself[body])))
         spacing = float(np.median(edge_lengths(assembly.rest, flexes[0].cells[:, :2])))
-        radius, (nodes, weights) = (
-            assembly.world.skin or spacing / 20,
-            self._model.subject.carriers(self._driven),
-        )
+        radius = assembly.world.skin or spacing / 20
+        nodes, weights = self._model.subject.carriers(self._driven)
         ground = (solved.ground + self._model.table_offset()).item()
         absent = {
             "its bones and joints": len(assembly.link_names),

@@ -96,10 +96,8 @@ class Stepper:
             model.geom(name).contype = model.geom(name).conaffinity = int(moment.pushes[gripper])
             mocap, changed = model.body(name).mocapid[0], np.flatnonzero(held != self._held[gripper])
             for vertex in np.setdiff1d(changed, np.append(self._thing.pinned, self._thing.driven)):
-                grip, turn = (
-                    model.equality(f"grip{gripper}_{vertex}"),
-                    Rotation.from_quat(data.mocap_quat[mocap], scalar_first=True),
-                )
+                grip = model.equality(f"grip{gripper}_{vertex}")
+                turn = Rotation.from_quat(data.mocap_quat[mocap], scalar_first=True)
                 grip.data[3:6] = turn.inv().apply(self.vertices[vertex] - data.mocap_pos[mocap])
                 data.eq_active[grip.id] = held[vertex]
         self._held = moment.held

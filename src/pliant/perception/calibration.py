@@ -133,7 +133,7 @@ def _savable(recovery: Recovery, given: Capture) -> Capture:
     """A manifest can turn a robot's base to level the table, but not the poses in the actions' file."""
     capture = recovery.in_metres()
     if capture.actions is not given.actions and not has_joint_log(given.path / ACTIONS):
-        slope = recovery.facts[-1][1].partition(",")[0]
+        slope = dict(recovery.facts)["Table"].partition(",")[0]
         raise InputError(f"{given.label}: the table {slope}. Give the grippers' poses with z up.")
     return capture
 
@@ -204,9 +204,8 @@ def _align_with_robot(capture: Capture, tool: Sequence[Sequence[float]], scale: 
         depth_scale = camera.depth_scale and camera.depth_scale * found.scale
         cameras.append(dataclasses.replace(camera, world_from_camera=pose, depth_scale=depth_scale))
     errors = f"{1e3 * np.median(found.errors):.1f} mm off, and at most {1e3 * found.errors.max():.1f}"
-    return capture.with_cameras(
-        cameras
-    ), f"{len(seen)} sightings, typically {errors}; scale {found.scale:.4f}"
+    fact = f"{len(seen)} sightings, typically {errors}; scale {found.scale:.4f}"
+    return capture.with_cameras(cameras), fact
 
 
 def _inverse(pose: np.ndarray) -> np.ndarray:

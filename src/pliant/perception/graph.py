@@ -75,10 +75,8 @@ class DeformationGraph:
         self._blend = sparse.csr_array(
             (self._weights.ravel(), (rows, self._carriers.ravel())), (len(self), count)
         )
-        self._by_carrier, self._by_edge = (
-            _summing(self._carriers.ravel(), count),
-            _summing(self._edges[:, 0], count),
-        )
+        self._by_carrier = _summing(self._carriers.ravel(), count)
+        self._by_edge = _summing(self._edges[:, 0], count)
         self._difference = (_summing(self._edges[:, 1], count) - self._by_edge).T.tocsr()
         self._stiffness = _RIGIDITY * (self._difference.T @ self._difference).toarray() + _INERTIA * np.eye(
             count

@@ -26,10 +26,8 @@ class OwnTracks:
 
     def __init__(self, capture: Capture, tracks: Mapping[str, ArrayLike] | str | os.PathLike[str]) -> None:
         label = "`tracks`" if isinstance(tracks, Mapping) else os.fspath(tracks)
-        given, names = (
-            tracks if isinstance(tracks, Mapping) else _read(label),
-            [each.name for each in capture.cameras],
-        )
+        given = tracks if isinstance(tracks, Mapping) else _read(label)
+        names = [each.name for each in capture.cameras]
         self._pixels: dict[int, np.ndarray] = {}
         for name, value in given.items():
             if name not in names:

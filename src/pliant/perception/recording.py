@@ -39,10 +39,8 @@ class Film:
         masks: Method = "auto",
         notify: Callable[[str], None] | None = None,
     ) -> None:
-        capture, tell = (
-            capture if isinstance(capture, Capture) else load_capture(capture),
-            notify or (lambda _: None),
-        )
+        capture = capture if isinstance(capture, Capture) else load_capture(capture)
+        tell = notify or (lambda _: None)
         if len(capture) < 2:
             raise InputError(f"{capture.label}: has a single frame, so nothing moves.")
         if len(capture.cameras) > 1 and any(each.world_from_camera is None for each in capture.cameras):

@@ -19,10 +19,12 @@ _FAINT_SLOPE = 0.055
 
 
 class Sight:
-    """Attributes:
-    mask: (H, W) the object.
-    depth: (H, W) m, the object's alone: smoothed, and carried over its holes and a little past its outline.
-    cloud: (n, 3) m, its sound readings.
+    """A `view` with depth, of the object or the hand that `mask` shows.
+
+    Attributes:
+        mask: (H, W) the object.
+        depth: (H, W) m, the object's alone: smoothed, and carried over its holes and just past its outline.
+        cloud: (n, 3) m, its sound readings.
     """
 
     def __init__(self, view: View, mask: np.ndarray) -> None:

@@ -105,16 +105,12 @@ class Sweep:
             (each for each in others if each.camera is not camera),
             key=lambda each: float(np.linalg.norm(each.camera.pose[:3, 3] - self._origin)),
         )[:_MOST_JUDGES]
-        colors, costs = (
-            _smooth(view)[_mask(view)],
-            np.zeros((len(judges), len(levels), len(self._rays)), np.float32),
-        )
+        colors = _smooth(view)[_mask(view)]
+        costs = np.zeros((len(judges), len(levels), len(self._rays)), np.float32)
         self._allowed = self._depths(levels[:, None]) > 0
         for judge, cost in zip(judges, costs, strict=True):
-            image, hidden = (
-                _smooth(judge),
-                np.zeros(judge.color.shape[:2], bool) if judge.occluder is None else judge.occluder,
-            )
+            image = _smooth(judge)
+            hidden = np.zeros(judge.color.shape[:2], bool) if judge.occluder is None else judge.occluder
             hull = np.ones_like(hidden) if judge.mask is None else grown(judge.mask | hidden, 1)
             for index, level in enumerate(levels):
                 pixels = judge.camera.project(self._places(self._depths(level)))[0]

@@ -43,11 +43,9 @@ class Tracker:
         self.spacing = _spacing(cloud, count, self._distance / max(each.camera.K[0, 0] for each in sights))
         self._graph, self._most = DeformationGraph(_NODE_SPACINGS * self.spacing), int(_GROWTH * count)
         self._sights, self._frame = sights, 0
-        self.points, self.seen, self._looks = (
-            np.empty((0, 3)),
-            np.empty(0, bool),
-            np.empty((0, 3), np.float32),
-        )
+        self.points = np.empty((0, 3))
+        self.seen = np.empty(0, bool)
+        self._looks = np.empty((0, 3), np.float32)
         self.add(spaced(_dense(cloud, self.spacing), self.spacing, self.points))
         self._look()
 

@@ -101,10 +101,8 @@ def _fold(world: World, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[
     """Lay a corner on the cloth, short of the opposite one."""
     points, reach = world.points, np.abs(world.rest[:, :2]).sum(1)
     corner = rng.choice(np.flatnonzero(np.isclose(reach, reach.max())))
-    start, opposite = (
-        _over(world, corner),
-        points[np.linalg.norm(world.rest - world.rest[corner], axis=1).argmax()],
-    )
+    start = _over(world, corner)
+    opposite = points[np.linalg.norm(world.rest - world.rest[corner], axis=1).argmax()]
     span = (opposite - points[corner]) * rng.uniform(0.6, 0.85) + rng.uniform(-0.03, 0.03, 3)
     end = np.append((start + span)[:2], max(start[2], points[:, 2].max() + 0.015) + 0.012)
     arc = rng.uniform(0.4, 0.48) * float(np.linalg.norm(span))

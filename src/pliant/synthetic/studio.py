@@ -78,15 +78,13 @@ class Texture:
 
 
 class Studio:
-    """Draws at twice the cameras' size, so that edges are smooth. `looks` seeds the object's texture."""
+    """Draws at twice the cameras' size, so that edges are smooth."""
 
-    def __init__(self, cameras: Sequence[Camera], *, looks: int = 0, seed: int | list[int] = 0) -> None:
+    def __init__(self, cameras: Sequence[Camera], *, seed: int | list[int] = 0) -> None:
         self.cameras, self._rng = list(cameras), np.random.default_rng(seed)
-        hue = cv2.cvtColor(
-            np.array([[[(200 + 137.5 * looks) % 360, 0.6, 0.7]]], np.float32), cv2.COLOR_HSV2RGB
-        )
+        blue = cv2.cvtColor(np.array([[[200, 0.6, 0.7]]], np.float32), cv2.COLOR_HSV2RGB)
         self._textures = {
-            _OBJECT: Texture(hue[0, 0].tolist(), 0.25, 0.018, 0.12, looks),
+            _OBJECT: Texture(blue[0, 0].tolist(), 0.25, 0.018, 0.12, 0),
             _TOOL: Texture((0.25, 0.25, 0.27), 0.06, 0.02, 0.1, 1),
         }
         self._fine = [each.resized((2 * each.size[0], 2 * each.size[1])) for each in cameras]

@@ -30,10 +30,8 @@ _RECIPE_FILE = "recipe.json"
 class Observer:
     """Photographs a live `world` whenever it is called."""
 
-    def __init__(
-        self, world: World, cameras: Sequence[Camera], *, looks: int = 0, seed: int | list[int] = 0
-    ) -> None:
-        self._world, self._skin, self._studio = world, Skin(world), Studio(cameras, looks=looks, seed=seed)
+    def __init__(self, world: World, cameras: Sequence[Camera], *, seed: int | list[int] = 0) -> None:
+        self._world, self._skin, self._studio = world, Skin(world), Studio(cameras, seed=seed)
         self._walls = [box_mesh(box) for box in world.boxes]
 
     def __call__(self, *, noisy: bool = True) -> list[View]:

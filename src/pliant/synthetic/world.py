@@ -76,10 +76,8 @@ class World:
     def place(self, position: ArrayLike) -> None:
         """Open the grippers, and put them at `position` (G, 3) m at once."""
         self._data.eq_active[self._grips] = 0
-        self.gripper_position, self.gripper_closed = (
-            self._checked("position", position, 3),
-            self.gripper_closed & False,
-        )
+        self.gripper_position = self._checked("position", position, 3)
+        self.gripper_closed = self.gripper_closed & False
 
     def step(
         self,
@@ -117,10 +115,8 @@ class World:
         # A step leaves the positions of its start.
         mujoco.mj_kinematics(model, data)
         mujoco.mj_flex(model, data)
-        self.gripper_position, self.gripper_rotation = (
-            position,
-            rotation / np.linalg.norm(rotation, axis=1)[:, None],
-        )
+        self.gripper_position = position
+        self.gripper_rotation = rotation / np.linalg.norm(rotation, axis=1)[:, None]
         self.time += count * model.opt.timestep
 
     def _grasp(self, closed: np.ndarray) -> None:

@@ -59,10 +59,8 @@ class Footage:
         elif "color.mp4" in found:
             self._video = Video(label, found["color.mp4"], camera.size)
             # A video has no numbers, so its depth images may start at 0 or at 1.
-            self._first, self.count = (
-                int("depth" in self.folders and 0 not in listed["depth"].paths),
-                self._video.count,
-            )
+            self._first = int("depth" in self.folders and 0 not in listed["depth"].paths)
+            self.count = self._video.count
         else:
             raise InputError(f"{label}: {folder} has neither images in color/ nor a color.mp4.")
         self._require_whole()
@@ -166,10 +164,8 @@ class Capture:
         other, names = copy.copy(self), [camera.name for camera in self.cameras]
         kept = [names.index(camera.name) for camera in cameras]
         other.cameras, other.footage = list(cameras), [self.footage[index] for index in kept]
-        other._clocks, other._frames = (
-            [self._clocks[index] for index in kept],
-            [self._frames[index] for index in kept],
-        )
+        other._clocks = [self._clocks[index] for index in kept]
+        other._frames = [self._frames[index] for index in kept]
         return other
 
     def without_depth(self) -> Self:

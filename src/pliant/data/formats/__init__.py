@@ -40,9 +40,11 @@ FORMATS = {
 
 @dataclass(frozen=True)
 class Imported:
-    """Attributes:
-    paths: Of the episodes and the captures that were written.
-    notes: What was chosen, left out or dropped.
+    """The result of `import_data`.
+
+    Attributes:
+        paths: Of the episodes and the captures that were written.
+        notes: What was chosen, left out or dropped.
     """
 
     paths: list[Path]

@@ -10,8 +10,10 @@ from pliant.errors import InputError
 
 
 class Calibration:
-    """Attributes:
-    further: Its entries other than the cameras, as they are written.
+    """The file of `--calibration`.
+
+    Attributes:
+        further: Its entries other than the cameras, as they are written.
     """
 
     def __init__(self, path: str | None) -> None:

@@ -31,11 +31,13 @@ class Shot(NamedTuple):
 
 @dataclass(kw_only=True)
 class Draft:
-    """Attributes:
-    shots: Read as they are written, so that memory does not grow with the length. None for cameras alone.
-    actions: The keys of `actions.npz`.
-    further: More entries of `capture.json`.
-    files: More files, by name.
+    """What a reader gives for a recording that has images.
+
+    Attributes:
+        shots: Read as they are written, so that memory does not grow with the length. None for cameras alone.
+        actions: The keys of `actions.npz`.
+        further: More entries of `capture.json`.
+        files: More files, by name.
     """
 
     label: str

@@ -37,10 +37,8 @@ def read(source: Path, request: Request) -> Iterator[tuple[str, Draft]]:
             f"capture.json for some of the cameras {listing(map(_short, data.colors))}."
         )
     calibration = Calibration(request.calibration)
-    rig, joints = (
-        _rig(data, calibration, request),
-        Joints(data.label, data.state_names(), calibration, request),
-    )
+    rig = _rig(data, calibration, request)
+    joints = Joints(data.label, data.state_names(), calibration, request)
     episodes = data.episodes()
     wanted = [word.strip() for text in request.episodes for word in text.split(",")] or list(
         map(str, episodes)
@@ -170,10 +168,8 @@ class _DataSet:
 
     def log(self, episode: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         """Seconds (T,), and the robot's state (T, J)."""
-        label, rows = (
-            self.path(episode),
-            list(islice(self.rows(episode, "timestamp", _STATE), MAX_FRAMES + 1)),
-        )
+        label = self.path(episode)
+        rows = list(islice(self.rows(episode, "timestamp", _STATE), MAX_FRAMES + 1))
         if not 1 <= len(rows) <= MAX_FRAMES:
             raise InputError(
                 f"{label}: has no rows of episode {episode['episode_index']}, or over {MAX_FRAMES:,}."

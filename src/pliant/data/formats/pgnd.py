@@ -108,10 +108,8 @@ def _draft(folder: Path, request: Request) -> Draft:
     stamps = _matrix(folder / "timestamps.txt")
     if stamps.shape[1] not in (count, 3 * count):
         raise InputError(f"{folder / 'timestamps.txt'}: has {stamps.shape[1]} columns for {count} cameras.")
-    stamps, colors = (
-        stamps[:, -count:],
-        [frames_in(folder / f"camera_{at}" / "rgb", ".jpg", ".png") for at in range(count)],
-    )
+    stamps = stamps[:, -count:]
+    colors = [frames_in(folder / f"camera_{at}" / "rgb", ".jpg", ".png") for at in range(count)]
     # A recorder that is stopped may have written one more of either.
     frames, start = min(len(stamps), *map(len, colors)), stamps[0, 0]
     # A camera that had no new frame gives its last one again.

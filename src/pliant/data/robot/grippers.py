@@ -20,10 +20,12 @@ _STEADY = 0.1
 
 @dataclass(frozen=True)
 class Gripper:
-    """Attributes:
-    link: Its axes, and its tool centre unless that lies `between` the fingers.
-    fingers: Two links, or none.
-    closed_below: Metres of opening. None for halfway between the least and the most in a log.
+    """The links of a robot that make one gripper.
+
+    Attributes:
+        link: Its axes, and its tool centre unless that lies `between` the fingers.
+        fingers: Two links, or none.
+        closed_below: Metres of opening. None for halfway between the least and the most in a log.
     """
 
     link: str

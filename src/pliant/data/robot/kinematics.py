@@ -19,11 +19,13 @@ class Mimic(NamedTuple):
 
 
 class Joint(NamedTuple):
-    """Attributes:
-    parent_from_joint: (4, 4) at a value of zero.
-    axis: (3,) of unit length, in the joint's axes.
-    mimic: Its leader mimics no other.
-    limits: In radians or metres.
+    """What carries the link `child` on the link `parent`.
+
+    Attributes:
+        parent_from_joint: (4, 4) at a value of zero.
+        axis: (3,) of unit length, in the joint's axes.
+        mimic: Its leader mimics no other.
+        limits: In radians or metres.
     """
 
     name: str

@@ -45,10 +45,8 @@ def load_sam() -> Sam:
     name = os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
     try:
         with quiet_transformers():
-            full, config = (
-                Sam2VideoModel.from_pretrained(name, use_safetensors=True),
-                Sam2VideoConfig.from_pretrained(name),
-            )
+            full = Sam2VideoModel.from_pretrained(name, use_safetensors=True)
+            config = Sam2VideoConfig.from_pretrained(name)
     except Exception as error:  # The hub's client raises its own errors for a network that fails.
         cause = str(error).strip().partition("\n")[0][:120]
         raise SamUnavailableError(f"the model {name!r} cannot be had ({cause})") from error

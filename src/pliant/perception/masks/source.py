@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from pliant.data.capture.reader import Capture, View
+from pliant.data.capture.reader import Capture, Footage, View
 from pliant.errors import InputError
 from pliant.perception.masks.plain import PlainSegmenter
 from pliant.perception.masks.prompts import BACKGROUND, HAND, NAMES, OBJECT, Prompt, Segmenter, handed_on
@@ -46,14 +46,7 @@ class Masker:
         self._labels = [OBJECT, *([HAND] if HAND in self._prompts else [])]
         self._segmenters: dict[int, Segmenter] = {}
         self._started: set[int] = set()
-        lacking = [
-            index
-            for index, footage in enumerate(capture.footage)
-            if any(
-                len(getattr(footage.folders.get(_FOLDERS[k]), "paths", ())) < footage.count
-                for k in self._labels
-            )
-        ]
+        lacking = [index for index, footage in enumerate(capture.footage) if self._lacks_masks(footage)]
         if OBJECT not in self._prompts and capture.view(0, 0).mask is None:
             raise InputError(f"{self._where}: has no mask. Click the object there, as in --object 180,132.")
         if not lacking:
@@ -86,6 +79,10 @@ class Masker:
                 if not (frame or index):
                     self._require_found(masked[0])
             yield masked
+
+    def _lacks_masks(self, footage: Footage) -> bool:
+        folders = (footage.folders.get(_FOLDERS[label]) for label in self._labels)
+        return any(each is None or len(each.paths) < footage.count for each in folders)
 
     def _masked(self, index: int, view: View, others: Sequence[View]) -> View:
         segmenter = self._segmenters[index]

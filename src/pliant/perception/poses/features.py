@@ -17,10 +17,12 @@ _SAME_PLACE = 3.0
 
 
 class Matches(NamedTuple):
-    """Attributes:
-    cameras: Two indices.
-    rays: (2, n, 2) each one's x and y at a depth of one.
-    is_backdrop: (n,) whether it is neither on the object nor on the robot.
+    """The n points that one pair of cameras shares.
+
+    Attributes:
+        cameras: Two indices.
+        rays: (2, n, 2) each one's x and y at a depth of one.
+        is_backdrop: (n,) whether it is neither on the object nor on the robot.
     """
 
     cameras: tuple[int, int]

@@ -167,6 +167,5 @@ def _levelled(capture: Capture) -> tuple[Capture, str]:
         return capture, f"level, at z = {table.point[2]:.3f} m"
     turn = np.eye(4)
     turn[:3, :3] = Rotation.align_vectors([0, 0, 1], table.normal)[0].as_matrix()
-    return capture.moved(
-        turn
-    ), f"slopes by {math.degrees(slope):.1f} degrees in the robot's frame, which was turned"
+    fact = f"slopes by {math.degrees(slope):.1f} degrees in the robot's frame, which was turned"
+    return capture.moved(turn), fact

@@ -14,8 +14,10 @@ _KIND = "a ROS bag"
 
 
 class Bag:
-    """Attributes:
-    types: Of each topic that has messages, without its package.
+    """An open bag.
+
+    Attributes:
+        types: Of each topic that has messages, without its package.
     """
 
     def __init__(self, label: str, reader: Any) -> None:

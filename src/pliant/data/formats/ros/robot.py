@@ -28,8 +28,10 @@ _ONE_INSTANT = 10**6  # ns
 
 
 class RobotLog:
-    """Attributes:
-    frames: Those that its poses are in. There are none if the bag has no robot.
+    """Finds a bag's grippers. `actions` then reads their motion.
+
+    Attributes:
+        frames: Those that its poses are in. There are none if the bag has no robot.
     """
 
     def __init__(self, bag: Bag, tree: Frames, request: Request, calibration: Calibration) -> None:
@@ -78,10 +80,8 @@ class RobotLog:
         return keys | {"gripper_time": (stamps - video[0]) / 1e9}
 
     def _lone_pose_topic(self) -> list[str]:
-        bag, topics = (
-            self._bag,
-            [each for each in self._bag.of_type(*_POSES) if not _NO_TOOL.search(each.lower())],
-        )
+        bag = self._bag
+        topics = [each for each in bag.of_type(*_POSES) if not _NO_TOOL.search(each.lower())]
         if len(topics) > 1:
             raise InputError(
                 f"{bag.label}: has the poses {listing(topics)}. Name the grippers' with --gripper."

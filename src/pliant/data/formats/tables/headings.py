@@ -183,10 +183,8 @@ def bare(table: Table, rows: Sequence[Row], notes: list[str]) -> Layout:
     ):
         layout.time, layout.name, meaning = margin, margin + 1, "a time, a marker, x, y and z"
     else:
-        layout.frame, layout.time = (
-            margin if leading == 2 else None,
-            margin + leading - 1 if leading else None,
-        )
+        layout.frame = margin if leading == 2 else None
+        layout.time = margin + leading - 1 if leading else None
         meaning = ("", "a time and ", "a frame, a time and ")[
             leading
         ] + f"x, y and z of {len(triples)} markers"
