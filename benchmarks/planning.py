@@ -25,7 +25,7 @@ from pliant import planning
 from pliant.errors import DivergenceError
 from pliant.models import ModelSettings, Springs
 from pliant.planning.objective import Objective
-from pliant.planning.planner import Planner
+from pliant.planning.planner import Planner, Settings
 from pliant.planning.simulation import Simulation
 from pliant.synthetic import Specimen
 from pliant.viewer import Viewer
@@ -120,7 +120,7 @@ def replanning(options: Options) -> dict[str, float]:
     twin = cached_fit(options, "vertices", truths, model="springs", minutes=1)
     simulation, goal = Simulation.of(twin, truths[0]), planning.Command("make the rope a U")
     # A carry of 0.7 s and the 0.3 s that follow it.
-    settings = planning.Settings(samples=8 if options.quick else 256, seconds=0.7, release=False)
+    settings = Settings(samples=8 if options.quick else 256, seconds=0.7, release=False)
     with torch.no_grad():
         planner, rounds = Planner(twin, goal, settings), 1 if options.quick else 15
         # Each is timed in its first round, when its samples are the most varied.

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from pliant.splats.rasteriser import rasterise
     from pliant.splats.reconstruction import splat
     from pliant.twin.evaluation import Evaluation
-    from pliant.twin.fitting import FitInterrupted, FitProgress, fit
-    from pliant.twin.inspection import Inspection, check
+    from pliant.twin.fitting import FitInterrupted, fit
+    from pliant.twin.inspection import check
     from pliant.twin.rendering import render
     from pliant.twin.twin import Twin, load
 
@@ -37,9 +37,7 @@ __all__ = [
     "Evaluation",
     "Film",
     "FitInterrupted",
-    "FitProgress",
     "InputError",
-    "Inspection",
     "PliantError",
     "PliantWarning",
     "Recording",
@@ -75,8 +73,8 @@ _LAZY = {
     "splats.rasteriser": ("rasterise",),
     "splats.reconstruction": ("splat",),
     "twin.evaluation": ("Evaluation",),
-    "twin.fitting": ("FitInterrupted", "FitProgress", "fit"),
-    "twin.inspection": ("Inspection", "check"),
+    "twin.fitting": ("FitInterrupted", "fit"),
+    "twin.inspection": ("check",),
     "twin.rendering": ("render",),
     "twin.twin": ("Twin", "load"),
 }

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from pliant.errors import InputError
-from pliant.synthetic import CABLE_BENDING_STIFFNESS, CABLE_LENGTH, CABLE_MASS, generate_cable
-from pliant.synthetic.cable import _scene
+from pliant.synthetic.cable import CABLE_BENDING_STIFFNESS, CABLE_LENGTH, CABLE_MASS, _scene, generate_cable
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,8 @@ import pytest
 from scipy.spatial import KDTree
 
 import pliant
-from pliant.synthetic import Observer, Specimen, World, cameras_for, simulate_episode, synthesise
+from pliant.synthetic import Observer, Specimen, World, cameras_for, synthesise
+from pliant.synthetic.tabletop import simulate_episode
 
 
 @pytest.mark.parametrize("kind", ["rope", "cloth", "solid"])

@@ -48,12 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
 
 
-def _parse_and_run(arguments: list[str]) -> None:
-    import tyro
-
+def commands_by_name() -> dict[str, Callable[..., None]]:
     from pliant.cli import commands, demo, exchange, pictures, uses, video
 
-    by_name: dict[str, Callable[..., None]] = {
+    return {
         "demo": demo.demo,
         "doctor": doctor,
         "check": commands.check,
@@ -70,8 +68,13 @@ def _parse_and_run(arguments: list[str]) -> None:
         "export": exchange.export,
         "synth": video.synth,
     }
+
+
+def _parse_and_run(arguments: list[str]) -> None:
+    import tyro
+
     tyro.extras.subcommand_cli_from_dict(
-        by_name,
+        commands_by_name(),
         prog="pliant",
         description="Fit digital twins of ropes, cloth and soft objects, and predict how they move.",
         args=_with_signs_joined(arguments) or ["--help"],

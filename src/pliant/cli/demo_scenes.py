@@ -55,7 +55,7 @@ def _record_one(folder: Path, specimen: "Specimen", seconds: float, index: int) 
 
 def _compile_kernels(specimen: "Specimen") -> None:
     """By a fit that is too short to be of any other use."""
-    from pliant.synthetic import simulate_episode
+    from pliant.synthetic.tabletop import simulate_episode
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pliant.PliantWarning)

@@ -108,7 +108,7 @@ def _gpu(found: Findings) -> list[tuple[str, str]]:
     cards = ", ".join("{name} ({memory_gib} GiB)".format(**card) for card in found["cards"])
     return [
         ("GPU", f"{build}, and sees {cards or 'no card'}"),
-        ("--device auto", f"{found['auto']}: {found['reason'] or 'PyTorch and Warp can use the card'}"),
+        ("--device auto", "{auto}, since {reason}".format(**found)),
     ]
 
 

@@ -130,10 +130,12 @@ def export(
     """
     from pliant import export as formats
     from pliant.cli.progress import share_progress
+    from pliant.export.gltf import GLTF_SUFFIXES
+    from pliant.export.usd import USD_SUFFIXES
 
     suffix, recordings = Path(output).suffix.lower(), Recordings(inputs, (), ()) if inputs else None
-    writers = dict.fromkeys(formats.USD_SUFFIXES, formats.write_usd) | dict.fromkeys(
-        formats.GLTF_SUFFIXES, formats.write_gltf
+    writers = dict.fromkeys(USD_SUFFIXES, formats.write_usd) | dict.fromkeys(
+        GLTF_SUFFIXES, formats.write_gltf
     )
     if suffix not in ("", ".xml", *writers) or not output:
         raise InputError(

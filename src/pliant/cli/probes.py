@@ -97,14 +97,17 @@ def _cache() -> Answer:
 def _gpu() -> Answer:
     import torch
 
-    from pliant.kernels.devices import why_no_gpu
+    from pliant.kernels.devices import device_named, why_no_gpu
 
     cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-    reason = why_no_gpu()
+    chosen = os.environ.get("PLIANT_DEVICE")
+    reason = (
+        f"PLIANT_DEVICE is {chosen}" if chosen else why_no_gpu() or "PyTorch and Warp are there for the card"
+    )
     return {
         "torch_cuda": torch.version.cuda,
         "cards": [{"name": card.name, "memory_gib": round(card.total_memory / 2**30, 1)} for card in cards],
-        "auto": "cpu" if reason else "cuda",
+        "auto": str(device_named("auto")),
         "reason": reason,
     }
 

@@ -105,6 +105,7 @@ def plan(
     from pliant.cli.progress import share_progress
     from pliant.physics.soft.assembly import within
     from pliant.planning.drawing import save_image
+    from pliant.planning.planner import Settings
 
     settings: dict[str, Any] = {
         "tolerance": tolerance,
@@ -116,7 +117,7 @@ def plan(
         "seed": seed,
         "controls": controls and tuple(numbers("controls", controls, count=2)),
     }
-    planning.Settings(**settings)
+    Settings(**settings)
     limits: list[planning.Cost] = [
         planning.Speed(
             within("--speed", speed, 1e-3, 100, "m/s"), within("--turning", turning, 0, 100, "rad/s")

@@ -2,30 +2,17 @@
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
-from pliant.models.batch import Actions, Observation, PointMap, State
-from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.batch import Actions, Observation, PointMap, State  # noqa: F401
+from pliant.models.interface import Model, ModelSettings, Quantity  # noqa: F401
 from pliant.models.particle_grid.model import ParticleGrid
 from pliant.models.residual.model import Residual
 from pliant.models.softbody.model import SoftBody
 from pliant.models.splat_graph.model import SplatGraph
 from pliant.models.springs.model import Springs
-from pliant.models.translation import Translation
+from pliant.models.translation import Translation  # noqa: F401
 
-__all__ = [
-    "Actions",
-    "Model",
-    "ModelSettings",
-    "Observation",
-    "ParticleGrid",
-    "PointMap",
-    "Quantity",
-    "Residual",
-    "SoftBody",
-    "SplatGraph",
-    "Springs",
-    "State",
-    "Translation",
-]
+# The other names here are for the layers above, and are private.
+__all__ = ["Actions", "Model", "State"]
 
 MODELS: dict[str, type[Model]] = {
     model.name: model for model in (Springs, Residual, ParticleGrid, SplatGraph, SoftBody)

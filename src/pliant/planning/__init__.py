@@ -12,7 +12,7 @@ from pliant.planning.imagined import ImaginedGoal
 from pliant.planning.language.command import Command
 from pliant.planning.language.models import Endpoint, LocalModel
 from pliant.planning.limits import Obstacles, Speed, Stretch, Workspace
-from pliant.planning.planner import Settings, plan
+from pliant.planning.planner import plan
 from pliant.planning.plans import Plan
 from pliant.planning.preview import draw_goal
 
@@ -33,7 +33,6 @@ __all__ = [
     "Obstacles",
     "Plan",
     "Rollout",
-    "Settings",
     "Speed",
     "Stretch",
     "Workspace",

@@ -1,5 +1,5 @@
 """An evaluation as one self-contained HTML page."""
 
-from pliant.report.page import Exhibit, write_report
+from pliant.report.page import write_report
 
-__all__ = ["Exhibit", "write_report"]
+__all__ = ["write_report"]
