@@ -9,7 +9,8 @@ from tyro.conf import Positional, arg
 import pliant
 from pliant.cli.inputs import Recordings
 from pliant.cli.output import show, show_errors, show_inspection, show_message, show_rows
-from pliant.cli.video import Marks, require_outside
+from pliant.cli.video import Marks, episode_paths, require_outside
+from pliant.cli.workers import as_worker
 from pliant.errors import InputError
 
 Inputs = Annotated[Positional[list[str]], arg(metavar="INPUT...")]
@@ -59,6 +60,8 @@ def fit(
 ) -> None:
     """Fit a twin to recordings of an object. Ctrl-C saves the best twin so far.
 
+    Under torchrun the workers fit it together, and after a restart they go on where they were.
+
     Args:
         inputs: Episodes or captures, or folders of them.
         output: The twin to write.
@@ -81,44 +84,48 @@ def fit(
         use: What splat-graph may use besides the colour images.
         scene: The bodies, bones and actuators to fit with softbody, which is then the default.
     """
-    recordings = Recordings(inputs, object, hand)
-    recordings.require_new(output)
-    if Path(output).suffix.lower() == ".npz":
-        raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
-    checkpoint = Path(f"{output}.resume")
-    on_video = model == "splat-graph" or (model == "auto" and not scene and recordings.lack_depth)
-    episodes = recordings.filmed(depth=bool(use)) if on_video else recordings.tracked()
-
     from pliant.cli.progress import fit_progress
 
-    try:
-        with fit_progress() as progress:
-            twin = pliant.fit(
-                episodes,
-                model=model,
-                minutes=minutes,
-                steps=steps,
-                seed=seed,
-                structure=structure,
-                max_nodes=max_nodes,
-                self_contact={"auto": None, "on": True, "off": False}[self_contact],
-                detached=detached,
-                leave_out=leave_out,
-                checkpoint=checkpoint,
-                resume=resume,
-                progress=progress,
-                splats=not no_splats,
-                use=use,
-                scene=scene,
-            )
-    except pliant.FitInterrupted as interruption:
-        interruption.twin.save(output)
-        show_rows(interruption.twin.describe())
-        show_message("interrupted", f"saved the best twin so far to {output}. Add --resume to go on.")
-        raise
-    twin.save(output)
-    checkpoint.unlink(missing_ok=True)
-    show_rows([("Saved", output), *twin.describe()])
+    with as_worker() as team:
+        recordings = Recordings(inputs, object, hand)
+        if team.leads:
+            recordings.require_new(output)
+        if Path(output).suffix.lower() == ".npz":
+            raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
+        checkpoint = Path(f"{output}.resume")
+        on_video = model == "splat-graph" or (model == "auto" and not scene and recordings.lack_depth)
+        episodes = recordings.filmed(depth=bool(use)) if on_video else recordings.tracked(team)
+
+        try:
+            with fit_progress() as progress:
+                twin = pliant.fit(
+                    episodes,
+                    model=model,
+                    minutes=minutes,
+                    steps=steps,
+                    seed=seed,
+                    structure=structure,
+                    max_nodes=max_nodes,
+                    self_contact={"auto": None, "on": True, "off": False}[self_contact],
+                    detached=detached,
+                    leave_out=leave_out,
+                    checkpoint=checkpoint,
+                    resume=resume,
+                    progress=progress,
+                    splats=not no_splats,
+                    use=use,
+                    scene=scene,
+                )
+        except pliant.FitInterrupted as interruption:
+            if team.leads:
+                interruption.twin.save(output)
+            show_rows(interruption.twin.describe())
+            show_message("interrupted", f"saved the best twin so far to {output}. Add --resume to go on.")
+            raise
+        if team.leads:
+            twin.save(output)
+            checkpoint.unlink(missing_ok=True)
+        show_rows([("Saved", output), *twin.describe()])
 
 
 def predict(
@@ -139,18 +146,8 @@ def predict(
         object: For a lone capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
     """
-    if not output:
-        raise InputError("The output folder's name is empty. Give the folder to write in.")
     recordings = Recordings(inputs, object, hand)
-    targets: dict[str, pliant.Episode | pliant.Capture] = {}
-    for episode in recordings.opened:
-        # Some file systems ignore case.
-        if (other := targets.setdefault(episode.name.casefold(), episode)) is not episode:
-            raise InputError(
-                f"{episode.label}: has the same name as {other.label}, so one prediction would replace the "
-                "other. Predict them into different folders."
-            )
-    paths = [str(Path(output, f"{episode.name}.npz")) for episode in recordings.opened]
+    paths = episode_paths(output, recordings.opened)
     for path in paths:
         recordings.require_new(path, twin)
     loaded = pliant.load(twin)

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import pliant
 from pliant.cli.output import show
-from pliant.cli.video import numbers, require_outside, track_with_progress
+from pliant.cli.video import captures_in, marks_of, require_outside, track_with_progress
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError
 
 if TYPE_CHECKING:
     from pliant.data.capture.reader import Capture
     from pliant.data.episode import Episode
+    from pliant.data.team import Team
     from pliant.perception.recording import Film, Recording
     from pliant.twin.twin import Twin
 
@@ -23,15 +24,10 @@ class Recordings:
     """Episodes, captures and folders of either, all opened but not yet tracked."""
 
     def __init__(self, inputs: Sequence[str], object: Sequence[str], hand: Sequence[str]) -> None:
-        self._marks: dict[str, Any] = {
-            name: [numbers(name, each) for each in given]
-            for name, given in (("object", object), ("hand", hand))
-        }
-        self.opened: list[Episode | Capture] = []
-        for path in inputs:
-            self.opened += [pliant.load_capture(each) for each in _captures_in(path)] or pliant.load_episodes(
-                path
-            )
+        from pliant.data.lazy import lazy_if_large
+
+        self._marks = marks_of(object, hand)
+        self.opened = lazy_if_large(each for path in inputs for each in _opened(path))
         if not self.opened:
             raise InputError(
                 "No episodes were given. Name at least one .npz file, capture or folder of them."
@@ -58,9 +54,21 @@ class Recordings:
         ):
             raise InputError(f"{output}: is one of the inputs, and would be replaced. Choose another path.")
 
-    def tracked(self) -> list["Episode | Recording"]:
-        """The episodes, and the captures with their tracks."""
-        return [each if isinstance(each, pliant.Episode) else self._tracked(each) for each in self.opened]
+    def tracked(self, team: "Team | None" = None) -> list["Episode | Recording"]:
+        """The episodes, and the captures with their tracks, or just the tracks of another worker's."""
+        from pliant.data.team import ALONE
+
+        captures = {index: each for index, each in enumerate(self.opened) if isinstance(each, pliant.Capture)}
+        found: dict[int, Any] = {}
+
+        def track(index: int) -> "Episode":
+            show(f"Tracking {captures[index].label}.", sys.stderr)
+            found[index] = track_with_progress(captures[index], **self._marks)
+            return found[index].episode
+
+        for index, episode in zip(captures, (team or ALONE).each(track, list(captures)), strict=True):
+            found.setdefault(index, episode)
+        return [found.get(index, each) for index, each in enumerate(self.opened)]
 
     def filmed(self, *, depth: bool = True) -> list["Episode | Film"]:
         """The episodes, and the captures with their masks, and with their `depth` unless that is false."""
@@ -88,9 +96,9 @@ class Recordings:
             capture, **self._marks, notify=lambda text: show(f"{capture.label}: {text}", sys.stderr)
         )
 
-    def _tracked(self, capture: "Capture") -> "Recording":
-        show(f"Tracking {capture.label}.", sys.stderr)
-        return track_with_progress(capture, **self._marks)
+
+def _opened(path: str) -> Sequence["Episode | Capture"]:
+    return [pliant.load_capture(each) for each in captures_in(path)] or pliant.load_episodes(path)
 
 
 def _whole(recording: "Recording") -> "Episode":
@@ -103,18 +111,3 @@ def _whole(recording: "Recording") -> "Episode":
     return dataclasses.replace(
         episode, time=capture.time, points=np.pad(episode.points, unseen, constant_values=np.nan)
     )
-
-
-def _captures_in(path: str) -> list[Path]:
-    """`path` if it is a capture, or those in it if it holds no episodes."""
-    from pliant.data.capture.reader import is_capture
-
-    folder = Path(path)
-    try:
-        if path and is_capture(path):
-            return [folder]
-        if not path or not folder.is_dir() or any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
-            return []
-        return sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
-    except (OSError, ValueError):
-        return []

@@ -1,23 +1,28 @@
 """`track`, `calibrate` and `synth`. Their signatures and docstrings are the command line."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from tyro.conf import Positional, UseAppendAction, arg
 
 import pliant
 from pliant.cli.output import show, show_rows
+from pliant.cli.workers import as_worker
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError
+
+if TYPE_CHECKING:
+    from pliant.data.team import Team
 
 CapturePath = Annotated[Positional[str], arg(metavar="CAPTURE")]
 Marks = Annotated[UseAppendAction[list[str]], arg(metavar="X,Y")]
 
 
 def track(
-    capture: CapturePath,
-    output: Annotated[str, arg(aliases=["-o"], metavar="OUT.npz")],
+    captures: Annotated[Positional[list[str]], arg(metavar="CAPTURE...")],
+    output: Annotated[str, arg(aliases=["-o"], metavar="OUT")],
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
     masks: Literal["auto", "sam", "plain"] = "auto",
@@ -28,8 +33,8 @@ def track(
     """Follow points on an object through RGB-D video, and write them as an episode.
 
     Args:
-        capture: A folder with a capture.json.
-        output: The episode to write.
+        captures: Folders with a capture.json, or folders of them. Under torchrun they are shared out.
+        output: The episode to write if it ends in .npz, or a folder that gets one for each capture.
         object: A click on it in the first camera's first frame, or a box X0,Y0,X1,Y1. It can be repeated.
         hand: The same for a hand, which becomes the gripper.
         masks: How masks that the capture lacks are made: by SAM 2.1, with no model, or by the first if it can
@@ -38,21 +43,53 @@ def track(
         tracks: Your own 2D tracks, to use in place of optical flow.
         preview: Also write the video with the points and the gripper drawn over it.
     """
-    marks = {
-        "object": [numbers("object", each) for each in object],
-        "hand": [numbers("hand", each) for each in hand],
-    }
-    loaded = pliant.load_capture(capture)
-    require_outside(loaded.path, output, preview, tracks=tracks)
+    with as_worker() as team:
+        options = marks_of(object, hand) | {"masks": masks, "points": points, "tracks": tracks}
+        loaded = [
+            pliant.load_capture(each) for path in captures for each in captures_in(path) or [Path(path)]
+        ]
+        if not loaded:
+            raise InputError("No captures were given. Name at least one, or a folder of them.")
+        is_file = Path(output).suffix.lower() == ".npz"
+        if len(loaded) > 1 and is_file:
+            raise InputError(f"{output}: is one file, and {len(loaded)} captures were given. Name a folder.")
+        if len(loaded) > 1 and (object or hand or tracks is not None or preview is not None):
+            raise InputError(
+                f"--object, --hand, --tracks and --preview are for one capture, and {len(loaded)} captures "
+                "were given. Track each on its own, or give each its masks."
+            )
+        paths = [output] if is_file else episode_paths(output, loaded)
+        for capture, path in zip(loaded, paths, strict=True) if team.leads else ():
+            require_outside(capture.path, path, preview, tracks=tracks)
+        _track_all(team, loaded, paths, options, preview)
 
+
+def _track_all(
+    team: "Team",
+    captures: list["pliant.Capture"],
+    paths: list[str],
+    options: dict[str, Any],
+    preview: str | None,
+) -> None:
+    """The team shares out the captures, and its leader writes each episode as soon as it has it."""
     from pliant.data.checks import describe
     from pliant.perception.overlay import write_overlay
 
-    episode = track_with_progress(loaded, **marks, masks=masks, points=points, tracks=tracks).episode
-    episode.save(output)
-    if preview is not None:
-        write_overlay(preview, loaded, episode)
-    show_rows([("saved", output), *describe(episode)])
+    if any(each != len(captures) for each in team.gather(len(captures))):
+        raise InputError("The workers have different numbers of captures. Give each the same ones.")
+    left = team.of_leader(
+        lambda: [index for index, path in enumerate(paths) if not (team.restarted and team.has_noted(path))]
+    )
+    # Workers wait for each other after every capture, so those of a like size go together.
+    left.sort(key=lambda index: -len(captures[index]) * len(captures[index].cameras))
+    episodes = team.each(lambda index: track_with_progress(captures[index], **options).episode, left)
+    for index, episode in zip(left, episodes, strict=True):
+        if team.leads:
+            episode.save(paths[index])
+            if preview is not None:
+                write_overlay(preview, captures[index], episode)
+            team.note(paths[index])
+            show_rows([("saved", paths[index]), *(describe(episode) if len(paths) == 1 else ())])
 
 
 def track_with_progress(capture: "pliant.Capture", **options: Any) -> "pliant.Recording":
@@ -171,3 +208,40 @@ def require_outside(capture: Path, *outputs: str | None, tracks: str | None = No
             if path in taken or (path.exists() and capture.resolve() in path.parents[1:]):
                 raise InputError(f"{output}: is a part of the input or another output. Choose another path.")
             taken.add(path)
+
+
+def marks_of(object: Sequence[str], hand: Sequence[str]) -> dict[str, Any]:
+    """The clicks and boxes, as `track` takes them."""
+    return {
+        name: [numbers(name, each) for each in given] for name, given in (("object", object), ("hand", hand))
+    }
+
+
+def episode_paths(folder: str, sources: Sequence["pliant.Episode | pliant.Capture"]) -> list[str]:
+    """In `folder`, an `.npz` of the same name for each."""
+    if not folder:
+        raise InputError("The output folder's name is empty. Give the folder to write in.")
+    taken: dict[str, pliant.Episode | pliant.Capture] = {}
+    for source in sources:
+        # Some file systems ignore case.
+        if (other := taken.setdefault(source.name.casefold(), source)) is not source:
+            raise InputError(
+                f"{source.label}: has the same name as {other.label}, so one result would replace the other. "
+                "Write them into different folders."
+            )
+    return [str(Path(folder, f"{source.name}.npz")) for source in sources]
+
+
+def captures_in(path: str) -> list[Path]:
+    """`path` if it is a capture, or those in it if it holds no episodes."""
+    from pliant.data.capture.reader import is_capture
+
+    folder = Path(path)
+    try:
+        if path and is_capture(path):
+            return [folder]
+        if not path or not folder.is_dir() or any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
+            return []
+        return sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
+    except (OSError, ValueError):
+        return []

@@ -9,6 +9,7 @@ from pathlib import Path
 from pliant.data.archive import Archive, open_archive
 from pliant.data.checks import suspicions
 from pliant.data.episode import Episode
+from pliant.data.lazy import lazy_if_large
 from pliant.data.schema import (
     FIELDS,
     REQUIRED_KEYS,
@@ -27,21 +28,22 @@ _SUGGESTION_SIMILARITY = 0.5
 
 def load_episode(path: PathLike, *, warn: bool = True) -> Episode:
     """Load one `.npz`. With `warn`, data that looks wrong (units, up axis, clocks) gets a `PliantWarning`."""
-    return _load(os.fspath(path), warn)
+    return _load(os.fspath(path), warn, stacklevel=3)
 
 
 def load_episodes(*inputs: PathLike | Iterable[PathLike], warn: bool = True) -> list[Episode]:
-    """Load files and folders, or lists of them, in order. A folder gives its `.npz` files sorted by name."""
+    """Load files and folders, or lists of them, in order. A folder gives its `.npz` files sorted by name.
+
+    Every file is checked now. If they hold over 32 MiB together, their arrays then stay on disk and are read
+    as they are used: they are read-only, and the files must not change meanwhile.
+    """
     paths = [path for given in _flatten(inputs) for path in _episode_paths(given)]
     if not paths:
         raise InputError("No episodes were given. Name at least one .npz file or a folder of them.")
-    episodes = []
-    for path in paths:  # Not a comprehension, which in Python 3.11 would shift the warnings' stack level.
-        episodes.append(_load(path, warn))
-    return episodes
+    return lazy_if_large(_load(path, warn, stacklevel=5) for path in paths)
 
 
-def _load(path: str, warn: bool) -> Episode:
+def _load(path: str, warn: bool, stacklevel: int) -> Episode:
     with open_archive(path) as archive:
         # A newer file may have other keys and shapes, so its version is the first thing to tell.
         _check_version(path, archive)
@@ -54,7 +56,7 @@ def _load(path: str, warn: bool) -> Episode:
     if warn:
         messages += suspicions(episode)
     for message in messages:
-        warnings.warn(f"{path}: {message}", PliantWarning, stacklevel=3)
+        warnings.warn(f"{path}: {message}", PliantWarning, stacklevel=stacklevel)
     return episode
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
+from typing import Any
 
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
+from pliant.data.team import ALONE, Team
 from pliant.errors import InputError
 from pliant.models import Model, Translation, require_suited
 from pliant.perception.recording import Film, Recording
@@ -29,16 +31,34 @@ def lacks_depth(given: Input) -> bool:
     return isinstance(capture, Capture) and not capture.depth_cameras()
 
 
-def as_episodes(inputs: Inputs) -> tuple[list[Episode], dict[int, Film]]:
-    """Their episodes, and by index the films of those that are video. Captures are tracked here."""
-    episodes, recordings = [], {}
-    for index, each in enumerate(listed(inputs)):
-        if isinstance(each, Capture | Film):
-            recordings[index] = each if isinstance(each, Film) else Recording(each)
-            each = recordings[index].episode
-        require_episode(each)
-        episodes.append(each)
-    return episodes, recordings
+def as_episodes(inputs: Inputs, team: Team = ALONE) -> tuple[list[Episode], dict[int, Film]]:
+    """Their episodes, and by index the films of those that are video.
+
+    Captures are tracked here. The team shares them out, and each worker gets only the films that it made.
+    """
+    given = listed(inputs)
+    recordings: dict[int, Film] = {
+        index: each for index, each in enumerate(given) if isinstance(each, Recording)
+    }
+    untracked = {
+        index: each
+        for index, each in enumerate(given)
+        if isinstance(each, Capture | Film) and index not in recordings
+    }
+    for index, each in enumerate(given):
+        if index not in recordings and index not in untracked:
+            require_episode(each)
+
+    def track(index: int) -> Episode:
+        video = untracked[index]
+        recordings[index] = video if isinstance(video, Film) else Recording(video)
+        return recordings[index].episode
+
+    episodes: dict[int, Any] = dict(enumerate(given)) | {
+        index: each.episode for index, each in recordings.items()
+    }
+    episodes.update(zip(untracked, team.each(track, list(untracked)), strict=True))
+    return list(episodes.values()), dict(sorted(recordings.items()))
 
 
 def require_one_object(episodes: Sequence[Episode]) -> None:

@@ -61,7 +61,7 @@ class ErrorModel:
         """From rollouts of the given validation windows; None if they score no point."""
         errors, horizons = [], []
         for windows in batches:
-            distances = (roll_out(model, windows) - recorded(windows)).norm(dim=-1).numpy()
+            distances = (roll_out(model, windows) - recorded(windows)).norm(dim=-1).numpy(force=True)
             errors += [own[: window.frame_count] for own, window in zip(distances, windows, strict=True)]
             horizons += [window.horizons for window in windows]
         width = max(own.shape[1] for own in errors)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pliant.data.episode import Episode
+from pliant.data.lazy import lazy_like
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.models import MODELS, Model, ModelSettings, objection_to, require_suited
 from pliant.twin.fitting.budget import FitProgress
@@ -30,13 +31,13 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
     shares = {name: share for name, share in SHARES.items() if name not in comparison}
     for episode in () if shares else episodes:
         require_suited(MODELS["residual"], episode, fitting=True)
-    split = split_of(episodes, request.seed)
-    held_out = [w.episode.frames(w.first, w.stop) for windows in split.validation_batches() for w in windows]
+    team, batches = request.team, split_of(episodes, request.seed).validation_batches()
+    held_out = [lazy_like(w.episode, w.episode.frames(w.first, w.stop)) for each in batches for w in each]
 
-    found: list[tuple[float, Twin, list[warnings.WarningMessage]]] = []
+    found: list[tuple[Twin, list[warnings.WarningMessage]]] = []
     done, failure, interruption = 0.0, None, None
     checkpoints = [Path(f"{request.checkpoint}.{name}") for name in SHARES if request.checkpoint]
-    if request.resume and not any(each.exists() for each in checkpoints):
+    if request.resume and team.leads and not any(each.exists() for each in checkpoints):
         warnings.warn(
             f"{request.checkpoint}: has nothing to resume, so the fit starts anew.",
             PliantWarning,
@@ -45,7 +46,10 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
     for index, name in enumerate(shares):
         share = (1 - done) * shares[name] / sum(list(shares.values())[index:])
         try:
-            with warnings.catch_warnings(record=True, action="always", category=PliantWarning) as caught:
+            with (
+                warnings.catch_warnings(record=True, action="always", category=PliantWarning) as caught,
+                team.together(),
+            ):
                 twin = fit_model(MODELS[name], episodes, _part(request, MODELS[name], done, share))
         except ForeignCheckpointError:
             raise
@@ -56,25 +60,26 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
         except KeyboardInterrupt as stop:
             interruption = stop
             if isinstance(stop, FitInterrupted):
-                found.append((_error(stop.twin, held_out), stop.twin, []))
+                found.append((stop.twin, []))
             break
         else:
-            found.append((_error(twin, held_out), twin, caught or []))
+            found.append((twin, caught or []))
         done += share
     if not found:
         raise interruption or failure or AssertionError
 
-    for metres, twin, _ in found:
+    errors = team.of_leader(lambda: [_error(twin, held_out) for twin, _ in found], patient=True)
+    for metres, (twin, _) in zip(errors, found, strict=True):
         comparison[twin.settings["model"]] = (
             metres if metres < math.inf else "it cannot predict the held-out part"
         )
-    _, best, caught = min(found, key=lambda each: each[0])
+    best, caught = found[errors.index(min(errors))]
     best.summary["comparison"] = {name: comparison[name] for name in SHARES if name in comparison}
     if interruption:
         raise FitInterrupted(best) from None
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
-    for path in checkpoints:
+    for path in checkpoints if team.leads else ():
         path.unlink(missing_ok=True)
     return best
 
@@ -84,8 +89,7 @@ def _part(request: Request, kind: type[Model], done: float, share: float) -> Req
 
     def progress(state: FitProgress) -> None:
         left = None if request.steps else 60 * request.minutes * (1 - done - share * state.done)
-        if request.progress:
-            request.progress(FitProgress(kind.name, done + share * state.done, left, state.best_error))
+        request.report(FitProgress(kind.name, done + share * state.done, left, state.best_error))
 
     checkpoint = request.checkpoint and f"{request.checkpoint}.{kind.name}"
     return replace(

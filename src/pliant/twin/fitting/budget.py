@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass
 
+from pliant.data.team import Team
+
 
 @dataclass(frozen=True)
 class FitProgress:
@@ -20,19 +22,28 @@ class FitProgress:
 
 
 class Budget:
-    """`total` steps if they are given, and otherwise seconds. A budget in steps never depends on time."""
+    """`total` steps if they are given, and otherwise seconds. A budget in steps never depends on time.
 
-    def __init__(self, minutes: float, steps: int | None) -> None:
-        self.timed = steps is None
+    Attributes:
+        seconds: On the leader's clock at the last `tick`, so that all workers decide alike.
+    """
+
+    def __init__(self, minutes: float, steps: int | None, team: Team) -> None:
+        self.timed, self._team = steps is None, team
         self.total = 60 * minutes if steps is None else float(steps)
         self.start(0, 0.0)
 
     def start(self, steps: int, seconds: float) -> None:
         """Start the clock, with so much already spent."""
-        self.steps, self._zero = steps, time.monotonic() - seconds
+        self.steps, self.seconds, self._zero = steps, seconds, time.monotonic() - seconds
 
-    @property
-    def seconds(self) -> float:
+    def tick(self) -> float:
+        """Bring `seconds` up to date, and return them. All workers must do so together."""
+        self.seconds = self._team.of_leader(self.own_seconds)
+        return self.seconds
+
+    def own_seconds(self) -> float:
+        """On this worker's clock."""
         return time.monotonic() - self._zero
 
     @property

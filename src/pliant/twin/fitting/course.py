@@ -6,9 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from pliant.data.team import Team
 from pliant.models import Model
 from pliant.models.stages import Stage
-from pliant.twin.fitting.objective import training_loss, validation_error
+from pliant.twin.fitting.objective import Pool, training_loss, validation_error
 from pliant.twin.fitting.split import Split
 from pliant.twin.windows import Window
 
@@ -23,10 +24,11 @@ class Course(Protocol):
 
     def validation_batches(self, horizon: float) -> list[Any]: ...
 
-    def loss(self, model: Model, batch: Any, /) -> Tensor: ...
+    def loss(self, model: Model, batch: Any, pool: Pool, /) -> Tensor:
+        """() whose gradient, averaged over the workers, is that of all their batches as one."""
 
-    def error(self, model: Model, batches: Sequence[Any], /) -> float:
-        """Metres; infinite if a rollout diverges."""
+    def error(self, model: Model, batches: Sequence[Any], team: Team, /) -> float:
+        """Metres; infinite if a rollout diverges. The team shares out the rollouts."""
 
 
 class PointCourse:

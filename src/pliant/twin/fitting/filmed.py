@@ -1,18 +1,21 @@
 """The fit of the model that learns from video."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from pliant.data.capture.reader import ACTIONS, Capture
+from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError
 from pliant.kernels.torch_state import own_torch_state
 from pliant.models import ModelSettings, SplatGraph, require_known_settings, require_suited
 from pliant.models.splat_graph.model import EXTRAS, PARTS
 from pliant.perception.recording import Film
+from pliant.splats.gaussians import Splats
 from pliant.twin.admission import Input, require_episode
-from pliant.twin.fitting.budget import Budget, FitProgress
+from pliant.twin.fitting.budget import FitProgress
 from pliant.twin.fitting.image_course import ImageCourse, Scene
+from pliant.twin.fitting.parallel import leader_s_model
 from pliant.twin.fitting.single import Request, stored_settings, summary_of, train, warn_if_no_better
-from pliant.twin.fitting.trainer import Trainer
 from pliant.twin.splat_twin import SplatTwin
 from pliant.twin.takes import Take
 from pliant.twin.trust import ActionRange
@@ -21,23 +24,28 @@ from pliant.twin.trust import ActionRange
 def fit_on_video(inputs: Sequence[Input], request: Request) -> SplatTwin:
     own = request.settings
     _check_settings(own)
-    films, takes = [_film(each, own.use) for each in inputs], []
-    for index, film in enumerate(films):
-        if request.progress:
-            request.progress(FitProgress(f"splats {index + 1}/{len(films)}", 0.0, None, None))
-        takes.append(Take.of(film, depth="depth" in own.use, seed=request.seed))
-        require_suited(SplatGraph, takes[-1].episode)
-    return fit_takes(takes, request)
+    films = [_film(each, own.use) for each in inputs]
+
+    def first_frame(index: int) -> tuple[Splats, Episode]:
+        request.report(FitProgress(f"splats {index + 1}/{len(films)}", 0.0, None, None))
+        take = Take.of(films[index], depth="depth" in own.use, seed=request.seed)
+        require_suited(SplatGraph, take.episode)
+        return take.splats, take.episode
+
+    found = request.team.each(first_frame, range(len(films)))
+    return fit_takes([Take(film, *each) for film, each in zip(films, found, strict=True)], request)
 
 
 def fit_takes(takes: Sequence[Take], request: Request) -> SplatTwin:
     """The twin keeps the Gaussians of the first."""
-    settings = stored_settings(SplatGraph, request)
+    settings, team, first = stored_settings(SplatGraph.name, request), request.team, takes[0]
     with own_torch_state(request.seed):
-        model = SplatGraph.of_splats(takes[0].splats, takes[0].episode, request.settings)
-        scenes = [Scene.of(model, take, request.settings.use) for take in takes]
+        model = leader_s_model(
+            partial(SplatGraph.of_splats, first.splats, first.episode, request.settings), team
+        )
+        scenes = list(team.each(partial(Scene.of, model, use=request.settings.use), takes))
         course = ImageCourse(scenes, model.time_step, request.seed)
-        trainer = Trainer(model, course, Budget(request.minutes, request.steps), request.seed)
+        trainer = request.trainer(model, course)
 
         def best_twin(interrupted: bool) -> SplatTwin:
             _, best, _ = trainer.outcome()
@@ -48,7 +56,7 @@ def fit_takes(takes: Sequence[Take], request: Request) -> SplatTwin:
             summary = summary_of(trainer, best, horizon, (training, validation), interrupted)
             return SplatTwin(model, settings, summary, actions=ActionRange.of_all(training))
 
-        still = course.error(model, trainer.validation, still=True)
+        still = course.error(model, trainer.validation, team, still=True)
         train(trainer, [take.episode for take in takes], settings, request, best_twin)
         if trainer.best_error is None:
             label = course.validation[0].window.episode.label

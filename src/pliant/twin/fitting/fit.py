@@ -7,17 +7,21 @@ from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 
 from pliant.data.atomic import require_writable
+from pliant.data.episode import Episode
+from pliant.data.team import ALONE, Team, find_team
 from pliant.errors import InputError, PliantWarning
-from pliant.models import AUTO, ModelSettings, model_named, require_known_settings, require_suited
+from pliant.models import AUTO, Model, ModelSettings, model_named, require_known_settings, require_suited
 from pliant.perception.recording import Film
 from pliant.physics.scene.builder import Scene
 from pliant.physics.scene.scene_file import assembly_of
+from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import MINUTES, reconstruct
 from pliant.twin.admission import Inputs, as_episodes, lacks_depth, listed
 from pliant.twin.fitting.auto import fit_best
 from pliant.twin.fitting.budget import FitProgress
+from pliant.twin.fitting.checkpoint import digest_of
 from pliant.twin.fitting.filmed import fit_on_video
-from pliant.twin.fitting.single import FitInterrupted, Request, fit_model
+from pliant.twin.fitting.single import FitInterrupted, Request, fit_model, stored_settings
 from pliant.twin.twin import Twin
 
 
@@ -39,6 +43,7 @@ def fit(
     splats: bool = True,
     use: Iterable[str] = (),
     scene: Scene | str | os.PathLike[str] | None = None,
+    distributed: bool = True,
 ) -> Twin:
     """Fit a twin to recordings of an object, and return the one that did best on validation.
 
@@ -63,76 +68,101 @@ def fit(
         splats: Whether the twin gets Gaussians from the first capture, if there is one.
         use: What `splat-graph` may use besides colour: "depth" and "tracks".
         scene: For "softbody": a `pliant.softbody.Scene`, or the path of one in TOML.
+        distributed: Under torchrun, all workers make this same call, fit one twin together and get it. Only
+            the first calls `progress` and has the `checkpoint`, from which a restart goes on by itself. With
+            False, each fits on its own.
 
     Raises:
         InputError: The episodes or the settings cannot be used.
         FitInterrupted: On Ctrl-C after the first step, with the best twin so far.
     """
-    if model is None or (scene is not None and model == AUTO):
-        model = "residual" if scene is None else "softbody"
-    kind = None if model == AUTO else model_named(model)
-    _check_settings(minutes, steps, seed, max_nodes)
-    parts, extras = ((each,) if isinstance(each, str) else tuple(each) for each in (leave_out, use))
-    own = ModelSettings(
-        structure=structure,
-        max_nodes=None if max_nodes is None else int(max_nodes),
-        self_contact=None if self_contact is None else bool(self_contact),
-        detached=bool(detached),
-        leave_out=parts,
-        use=extras,
-        scene=None if scene is None else assembly_of(scene),
-    )
-    if kind:
-        require_known_settings(kind, own)
-    if resume and checkpoint is None:
-        raise InputError("`resume` needs the `checkpoint` to resume from.")
-    if checkpoint is not None:
-        require_writable(checkpoint)
-    request = Request(minutes, steps, seed, own, checkpoint, resume, progress)
-    inputs = listed(episodes)
-    if kind.learns_from_video if kind else any(map(lacks_depth, inputs)):
-        return fit_on_video(inputs, request)
-    if extras:
-        raise InputError(f"`use` is a setting of `splat-graph`, which `{AUTO}` tries only for colour alone.")
-    episodes, recordings = as_episodes(inputs)
+    team = find_team() if distributed else ALONE
+    with team.together():
+        if model is None or (scene is not None and model == AUTO):
+            model = "residual" if scene is None else "softbody"
+        kind = None if model == AUTO else model_named(model)
+        _check_settings(minutes, steps, seed, max_nodes)
+        parts, extras = ((each,) if isinstance(each, str) else tuple(each) for each in (leave_out, use))
+        own = ModelSettings(
+            structure=structure,
+            max_nodes=None if max_nodes is None else int(max_nodes),
+            self_contact=None if self_contact is None else bool(self_contact),
+            detached=bool(detached),
+            leave_out=parts,
+            use=extras,
+            scene=None if scene is None else assembly_of(scene),
+        )
+        if kind:
+            require_known_settings(kind, own)
+        if resume and checkpoint is None:
+            raise InputError("`resume` needs the `checkpoint` to resume from.")
+        if checkpoint is not None and team.leads:
+            require_writable(checkpoint)
+        request, inputs = (
+            Request(minutes, steps, seed, own, checkpoint, resume, progress, team),
+            listed(episodes),
+        )
+        _require_alike(team, "settings", (stored_settings(model, request), checkpoint is None, splats))
+        _require_alike(team, "numbers of inputs", len(inputs))
+        if kind.learns_from_video if kind else any(map(lacks_depth, inputs)):
+            return fit_on_video(inputs, request)
+        if extras:
+            raise InputError(
+                f"`use` is a setting of `splat-graph`, which `{AUTO}` tries only for colour alone."
+            )
+        return _fit_on_points(kind, inputs, request, splats)
+
+
+def _fit_on_points(kind: type[Model] | None, inputs: Inputs, request: Request, splats: bool) -> Twin:
+    team = request.team
+    episodes, recordings = as_episodes(inputs, team)
+    if team.size > 1:
+        _require_alike(team, "episodes", digest_of(episodes))
     if kind:
         for episode in episodes:
             require_suited(kind, episode, fitting=True)
+    film = next(iter(recordings.values()), None) if splats else None
     # Before the fit, so that an interrupted twin has them too.
-    dress = _dresser(next(iter(recordings.values())), request) if splats and recordings else lambda twin: twin
+    looks = team.of_leader(lambda: None if film is None else _first_frame(film, request), patient=True)
     try:
-        return dress(fit_model(kind, episodes, request) if kind else fit_best(episodes, request))
+        return _dressed(fit_model(kind, episodes, request) if kind else fit_best(episodes, request), looks)
     except FitInterrupted as interruption:
-        dress(interruption.twin)
+        _dressed(interruption.twin, looks)
         raise
 
 
-def _dresser(recording: Film, request: Request) -> Callable[[Twin], Twin]:
-    """Reconstructs the first frame, and returns what binds that to a twin."""
+def _first_frame(film: Film, request: Request) -> tuple[Splats, Episode] | None:
+    """Its Gaussians, and the episode that starts with it."""
     minutes = MINUTES if request.steps is None else math.inf
 
     def progress(done: float) -> None:
-        if request.progress:
-            request.progress(FitProgress(f"splats {done:.0%}", 0.0, None, None))
-
-    def warn(error: InputError) -> None:
-        warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=4)
+        request.report(FitProgress(f"splats {done:.0%}", 0.0, None, None))
 
     try:
-        views = recording.views(0)
-        splats = reconstruct(recording.capture.label, views, minutes, seed=request.seed, progress=progress)
+        splats = reconstruct(film.capture.label, film.views(0), minutes, seed=request.seed, progress=progress)
     except InputError as error:
-        warn(error)
-        return lambda twin: twin
+        warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=6)
+        return None
+    return splats, film.episode
 
-    def dress(twin: Twin) -> Twin:
-        try:
-            twin.add_looks(splats, recording.episode)
-        except InputError as error:
-            warn(error)
-        return twin
 
-    return dress
+def _dressed(twin: Twin, looks: tuple[Splats, Episode] | None) -> Twin:
+    try:
+        if looks:
+            twin.add_looks(*looks)
+    except InputError as error:
+        warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=4)
+    return twin
+
+
+def _require_alike(team: Team, what: str, own: object) -> None:
+    first, *others = team.gather(own, patient=True)
+    for rank, other in enumerate(others, 1):
+        if other != first:
+            raise InputError(
+                f"Workers 0 and {rank} have different {what}. Give every worker the same files, in the same "
+                "order, and the same settings."
+            )
 
 
 def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int | None) -> None:

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from pliant.data.sampling import is_seen, scatter, spread
+from pliant.data.team import Team
 from pliant.errors import DivergenceError, InputError
 from pliant.models import Model, SplatGraph
 from pliant.models.batch import joined
 from pliant.models.splat_graph.body import Body
 from pliant.models.splat_graph.state import SplatState
 from pliant.models.stages import OnImages, Stage
+from pliant.twin.fitting.objective import Pool
 from pliant.twin.fitting.shots import Shots, merged
 from pliant.twin.fitting.split import FEWEST_FRAMES, VALIDATION_SHARE_OF_TIME, held_out
 from pliant.twin.takes import Take
@@ -141,8 +143,11 @@ class ImageCourse:
             exercises.append(Exercise(scenes, spread(steps, _VALIDATED + 1)[len(steps) > 1 :].tolist()))
         return exercises
 
-    def loss(self, model: Model, exercise: Exercise) -> Tensor:
-        """() the logarithms of the errors of silhouettes, pictures and tracks, and the consistency."""
+    def loss(self, model: Model, exercise: Exercise, pool: Pool) -> Tensor:
+        """() the logarithms of the errors of silhouettes, pictures and tracks, and the consistency.
+
+        That of several exercises is the mean of theirs, so there is nothing to `pool`.
+        """
         rng, silhouettes, images, tracks = np.random.default_rng(exercise.seed), [], [], []
         for state, scored in _rollout(model, exercise):
             maps, positions = state.maps, state.positions
@@ -166,16 +171,19 @@ class ImageCourse:
         return total
 
     @torch.no_grad()
-    def error(self, model: Model, exercises: Sequence[Exercise], *, still: bool = False) -> float:
+    def error(self, model: Model, exercises: Sequence[Exercise], team: Team, *, still: bool = False) -> float:
         """Metres, the mean `Shot.distance`, or that of an object that stays `still`."""
-        errors = []
+        errors, own = [], [replace(each, scenes=team.share(each.scenes)) for each in exercises]
         try:
-            for state, scored in (each for exercise in exercises for each in _rollout(model, exercise)):
+            for state, scored in (
+                each for exercise in own if exercise.scenes for each in _rollout(model, exercise)
+            ):
                 for index, scene, frame in scored:
                     splats = scene.body.splats if still else scene.body.moved(state.maps[index])
                     errors += [shot.distance(splats) for shot in scene.shots.at(frame)]
         except DivergenceError:
-            return math.inf
+            errors = [math.inf]
+        errors = [error for part in team.gather(errors) for error in part]
         return float(np.mean(errors)) if errors else math.inf
 
 

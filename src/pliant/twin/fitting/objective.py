@@ -1,11 +1,12 @@
 """What fitting minimises: a robust distance between predicted and recorded points."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from pliant.data.team import ALONE, Team
 from pliant.errors import DivergenceError
 from pliant.models import Model
 from pliant.twin.targets import nearest_of
@@ -13,6 +14,14 @@ from pliant.twin.windows import Window, recorded, roll_out
 
 # Metres. The distance is rounded off below this, so that its gradient exists at zero.
 _SMOOTHING = 1e-4
+
+# From a worker's sum () and the count () of its terms, to those of all workers.
+Pool = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def unpooled(total: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+    """For a batch that is whole."""
+    return total, count
 
 
 def distances(model: Model, windows: Sequence[Window]) -> tuple[Tensor, Tensor]:
@@ -26,22 +35,25 @@ def distances(model: Model, windows: Sequence[Window]) -> tuple[Tensor, Tensor]:
     return (squares + _SMOOTHING**2).sqrt() * counted, counted
 
 
-def training_loss(model: Model, windows: Sequence[Window]) -> Tensor:
+def training_loss(model: Model, windows: Sequence[Window], pool: Pool = unpooled) -> Tensor:
     """() the logarithm of the mean distance, so that it has no scale, plus the model's penalty."""
     distance, counted = distances(model, windows)
-    return ((distance.sum() + _SMOOTHING) / (counted.sum() + 1)).log() + model.penalty()
+    total, count = pool(distance.sum(), counted.sum())
+    return ((total + _SMOOTHING) / (count + 1)).log() + model.penalty()
 
 
 @torch.no_grad()
-def validation_error(model: Model, batches: Sequence[Sequence[Window]]) -> float:
+def validation_error(model: Model, batches: Sequence[Sequence[Window]], team: Team = ALONE) -> float:
     """Metres, the mean distance; infinite if a rollout diverges."""
+    total, count = 0.0, 0
     try:
-        results = [distances(model, windows) for windows in batches]
+        for windows in filter(None, map(team.share, batches)):
+            distance, counted = distances(model, windows)
+            total, count = total + float(distance.sum()), count + int(counted.sum())
     except DivergenceError:
-        return math.inf
-    return sum(float(distance.sum()) for distance, _ in results) / max(
-        1, sum(int(n.sum()) for _, n in results)
-    )
+        total = math.inf
+    totals, counts = zip(*team.gather((total, count)), strict=True)
+    return sum(totals) / max(1, sum(counts))
 
 
 def still_error(batches: Sequence[Sequence[Window]]) -> float:

@@ -9,10 +9,12 @@ import torch
 from cmaes import CMA
 from torch import Tensor, nn
 
+from pliant.data.team import Team
 from pliant.errors import DivergenceError
 from pliant.models import Model
 from pliant.models.stages import GradientStage, SearchStage, Stage
-from pliant.physics.solver import without_chaotic_gradients
+from pliant.twin.fitting.objective import unpooled
+from pliant.twin.fitting.parallel import Loss, find_gradients
 
 _WORST = 1e9
 _WARM_UP_STEPS = 10
@@ -26,10 +28,13 @@ def _named(model: Model, name: str) -> list[nn.Parameter]:
 
 
 class Search:
-    """CMA-ES on offsets from the parameters' first values, in units of their spreads."""
+    """CMA-ES on offsets from the parameters' first values, in units of their spreads.
 
-    def __init__(self, model: Model, stage: SearchStage, seed: int) -> None:
-        self._model = model
+    The workers share out the candidates, and score them on the same batch.
+    """
+
+    def __init__(self, model: Model, stage: SearchStage, seed: int, team: Team) -> None:
+        self._model, self._team = model, team
         pairs = [(value, spread) for name, spread in stage.spreads.items() for value in _named(model, name)]
         self._parameters = [value for value, _ in pairs]
         self._spreads = np.concatenate([np.full(value.numel(), spread) for value, spread in pairs])
@@ -37,13 +42,15 @@ class Search:
         self._strategy = CMA(np.zeros(len(self._origin)), 1.0, seed=seed % 2**32)
         self._losses = np.empty((0, self._strategy.population_size))
 
-    def step(self, loss: Callable[[], Tensor], progress: float, out_of_time: Callable[[], bool]) -> None:
+    def step(self, loss: Loss, progress: float, out_of_time: Callable[[], bool]) -> None:
         """Score one generation by the same `loss` of the model, and leave the model at the new mean."""
-        candidates = self._ask()
-        losses = [_WORST if out_of_time() else self._score(candidate, loss) for candidate in candidates]
-        if not out_of_time():
+        # Another machine's eigenvectors may have other signs, so only the leader's strategy counts.
+        team = self._team
+        candidates = team.of_leader(self._ask)
+        losses = team.map(lambda each: _WORST if out_of_time() else self._score(each, loss), candidates)
+        if not any(team.gather(out_of_time())):
             self._tell(candidates, losses)
-        self._write(self._strategy.mean)
+        self._write(team.of_leader(lambda: self._strategy.mean))
 
     def save(self) -> dict[str, np.ndarray]:
         return {"origin": self._origin, "losses": self._losses}
@@ -62,17 +69,17 @@ class Search:
         self._losses = np.vstack([self._losses, losses])
 
     @torch.no_grad()
-    def _score(self, candidate: np.ndarray, loss: Callable[[], Tensor]) -> float:
+    def _score(self, candidate: np.ndarray, loss: Loss) -> float:
         self._write(candidate)
         # Past a bound the loss is flat, so the distance to it leads the search back.
         outside = (self._read() - self._origin) / self._spreads - candidate
         try:
-            return float(loss()) + 0.05 * float(outside @ outside)
+            return float(loss(unpooled)) + 0.05 * float(outside @ outside)
         except DivergenceError:
             return _WORST
 
     def _read(self) -> np.ndarray:
-        return nn.utils.parameters_to_vector(self._parameters).detach().double().numpy()
+        return np.concatenate([each.double().numpy(force=True).ravel() for each in self._parameters])
 
     @torch.no_grad()
     def _write(self, candidate: np.ndarray) -> None:
@@ -84,10 +91,10 @@ class Search:
 
 
 class Descent:
-    """Adam through whole rollouts, with a cosine schedule."""
+    """Adam through whole rollouts, with a cosine schedule. Each worker has a batch of its own."""
 
-    def __init__(self, model: Model, stage: GradientStage) -> None:
-        self._model, self._rates = model, list(stage.rates.values())
+    def __init__(self, model: Model, stage: GradientStage, team: Team) -> None:
+        self._model, self._rates, self._team = model, list(stage.rates.values()), team
         groups: list[dict[str, Any]] = [
             {"params": _named(model, name), "weight_decay": stage.decays.get(name, 0.0)}
             for name in stage.rates
@@ -96,12 +103,9 @@ class Descent:
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
         self._steps, self._usual_norm = 0, math.inf
 
-    def step(self, loss: Callable[[], Tensor], progress: float, out_of_time: Callable[[], bool]) -> None:
+    def step(self, loss: Loss, progress: float, out_of_time: Callable[[], bool]) -> None:
         self._model.zero_grad()
-        try:
-            with without_chaotic_gradients():
-                loss().backward()
-        except DivergenceError:
+        if not find_gradients(loss, self._parameters, self._team):
             return
         norm = float(nn.utils.clip_grad_norm_(self._parameters, _CLIP_FACTOR * self._usual_norm))
         if not 0 < norm < math.inf:
@@ -118,7 +122,9 @@ class Descent:
     def save(self) -> dict[str, np.ndarray]:
         moments: dict[int, dict[str, Tensor]] = self._adam.state_dict()["state"]
         saved = {
-            f"{index}.{key}": value.numpy() for index, own in moments.items() for key, value in own.items()
+            f"{index}.{key}": value.numpy(force=True)
+            for index, own in moments.items()
+            for key, value in own.items()
         }
         return saved | {"counters": np.array([self._steps, self._usual_norm])}
 
@@ -132,8 +138,8 @@ class Descent:
         self._steps, self._usual_norm = int(saved["counters"][0]), float(saved["counters"][1])
 
 
-def optimiser_for(model: Model, stage: Stage, seed: int) -> Search | Descent:
+def optimiser_for(model: Model, stage: Stage, seed: int, team: Team) -> Search | Descent:
     if isinstance(stage, SearchStage):
-        return Search(model, stage, seed)
+        return Search(model, stage, seed, team)
     assert isinstance(stage, GradientStage)
-    return Descent(model, stage)
+    return Descent(model, stage, team)

@@ -1,9 +1,9 @@
 """Smaller windows for an object that is dear to simulate, so that a time budget still buys many steps."""
 
-from pliant.models import Model
+from collections.abc import Callable
+
 from pliant.models.stages import SearchStage, Stage
 from pliant.twin.fitting.budget import Budget
-from pliant.twin.fitting.course import Course
 from pliant.twin.fitting.split import VALIDATION_HORIZON
 
 # In updates, the cost of one validation of the unfitted model. A fitted one is stiffer, and so slower.
@@ -15,13 +15,13 @@ SMALL_BATCH, _SMALL_BATCH_COST = 2, 0.25
 _LEAST_EFFORT = 1e-3
 
 
-def affordable_horizon(model: Model, course: Course, budget: Budget) -> float:
-    """Seconds that a validation window may last, found by doubling."""
-    horizon = VALIDATION_HORIZON / 64 if budget.timed and course.shortens_validation else VALIDATION_HORIZON
+def affordable_horizon(validate: Callable[[float], object], budget: Budget, updates: int) -> float:
+    """Seconds that a validation window may last in a fit of so many `updates`, found by doubling."""
+    horizon = VALIDATION_HORIZON / 64 if budget.timed else VALIDATION_HORIZON
     while horizon < VALIDATION_HORIZON:
-        began = budget.seconds
-        course.error(model, course.validation_batches(horizon))
-        if 2 * (budget.seconds - began) > _VALIDATION_COST * budget.total / model.stages()[-1].updates:
+        began = budget.tick()
+        validate(horizon)
+        if 2 * (budget.tick() - began) > _VALIDATION_COST * budget.total / updates:
             break
         horizon *= 2
     return horizon

@@ -6,14 +6,15 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pliant.data.episode import Episode
+from pliant.data.lazy import lazy_like
 from pliant.data.origin import near_origin
 from pliant.data.repair import repaired
+from pliant.data.team import ALONE, Team
 from pliant.errors import InputError, PliantWarning
 from pliant.kernels.torch_state import own_torch_state
 from pliant.models import Model, ModelSettings
@@ -21,9 +22,10 @@ from pliant.twin.admission import require_match, require_one_object
 from pliant.twin.fitting.budget import Budget, FitProgress
 from pliant.twin.fitting.checkpoint import Checkpoint
 from pliant.twin.fitting.constraints import loose_constants
-from pliant.twin.fitting.course import PointCourse
+from pliant.twin.fitting.course import Course, PointCourse
 from pliant.twin.fitting.objective import distances, still_error
 from pliant.twin.fitting.pace import SMALL_BATCH
+from pliant.twin.fitting.parallel import leader_s_model
 from pliant.twin.fitting.split import VALIDATION_HORIZON, Split
 from pliant.twin.fitting.trainer import Best, Trainer
 from pliant.twin.trust import ActionRange, ErrorModel
@@ -52,31 +54,40 @@ class Request:
     checkpoint: str | os.PathLike[str] | None
     resume: bool
     progress: Callable[[FitProgress], None] | None
+    team: Team = ALONE
+
+    def trainer(self, model: Model, course: Course) -> Trainer:
+        return Trainer(model, course, Budget(self.minutes, self.steps, self.team), self.seed, self.team)
+
+    def report(self, state: FitProgress) -> None:
+        if self.progress and self.team.leads:
+            self.progress(state)
 
 
 def split_of(episodes: Sequence[Episode], seed: int) -> Split:
-    return Split([repaired(near_origin(episode)[0]) for episode in episodes], seed)
+    return Split([lazy_like(each, repaired(near_origin(each)[0])) for each in episodes], seed)
 
 
 def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) -> Twin:
     if not kind.takes_any_points:
         require_one_object(episodes)
-    settings = stored_settings(kind, request)
+    settings, team = stored_settings(kind.name, request), request.team
     with own_torch_state(request.seed):
         split = split_of(episodes, request.seed)
-        fitted = kind.create(split.training_episodes(), request.settings)
+        fitted = leader_s_model(lambda: kind.create(split.episodes_to_study(), request.settings), team)
         for episode in episodes:
             require_match(fitted, episode)
         try:
-            is_translated = split.translate(fitted)
+            with team.together():
+                is_translated = split.translate(fitted, team)
         except InputError as error:
             advice = f"The twin is {fitted.describe()}; `structure` and `max_nodes` change that."
             raise InputError(f"{error} {advice}") from error
         if is_translated:
-            fitted.study(split.training_episodes())
+            fitted = leader_s_model(partial(_studied, fitted, split), team)
         if not fitted.starts_anywhere:
             split.start_only_from_rest()
-        trainer = Trainer(fitted, PointCourse(split), Budget(request.minutes, request.steps), request.seed)
+        trainer = request.trainer(fitted, PointCourse(split))
         best_twin = partial(_best_twin, trainer, split, settings)
         train(trainer, episodes, settings, request, best_twin)
         if trainer.best_error is None:
@@ -91,12 +102,17 @@ def fit_model(kind: type[Model], episodes: Sequence[Episode], request: Request) 
             raise FitInterrupted(best_twin(True)) from None
 
 
-def stored_settings(kind: type[Model], request: Request) -> dict[str, Any]:
+def _studied(model: Model, split: Split) -> Model:
+    model.study(split.episodes_to_study())
+    return model
+
+
+def stored_settings(model: str, request: Request) -> dict[str, Any]:
     """As JSON values."""
     scene = request.settings.scene
     own = (vars(request.settings) | {"scene": scene and scene.digest()}).items()
     return {
-        "model": kind.name,
+        "model": model,
         "minutes": float(request.minutes) if request.steps is None else None,
         "steps": None if request.steps is None else int(request.steps),
         "seed": int(request.seed),
@@ -112,26 +128,22 @@ def train(
     best_twin: Callable[[bool], Twin],
 ) -> None:
     """Run it, with the request's checkpoint and progress. `best_twin` is told whether it was interrupted."""
-    checkpoint = request.checkpoint
-    keeper = None if checkpoint is None else Checkpoint(checkpoint, episodes, settings)
+    path, team = request.checkpoint, request.team
+    checkpoint = None if path is None else Checkpoint(path, episodes, settings, team)
 
     def after_step(state: FitProgress) -> None:
-        if keeper:
-            keeper.save_if_due(trainer)
-        if request.progress:
-            request.progress(state)
+        if checkpoint:
+            checkpoint.save_if_due(trainer)
+        request.report(state)
 
     trainer.compile()
     trainer.budget.start(0, 0.0)
-    if keeper and request.resume and checkpoint is not None:
-        if Path(checkpoint).exists():
-            keeper.restore(trainer)
-        else:
-            warnings.warn(
-                f"{checkpoint}: does not exist, so the fit starts anew.", PliantWarning, stacklevel=4
-            )
+    if checkpoint:
+        checkpoint.restore_if_due(trainer, request.resume)
+    team.defer_ctrl_c()
     try:
-        trainer.run(after_step)
+        with team.together():
+            trainer.run(after_step)
     except KeyboardInterrupt:
         if not trainer.budget.steps:
             raise
@@ -166,7 +178,7 @@ def summary_of(
         # A fit by steps stores no time, so that its file repeats too.
         "seconds": round(trainer.budget.seconds, 1) if trainer.budget.timed else None,
         "interrupted": interrupted,
-    }
+    } | ({"workers": trainer.team.size} if trainer.team.size > 1 else {})
 
 
 def _best_twin(trainer: Trainer, split: Split, settings: dict, interrupted: bool) -> Twin:

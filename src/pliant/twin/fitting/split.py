@@ -8,7 +8,11 @@ import numpy as np
 
 from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
+from pliant.data.lazy import LazyEpisode, lazy_like
 from pliant.data.sampling import is_seen, spread
+from pliant.data.schema import FIELDS
+from pliant.data.stored import stored
+from pliant.data.team import ALONE, Team
 from pliant.errors import InputError
 from pliant.models import Model
 from pliant.twin.admission import translated
@@ -24,6 +28,10 @@ _MOST_VALIDATION_WINDOWS = 32
 FEWEST_FRAMES = 8
 # Of the widest motion. Until the points have moved this far, the object is at rest.
 _STIRRED = 0.05
+# Of a lazy data set: the episodes that a model is built from, besides one of each kind,
+_MOST_STUDIED = 64
+# and the positions that all validation windows hold together, unless that leaves too few windows.
+_MOST_VALIDATED_POINTS, _FEWEST_VALIDATION_WINDOWS = 1_000_000, 4
 
 
 class Span:
@@ -39,6 +47,8 @@ class Span:
         usable = (2 * seen >= max(seen.max(), 1)) & (np.cumsum(seen[::-1])[::-1] > seen)
         usable[0] = False
         self.starts = first + np.flatnonzero(usable)
+        if isinstance(episode, LazyEpisode):
+            self.track, self.target = stored(self.track), target and stored(target)
 
     def start_only_from_rest(self) -> None:
         """In the last frame before the points or the controls stir."""
@@ -103,20 +113,29 @@ class Split:
         else:
             chosen = held_out(len(spans), seed)
             self.validation = [spans[index] for index in chosen]
-            self.training = [span for index, span in enumerate(spans) if index not in chosen]
+            self.training = [spans[index] for index in np.setdiff1d(np.arange(len(spans)), chosen)]
+        self._is_lazy = any(isinstance(episode, LazyEpisode) for episode in episodes)
         self._sort_training()
 
-    def translate(self, model: Model) -> bool:
+    def translate(self, model: Model, team: Team = ALONE) -> bool:
         """Put every episode into the `model`'s own points. Returns whether any had other points."""
-        episodes = dict.fromkeys(span.episode for span in (*self.training, *self.validation))
-        found = {episode: translated(model, episode, episode.frame_count) for episode in episodes}
+
+        def translate(episode: Episode) -> tuple[Episode, Target] | None:
+            own = translated(model, episode, episode.frame_count)
+            return (own.episode, Target.of(own)) if own else None
+
+        places = defaultdict(list)
         for spans in (self.training, self.validation):
             for index, span in enumerate(spans):
-                if own := found[span.episode]:
-                    spans[index] = Span(own.episode, span.first, span.stop, Target.of(own))
+                places[span.episode].append((spans, index))
+        for source, found in zip(places, team.each(translate, list(places)), strict=True):
+            if found:
+                episode = lazy_like(source, found[0])
+                for spans, index in places[source]:
+                    spans[index] = Span(episode, spans[index].first, spans[index].stop, found[1])
                     _require_usable(spans[index], "")
         self._sort_training()
-        return any(found.values())
+        return any(span.target for span in (*self.training, *self.validation))
 
     def start_only_from_rest(self) -> None:
         """The end of a lone episode is then reached from its beginning."""
@@ -133,8 +152,18 @@ class Split:
             self._groups[thin] = np.array([layouts.index(each) for each in layouts])
 
     def training_episodes(self) -> list[Episode]:
-        """The first also gets the facts about the object that only a held-out episode gives."""
-        episodes = [span.episode.frames(span.first, span.stop) for span in self.training]
+        return [
+            span.episode if span.stop == span.episode.frame_count else span.episode.frames(0, span.stop)
+            for span in self.training
+        ]
+
+    def episodes_to_study(self) -> list[Episode]:
+        """Those to build a model from. The first also gets the facts that only a held-out episode gives."""
+        episodes = self.training_episodes()
+        if self._is_lazy:
+            one_of_each = {_kind(episode): index for index, episode in enumerate(episodes)}
+            chosen = np.union1d(spread(np.arange(len(episodes)), _MOST_STUDIED), list(one_of_each.values()))
+            episodes = [episodes[index] for index in chosen]
         facts = {
             key: value
             for key in ("mass", "edges", "faces")
@@ -145,7 +174,7 @@ class Split:
                 key == "mass" or (episodes[0].tracked and span.episode.point_count == episodes[0].point_count)
             )
         }
-        return [dataclasses.replace(episodes[0], **facts), *episodes[1:]]
+        return [dataclasses.replace(episodes[0], **facts), *episodes[1:]] if facts else episodes
 
     def training_batch(
         self, rng: np.random.Generator, size: int, horizon: float, particles: int | None = None
@@ -164,9 +193,15 @@ class Split:
         return [thinned(window, min(particles, most), rng) for window in windows]
 
     def validation_batches(self, horizon: float = VALIDATION_HORIZON) -> list[list[Window]]:
-        windows = [window for span in self.validation for window in span.consecutive_windows(2, horizon)]
+        spans, most = self.validation, _MOST_VALIDATION_WINDOWS
+        if self._is_lazy:
+            spans = [spans[index] for index in spread(np.arange(len(spans)), most)]
+        windows = [window for span in spans for window in span.consecutive_windows(2, horizon)]
+        if self._is_lazy:
+            largest = max(window.scored(window.predicted).size // 3 for window in windows)
+            most = min(most, max(_FEWEST_VALIDATION_WINDOWS, _MOST_VALIDATED_POINTS // largest))
         batches = defaultdict(list)
-        for index in spread(np.arange(len(windows)), _MOST_VALIDATION_WINDOWS):
+        for index in spread(np.arange(len(windows)), most):
             batches[layout(windows[index].episode, windows[index].target)].append(windows[index])
         return list(batches.values())
 
@@ -176,6 +211,13 @@ def held_out(count: int, seed: int) -> list[int]:
     return sorted(
         np.random.default_rng(seed).permutation(count)[: max(1, round(VALIDATION_SHARE * count))].tolist()
     )
+
+
+def _kind(episode: Episode) -> tuple:
+    """What a model may have to make room for."""
+    pushes = episode.gripper_closed is not None and not episode.gripper_closed.all()
+    given = [getattr(episode, key) is not None for key in FIELDS]
+    return episode.tracked, episode.gripper_count, pushes, *given
 
 
 def _travel(window: Window) -> float:

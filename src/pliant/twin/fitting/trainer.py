@@ -11,12 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pliant.data.team import Team
 from pliant.models import Model
 from pliant.models.stages import SearchStage, Stage
 from pliant.twin.fitting.budget import Budget, FitProgress
 from pliant.twin.fitting.course import Course
+from pliant.twin.fitting.objective import unpooled
 from pliant.twin.fitting.optimisers import Descent, Search, optimiser_for
 from pliant.twin.fitting.pace import affordable_horizon, next_effort, window_size
+from pliant.twin.fitting.parallel import as_tensors, on_host, take_leader_s_parameters
 from pliant.twin.fitting.split import VALIDATION_HORIZON
 from pliant.twin.tensor_file import section, sections
 
@@ -64,17 +67,19 @@ class Best:
     parameters: dict[str, Tensor]
 
     def arrays(self) -> dict[str, Any]:
-        return self.parameters | {"/score": self.score, "/error": self.error}
+        return on_host(self.parameters) | {"/score": self.score, "/error": self.error}
 
     @classmethod
     def of(cls, arrays: dict[str, np.ndarray]) -> "Best":
         score, error = float(arrays.pop("/score")), float(arrays.pop("/error"))
-        return cls(score, error, {name: torch.from_numpy(array) for name, array in arrays.items()})
+        return cls(score, error, as_tensors(arrays))
 
 
 class Trainer:
-    def __init__(self, model: Model, course: Course, budget: Budget, seed: int) -> None:
-        self.model, self.budget = model, budget
+    """Each worker of the team runs one. They decide from the same numbers, and so stay in step."""
+
+    def __init__(self, model: Model, course: Course, budget: Budget, seed: int, team: Team) -> None:
+        self.model, self.budget, self.team = model, budget, team
         self._course, self._seed, self._stages = course, seed, model.stages()
         self._shorten_validation(VALIDATION_HORIZON)
         self.best = Best(math.inf, math.inf, self._copy_parameters())
@@ -89,34 +94,37 @@ class Trainer:
         """Run every kernel that the fit will need, so that compiling them takes none of the budget."""
         rng = np.random.default_rng(0)
         # PyTorch's first optimiser imports for a second.
-        optimiser_for(self.model, self._stages[-1], self._seed)
+        self._optimiser_for(-1)
         sizes = {window_size(stage, 0.0, effort)[0] for stage in self._stages for effort in (1.0, 0.0)}
-        for batch in sizes if self.budget.timed else {stage.batch for stage in self._stages}:
-            self._course.loss(self.model, self._course.batch(rng, self._stages[-1], batch, 0.0)).backward()
-        self._course.error(self.model, self._course.validation_batches(0.0))
+        for size in sizes if self.budget.timed else {stage.batch for stage in self._stages}:
+            batch = self._course.batch(rng, self._stages[-1], size, 0.0)
+            self._course.loss(self.model, batch, unpooled).backward()
+        self._error_within(0.0)
 
     def run(self, after_step: Callable[[FitProgress], None]) -> None:
         if not self._optimiser:
             self.model.prepare_for(self._stages[0])
-            self._shorten_validation(affordable_horizon(self.model, self._course, self.budget))
+            if self._course.shortens_validation:
+                updates = self._stages[-1].updates
+                self._shorten_validation(affordable_horizon(self._error_within, self.budget, updates))
             self._place.effort = self.validation_horizon / VALIDATION_HORIZON
             self._validate()
             self._enter_stage(0)
         while self._optimiser:
             stage, place = self._stages[self._place.stage], self._place
+            began = self.budget.tick()
             if (progress := self._progress(stage)) >= 1:
                 if place.step > place.validated_at:
                     self._validate()
                 self._enter_stage(place.stage + 1)
                 continue
-            # Seeded by its place, a step is the same whether or not the fit was resumed.
-            rng = np.random.default_rng([self._seed, place.stage, place.step])
+            rng = self._random_for_step()
             torch.manual_seed(int(rng.integers(2**63)))
-            began, size = self.budget.seconds, window_size(stage, progress, place.effort)
+            size = window_size(stage, progress, place.effort)
             loss = partial(self._course.loss, self.model, self._course.batch(rng, stage, *size))
             self._optimiser.step(loss, progress, self._out_of_time)
+            seconds = self.budget.tick() - began
             if self.budget.timed:
-                seconds = self.budget.seconds - began
                 place.effort = next_effort(stage, place.effort, seconds, place.end - place.start)
             place.step += 1
             self.budget.steps += 1
@@ -148,22 +156,34 @@ class Trainer:
             "horizon": self.validation_horizon,
         }
         kept = {
-            "now": self.model.state_dict(),
+            "now": on_host(self.model.state_dict()),
             "best": self.best.arrays(),
             "optimiser": self._optimiser.save(),
         }
         return header, sections(**kept, rival=self._rival.arrays() if self._rival else {})
 
     def restore(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        self.model.load_state_dict({name: torch.from_numpy(a) for name, a in section(arrays, "now").items()})
+        self.model.load_state_dict(as_tensors(section(arrays, "now")))
         self.best = Best.of(section(arrays, "best"))
         self._rival = Best.of(rival) if (rival := section(arrays, "rival")) else None
         self._place = Place(**header["place"])
         self._shorten_validation(header["horizon"])
-        self._optimiser = optimiser_for(self.model, self._stages[self._place.stage], self._seed)
+        self._optimiser = self._optimiser_for(self._place.stage)
         self.model.prepare_for(self._stages[self._place.stage])
         self._optimiser.restore(section(arrays, "optimiser"))
         self.budget.start(**header["spent"])
+
+    def _optimiser_for(self, stage: int) -> Search | Descent:
+        return optimiser_for(self.model, self._stages[stage], self._seed, self.team)
+
+    def _random_for_step(self) -> np.random.Generator:
+        """Seeded by its place, a step is the same whether or not the fit was resumed."""
+        has_own_batch = not self.team.leads and isinstance(self._optimiser, Descent)
+        worker = [self.team.rank] if has_own_batch else []
+        return np.random.default_rng([self._seed, self._place.stage, self._place.step, *worker])
+
+    def _error_within(self, horizon: float) -> float:
+        return self._course.error(self.model, self._course.validation_batches(horizon), self.team)
 
     def _shorten_validation(self, horizon: float) -> None:
         self.validation_horizon, self.validation = horizon, self._course.validation_batches(horizon)
@@ -180,7 +200,7 @@ class Trainer:
         shares, start = [stage.share for stage in self._stages[index:]], self.budget.spent
         end = start + (self.budget.total - start) * shares[0] / sum(shares)
         self._place = Place(index, start, end, effort=self._place.effort)
-        self._optimiser = optimiser_for(self.model, self._stages[index], self._seed)
+        self._optimiser = self._optimiser_for(index)
 
     def _progress(self, stage: Stage) -> float:
         """From 0 to 1: by the budget, or by the steps if those end the stage sooner."""
@@ -196,7 +216,7 @@ class Trainer:
         return progress
 
     def _out_of_time(self) -> bool:
-        return self.budget.timed and self.budget.seconds > self._place.end
+        return self.budget.timed and self.budget.own_seconds() > self._place.end
 
     def _validation_is_due(self, progress: float) -> bool:
         place, since = self._place, self.budget.seconds - self._validated_seconds
@@ -209,14 +229,15 @@ class Trainer:
         )
 
     def _validate(self) -> float:
-        began = self.budget.seconds
-        error = self._course.error(self.model.eval(), self.validation)
+        began = self.budget.tick()
+        take_leader_s_parameters(self.model, self.team)
+        error = self._course.error(self.model.eval(), self.validation, self.team)
         self.model.train()
         with torch.no_grad():
-            score = error * math.exp(self.model.penalty())
+            score = error * self.team.of_leader(lambda: math.exp(self.model.penalty()))
         if score < self.best.score * (1 + _TOLERANCE):
             self.best = Best(min(score, self.best.score), error, self._copy_parameters())
-        self._validated_seconds = self.budget.seconds
+        self._validated_seconds = self.budget.tick()
         self._validation_seconds = self._validated_seconds - began
         return score
 

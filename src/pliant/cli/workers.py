@@ -1,0 +1,50 @@
+"""A command as one of torchrun's workers. Only the leader speaks."""
+
+import atexit
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pliant.cli.output import show_message
+from pliant.errors import InputError, PliantError
+
+if TYPE_CHECKING:
+    from pliant.data.team import Team
+
+
+@contextmanager
+def as_worker() -> Iterator["Team"]:
+    """An error of any worker is shown once, and ends them all with the same status."""
+    from pliant.data.team import LostWorkerError, find_team
+
+    _share_cores()
+    team = find_team()
+    try:
+        with ExitStack() as stack, team.together():
+            if not team.leads:
+                nowhere = stack.enter_context(Path(os.devnull).open("w"))
+                stack.enter_context(redirect_stdout(nowhere))
+                stack.enter_context(redirect_stderr(nowhere))
+            yield team
+    except PliantError as error:
+        if team.size == 1 or isinstance(error, LostWorkerError):
+            raise
+        if team.leads:
+            show_message("error", str(error))
+        # Once one worker has gone, torchrun terminates the rest, which would hide their message and status.
+        atexit.register(signal.signal, signal.SIGTERM, signal.SIG_IGN)
+        with suppress(LostWorkerError):
+            team.gather(None)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _share_cores() -> None:
+    """Torchrun limits OpenMP's threads, but not Numba's, which are fixed once it is imported."""
+    workers = os.environ.get("LOCAL_WORLD_SIZE", "")
+    if workers.isdecimal() and int(workers) > 1 and "numba" not in sys.modules:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        os.environ.setdefault("NUMBA_NUM_THREADS", str(max(1, cores // int(workers))))
