@@ -14,6 +14,12 @@ from tests.scenes import DRIVEN, SHAPES, at_rest, cloth, gripped, rope, shaken, 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
 
 
+@pytest.fixture
+def no_added_drag(monkeypatch):
+    """The search for a hanging rope's air drag replays 4 s for each value that it tries."""
+    monkeypatch.setattr("pliant.export.flex_model._DRAGS", (0.0,))
+
+
 def travel(twin, episode):
     """Metres, the error of a model that stands still."""
     points = np.delete(twin.predict(episode).points, episode.driven, 1)
@@ -35,6 +41,7 @@ def test_the_file_alone_rings_in_mujoco_as_the_twin_does(tmp_path):
     assert model.body_mass.sum() == pytest.approx(0.05, rel=1e-3) and model.nflex >= 1
 
 
+@pytest.mark.usefixtures("no_added_drag")
 @pytest.mark.parametrize("kind", SHAPES)
 def test_each_kind_follows_its_twin(tmp_path, kind):
     episode = shaken(SHAPES[kind](), DRIVEN[kind], 0.6)
@@ -73,6 +80,7 @@ def test_a_soft_body_keeps_its_pins_and_its_mass(tmp_path):
     assert 0.06 < mujoco.MjModel.from_xml_path(str(tmp_path / "a.xml")).body_mass.sum() < 0.072
 
 
+@pytest.mark.usefixtures("no_added_drag")
 def test_the_command_says_what_is_lost_and_keeps_a_name_as_text(tmp_path, run, twin, recordings, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name, learned = '"><include file="x"/é', Residual.create(recordings, ModelSettings())

@@ -9,6 +9,7 @@ import pliant
 from pliant.data.capture.reader import View
 from pliant.perception import calibrate
 from pliant.perception.masks.prompts import handed_on
+from pliant.perception.poses import recovery
 from pliant.perception.stereo import matched_cloud, with_stereo
 from pliant.perception.table_by_color import find_table
 from tests.data.test_robot import joint, urdf
@@ -67,12 +68,24 @@ def unposed(tmp_path_factory):
     return pliant.load_capture(folder).with_cameras(bare), cameras
 
 
+@pytest.fixture(scope="module")
+def matches(unposed):
+    return recovery.match_cameras(unposed[0])
+
+
+@pytest.fixture
+def matched_once(matches, monkeypatch):
+    """Matching takes most of a calibration's time, and depends on the images alone."""
+    monkeypatch.setattr(recovery, "match_cameras", lambda _: matches)
+
+
 def assert_placed(capture, cameras):
     for found, true in zip(capture.cameras, cameras, strict=True):
         assert np.linalg.norm(found.pose[:3, 3] - true.pose[:3, 3]) < 0.025
     np.testing.assert_allclose(capture.actions["gripper_position"][:, 0], TOOL, atol=0.005)
 
 
+@pytest.mark.usefixtures("matched_once")
 def test_the_robot_and_the_table_put_cameras_without_poses_in_one_level_frame(unposed, tmp_path):
     capture, cameras = unposed
     calibrate(capture).save(tmp_path / "capture.json")
@@ -82,6 +95,7 @@ def test_the_robot_and_the_table_put_cameras_without_poses_in_one_level_frame(un
     assert_placed(pliant.load_capture(tmp_path), cameras)
 
 
+@pytest.mark.usefixtures("matched_once")
 def test_features_give_the_poses_and_a_few_clicks_the_scale(unposed):
     capture, cameras = unposed
     clicks = [
@@ -112,6 +126,7 @@ def test_clicks_bring_poses_of_any_frame_and_scale_into_the_robots(unposed):
         calibrate(posed, tool=[(10, 20)])
 
 
+@pytest.mark.usefixtures("matched_once")
 def test_poses_with_no_robot_to_give_their_scale_are_not_saved(unposed):
     capture = copy.copy(unposed[0])
     capture.actions = {}
