@@ -186,8 +186,8 @@ def _unlike(view: View, prompt: Prompt) -> np.ndarray:
 
     Brightness counts little.
     """
-    lab = cv2.cvtColor(view.color, cv2.COLOR_RGB2LAB).astype(np.float32)
-    lab = cv2.GaussianBlur(lab, (0, 0), 2.0) * [0.15, 1, 1]
+    sharp = cv2.cvtColor(view.color, cv2.COLOR_RGB2LAB).astype(np.float32)
+    lab = cv2.GaussianBlur(sharp, (0, 0), 2.0) * [0.15, 1, 1]
     own = (
         pixel_values(lab, prompt.clicks)
         if len(prompt.clicks)
