@@ -19,6 +19,11 @@ def shape_of(points, kind=None, nodes=100, **keys):
     return structure_from_scans([Scan.of(lying(points, **keys))], kind, nodes)
 
 
+@pytest.fixture(scope="module")
+def solid():
+    return Template(shape_of(box(0)))
+
+
 def test_a_rope_becomes_an_even_centreline_from_end_to_end():
     structure = shape_of(around(curve(), 0))
     assert structure.kind == "rope" and structure.node_share.sum() == pytest.approx(0.6, rel=0.02)
@@ -86,17 +91,16 @@ def test_a_folded_cloth_is_found_folded():
     np.testing.assert_allclose(np.ptp(pose[:, :2], axis=0), [0.2, 0.2], atol=0.025)
 
 
-def test_a_solid_is_found_on_its_side_from_one_view():
-    template = Template(shape_of(box(0)))
+def test_a_solid_is_found_on_its_side_from_one_view(solid):
     tipped = box(1, np.array([[0.4, 0.5, 0.5]])) @ Rotation.from_rotvec([np.pi / 2, 0, 0]).as_matrix().T
-    pose = placed(place(template, placed(tipped + np.array([0, 0, 0.05]), 0.7), 0.0), -0.7)
+    pose = placed(place(solid, placed(tipped + np.array([0, 0, 0.05]), 0.7), 0.0), -0.7)
     np.testing.assert_allclose([pose.min(0), pose.max(0)], [[-0.075, -0.08, 0], [0.075, 0, 0.1]], atol=0.007)
 
 
 @pytest.mark.parametrize("other", [sheet(0), 1000 * box(1), around(curve(), 0), 1.6 * box(1)])
-def test_another_object_is_refused(other):
+def test_another_object_is_refused(solid, other):
     with pytest.raises(InputError, match="points"):
-        place(Template(shape_of(box(0))), other, 0.0)
+        place(solid, other, 0.0)
 
 
 @pytest.mark.parametrize("tracked", [True, False])

@@ -255,6 +255,7 @@ def test_at_the_goal_it_stands_still(rope):
         (lambda: GoalPoints(np.zeros((5, 3))), {}, "has 5 points"),
         (lambda: GoalPoints(np.full((16, 3), np.nan)), {}, "no finite point"),
         (lambda: GoalCloud([1, 2]), {}, "not an array"),
+        (lambda: planning.Command("lift it", {"bin": "here"}), {}, "is 'here'. Give numbers"),
         (lambda: Keypoints({16: (0, 0, 0)}), {}, "no point 16"),
         (
             lambda: GoalPoints(ROPE_POINTS) + Obstacles([[0, 0, 0, 0.05]]),
@@ -269,6 +270,14 @@ def test_at_the_goal_it_stands_still(rope):
 def test_bad_input_is_named(rope, costs, settings, message):
     with pytest.raises(pliant.InputError, match=message):
         plan(rope, lying("rope"), costs(), **settings)
+
+
+def test_a_driven_point_must_show_at_the_start(rope):
+    points = np.array([ROPE_POINTS] * 3)
+    points[:2, 0] = np.nan
+    start = pliant.Episode(time=np.arange(3) / 30, points=points, driven=[0])
+    with pytest.raises(pliant.InputError, match="driven point 0 is not seen in the first 2 frames"):
+        plan(rope, start, GoalPoints(ROPE_POINTS))
 
 
 def test_the_controller_moves_hidden_parts_and_finds_a_lost_object(rope):

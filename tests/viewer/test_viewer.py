@@ -9,8 +9,10 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import pliant
+from pliant.twin.trust import ActionRange
 from pliant.viewer import Viewer
 from pliant.viewer.session import Session
+from tests.models.test_softbody import pneumatic, recorded, unfitted
 from tests.tables import MODELS, ROPE_POINTS, lying, spring_twin, twin_and_start
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -26,12 +28,17 @@ def lifted(session, place, ticks=8):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_every_model_is_dragged_and_the_drag_saved(model):
-    session = Session(*twin_and_start(model))
+def test_every_model_is_dragged_and_plays_the_drag_back(model):
+    twin, start = twin_and_start(model)
+    session = Session(twin, start)
     before = session.simulation.particles
     top = (before @ [1, 0, 1]).argmax()
     assert lifted(session, before[top])[top, 2] > before[top, 2] + 0.06
-    assert session.episode().gripper_closed[:, 0].all()
+    episode = session.episode()
+    assert episode.gripper_closed[:, 0].all()
+    played = Session(twin, episode).prediction(episode)
+    assert played.shape == (episode.frame_count, *before.shape)
+    assert played[-1, top, 2] > before[top, 2] + 0.04
 
 
 def test_a_saved_drag_replays_and_the_material_counts():
@@ -62,6 +69,17 @@ def test_a_clamp_is_dragged_and_stays(twin, recordings):
     np.testing.assert_allclose(
         (session.simulation.particles - start)[[0, 1, 8], 2], [0.08, 0.08, 0], atol=0.005
     )
+
+
+def test_an_actuator_that_the_fit_never_moved_stays_put():
+    scene = pneumatic(1.0)
+    scene.muscle("idle", path=[(0, 0.015, 0.03), (0.09, 0.015, 0.03)], radius=0.01)
+    episode = recorded(scene, np.outer([0, 0, 1, 2], [1.0, 0]))
+    twin = unfitted(episode, scene)
+    twin.actions = ActionRange.of_all([episode])
+    with Viewer(twin, port=0) as viewer:
+        viewer.tick()
+        assert [slider.disabled for slider in viewer._actuators] == [False, True]
 
 
 def test_an_address_that_cannot_be_had_is_refused():

@@ -12,7 +12,7 @@ from pliant import planning
 from pliant.cli.inputs import Recordings
 from pliant.cli.video import numbers
 from pliant.data.camera import cameras_named
-from pliant.data.capture.reader import Capture, View
+from pliant.data.capture.reader import View
 from pliant.data.episode import Episode
 from pliant.data.sampling import is_seen
 from pliant.errors import InputError
@@ -39,7 +39,7 @@ def in_words(text: str, places: Sequence[str], llm: str | None, endpoint: str | 
         if not name.strip() or name.strip() in named:
             raise InputError(f"--place is {each!r}. Give NAME=X,Y,Z, and each name once.")
         named[name.strip()] = numbers("place", position)
-    planning.Command(text, named)
+    planning.Command(text, named)  # Refuses bad places before a model is loaded.
     model = (planning.Endpoint(endpoint, llm) if endpoint else planning.LocalModel(llm)) if llm else None
     return planning.Command(text, named, model)
 
@@ -90,6 +90,6 @@ def imagined(text: str, function: str, film: Film | None, camera: str | None) ->
 def _view(film: Film | None, camera: str | None) -> View:
     if film is None:
         raise InputError("--mask and --image-model need a capture as the start, for its camera.")
-    capture: Capture = film.capture
+    capture = film.capture
     chosen = cameras_named(capture.label, capture.cameras, [camera] if camera else [capture.cameras[0].name])
     return film.views(0)[capture.cameras.index(chosen[0])]

@@ -94,9 +94,8 @@ class Anatomy:
     @cached_property
     def along(self) -> np.ndarray:
         """(P,) m, from one end of a rope."""
-        return self.particles_on(self.distances_from(self.distances_from(0).argmax())[:, None] * [1, 0, 0])[
-            :, 0
-        ]
+        along = self.distances_from(self.distances_from(0).argmax())
+        return self.particles_on(along[:, None] * [1, 0, 0])[:, 0]
 
     @cached_property
     def symmetries(self) -> list[Places]:
@@ -122,5 +121,4 @@ class Anatomy:
 
     def surface(self) -> Places:
         """Places all over its outside, as sums of particles."""
-        every = np.arange(len(self.rest))[:, None]
-        return Places(every, np.ones(every.shape)) if self.places else self.template.samples
+        return Places.at(np.arange(len(self.rest))) if self.places else self.template.samples

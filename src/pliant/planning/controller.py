@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from pliant.data.arguments import within
 from pliant.data.episode import Episode
-from pliant.physics.soft.assembly import within
 from pliant.planning.correction import corrected
 from pliant.planning.costs import Costs, listed
 from pliant.planning.goals import points_of

@@ -70,9 +70,8 @@ def _overhanging(template: Template, pose: np.ndarray, cloud: KDTree) -> tuple[P
     is_hidden = np.isin(patches, patches[gaps > _HIDDEN * template.spacing])
     nodes = np.flatnonzero(is_off & ~is_hidden).repeat(_PULLS)
     corners = template.skin.shape[1]
-    return Places(nodes[:, None].repeat(corners, 1), np.eye(1, corners).repeat(len(nodes), 0)), cloud.data[
-        nearest[nodes]
-    ]
+    places = Places(nodes[:, None].repeat(corners, 1), np.eye(1, corners).repeat(len(nodes), 0))
+    return places, cloud.data[nearest[nodes]]
 
 
 def _found_again(

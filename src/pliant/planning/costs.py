@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pliant.data.arguments import within
 from pliant.errors import InputError
-from pliant.physics.soft.assembly import within
 from pliant.planning.motion import Motion
 from pliant.planning.scene import Scene
 from pliant.planning.simulation import Simulation

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from pliant.data.arguments import within
 from pliant.data.episode import Episode
 from pliant.data.extras import from_extra
 from pliant.data.sampling import spread
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.models import Model
-from pliant.physics.soft.assembly import within
 from pliant.planning.costs import Costs, Rollout, listed
 from pliant.planning.drawing import Stage
 from pliant.planning.materials import material_names, with_material

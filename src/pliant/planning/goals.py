@@ -9,12 +9,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from pliant.data.arguments import numbers
 from pliant.data.camera import Camera
 from pliant.data.sampling import is_seen, scatter
 from pliant.errors import InputError
 from pliant.models import PointMap
 from pliant.physics.registration.placing import place
-from pliant.physics.soft.assembly import numbers
 from pliant.planning.costs import Goal, Rollout
 from pliant.planning.simulation import Simulation
 

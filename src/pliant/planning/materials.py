@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import torch
 
+from pliant.data.arguments import within
 from pliant.errors import InputError
 from pliant.models import Model
-from pliant.physics.soft.assembly import within
 
 
 def material_names(model: Model) -> list[str]:

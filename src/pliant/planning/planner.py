@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from pliant.data.actions import ActionTrack
+from pliant.data.arguments import within
 from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.models.batch import joined
-from pliant.physics.soft.assembly import within
 from pliant.planning.costs import Costs, Rollout, listed
 from pliant.planning.guesses import first_strokes, stroke_from
 from pliant.planning.motion import Motion

@@ -57,7 +57,7 @@ class Simulation:
             )
         given_grippers = start.gripper_count
         start = _observed(start, observe, _gripper_count(start, grippers), twin)
-        given, kept = _for_model(twin.model, start)
+        given, kept = for_model(twin.model, start, observe)
         state, point_map, actions = twin.start(given, observe=observe)
         if kept is not None:
             point_map = _to_kept(kept, start.point_count, state.positions) if start.tracked else PointMap()
@@ -108,9 +108,8 @@ class Simulation:
             DivergenceError: With the first bad step as its `frame`.
         """
         path, state = self.scene.model.advance(self.state, self.scene.actions(motion))
-        return torch.cat([self.state.positions[:, None], path], 1), replace(
-            self, state=state, tools=motion.held()
-        )
+        later = replace(self, state=state, tools=motion.held())
+        return torch.cat([self.state.positions[:, None], path], 1), later
 
     def with_model(self, model: Model) -> Self:
         """The same state under a copy of the model that has another material."""
@@ -136,6 +135,11 @@ def _observed(start: Episode, observe: int, grippers: int, twin: Twin) -> Episod
     points = start.points[[*range(observe), observe - 1]]
     if not is_seen(points).any():
         raise InputError(f"{start.label}: no point is seen in its first {observe} frames.")
+    if len(hidden := start.driven[~is_seen(points[:, start.driven]).any(0)]):
+        raise InputError(
+            f"{start.label}: its driven point {hidden[0]} is not seen in the first {observe} frames. "
+            "Start from frames that show it."
+        )
     _, position, rotation, closed = track.at(now, twin.model.gripper_delay())
     low, high = np.nanmin(points, (0, 1)), np.nanmax(points, (0, 1))
     aside = (np.arange(own, grippers) - (grippers - 1) / 2) * max(0.1, _PARKED_APART * (high - low).max())
@@ -164,13 +168,13 @@ def _observed(start: Episode, observe: int, grippers: int, twin: Twin) -> Episod
     )
 
 
-def _for_model(model: Model, start: Episode) -> tuple[Episode, np.ndarray | None]:
+def for_model(model: Model, start: Episode, observe: int) -> tuple[Episode, np.ndarray | None]:
     """`start` without what the model cannot take, and the points that are kept if they become particles."""
     bare = dataclasses.replace(start, spheres=None, capsules=None, boxes=None)
     given = bare if model.objection(start) and not model.objection(bare) else start
     if not model.takes_any_points:
         return given, None
-    shown = is_seen(start.points)
+    shown = is_seen(start.points[:observe])
     if start.tracked:
         kept = np.flatnonzero(shown.any(0))
         points = start.points[:, kept]

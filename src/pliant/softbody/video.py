@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from pliant.data.arguments import numbers, within
 from pliant.data.camera import Camera, overview
 from pliant.data.capture.writer import write_video
-from pliant.physics.soft.assembly import Assembly, numbers, within
+from pliant.physics.soft.assembly import Assembly
 from pliant.physics.soft.elements import elements_of
 from pliant.physics.soft.results import Trajectory
 from pliant.splats.meshes import Piece, balls, draw_pieces, rounded_hull, table_under

@@ -168,8 +168,11 @@ class Viewer:
             for index, ((low, high), now) in enumerate(
                 zip(bounds, self.session.controls.tolist(), strict=True)
             ):
-                self._actuators.append(gui.add_slider(f"Control {index}", low, high, (high - low) / 100, now))
-                self._actuators[-1].on_update(lambda _: self._work.put(self._set_controls))
+                # One that the fit never moved has no range, and viser refuses a step of zero.
+                step = (high - low) / 100 or 1.0
+                slider = gui.add_slider(f"Control {index}", low, high, step, now, disabled=low == high)
+                self._actuators.append(slider)
+                slider.on_update(lambda _: self._work.put(self._set_controls))
 
     def _reset(self) -> None:
         self.session.reset()

@@ -1,25 +1,21 @@
 """The twin under a user's hand, with no browser in it."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pliant.data.actions import Signal
 from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.planning.materials import with_material
 from pliant.planning.motion import Motion
 from pliant.planning.plans import as_episode
-from pliant.planning.simulation import MOST_GRIPPERS, Simulation
+from pliant.planning.simulation import MOST_GRIPPERS, Simulation, for_model
 from pliant.twin.twin import Twin
-from pliant.twin.windows import Window, sample_actions, step_clock
 
-FRAME_RATE = 30
+_FRAME_RATE, _OBSERVED = 30, 2
 # Metres per second. A pointer can jump, and a gripper that did would tear the object.
 _SPEED = 1.0
 # Seconds that are recorded after the last release, and in all.
@@ -40,7 +36,7 @@ class Session:
         needs_hand = count < MOST_GRIPPERS and first.tools.closed[..., :count].all()
         self._first = Simulation.of(twin, start, grippers=count + 1) if needs_hand else first
         self._fitted, self._model = twin.model, twin.model
-        self.steps = max(1, round(1 / FRAME_RATE / twin.model.time_step))
+        self.steps = max(1, round(1 / _FRAME_RATE / twin.model.time_step))
         self.reset()
 
     def reset(self) -> None:
@@ -118,26 +114,10 @@ class Session:
         if self._idle <= _AFTERWARDS and len(self._recorded) * self.seconds < _LONGEST:
             self._recorded.append((motion, path))
 
-    @torch.no_grad()
     def prediction(self, episode: Episode) -> np.ndarray:
         """(T, P, 3) m, the particles in the frames of the `episode` that it started from."""
-        first, window = self._first, Window.whole(episode, 2)
-        clock = step_clock(self._model, float(window.horizons[-1]))
-        actions = sample_actions(self._model, [window], clock, first.state.positions.dtype)
-        # The clamps are the model's own, and a gripper that was added stays where it waits.
-        own = first.scene.actions(first.tools.held(actions.steps))
-        if first.scene.driven != actions.driven and actions.driven:
-            nearest = torch.cdist(own.driven_position[0, 0], actions.driven_position[0, 0]).argmin(1)
-            moves = (actions.driven_position - actions.driven_position[:, :1])[:, :, nearest]
-            actions = replace(actions, driven=own.driven, driven_position=own.driven_position + moves)
-        added = slice(episode.gripper_count, None)
-        keys = ("gripper_position", "gripper_rotation", "gripper_closed")
-        every: dict[str, Any] = {
-            key: torch.cat([getattr(actions, key), getattr(own, key)[:, :, added]], 2) for key in keys
-        }
-        future = self._model.advance(first.state, replace(actions, gripper_opening=None, **every))[0][0]
-        path = torch.cat([first.state.positions, future]).double().numpy()
-        return Signal(clock, path).at(episode.time - window.now)
+        given, _ = for_model(self._model, episode, _OBSERVED)
+        return Twin(self._model).animate(given, observe=_OBSERVED).path
 
     def episode(self) -> Episode:
         """The last drag, until a second after it."""
@@ -146,4 +126,4 @@ class Session:
         motions, paths = zip(*self._recorded, strict=True)
         path = torch.cat([paths[0][:, :1], *(each[:, 1:] for each in paths)], 1)
         episode = as_episode(self.simulation.scene, Motion.chained(motions), path, "drag")
-        return dataclasses.replace(episode, world_from_camera=None)
+        return replace(episode, world_from_camera=None)

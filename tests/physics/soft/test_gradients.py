@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
+from pliant import PliantWarning
 from pliant.softbody import Box, Mesh, Scene, Simulator, Sphere
 from tests.physics.soft.scenes import ball_on_cloth, beam, cube, limb
 
@@ -145,3 +146,9 @@ def test_the_adjoint_reports_its_convergence():
     simulator.rollout(3).positions[-1, :, 2].sum().backward()
     assert simulator.adjoints.converged.tolist() == [True] * 3
     assert youngs.grad > 0
+
+
+def test_a_gradient_that_is_not_finite_is_reported():
+    motion = Simulator(beam(0.03), youngs=torch.tensor(1e5, requires_grad=True)).rollout(1)
+    with pytest.warns(PliantWarning, match="gradient is not finite"):
+        motion.positions.backward(torch.full_like(motion.positions, torch.inf))

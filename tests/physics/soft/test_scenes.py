@@ -9,8 +9,8 @@ from benchmarks.common import ROOT
 from pliant import InputError
 from pliant.physics.scene.scene_file import assembly_of
 from pliant.physics.soft.attachments import riding
-from pliant.physics.soft.elements import outward_faces
 from pliant.physics.structure.geometry import measures
+from pliant.physics.structure.graphs import outward_faces
 from pliant.softbody import Box, Capsule, Cylinder, Ellipsoid, Mesh, Scene, Simulator, Sphere
 from tests.physics.soft.scenes import beam, cube, limb
 

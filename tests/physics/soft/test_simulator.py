@@ -236,6 +236,9 @@ def test_steps_that_do_not_converge_are_reported():
         (lambda: Simulator(cube(), young=1), "no `young`"),
         (lambda: Simulator(limb()).rollout(np.zeros((3, 2))), r"`controls` has shape \(2,\)"),
         (lambda: Simulator(limb()).rollout([[math.nan]]), "`controls` is not finite"),
+        (lambda: Simulator(cube(), youngs="soft"), "`youngs` is no number"),
+        (lambda: Simulator(limb()).rollout([[[0], []]]), "`controls` is no number"),
+        (lambda: Simulator(cube()).rollout(1, pins=np.zeros((1, 4, 3))), "has no pin"),
         (lambda: Simulator(cube()).rollout(0), "one or more steps"),
     ],
 )

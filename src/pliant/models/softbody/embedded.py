@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from pliant.data.episode import Episode
+from pliant.data.sampling import is_seen
 from pliant.errors import InputError
 from pliant.models.batch import Observation
 from pliant.models.interface import ModelSettings
@@ -22,9 +23,10 @@ from pliant.physics.scene.builder import Scene
 from pliant.physics.scene.shapes import Shape
 from pliant.physics.soft.attachments import riding
 from pliant.physics.soft.elements import elements_of
-from pliant.physics.structure import Structure
+from pliant.physics.structure import Structure, complete_nodes, nodes_from_points
 from pliant.physics.structure.geometry import edge_lengths
 
+# Cubes in the mesh, and voxels along the longest side of the hull.
 _CELLS, _VOXELS = 150, 48
 # Pa, s. A first guess, for something like foam or a plush toy at the density of water.
 _YOUNGS, _DAMPING, _POISSON = 3e4, 0.01, 0.35
@@ -76,8 +78,7 @@ class Embedded(Subject):
         if not len(structure.tetrahedra):
             raise InputError(
                 f"{episodes[0].label}: its points make a {structure.kind}, and with no `scene` the "
-                "`softbody` model "
-                "meshes only solids. Give a scene, or use `springs` or `residual`."
+                "`softbody` model meshes only solids. Give a scene, or use `springs` or `residual`."
             )
         scene, size = Scene(time_step=0.02, tolerance=0.05), (structure.node_share.sum() / _CELLS) ** (1 / 3)
         scene.solid(
@@ -100,6 +101,23 @@ class Embedded(Subject):
         if episode.controls is not None:
             return "it has `controls`, and the twin has no actuators"
         return survey.mismatch(self.structure, self.facts, episode, frames)
+
+    def owns(self, episode: Episode, frames: int) -> bool:
+        return identity.length_ratios(self.structure, self.facts.strain, episode, slice(frames)) is not None
+
+    def clearance(self, episodes: Sequence[Episode]) -> float:
+        """In node spacings, how far above the table the mesh starts; zero if it does not lie on one."""
+        lowest, spacing = [], elements_of(self.assembly).spacing
+        for episode in (each for each in episodes if each.ground is not None):
+            if is_seen(first := nodes_from_points(self.structure, episode.points[0])).any():
+                heights = self.mesh_at(complete_nodes(self.structure, first)[None])[0, :, 2] - episode.ground
+                lowest.append(np.quantile(heights, 0.02) / spacing)
+        return float(np.median(lowest)) if lowest and abs(np.median(lowest)) < 1 else 0.0
+
+    def at_rest(self, table_offset: float) -> Episode:
+        lowest = self.mesh_at(self.structure.reference[None])[..., 2].min()
+        ground, driven = lowest - table_offset if self.facts.table else None, list(self.facts.driven) or None
+        return Episode.still(self.structure.point_reference, ground=ground, driven=driven)
 
     def start(self, seen: Observation) -> Start:
         lengths = edge_lengths(self.structure.rest, self.structure.edges)

@@ -19,7 +19,8 @@ from pliant.models.softbody.subject import Start, Subject
 from pliant.physics.soft.assembly import PINNED, Assembly
 from pliant.physics.soft.attachments import riding
 from pliant.physics.soft.elements import elements_of
-from pliant.physics.soft.simulator import Holds, Simulator
+from pliant.physics.soft.gaps import Holds
+from pliant.physics.soft.simulator import Simulator
 from pliant.physics.structure import Structure
 from pliant.physics.structure.geometry import carry_rigidly
 from pliant.physics.structure.graphs import unique_edges
@@ -60,8 +61,7 @@ class Marked(Subject):
         if gaps.max() > _FARTHEST * np.ptp(rest, axis=0).max() + elements.spacing:
             raise InputError(
                 f"{episodes[0].label}: point {placed[gaps.argmax()]} is {gaps.max():.3g} m from the "
-                "scene's bodies. "
-                "Give both in metres and in the same axes."
+                "scene's bodies. Give both in metres and in the same axes."
             )
         nodes, weights = riding(rest, assembly.bodies, markers[placed])
         travel = np.fmax.reduce(
@@ -111,6 +111,11 @@ class Marked(Subject):
                 f"its points are up to {gap:.3g} m from the scene's markers; give them in metres, in its axes"
             )
         return None
+
+    def at_rest(self, table_offset: float) -> Episode:
+        names, ground = self.assembly.control_names, self.assembly.world.ground
+        controls = np.zeros((2, len(names))) if names else None
+        return Episode.still(self.structure.point_reference, ground=ground, controls=controls)
 
     def start(self, seen: Observation) -> Start:
         positions, velocities = [], []

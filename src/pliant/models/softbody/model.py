@@ -9,16 +9,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from pliant.data.episode import Episode
-from pliant.data.sampling import is_seen
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.models.batch import Actions, Observation, PointMap, joined
 from pliant.models.interface import Model, ModelSettings, Quantity
 from pliant.models.softbody.constants import Constants
 from pliant.models.softbody.embedded import Embedded
-from pliant.models.softbody.holding import holds_of, obstacles_of, open_grips, regrip
+from pliant.models.softbody.holding import Handling, obstacles_of, open_grips
 from pliant.models.softbody.marked import Marked
 from pliant.models.softbody.state import Grips, SoftBodyState, Solved
 from pliant.models.softbody.subject import Start, Subject
@@ -27,20 +25,16 @@ from pliant.models.springs.grasp_survey import survey_grasps
 from pliant.models.springs.start import measure_noise
 from pliant.models.stages import GradientStage, Stage
 from pliant.models.translation import Translation
-from pliant.physics import quaternions
 from pliant.physics.registration import Template
 from pliant.physics.soft.assembly import Assembly
 from pliant.physics.soft.attachments import mass_shares
 from pliant.physics.soft.contact import Obstacles
 from pliant.physics.soft.elements import elements_of
 from pliant.physics.soft.simulator import Simulator
-from pliant.physics.structure import Structure, complete_nodes, nodes_from_points
+from pliant.physics.structure import Structure
 
-# Of the flesh's own compliance, that of a hold.
-_GIVE = 0.01
 _PUSHER_RADIUS = 0.01  # m
-# Metres. A gripper that does not push is a sphere with this radius.
-_ABSENT = -1e3
+_MOST_GRIPPERS = 1000
 
 
 class SoftBody(Model):
@@ -111,12 +105,7 @@ class SoftBody(Model):
         self.delay.fill_(delay)
         for gripper, hold in holds.items():
             self.grasps[gripper] = torch.from_numpy(hold.centre)
-        lowest = []
-        for episode in (each for each in episodes if each.ground is not None):
-            if is_seen(first := nodes_from_points(structure, episode.points[0])).any():
-                heights = subject.mesh_at(complete_nodes(structure, first)[None])[0, :, 2] - episode.ground
-                lowest.append(np.quantile(heights, 0.02) / self._spacing)
-        self.clearance.fill_(float(np.median(lowest)) if lowest and abs(np.median(lowest)) < 1 else 0.0)
+        self.clearance.fill_(subject.clearance(episodes))
 
     def blueprint(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         subject, (assembly, arrays) = self.subject, self.subject.assembly.stored()
@@ -138,25 +127,18 @@ class SoftBody(Model):
         structure = Structure(
             values["kind"], **{name: each for name, each in arrays.items() if "." not in name}
         )
+        grippers = min(values["grippers"], _MOST_GRIPPERS)
         if values["facts"]:
-            return cls(
-                Embedded(assembly, structure, survey.Scene(**values["facts"])), min(values["grippers"], 1000)
-            )
+            return cls(Embedded(assembly, structure, survey.Scene(**values["facts"])), grippers)
         if structure.rest.shape != assembly.rest.shape:
             raise ValueError("its markers are on another mesh")
-        return cls(Marked(assembly, structure), min(values["grippers"], 1000))
+        return cls(Marked(assembly, structure), grippers)
 
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         return self.subject.mismatch(episode, frames)
 
     def owns(self, episode: Episode, frames: int) -> bool:
-        subject = self.subject
-        if not isinstance(subject, Embedded):
-            return True
-        return (
-            identity.length_ratios(subject.structure, subject.facts.strain, episode, slice(frames))
-            is not None
-        )
+        return self.subject.owns(episode, frames)
 
     def translate(self, episode: Episode, frames: int) -> Translation:
         return identity.translate(Template(self.subject.structure), episode, frames)
@@ -172,7 +154,7 @@ class SoftBody(Model):
         """() m above the table at which the mesh lies."""
         return self.clearance * self._spacing
 
-    def simulator(self, added_mass: Any = 0.0) -> Simulator:
+    def _simulator(self, added_mass: Tensor | np.ndarray) -> Simulator:
         """Of the fitted material. Without gradients, it is kept until something changes."""
         if torch.is_grad_enabled():
             return Simulator(self.subject.assembly, added_mass=added_mass, **self.constants.material())
@@ -207,7 +189,7 @@ class SoftBody(Model):
         for place, kilograms in zip(seen.load_position[index], seen.load_mass[index], strict=True):
             added += kilograms * mass_shares(positions, assembly.bodies, place)
         lag = -seen.time[index, -2] / 2 if seen.time.shape[1] > 1 else 0.0
-        state = self.simulator(added).start(positions, start.velocities[index], lag=min(lag, self.time_step))
+        state = self._simulator(added).start(positions, start.velocities[index], lag=min(lag, self.time_step))
         given = map(torch.from_numpy, obstacles_of(seen.obstacles[index], seen.obstacle_counts))
         state = replace(
             state,
@@ -238,37 +220,18 @@ class SoftBody(Model):
     def _advance_one(
         self, start: SoftBodyState, actions: Actions, index: int
     ) -> tuple[Tensor, SoftBodyState]:
-        assembly = self.subject.assembly
-        grips = start.grips
         first = start.solved.first(len(self.subject.assembly.rest))
-        simulator, props = self.simulator(start.added_mass[0]), first.obstacles
+        simulator = self._simulator(start.added_mass[0])
         state = replace(first, ground=first.ground + self.table_offset())
         controls = torch.zeros(actions.steps + 1, dtype=torch.float64)
         if actions.controls is not None:
             controls = actions.controls[0] * self.constants.log["strengths"].exp()
-        poses = torch.cat(
-            [quaternions.axes(actions.gripper_rotation[0]), actions.gripper_position[0, :, :, None]], 2
-        )
-        radius = self.pusher_radii(grips)
+        radius = self.pusher_radii(start.grips)
         grasps = self.grasps[torch.arange(len(radius)).clamp(max=len(self.grasps) - 1)]
-        carriers = self.subject.carriers(list(actions.driven))
-        give = _GIVE / assembly.materials[:, 0].max() / self._spacing
-        # A driven point keeps its offset from its place on the mesh.
-        places = (torch.from_numpy(carriers[1])[:, None] @ first.positions[carriers[0]])[:, 0]
-        driven = actions.driven_position[0] - actions.driven_position[0, 0] + places
-        path = []
-        converged = True
+        handling = Handling(self.subject, first, start.grips, actions, radius, grasps)
+        path, converged = [], True
         for step in range(actions.steps):
-            later = None
-            if len(radius):
-                closed = actions.gripper_closed[0, step]
-                grips = regrip(
-                    grips, state.positions, poses[step], closed, grasps, radius.detach(), self._spacing
-                )
-                sizes = pad(torch.where(grips.waiting[0], _ABSENT, radius)[:, None], (3, 0))
-                now, later = (torch.cat([props.poses, each]) for each in poses[step : step + 2])
-                state = replace(state, obstacles=Obstacles(now, torch.cat([props.sizes, sizes])))
-            holds = holds_of(grips, poses[step + 1], (*carriers, driven[step + 1]), give)
+            state, later, holds = handling.during(step, state)
             try:
                 state = simulator.step(state, controls[step + 1], obstacles=later, holds=holds)
             except DivergenceError as error:
@@ -281,15 +244,15 @@ class SoftBody(Model):
             )
             warnings.warn(message, PliantWarning, stacklevel=2)
         particles = self.subject.particles(torch.stack(path)) + start.offsets
-        state = replace(state, ground=first.ground, obstacles=props)
-        return particles[None], start.later(state, grips, particles[-1:])
+        state = replace(state, ground=first.ground, obstacles=first.obstacles)
+        return particles[None], start.later(state, handling.grips, particles[-1:])
 
     def corrected(self, state: SoftBodyState, positions: Tensor) -> SoftBodyState:
         subject, starts = self.subject, []
         moves = subject.mesh_at((positions - state.positions).numpy(force=True))
         for index, move in enumerate(torch.from_numpy(moves)):
             old = state.solved.select([index]).first(len(move))
-            new = self.simulator(state.added_mass[index]).start(old.positions + move, old.velocities)
+            new = self._simulator(state.added_mass[index]).start(old.positions + move, old.velocities)
             starts.append(Solved.of(replace(new, ground=old.ground, obstacles=old.obstacles)))
         solved = joined(starts)
         return replace(
@@ -304,14 +267,7 @@ class SoftBody(Model):
         return self.grasps.double().numpy(force=True)
 
     def at_rest(self) -> Episode:
-        structure, assembly = self.subject.structure, self.subject.assembly
-        if isinstance(self.subject, Embedded):
-            lowest = self.subject.mesh_at(structure.reference[None])[..., 2].min()
-            ground = lowest - self.clearance.item() * self._spacing if self.subject.facts.table else None
-            driven = list(self.subject.facts.driven) or None
-            return Episode.still(structure.point_reference, ground=ground, driven=driven)
-        controls = np.zeros((2, len(assembly.control_names))) if assembly.control_names else None
-        return Episode.still(structure.point_reference, ground=assembly.world.ground, controls=controls)
+        return self.subject.at_rest(self.table_offset().item())
 
     def stages(self) -> list[Stage]:
         rates = {f"constants.log.{name}": 0.15 for name in self.subject.assembly.fit}

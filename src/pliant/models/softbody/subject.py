@@ -14,9 +14,7 @@ from pliant.physics.structure import Structure
 
 
 class Start(NamedTuple):
-    """The nodes' `positions` (B, N, 3) m and `velocities` m/s, and the `particles` (B, P, 3) m
-    that are seen.
-    """
+    """The nodes' `positions` (B, N, 3) m and `velocities` m/s, and the observed `particles` (B, P, 3) m."""
 
     positions: np.ndarray
     velocities: np.ndarray
@@ -33,6 +31,14 @@ class Subject(ABC):
     @abstractmethod
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         """As `Model.mismatch`."""
+
+    def owns(self, episode: Episode, frames: int) -> bool:
+        """As `Model.owns`."""
+        return True
+
+    @abstractmethod
+    def at_rest(self, table_offset: float) -> Episode:
+        """As `Model.at_rest`. A table that is not the scene's own lies `table_offset` m under the mesh."""
 
     @abstractmethod
     def start(self, seen: Observation) -> Start: ...

@@ -15,6 +15,11 @@ class Places(NamedTuple):
     nodes: np.ndarray
     weights: np.ndarray
 
+    @classmethod
+    def at(cls, nodes: np.ndarray) -> "Places":
+        """Right on the `nodes` (n,)."""
+        return cls(nodes[:, None], np.ones((len(nodes), 1)))
+
     def on(self, pose: np.ndarray) -> np.ndarray:
         """(..., n, 3) m, with the nodes at `pose` (..., P, 3) m."""
         return np.einsum("...nki,nk->...ni", pose[..., self.nodes, :], self.weights)

@@ -9,6 +9,7 @@ from pliant.physics.registration.cells import Cells, Places
 from pliant.physics.registration.placing import place
 from pliant.physics.registration.template import Template
 from pliant.physics.shape import Scan
+from pliant.physics.structure.geometry import unit
 
 _POINTS = 400
 _UNTRACKED_ROUNDS = 4
@@ -93,7 +94,7 @@ def outward_bias(template: Template, pose: np.ndarray, cloud: np.ndarray, scan: 
     if template.structure.kind != "rope" or scan.cameras is None:
         return np.zeros(3)
     girth = np.median(np.linalg.norm(Cells(template.skin, pose).locate(cloud).on(pose) - cloud, axis=1))
-    return _OFF_AXIS * girth * scan.towards_cameras(cloud.mean(0))
+    return _OFF_AXIS * girth * unit(scan.cameras - cloud.mean(0)).mean(0)
 
 
 def _led_by_grips(
@@ -107,5 +108,5 @@ def _led_by_grips(
     distances = np.linalg.norm(pose - before[:, None], axis=-1)
     holds = is_seen(now) & (distances.min(1) < _GRASP_REACH * template.spacing)
     nodes = distances[holds].argmin(1)
-    places, targets = Places(nodes[:, None], np.ones((len(nodes), 1))), pose[nodes] + (now - before)[holds]
+    places, targets = Places.at(nodes), pose[nodes] + (now - before)[holds]
     return template.pull(expected, places, targets, scan.ground, template.size) if len(nodes) else expected

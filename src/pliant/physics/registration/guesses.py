@@ -1,7 +1,6 @@
 """Poses from which to start a registration. Each is (P, 3) m, and roughly on the cloud."""
 
 import numpy as np
-from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -9,7 +8,6 @@ from pliant.data.sampling import scatter
 from pliant.physics.registration.template import Template
 from pliant.physics.shape.centreline import centreline, resampled
 from pliant.physics.structure.geometry import carry_rigidly
-from pliant.physics.structure.graphs import adjacency
 
 _HEADINGS = 16
 _ROUNDS, _PROBES = 12, 120
@@ -18,18 +16,8 @@ _FOLD_DIRECTIONS, _FOLDED_SHARES = 8, (0.08, 0.2, 0.35, 0.5)
 
 def along_centreline(template: Template, cloud: np.ndarray) -> list[np.ndarray]:
     """Both ways round for a rope with two ends; otherwise none."""
-    structure = template.structure
-    degree = np.bincount(structure.edges.ravel())
-    if (
-        structure.kind != "rope"
-        or degree.max() > 2
-        or (degree == 1).sum() != 2
-        or len(degree) != len(structure.edges) + 1
-    ):
+    if (reach := template.along_chain) is None:
         return []
-    reach = csgraph.dijkstra(
-        adjacency(len(degree), structure.edges, template.lengths), indices=degree.argmin()
-    )
     shares, line = reach / reach.max(), centreline(cloud, template.spacing)
     return [resampled(line, shares), resampled(line, 1 - shares)]
 

@@ -110,7 +110,7 @@ def _best(
 def _drawn_in(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> np.ndarray:
     """`pose` drawn under the cloud, since nothing else keeps a hidden layer from sliding out."""
     targets = np.column_stack([cloud[KDTree(cloud[:, :2]).query(pose[:, :2])[1], :2], pose[:, 2]])
-    every = Places(np.arange(len(pose))[:, None], np.ones((len(pose), 1)))
+    every = Places.at(np.arange(len(pose)))
     return template.pull(pose, every, targets, ground, template.size, slides=True)
 
 

@@ -1,7 +1,6 @@
 """The ways in which a structure can be laid onto itself, which its shape alone cannot tell apart."""
 
 import numpy as np
-from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -9,7 +8,6 @@ from pliant.data.sampling import scatter
 from pliant.physics.registration.cells import Cells, Places
 from pliant.physics.registration.template import Template
 from pliant.physics.structure.geometry import carry_rigidly
-from pliant.physics.structure.graphs import adjacency
 
 _TURNS, _ROUNDS, _PROBES = 8, 8, 300
 # Of the size, how near to itself nearly all of a turned shape must lie.
@@ -43,9 +41,7 @@ def symmetries(template: Template) -> list[Places]:
 
 def _reversal(template: Template) -> list[Places]:
     """End for end, if the rope is one chain."""
-    edges = template.structure.edges
-    ends = np.flatnonzero(np.bincount(edges.ravel()) == 1)
-    if len(ends) != 2 or len(edges) != len(template.structure.rest) - 1:
+    if (along := template.along_chain) is None:
         return []
-    along = csgraph.dijkstra(adjacency(len(edges) + 1, edges, template.lengths), indices=ends[0])
+    edges = template.structure.edges
     return [Cells(edges, np.outer(along, [1, 0, 0])).locate(np.outer(along.max() - along, [1, 0, 0]))]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.linalg import solveh_banded
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
 
 from pliant.physics.registration.cells import Cells, Places
 from pliant.physics.structure import Structure
@@ -53,6 +53,16 @@ class Template:
         every = Places(self.skin.repeat(len(shares), 0), np.tile(shares, (len(self.skin), 1)))
         names = np.sort(np.where(every.weights > 0, every.nodes, -1), axis=1)
         return every.select(np.unique(names, axis=0, return_index=True)[1])
+
+    @cached_property
+    def along_chain(self) -> np.ndarray | None:
+        """(P,) m from its first end, if it is a rope in one piece with no branch or loop."""
+        edges = self.structure.edges
+        degree = np.bincount(edges.ravel())
+        if self.structure.kind != "rope" or degree.max() > 2 or len(degree) != len(edges) + 1:
+            return None
+        along = dijkstra(adjacency(len(degree), edges, self.lengths), indices=degree.argmin())
+        return along if np.isfinite(along).all() else None
 
     def bent_as(self, pose: np.ndarray) -> Self:
         """A copy that keeps the bends and folds of `pose` (P, 3) m wherever no points say otherwise."""
@@ -101,7 +111,7 @@ class Template:
         firm = np.broadcast_to(stiffening * bend * eye, (len(edges), 3, 3))
         terms.append((ends, firm, lengths * self._unbent(spans) - spans))
 
-        own = Places(np.arange(count)[:, None], np.ones((count, 1)))
+        own = Places.at(np.arange(count))
         sunk = np.zeros(count) if ground is None else (ground + self.clearance - pose[:, 2]).clip(0)
         holding = _INERTIA * eye + _TABLE * (sunk > 0)[:, None, None] * np.outer(eye[2], eye[2])
         terms.append((own, holding, sunk[:, None] * eye[2]))

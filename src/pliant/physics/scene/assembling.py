@@ -7,8 +7,8 @@ import numpy as np
 from pliant.errors import InputError
 from pliant.physics.scene.flesh import Flesh
 from pliant.physics.scene.joints import links_of, torque_axis
-from pliant.physics.scene.meshes import place
 from pliant.physics.scene.parts import Muscle, Parts, naming
+from pliant.physics.scene.shapes import in_words
 from pliant.physics.soft.assembly import FLESH, MAX_LINKS, PINNED, Assembly, World
 from pliant.physics.soft.attachments import mass_shares
 from pliant.physics.structure.geometry import unit
@@ -41,7 +41,7 @@ def assembled(parts: Parts, world: World, fit: list[str]) -> Assembly:
             links[inside] = PINNED
     masses = np.zeros(len(flesh.rest))
     for kilograms, at in parts.masses:
-        with naming(f"The mass at {place(at)}"):
+        with naming(f"The mass at {in_words(at)}"):
             masses += kilograms * mass_shares(flesh.rest, flesh.bodies, at)
     return Assembly(
         world=world,

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from pliant.data.arguments import numbers, within
 from pliant.errors import InputError
 from pliant.physics.scene.assembling import assembled
 from pliant.physics.scene.joints import JOINTS
 from pliant.physics.scene.meshes import Mesh
 from pliant.physics.scene.parts import Body, Bone, Chamber, Muscle, Parts, Region, Torque, naming
-from pliant.physics.scene.shapes import Shape, as_obstacle, require_shape
-from pliant.physics.soft.assembly import FITTED, UNLIMITED, Assembly, World, numbers, within
+from pliant.physics.scene.shapes import LENGTHS, Shape, as_obstacle, require_shape
+from pliant.physics.soft.assembly import FITTED, UNLIMITED, Assembly, World
 from pliant.physics.soft.material import RANGES
 from pliant.physics.structure.geometry import unit
 
-_LENGTHS = (1e-6, 1e3, "m")
 Vector = Sequence[float]
 
 
@@ -58,7 +58,7 @@ class Scene:
         """
         with naming(f"Solid {name!r}"):
             source = shape if isinstance(shape, Mesh) else require_shape(shape)
-            size = None if size is None else within("size", size, *_LENGTHS)
+            size = None if size is None else within("size", size, *LENGTHS)
             self._add_body(name, source, size, None, (youngs, poisson, density, damping), self_contact)
 
     def cloth(
@@ -77,7 +77,7 @@ class Scene:
         with naming(f"Cloth {name!r}"):
             if not (isinstance(shape, Mesh) and shape.cells.shape[1] == 3):
                 raise InputError("Its `shape` must be a sheet, or a mesh of triangles.")
-            thickness = within("thickness", thickness, *_LENGTHS)
+            thickness = within("thickness", thickness, *LENGTHS)
             self._add_body(name, shape, None, thickness, (youngs, poisson, density, damping), self_contact)
 
     def pin(self, shape: Shape, *, body: str | None = None) -> None:
@@ -154,7 +154,7 @@ class Scene:
             points = numbers("path", path, -1, 3)
             if not (1 < len(points) <= 200 and np.diff(points, axis=0).any(1).all()):
                 raise InputError("`path` needs 2 to 200 places, each apart from the last.")
-            own = points, within("radius", radius, *_LENGTHS), None if body is None else _text("body", body)
+            own = points, within("radius", radius, *LENGTHS), None if body is None else _text("body", body)
             self._parts.muscles.append(Muscle(self._control(name, strength), *own))
 
     def chamber(

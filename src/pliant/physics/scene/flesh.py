@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from pliant.errors import InputError
 from pliant.physics.scene.lattice import drawn_onto, filled
@@ -12,9 +11,8 @@ from pliant.physics.scene.meshes import Mesh
 from pliant.physics.scene.parts import Body, Parts, Region, naming
 from pliant.physics.scene.shapes import Shape
 from pliant.physics.soft.assembly import MAX_NODES
-from pliant.physics.soft.elements import outward_faces
 from pliant.physics.structure.geometry import edge_lengths
-from pliant.physics.structure.graphs import adjacency, unique_edges
+from pliant.physics.structure.graphs import components, outward_faces, unique_edges
 
 _USUAL_CELLS = 400
 # Of the scene's extent. A node so near a region is in it.
@@ -127,7 +125,7 @@ class Flesh:
 
 def _cavities(nodes: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
     """The walls (W, 3) of each, facing out of it. `faces` (F, 3) face out of the flesh."""
-    labels = connected_components(adjacency(len(nodes), unique_edges(faces)))[1][faces[:, 0]]
+    labels = components(len(nodes), unique_edges(faces))[faces[:, 0]]
     surfaces = (faces[labels == label, ::-1] for label in np.unique(labels))
     return [each for each in surfaces if np.linalg.det(nodes[each] - nodes[each[0, 0]]).sum() > 0]
 

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pliant.errors import InputError
-from pliant.physics.scene.shapes import Shape
+from pliant.physics.scene.shapes import Shape, in_words
 from pliant.physics.soft.assembly import MAX_NODES
-from pliant.physics.soft.elements import outward_faces
-from pliant.physics.structure.geometry import signed_measures, unit
-from pliant.physics.structure.graphs import adjacency, unique_edges
+from pliant.physics.structure.geometry import oriented, signed_measures, unit
+from pliant.physics.structure.graphs import adjacency, outward_faces, unique_edges
 
 MOST_CELLS = 300_000
 # A cell's five tetrahedra by the corners' bits. Every other cell is mirrored, so that their faces match.
@@ -58,9 +57,9 @@ def _require_every_piece(shape: Shape, nodes: np.ndarray, size: float) -> None:
         places = rng.uniform(piece.bounds[0], piece.bounds[1], (2000, 3))
         places = places[shape.distance(places) < 0]
         if len(places) and (gaps := tree.query(places)[0]).max() > _FARTHEST * size:
-            where = ", ".join(f"{each:.3g}" for each in places[gaps.argmax()])
+            where = in_words(places[gaps.argmax()])
             raise InputError(
-                f"At ({where}) its shape is too thin for a `size` of {size:g} m. Give a smaller one."
+                f"At {where} its shape is too thin for a `size` of {size:g} m. Give a smaller one."
             )
 
 
@@ -116,8 +115,3 @@ def _lattice(layers: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     bits = (_FIVE ^ cells.sum(0) % 2) >> np.arange(3)[:, None, None, None] & 1
     tets = np.ravel_multi_index(tuple(cells + bits), counts).reshape(-1, 4)
     return nodes, oriented(nodes, tets)
-
-
-def oriented(nodes: np.ndarray, tets: np.ndarray) -> np.ndarray:
-    """`tets` (V, 4) with their corners in the order of a positive volume."""
-    return np.where(signed_measures(nodes, tets)[:, None] < 0, tets[:, [1, 0, 2, 3]], tets)

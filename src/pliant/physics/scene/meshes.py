@@ -12,12 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from pliant.data.arguments import numbers, within
 from pliant.data.extras import from_extra
 from pliant.data.text import read_text, require_file
 from pliant.errors import InputError
-from pliant.physics.scene.lattice import compacted, oriented
-from pliant.physics.soft.assembly import MAX_NODES, numbers, within
-from pliant.physics.structure.geometry import edge_lengths, measures
+from pliant.physics.scene.lattice import compacted
+from pliant.physics.scene.shapes import LENGTHS, in_words
+from pliant.physics.soft.assembly import MAX_NODES
+from pliant.physics.structure.geometry import edge_lengths, measures, oriented
 from pliant.physics.structure.graphs import edge_keys, sides
 
 # The readers of meshio, by suffix. Its `read` prints and exits where they raise.
@@ -81,7 +83,7 @@ class Mesh:
     def sheet(cls, corner: Any, first: Any, second: Any, size: float) -> Self:
         """Triangles about `size` m wide, on the parallelogram with the sides `first` and `second` (3,) m."""
         spans = np.array([numbers("first", first, 3), numbers("second", second, 3)])
-        counts = (np.linalg.norm(spans, axis=1) / within("size", size, 1e-6, 1e3, "m")).round().clip(1) + 1
+        counts = (np.linalg.norm(spans, axis=1) / within("size", size, *LENGTHS)).round().clip(1) + 1
         if counts.prod() > MAX_NODES:
             raise InputError(f"A `size` of {size:g} m makes over {MAX_NODES:,} nodes. Give a larger one.")
         places = np.indices(counts.astype(int)).transpose(1, 2, 0)
@@ -102,7 +104,7 @@ class Mesh:
         if is_flat.any():
             first, noun = int(is_flat.argmax()), "tetrahedron" if dimension == 3 else "triangle"
             raise InputError(
-                f"Its {noun} {first}, at {place(self.nodes[self.cells[first]].mean(0))}, is flat; "
+                f"Its {noun} {first}, at {in_words(self.nodes[self.cells[first]].mean(0))}, is flat; "
                 f"{is_flat.sum()} in all are. Remove them, or mesh it again."
             )
 
@@ -115,7 +117,7 @@ class Mesh:
         if len(rims := [edge for edge in edges[first[uses % 2 == 1]] if edge[0] != edge[1]]):
             raise InputError(
                 f"Its surface is open: {len(rims)} edges have a face on one side only, the first at "
-                f"{place(nodes[rims[0]].mean(0))}. Close the holes, or make it a cloth."
+                f"{in_words(nodes[rims[0]].mean(0))}. Close the holes, or make it a cloth."
             )
         if (
             max(abs(np.linalg.det(nodes[faces]).sum()) / 6 / size**3, measures(nodes, faces).sum() / size**2)
@@ -141,10 +143,6 @@ def _tetrahedralised(nodes: np.ndarray, faces: np.ndarray, size: float) -> tuple
             raise InputError(f"The mesher failed on its surface ({cause}). Repair it, or give tetrahedra.")
         with np.load(Path(folder, "solid.npz")) as solid:
             return solid["arr_0"], solid["arr_1"]
-
-
-def place(point: np.ndarray) -> str:
-    return f"({', '.join(f'{each:.4g}' for each in point.round(9) + 0.0)})"
 
 
 def _fanned(polygons: np.ndarray) -> np.ndarray:

@@ -124,9 +124,8 @@ def _shape(value: Any, folder: Path) -> Shape | Mesh:
         return reduce(operator.sub, others, reduce(operator.or_, joined))
     if not (isinstance(value, dict) and len(value) == 1 and set(value) <= set(_SHAPES)):
         raise InputError(
-            f"A `shape` has one of the keys {', '.join(_SHAPES)}, as in shape.box = {{low = ..., high = "
-            "...}}. "
-            f"Or it is a list of up to {_MOST_PIECES} such."
+            f"A `shape` has one of the keys {', '.join(_SHAPES)}, as in shape.box = {{low = ..., "
+            f"high = ...}}. Or it is a list of up to {_MOST_PIECES} such."
         )
     ((kind, arguments),) = value.items()
     if kind == "mesh" and isinstance(arguments, dict) and "path" in arguments:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from pliant.data.arguments import numbers, within
 from pliant.errors import InputError
-from pliant.physics.soft.assembly import numbers, within
 from pliant.physics.structure.geometry import unit
 
-_LENGTHS = (1e-6, 1e3, "m")
+LENGTHS = (1e-6, 1e3, "m")
 
 
 class Shape(ABC):
@@ -59,7 +59,7 @@ class Box(Shape):
 
 class Sphere(Shape):
     def __init__(self, centre: Sequence[float], radius: float) -> None:
-        self.centre, self.radius = numbers("centre", centre, 3), within("radius", radius, *_LENGTHS)
+        self.centre, self.radius = numbers("centre", centre, 3), within("radius", radius, *LENGTHS)
         self.bounds = self.centre + np.array([[-self.radius], [self.radius]])
 
     def distance(self, points: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ class Ellipsoid(Shape):
     def __init__(self, centre: Sequence[float], radii: Sequence[float]) -> None:
         self.centre = numbers("centre", centre, 3)
         self.radii = np.array(
-            [within("radii", each, *_LENGTHS) for each in numbers("radii", radii, 3).tolist()]
+            [within("radii", each, *LENGTHS) for each in numbers("radii", radii, 3).tolist()]
         )
         self.bounds = np.array([self.centre - self.radii, self.centre + self.radii])
 
@@ -84,7 +84,7 @@ class Ellipsoid(Shape):
 class _Rod(Shape):
     def __init__(self, start: Sequence[float], end: Sequence[float], radius: float) -> None:
         self.ends = np.array([numbers("start", start, 3), numbers("end", end, 3)])
-        self.radius = within("radius", radius, *_LENGTHS)
+        self.radius = within("radius", radius, *LENGTHS)
         self.length = float(np.linalg.norm(np.diff(self.ends, axis=0)))
         if not self.length:
             raise InputError("`start` and `end` are the same. Give two places.")
@@ -163,6 +163,11 @@ def as_obstacle(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     else:
         raise InputError("An obstacle is a box, a sphere or a capsule. Give several for another shape.")
     return np.vstack([axes, centre]), size
+
+
+def in_words(point: np.ndarray) -> str:
+    """`point` (3,) m, for a message."""
+    return f"({', '.join(f'{each:.4g}' for each in point.round(9) + 0.0)})"
 
 
 def _beyond(excess: np.ndarray) -> np.ndarray:

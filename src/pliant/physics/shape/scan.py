@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
 from pliant.data.sampling import is_seen, scatter, spread
-from pliant.physics.structure.geometry import unit
 
 _MOST_POINTS = 4000
 _LATER_FRAMES = 6
@@ -57,7 +56,3 @@ class Scan:
             return cloud
         reach = KDTree(cloud).query(cloud, [5])[0][:, 0]
         return cloud[reach <= _STRAY * np.quantile(reach, 0.75)]
-
-    def towards_cameras(self, place: np.ndarray) -> np.ndarray:
-        """(3,) the mean of the directions from `place` (3,) m to them; zero if they are not known."""
-        return np.zeros(3) if self.cameras is None else unit(self.cameras - place).mean(0)

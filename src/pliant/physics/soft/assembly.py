@@ -1,12 +1,12 @@
 """A scene as arrays, checked on construction because kernels index with them unchecked."""
 
 import hashlib
-import math
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
+from pliant.data.arguments import numbers, within
 from pliant.errors import InputError
 from pliant.physics.soft.integrator import INTEGRATORS
 from pliant.physics.structure.geometry import measures, signed_measures
@@ -71,33 +71,6 @@ _RANGES = {
     "tolerance": (1e-12, 10),
     "iterations": (1, 100_000),
 }
-
-
-def within(name: str, value: Any, lowest: float, highest: float, unit: str = "") -> float:
-    if isinstance(value, bool) or not (
-        isinstance(value, int | float | np.integer | np.floating) and lowest <= value <= highest
-    ):
-        raise InputError(
-            f"`{name}` is {value!r}. Give a number from {lowest:g} to {highest:g} {unit}".strip() + "."
-        )
-    return float(value)
-
-
-def numbers(name: str, value: Any, *shape: int) -> np.ndarray:
-    """`value` as finite floats of that `shape`, in which -1 is any size but zero."""
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        array = np.array(math.nan)
-    fits = array.ndim == len(shape) and all(
-        n in (-1, size) for n, size in zip(shape, array.shape, strict=True)
-    )
-    if not (fits and array.size and array.dtype.kind in "iuf" and (np.abs(array) < 1e9).all()):
-        wanted = (
-            f"{shape[0]} numbers" if len(shape) == 1 else f"rows of {max(shape[-1], 0) or 'as many'} numbers"
-        )
-        raise InputError(f"`{name}` is {' '.join(repr(value).split())[:60]}. Give {wanted}.")
-    return array.astype(np.float64)
 
 
 # For each array: its axes, and for indices the lowest value and the axis that they point into.

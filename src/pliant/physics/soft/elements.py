@@ -10,9 +10,7 @@ from pliant.kernels.lanes import WIDTH
 from pliant.kernels.soft.problem import Mesh, Skeleton
 from pliant.physics.soft.assembly import Assembly
 from pliant.physics.structure.geometry import edge_lengths, measures, unit
-from pliant.physics.structure.graphs import edge_keys, unique_edges
-
-_OUTWARD = [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]
+from pliant.physics.structure.graphs import edge_keys, outward_faces, unique_edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +24,8 @@ class Elements:
     hinges: (H, 2) triangles. Their stencils come before the fibres'.
     chamber_volumes: (C,) m^3.
     faces: (S, 3) of the surfaces: the solids', facing out, and then the triangles.
-        wet_faces: Those of them that are no chamber's wall.
-        displaced: (N,) m^3 of the hollow chambers, shared among their walls.
+    wet_faces: Those of them that are no chamber's wall.
+    displaced: (N,) m^3 of the hollow chambers, shared among their walls.
     """
 
     mesh: Mesh
@@ -125,13 +123,6 @@ def in_blocks(values: np.ndarray) -> np.ndarray:
     """(B, C, 8) from (E, C), filled up with zeros."""
     padded = np.pad(values, ((0, -len(values) % WIDTH), (0, 0)))
     return padded.reshape(-1, WIDTH, values.shape[1]).swapaxes(1, 2).copy()
-
-
-def outward_faces(tetrahedra: np.ndarray) -> np.ndarray:
-    """(F, 3) those that only one of `tetrahedra` (V, 4) has, anticlockwise from outside."""
-    every = tetrahedra[:, _OUTWARD].reshape(-1, 3)
-    _, first, uses = np.unique(np.sort(every, axis=1), axis=0, return_index=True, return_counts=True)
-    return every[first[uses == 1]]
 
 
 def _with_first(shapes: np.ndarray) -> np.ndarray:

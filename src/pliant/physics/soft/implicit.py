@@ -1,5 +1,6 @@
 """The implicit solve of one step, as a function that PyTorch can differentiate."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pliant.errors import PliantWarning
 from pliant.kernels.lanes import WIDTH
 from pliant.kernels.soft import problem
 from pliant.kernels.soft.problem import PAIRS, SLIDES, Constants
@@ -193,6 +195,9 @@ class _Implicit(torch.autograd.Function):
         found = Constants(*map(np.zeros_like, constants))
         solve(step, task.adjoint_tolerance**2, task.iterations, report, pressed.forces, found)
         task.adjoint_reports.append((int(report[0]), report[1] ** 0.5))
+        if not np.isfinite(report[1]):
+            message = "A step's gradient is not finite, as where flesh buckles. Load it more gently."
+            warnings.warn(message, PliantWarning, stacklevel=1)
 
         of_guess, of_gaps = np.zeros_like(x[:, 1:]), Gaps(*map(np.zeros_like, gaps))
         of_guess[task.pinned] = -step.tables[0, task.pinned, 1:]

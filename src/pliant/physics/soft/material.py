@@ -51,7 +51,7 @@ class Material:
         own = torch.from_numpy(assembly.materials[assembly.element_bodies])
         found: dict[str, Any] = dict(zip(RANGES, (*own.T, assembly.world.friction), strict=True)) | changes
         for name, (lowest, highest, unit) in RANGES.items():
-            value = torch.as_tensor(found[name], dtype=torch.float64)
+            value = as_doubles(name, found[name])
             count = 3 if name == "friction" else len(own)
             if value.shape not in ((), (count,)):
                 raise InputError(f"`{name}` has shape {tuple(value.shape)}. Give one number, or {count}.")
@@ -125,6 +125,16 @@ class Weights:
             hinges=bending[elements.hinges].mean(1),
             chambers=chambers + (1 - by_volume),
         )
+
+
+def as_doubles(name: str, value: Any) -> Tensor:
+    """A caller's number, array, tensor or list of tensors, with its gradients."""
+    try:
+        if isinstance(value, list | tuple) and any(isinstance(each, Tensor) for each in value):
+            return torch.stack([torch.as_tensor(each, dtype=torch.float64) for each in value])
+        return torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, dtype=torch.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"`{name}` is no number or array of numbers ({error}).") from error
 
 
 def _at_nodes(assembly: Assembly, amounts: Tensor) -> Tensor:

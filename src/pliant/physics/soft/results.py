@@ -69,8 +69,8 @@ class Convergence:
             return "No steps"
         return (
             f"{self.converged.sum()} of {len(self.iterations)} steps converged, in "
-            f"{self.iterations.mean():.0f} "
-            f"iterations on average; the worst residual is {self.residuals.max():.2g} times the tolerance"
+            f"{self.iterations.mean():.0f} iterations on average; "
+            f"the worst residual is {self.residuals.max():.2g} times the tolerance"
         )
 
 

@@ -4,44 +4,34 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import pad
 
+from pliant.data.arguments import within
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.kernels.soft.problem import Constants
 from pliant.physics.soft.actuators import Actuators, Water
-from pliant.physics.soft.assembly import Assembly, within
+from pliant.physics.soft.assembly import Assembly
 from pliant.physics.soft.attachments import riding
-from pliant.physics.soft.contact import Moment, Obstacles, Part, detector_of
+from pliant.physics.soft.contact import Moment, Obstacles, detector_of
 from pliant.physics.soft.elements import elements_of
-from pliant.physics.soft.implicit import Gaps, Task, forces_alone, recomputed, solve_step
+from pliant.physics.soft.gaps import Holds, gaps_of
+from pliant.physics.soft.implicit import Task, forces_alone, recomputed, solve_step
 from pliant.physics.soft.integrator import HISTORY, rule
-from pliant.physics.soft.material import Material, Weights
+from pliant.physics.soft.joints import joints_at, wrapped
+from pliant.physics.soft.material import Material, Weights, as_doubles
 from pliant.physics.soft.matrix import Matrix
 from pliant.physics.soft.results import Convergence, SoftState, Trajectory
-from pliant.physics.structure.geometry import nearest_rotations
 
 # m/s^2. Gaps are looked for as far as the guess goes, and as far again as this would take a node in a step.
 _SURPRISE = 20.0
 # The adjoint's relative tolerance, for each m/s^2 of the step's.
 _ADJOINT_TOLERANCE = 0.03
 _MOST_SEARCHES, _MOST_STEPS = 3, 1_000_000
-
-
-class Holds(NamedTuple):
-    """Take the sums of `nodes` (H, k) with `weights` (H, k) to `targets` (H, 3) m, but for
-    `give` (H,) m/N.
-    """
-
-    nodes: np.ndarray
-    weights: np.ndarray
-    targets: Tensor
-    give: np.ndarray
 
 
 class Assembles(Protocol):
@@ -97,14 +87,12 @@ class Simulator:
         return (weights[..., None] * positions[..., nodes, :]).sum(-2)
 
     def start(self, positions: Any = None, velocities: Any = 0.0, *, lag: float = 0.0) -> SoftState:
-        """From `positions` (N, 3) m, by default at rest, and `velocities` (N, 3) m/s that were true
-        `lag` s ago.
-        """
+        """From `positions` (N, 3) m, by default at rest, and `velocities` (N, 3) m/s of `lag` s ago."""
         assembly, count, joints = self.assembly, len(self.assembly.rest), len(self.assembly.parents)
         positions = _tensor("positions", assembly.rest if positions is None else positions, count, 3)
         velocities = _tensor("velocities", velocities, count, 3)
         return SoftState(
-            x=torch.cat([positions, torch.from_numpy(_joints_at(assembly, positions.numpy(force=True)))]),
+            x=torch.cat([positions, torch.from_numpy(joints_at(assembly, positions.numpy(force=True)))]),
             history=pad(velocities[None], (0, 0, 0, joints, 0, HISTORY - 1)),
             node_count=count,
             lag=lag,
@@ -142,6 +130,8 @@ class Simulator:
         now = rule(world.integrator, world.time_step, state.lag)
         target, guess = (x + (now.ahead @ state.history.flatten(1)).view(2, -1, 3)).unbind()
         guess, inertia = guess.detach(), weights.masses / now.weight
+        if pins is not None and not len(self._pinned) and as_doubles("pins", pins).numel():
+            raise InputError("`pins` is given, and the scene has no pin. Add one, or leave it out.")
         if len(self._pinned):
             places = x[self._pinned] if pins is None else _tensor("pins", pins, len(self._pinned), 3)
             guess = guess.index_put((torch.from_numpy(self._pinned),), places)
@@ -162,7 +152,7 @@ class Simulator:
         )
         later, support, report = self._solve(state, moment, guess, constants, holds, now.weight)
         history = (now.update @ torch.cat([(later - x)[None], state.history]).flatten(1)).view(HISTORY, -1, 3)
-        later, own = _wrapped(self.assembly, later), state.obstacles._replace(poses=poses)
+        later, own = wrapped(self.assembly, later), state.obstacles._replace(poses=poses)
         return replace(
             state, x=later, history=history, lag=None, forces=support, obstacles=own, report=report
         )
@@ -224,7 +214,8 @@ class Simulator:
         reaches, moves, iterations = _reaches(start, guess), (guess - state.x).numpy(force=True), 0
         for _ in range(_MOST_SEARCHES):
             reaches = 1.2 * reaches + surprise
-            rows, keys, gaps = self._gaps(self._detector.parts(moment, moves, reaches, held), moment, holds)
+            parts = self._detector.parts(moment, moves, reaches, held)
+            rows, keys, gaps = gaps_of(parts, moment, holds, self._detector.key_count)
             alone = forces_alone(rows, gaps, constants)
             task = Task(
                 elements=elements_of(self.assembly),
@@ -250,48 +241,10 @@ class Simulator:
         forces[keys] = (task.forces - alone) * task.forces.any(1, keepdims=True)
         return later, forces, (iterations, task.report[1])
 
-    def _gaps(
-        self, parts: list[Part], moment: Moment, holds: Holds | None
-    ) -> tuple[np.ndarray, np.ndarray, Gaps]:
-        """The rows, the keys and the gaps of the holds and the contacts."""
-
-        def joined(*tensors: Tensor) -> list[Tensor]:
-            return [
-                torch.cat(each) for each in zip(*(part.gaps(Moment(*tensors)) for part in parts), strict=True)
-            ]
-
-        rows = np.vstack([np.empty((0, 4), int), *(part.rows for part in parts)])
-        keys = np.concatenate([np.empty(0, int), *(part.keys for part in parts)])
-        gaps = Gaps(*recomputed(joined, *moment)) if parts else _NO_GAPS
-        if not holds:
-            return rows, keys, gaps
-        width = max(4, holds.nodes.shape[1])
-        rows = np.vstack(
-            [np.pad(each, ((0, 0), (0, width - each.shape[1])), "edge") for each in (holds.nodes, rows)]
-        )
-        weights = torch.cat(
-            [
-                pad(each, (0, width - each.shape[1]))
-                for each in (torch.from_numpy(holds.weights), gaps.weights)
-            ]
-        )
-        count = len(holds.nodes)
-        own = (
-            torch.cat([-holds.targets, gaps.offsets]),
-            pad(gaps.normals, (0, 0, count, 0)),
-            pad(gaps.friction, (count, 0)),
-        )
-        return rows, np.append(self._detector.key_count + holds.nodes[:, 0], keys), Gaps(weights, *own)
-
-
-_NO_GAPS = Gaps(*(torch.zeros(0, *tail, dtype=torch.float64) for tail in ((4,), (3,), (3,), ())))
-
 
 def _tensor(name: str, value: Any, *shape: int) -> Tensor:
     """One number, or for a list of vectors one vector, serves for all."""
-    if isinstance(value, list | tuple) and any(isinstance(each, Tensor) for each in value):
-        value = torch.stack([torch.as_tensor(each, dtype=torch.float64) for each in value])
-    tensor = torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, dtype=torch.float64)
+    tensor = as_doubles(name, value)
     if tensor.shape not in (shape, (), shape[1:]):
         raise InputError(f"`{name}` has shape {tuple(tensor.shape)}, and this scene needs {shape}.")
     if not np.isfinite(tensor.numpy(force=True)).all():
@@ -311,32 +264,3 @@ def _reaches(start: np.ndarray, later: Tensor) -> np.ndarray:
     """(2,) m, the farthest that a node moves, and the farthest from the mean of those moves."""
     moves = later.numpy(force=True)[: len(start)] - start
     return np.sqrt([np.einsum("ij,ij->i", each, each).max() for each in (moves, moves - moves.mean(0))])
-
-
-def _wrapped(assembly: Assembly, x: Tensor) -> Tensor:
-    """A ball's rotation vector is singular at a whole turn, so past half of one it is told the other way."""
-    count = len(assembly.rest)
-    if len(x) == count or (angles := np.linalg.norm(x[count:].numpy(force=True), axis=1)).max() <= math.pi:
-        return x
-    past = (angles > math.pi) & (assembly.turns > 0) & (np.trace(assembly.axes, axis1=1, axis2=2) > 1.5)
-    rows = torch.from_numpy(count + np.flatnonzero(past))
-    return x.index_put((rows,), x[rows] * (1 - 2 * math.pi / x[rows].norm(dim=1, keepdim=True)))
-
-
-def _joints_at(assembly: Assembly, positions: np.ndarray) -> np.ndarray:
-    """(J, 3) the rows that best explain the bones' `positions` (N, 3) m."""
-    rows, turns, origins = np.zeros((len(assembly.parents), 3)), [np.eye(3)], [np.zeros(3)]
-    for joint, (parent, pivot) in enumerate(zip(assembly.parents, assembly.pivots, strict=True)):
-        # A free root's shift has no nodes but those of its turn, which follows it.
-        own = assembly.links == joint + 1 + (joint + 1 not in assembly.links)
-        rest, now = assembly.rest[own], positions[own]
-        turn = nearest_rotations((now - now.mean(0)).T @ (rest - rest.mean(0)))
-        origin = now.mean(0) - turn @ rest.mean(0)
-        if assembly.turns[joint]:
-            rows[joint] = Rotation.from_matrix(turns[parent].T @ turn).as_rotvec()
-        else:
-            rows[joint] = turns[parent].T @ (origin + turn @ pivot - origins[parent]) - pivot
-            origin, turn = origin + (turn - turns[parent]) @ pivot, turns[parent]
-        turns.append(turn)
-        origins.append(origin)
-    return (assembly.axes @ rows[..., None])[..., 0]

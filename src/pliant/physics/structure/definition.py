@@ -8,7 +8,7 @@ import numpy as np
 
 from pliant.errors import InputError
 from pliant.physics.structure.geometry import edge_lengths, signed_measures
-from pliant.physics.structure.graphs import outer_triangles
+from pliant.physics.structure.graphs import outward_faces
 
 Kind = Literal["rope", "cloth", "solid"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -91,7 +91,7 @@ class Structure:
     @cached_property
     def outer_faces(self) -> np.ndarray:
         """(F, 3) `faces`, or with none, the surface of the tetrahedra."""
-        return self.faces if len(self.faces) else outer_triangles(self.tetrahedra)
+        return self.faces if len(self.faces) else np.sort(outward_faces(self.tetrahedra))
 
     @property
     def skin(self) -> np.ndarray:

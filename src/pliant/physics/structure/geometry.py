@@ -15,6 +15,11 @@ def signed_measures(nodes: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return np.linalg.det(nodes[cells[:, 1:]] - nodes[cells[:, :1]]) / factorial(nodes.shape[1])
 
 
+def oriented(nodes: np.ndarray, tets: np.ndarray) -> np.ndarray:
+    """`tets` (V, 4) with their corners in the order of a positive volume."""
+    return np.where(signed_measures(nodes, tets)[:, None] < 0, tets[:, [1, 0, 2, 3]], tets)
+
+
 def measures(nodes: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """(C,) the lengths, areas or volumes of `cells` (C, 2, 3 or 4) between `nodes` (P, D) m."""
     sides = nodes[cells[:, 1:]] - nodes[cells[:, :1]]

@@ -33,9 +33,9 @@ def among_seen(edges: np.ndarray, faces: np.ndarray, seen: np.ndarray) -> tuple[
     """
     edges = unique_edges(edges, faces)
     graph = adjacency(len(seen), edges)
-    nearest = csgraph.dijkstra(graph, indices=np.flatnonzero(seen), min_only=True, return_predecessors=True)[
-        2
-    ]
+    _, _, nearest = csgraph.dijkstra(
+        graph, indices=np.flatnonzero(seen), min_only=True, return_predecessors=True
+    )
     node = np.where(nearest >= 0, np.cumsum(seen)[np.maximum(nearest, 0)] - 1, -1)
     faces = node[faces]
     corners, first = np.unique(np.sort(faces, axis=1), axis=0, return_index=True)

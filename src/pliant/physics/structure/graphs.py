@@ -1,10 +1,12 @@
-"""Edge lists and their SciPy matrices."""
+"""The edges and faces of cells, and edge lists as SciPy's matrices."""
 
 from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
+
+_OUTWARD = [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]
 
 
 def unique_edges(*cell_lists: np.ndarray) -> np.ndarray:
@@ -19,11 +21,11 @@ def sides(cells: np.ndarray) -> np.ndarray:
     return cells[:, list(combinations(range(cells.shape[1]), 2))]
 
 
-def outer_triangles(tetrahedra: np.ndarray) -> np.ndarray:
-    """(F, 3) those that only one of `tetrahedra` (V, 4) has."""
-    every = np.sort(tetrahedra[:, list(combinations(range(4), 3))].reshape(-1, 3), axis=1)
-    faces, uses = np.unique(every, axis=0, return_counts=True)
-    return faces[uses == 1]
+def outward_faces(tetrahedra: np.ndarray) -> np.ndarray:
+    """(F, 3) those that only one of `tetrahedra` (V, 4) has, anticlockwise from outside."""
+    every = tetrahedra[:, _OUTWARD].reshape(-1, 3)
+    _, first, uses = np.unique(np.sort(every, axis=1), axis=0, return_index=True, return_counts=True)
+    return every[first[uses == 1]]
 
 
 def edge_keys(pairs: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """One typical, complete pose of the points."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from pliant.physics.structure.geometry import carry_rigidly
+from pliant.physics.structure.neighbours import nearest
 
 _PROBES = 500
 _ANCHORS = 6
@@ -51,5 +51,5 @@ def _transplant(points: np.ndarray, anchors: np.ndarray, moved_anchors: np.ndarr
     """Move each of `points` (M, 3) m with its nearest `anchors` (K, 3) m."""
     if len(anchors) == 0:
         return points
-    nearest = KDTree(anchors).query(points, k=range(1, min(_ANCHORS, len(anchors)) + 1))[1]
-    return carry_rigidly(points[:, None], anchors[nearest], moved_anchors[nearest])[:, 0]
+    near = nearest(anchors, points, _ANCHORS)
+    return carry_rigidly(points[:, None], anchors[near], moved_anchors[near])[:, 0]

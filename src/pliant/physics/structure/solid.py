@@ -6,8 +6,8 @@ import numpy as np
 
 from pliant.physics.structure.body import inside_surface, is_closed, wrapped
 from pliant.physics.structure.elements import Elements, split_cells, without_tiny
-from pliant.physics.structure.geometry import edge_lengths, signed_measures
-from pliant.physics.structure.graphs import outer_triangles, sides, unique_edges
+from pliant.physics.structure.geometry import edge_lengths, oriented, signed_measures
+from pliant.physics.structure.graphs import outward_faces, sides, unique_edges
 from pliant.physics.structure.neighbours import Neighbourhood
 from pliant.physics.structure.relaxation import fit_lengths
 from pliant.physics.structure.simplices import triangulate
@@ -59,13 +59,12 @@ def solid_elements(
     if len(tetrahedra) == 0:
         return None
     if inside:
-        faces = outer_triangles(mesh.cells[frame | body])
+        faces = np.sort(outward_faces(mesh.cells[frame | body]))
     edges = unique_edges(edges, faces, mesh.cells[frame])
     loose = ~np.isin(np.arange(len(pose)), edges)
     edges = unique_edges(edges, neighbourhood.tree[loose[neighbourhood.tree].any(axis=1)])
 
-    inverted = signed_measures(pose, tetrahedra) < 0
-    tetrahedra[inverted] = tetrahedra[inverted][:, [1, 0, 2, 3]]
+    tetrahedra = oriented(pose, tetrahedra)
     rest = _without_crushing(pose, fit_lengths(pose, edges, nodes.lengths(edges), sweeps=30), tetrahedra)
     node_share, edge_share = split_cells(rest, edges, tetrahedra)
     volume = node_share.sum() + mesh.sizes[body & ~(frame & sound)].sum()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pliant.data.arguments import numbers
 from pliant.errors import InputError
-from pliant.physics.soft.assembly import numbers
 from pliant.physics.structure.geometry import carry_rigidly, unit
 from pliant.planning.language.schema import Intent
 from pliant.planning.simulation import Simulation
