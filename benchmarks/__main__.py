@@ -29,6 +29,7 @@ def main(
             "planning",
             "import",
             "export",
+            "distributed",
         ]
     ],
     data: Path = ROOT.parent / "shared" / "data",

@@ -45,6 +45,7 @@ def data(tmp_path_factory, recordings):
             {"identification_speedup", "control_speedup", "realtime", "backward_ratio", "memory_ratio"},
         ),
         ("import", {"memory_ratio"}),
+        ("distributed", {"speedup", "gradient_error", "memory_ratio"}),
         ("export", {"mujoco_l1_mm", "drift_mm"}),
         ("ablations", {"full_l1_mm", "detached_l1_mm", "clips_2_l1_mm"}),
     ],

@@ -90,6 +90,7 @@ def fit(
         recordings = Recordings(inputs, object, hand)
         if team.leads:
             recordings.require_new(output)
+        team.require_alike("inputs", [each.name for each in recordings.opened])
         if Path(output).suffix.lower() == ".npz":
             raise InputError(f"{output}: ends in .npz, so it would be taken for an episode. End it in .twin.")
         checkpoint = Path(f"{output}.resume")

@@ -75,8 +75,7 @@ def _track_all(
     from pliant.data.checks import describe
     from pliant.perception.overlay import write_overlay
 
-    if any(each != len(captures) for each in team.gather(len(captures))):
-        raise InputError("The workers have different numbers of captures. Give each the same ones.")
+    team.require_alike("captures", [(each.name, len(each), len(each.cameras)) for each in captures])
     left = team.of_leader(
         lambda: [index for index, path in enumerate(paths) if not (team.restarted and team.has_noted(path))]
     )

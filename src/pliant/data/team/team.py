@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pliant.errors import PliantError
+from pliant.errors import InputError, PliantError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -74,6 +74,16 @@ class Team:
         """What `work` gives the leader, who alone does it."""
         result: Any = work() if self.leads else None
         return self.gather(result, patient=patient)[0]
+
+    def require_alike(self, what: str, own: object) -> None:
+        """Refuse a job for which the workers were given different things."""
+        first, *others = self.gather(own, patient=True)
+        for rank, other in enumerate(others, 1):
+            if other != first:
+                raise InputError(
+                    f"Workers 0 and {rank} have different {what}. Give every worker the same files, in the "
+                    "same order, and the same settings."
+                )
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
         """This worker's."""

@@ -8,10 +8,10 @@ from numbers import Integral, Real
 
 from pliant.data.atomic import require_writable
 from pliant.data.episode import Episode
-from pliant.data.team import ALONE, Team, find_team
+from pliant.data.team import ALONE, find_team
 from pliant.errors import InputError, PliantWarning
 from pliant.models import AUTO, Model, ModelSettings, model_named, require_known_settings, require_suited
-from pliant.perception.recording import Film
+from pliant.perception.recording import Film, Recording
 from pliant.physics.scene.builder import Scene
 from pliant.physics.scene.scene_file import assembly_of
 from pliant.splats.gaussians import Splats
@@ -102,8 +102,8 @@ def fit(
             Request(minutes, steps, seed, own, checkpoint, resume, progress, team),
             listed(episodes),
         )
-        _require_alike(team, "settings", (stored_settings(model, request), checkpoint is None, splats))
-        _require_alike(team, "numbers of inputs", len(inputs))
+        team.require_alike("settings", (stored_settings(model, request), checkpoint is None, splats))
+        team.require_alike("inputs", [isinstance(each, Episode | Recording) for each in inputs])
         if kind.learns_from_video if kind else any(map(lacks_depth, inputs)):
             return fit_on_video(inputs, request)
         if extras:
@@ -117,7 +117,7 @@ def _fit_on_points(kind: type[Model] | None, inputs: Inputs, request: Request, s
     team = request.team
     episodes, recordings = as_episodes(inputs, team)
     if team.size > 1:
-        _require_alike(team, "episodes", digest_of(episodes))
+        team.require_alike("episodes", digest_of(episodes))
     if kind:
         for episode in episodes:
             require_suited(kind, episode, fitting=True)
@@ -153,16 +153,6 @@ def _dressed(twin: Twin, looks: tuple[Splats, Episode] | None) -> Twin:
     except InputError as error:
         warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=4)
     return twin
-
-
-def _require_alike(team: Team, what: str, own: object) -> None:
-    first, *others = team.gather(own, patient=True)
-    for rank, other in enumerate(others, 1):
-        if other != first:
-            raise InputError(
-                f"Workers 0 and {rank} have different {what}. Give every worker the same files, in the same "
-                "order, and the same settings."
-            )
 
 
 def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int | None) -> None:

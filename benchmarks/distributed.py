@@ -1,0 +1,161 @@
+"""Two workers against one, and a fit's memory against the size of its data set."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+import pliant
+from benchmarks.common import ROOT, Options, peak_memory, print_table
+from pliant.data.team import ALONE, Team, find_team
+from pliant.models import Model
+from pliant.twin.fitting.course import PointCourse
+from pliant.twin.fitting.parallel import find_gradients
+from pliant.twin.fitting.single import split_of
+
+RECORDING = "cable1"
+STEPS, ROUNDS, BATCHES = 100, 3, 5
+# The clips in each episode of the memory test, which is 42 minutes and 39 MB long, and the fewest episodes.
+CLIPS, EPISODES = 500, 4
+_ONE_THREAD_ON_LOOPBACK = {
+    **dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+}
+_EAGER = "import sys, pliant; pliant.fit([*map(pliant.load_episode, sys.argv[2:])], steps=int(sys.argv[1]))"
+
+
+def measure(options: Options) -> dict[str, float]:
+    clips = (options.data / RECORDING / "train").resolve()
+    episodes = pliant.load_episodes(clips)
+    steps, rounds = (4, 1) if options.quick else (STEPS, ROUNDS)
+    # They take turns, so that a busy moment hits both alike.
+    runs = [[_launch(workers, clips, steps) for workers in (1, 2)] for _ in range(rounds)]
+    rates = {
+        kind: np.median([[run[kind] for run in pair] for pair in runs], axis=0)
+        for kind in ("samples", "search")
+    }
+    error = max(two["gradient_error"] for _, two in runs)
+    names = {"samples": "Training windows", "search": "Windows of CMA-ES candidates"}
+    print_table(
+        ("Per second", "One worker", "Two workers", "Speedup"),
+        [(names[kind], f"{one:.0f}", f"{two:.0f}", f"{two / one:.2f}") for kind, (one, two) in rates.items()],
+    )
+    print(f"The workers' gradient is within {error:.1e} of a single process's.\n")
+    speedups = {kind: float(two / one) for kind, (one, two) in rates.items()}
+    figures = {"speedup": speedups["samples"], "search_speedup": speedups["search"], "gradient_error": error}
+    return figures | _memory(options, episodes)
+
+
+def _launch(workers: int, clips: Path, steps: int) -> dict[str, float]:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    torchrun = (
+        f"-m torch.distributed.run --nproc-per-node {workers} --master-addr 127.0.0.1 --master-port {port}"
+    )
+    # The single worker is a plain process, so that it pays for nothing that it does not need.
+    command = [
+        sys.executable,
+        *(torchrun.split() if workers > 1 else ()),
+        "-m",
+        __name__,
+        str(clips),
+        str(steps),
+    ]
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | _ONE_THREAD_ON_LOOPBACK, check=True, stdout=subprocess.PIPE
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _work(clips: str, steps: int) -> None:
+    """One worker of a whole fit. A step's time has its exchanges, and any validation that follows it."""
+    team, episodes = find_team(), pliant.load_episodes(clips)
+    windows: Counter[str] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
+    loss, kind, last = PointCourse.loss, "", 0.0
+
+    def counted(model: Model, batch: list, pool: Any) -> torch.Tensor:
+        nonlocal kind, last
+        # The trainer warms its kernels up on windows of one frame.
+        if max(window.frame_count for window in batch) > 1:
+            kind, last = "samples" if torch.is_grad_enabled() else "search", last or time.perf_counter()
+            windows[kind] += len(batch)
+        return loss(model, batch, pool)
+
+    def after_step(_: object) -> None:
+        nonlocal last
+        now = time.perf_counter()
+        seconds[kind], last = seconds[kind] + now - last, now
+
+    with patch.object(PointCourse, "loss", staticmethod(counted)):
+        twin = pliant.fit(episodes, steps=steps, progress=after_step)
+    windows = sum(team.gather(windows), Counter())
+    errors = {"gradient_error": _gradient_error(twin, episodes, team)} if team.size > 1 else {}
+    if team.leads:
+        print(json.dumps({kind: count / seconds[kind] for kind, count in windows.items()} | errors))
+
+
+def _gradient_error(twin: pliant.Twin, episodes: list[pliant.Episode], team: Team) -> float:
+    """The largest over some batches of the last stage: the difference's length over the gradient's."""
+    model, split = twin.model.train(), split_of(episodes, 0)
+    parameters, stage = list(model.parameters()), model.stages()[-1]
+
+    def gradient(windows: list, team: Team) -> torch.Tensor:
+        model.zero_grad()
+        assert find_gradients(lambda pool: PointCourse.loss(model, windows, pool), parameters, team)
+        return torch.cat([each.grad.double().ravel() for each in parameters if each.grad is not None])
+
+    errors = []
+    for seed in range(min(BATCHES, twin.summary["steps"] // 4)):
+        batch = split.training_batch(np.random.default_rng(seed), team.size * stage.batch, stage.horizon[-1])
+        shared, whole = gradient(list(team.share(batch)), team), gradient(batch, ALONE)
+        errors.append(float((shared - whole).norm() / whole.norm()))
+    return max(errors)
+
+
+def _memory(options: Options, clips: list[pliant.Episode]) -> dict[str, float]:
+    """Long episodes of the clips played forwards and backwards, so that they never jump."""
+    count, length, steps = (2, 4, "1") if options.quick else (EPISODES, CLIPS, "20")
+    options.cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.cache) as folder:
+        paths = [Path(folder, f"{index:02}.npz") for index in range(10 * count)]
+        for index, path in enumerate(paths):
+            clip = clips[index % len(clips)]
+            points = np.concatenate([clip.points[:-1], clip.points[:0:-1]] * (length // 2))
+            clock = np.arange(len(points)) * clip.duration / (clip.frame_count - 1)
+            pliant.Episode(time=clock, points=points, driven=clip.driven, edges=clip.edges).save(path)
+        sets, fit = (
+            (paths[:count], paths),
+            ("-m", "pliant", "fit", "--steps", steps, "-o", f"{folder}/a.twin"),
+        )
+        rows = {
+            "Their files": [sum(path.stat().st_size for path in each) for each in sets],
+            "`pliant fit`": [peak_memory(*fit, *each) for each in sets],
+        }
+        if not options.quick:
+            rows["The same fit, with all in memory"] = [
+                peak_memory("-c", _EAGER, steps, *each) for each in sets
+            ]
+    print_table(
+        ("MB", *(f"{len(each)} episodes" for each in sets), "Ratio"),
+        [
+            (name, f"{few / 1e6:.0f}", f"{many / 1e6:.0f}", f"{many / few:.2f}")
+            for name, (few, many) in rows.items()
+        ],
+    )
+    ratios = [many / few for few, many in rows.values()][1:]
+    return dict(zip(("memory_ratio", "eager_memory_ratio"), ratios, strict=False))
+
+
+if __name__ == "__main__":
+    _work(sys.argv[1], int(sys.argv[2]))

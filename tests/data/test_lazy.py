@@ -1,0 +1,127 @@
+"""Data sets that stay on disk. Here any size counts as large."""
+
+import copy
+import dataclasses
+import json
+import pickle
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pliant
+from pliant.data import lazy, stored
+from pliant.data.schema import FIELDS
+from pliant.twin.fitting import split
+from pliant.twin.fitting.single import split_of
+from tests.scenes import arc, shaken
+
+pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(lazy, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(episodes, folder="train"):
+    for index, episode in enumerate(episodes):
+        episode.save(f"{folder}/{index:03}.npz")
+    return folder
+
+
+def eager(folder):
+    return [pliant.load_episode(path) for path in sorted(Path(folder).iterdir())]
+
+
+def most_held(work):
+    """Bytes. Mapped pages do not count here; `benchmarks distributed` measures the whole process."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("form", ["plain", "compressed", "big-endian", "fortran", "partly unseen"])
+def test_a_lazy_episode_has_what_its_file_has(recordings, form):
+    points = recordings[0].points.copy()
+    points[3, 4, 0] = np.nan if form == "partly unseen" else 0.0
+    points = {"big-endian": points.astype(">f8"), "fortran": np.asfortranarray(points)}.get(form, points)
+    (np.savez_compressed if form == "compressed" else np.savez)(
+        "a.npz", time=recordings[0].time, points=points
+    )
+    (episode,), expected = pliant.load_episodes("a.npz"), pliant.load_episode("a.npz")
+    assert isinstance(vars(episode)["points"].file, stored._Original) == (form == "plain")
+    copies = pickle.loads(pickle.dumps(episode)), copy.deepcopy(episode), dataclasses.replace(episode)
+    for each in (episode, *copies):
+        for key in (*FIELDS, "name", "frame_count", "point_count", "duration"):
+            np.testing.assert_array_equal(getattr(each, key), getattr(expected, key))
+    with pytest.raises(ValueError, match="read-only"):
+        episode.points[0] = 0
+
+
+def test_only_a_large_set_is_lazy_and_then_all_of_it(recordings, monkeypatch):
+    monkeypatch.setattr(lazy, "MOST_BYTES_IN_MEMORY", 4 * recordings[0].points.nbytes)
+    assert {type(each) for each in pliant.load_episodes(saved(recordings[:4]))} == {pliant.Episode}
+    assert {type(each) for each in pliant.load_episodes(saved(recordings))} == {lazy.LazyEpisode}
+
+
+def test_bad_files_are_refused_at_once_and_changed_ones_when_read(recordings):
+    first, second, *_ = pliant.load_episodes(saved(recordings))
+    recordings[1].save(first.source)
+    Path(second.source).unlink()
+    for episode, message in ((first, "000.npz: has changed"), (second, "001.npz: can no longer be read")):
+        with pytest.raises(pliant.InputError, match=message):
+            pliant.fit([episode], steps=1)
+    np.savez("train/last.npz", time=recordings[0].time, points=np.inf * (1 + recordings[0].points ** 2))
+    with pytest.raises(pliant.InputError, match=r"last.npz.*Infinite"):
+        pliant.load_episodes("train")
+
+
+@pytest.mark.parametrize(("model", "is_registered"), [("auto", False), ("springs", True)])
+def test_a_lazy_fit_gives_the_same_twin(recordings, model, is_registered):
+    episodes = [
+        each.with_points(each.points + np.array([50.0, 0, 0])) for each in recordings[:3]
+    ] + recordings[3:]
+    if is_registered:
+        episodes[1] = dataclasses.replace(
+            episodes[1], points=episodes[1].points[:, :-1], driven=[0, 1], edges=None
+        )
+    for name, given in (("lazy", pliant.load_episodes(saved(episodes))), ("eager", eager("train"))):
+        twin = pliant.fit(given, model=model, steps=4)
+        twin.save(name)
+    assert Path("lazy").read_bytes() == Path("eager").read_bytes()
+    assert not is_registered or twin.model.scene.registered
+
+
+def test_a_model_is_built_from_a_sample_that_has_every_kind(recordings, monkeypatch):
+    monkeypatch.setattr(split, "_MOST_STUDIED", 2)
+    episodes = [dataclasses.replace(recordings[0], ground=-1 if index == 5 else None) for index in range(12)]
+    studied = split_of(pliant.load_episodes(saved(episodes)), 0).episodes_to_study()
+    assert [each.ground for each in studied] == [None, -1, None]
+
+
+def test_memory_does_not_follow_the_size_of_the_data_set(twin, run, monkeypatch):
+    monkeypatch.setattr(split, "_MOST_STUDIED", 4)
+    episode = shaken(arc(), [0, 1, 7, 8], seconds=20)
+    size = 40 * episode.points.nbytes
+    saved([episode] * 40)
+    assert most_held(lambda: split_of(eager("train"), 0)) > size
+    assert most_held(lambda: split_of(pliant.load_episodes("train"), 0).episodes_to_study()) < 0.25 * size
+    twin.save("a.twin")
+    twin.predict(episode)
+    assert most_held(lambda: run("predict", "a.twin", "train", "-o", "out")) < 0.5 * size
+    assert len(list(Path("out").iterdir())) == 40
+
+
+def test_predictions_and_scores_are_the_same(twin, recordings, run):
+    twin.save("a.twin")
+    result = json.loads(run("eval", "a.twin", saved(recordings), "--json", "--report", "a.html")[1])
+    assert result == twin.evaluate(eager("train")).as_dict()
+    assert run("predict", "a.twin", "train", "-o", "out")[0] == 0
+    for prediction, episode in zip(eager("out"), recordings, strict=True):
+        np.testing.assert_array_equal(prediction.points, twin.predict(episode).points)
