@@ -24,8 +24,8 @@ from pliant.twin.fitting.parallel import find_gradients
 from pliant.twin.fitting.single import split_of
 
 RECORDING = "cable1"
-STEPS, ROUNDS, BATCHES = 100, 3, 5
-# The clips in each episode of the memory test, which is 42 minutes and 39 MB long, and the fewest episodes.
+STEPS, ROUNDS, BATCHES = 80, 3, 5
+# The clips in each episode of the memory test, which is 42 minutes and 41 MB long, and the fewest episodes.
 CLIPS, EPISODES = 500, 4
 _ONE_THREAD_ON_LOOPBACK = {
     **dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -125,7 +125,7 @@ def _gradient_error(twin: pliant.Twin, episodes: list[pliant.Episode], team: Tea
 
 def _memory(options: Options, clips: list[pliant.Episode]) -> dict[str, float]:
     """Long episodes of the clips played forwards and backwards, so that they never jump."""
-    count, length, steps = (2, 4, "1") if options.quick else (EPISODES, CLIPS, "20")
+    count, length, steps = (1, 4, "1") if options.quick else (EPISODES, CLIPS, "10")
     options.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.cache) as folder:
         paths = [Path(folder, f"{index:02}.npz") for index in range(10 * count)]
@@ -138,6 +138,7 @@ def _memory(options: Options, clips: list[pliant.Episode]) -> dict[str, float]:
             (paths[:count], paths),
             ("-m", "pliant", "fit", "--steps", steps, "-o", f"{folder}/a.twin"),
         )
+        fit += ("--model", "springs") * options.quick
         rows = {
             "Their files": [sum(path.stat().st_size for path in each) for each in sets],
             "`pliant fit`": [peak_memory(*fit, *each) for each in sets],

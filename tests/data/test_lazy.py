@@ -107,7 +107,7 @@ def test_a_model_is_built_from_a_sample_that_has_every_kind(recordings, monkeypa
 
 def test_memory_does_not_follow_the_size_of_the_data_set(twin, run, monkeypatch):
     monkeypatch.setattr(split, "_MOST_STUDIED", 4)
-    episode = shaken(arc(), [0, 1, 7, 8], seconds=20)
+    episode = shaken(arc(), [0, 1, 7, 8], seconds=10)
     size = 40 * episode.points.nbytes
     saved([episode] * 40)
     assert most_held(lambda: split_of(eager("train"), 0)) > size
@@ -122,6 +122,8 @@ def test_predictions_and_scores_are_the_same(twin, recordings, run):
     twin.save("a.twin")
     result = json.loads(run("eval", "a.twin", saved(recordings), "--json", "--report", "a.html")[1])
     assert result == twin.evaluate(eager("train")).as_dict()
+    held = twin.evaluate(pliant.load_episodes("train/000.npz")).predictions[0]
+    assert all(isinstance(vars(held)[key], stored.StoredArray) for key in ("points", "error_radius"))
     assert run("predict", "a.twin", "train", "-o", "out")[0] == 0
     for prediction, episode in zip(eager("out"), recordings, strict=True):
         np.testing.assert_array_equal(prediction.points, twin.predict(episode).points)

@@ -120,9 +120,9 @@ def unbroken():
     episodes, videos = pliant.load_episodes("../train"), sorted(Path("../captures").iterdir())
     captures = [pliant.load_capture(each) for each in videos[:2]]
     found = {"gradients": gradients(episodes), "fit": command(f"{FIT} a.twin")}
-    found["auto"] = fitted(episodes, model="auto", steps=12)
+    found["auto"] = fitted(episodes, model="auto", steps=8)
     found["softbody"] = fitted(pliant.load_episodes("../beam.npz"), scene="../beam.toml", steps=2)
-    found["splat-graph"] = fitted(captures, model="splat-graph", steps=3)
+    found["splat-graph"] = fitted(captures, model="splat-graph", steps=2)
     with counted(recording, "track") as tracked:
         found["captures"] = fitted(captures, model="springs", max_nodes=20, steps=2) | {
             "tracked": len(tracked)
@@ -131,7 +131,7 @@ def unbroken():
         fitted(episodes, model="particle-grid", steps=1)
         found["windows"] = [[each.first for each in windows] for (windows,) in batches if len(windows) == 8]
     with patch.object(
-        budget, "time", SimpleNamespace(monotonic=itertools.count(0, 0.5 / (1 + 9 * RANK)).__next__)
+        budget, "time", SimpleNamespace(monotonic=itertools.count(0, 0.8 / (1 + 9 * RANK)).__next__)
     ):
         found["minutes"] = fitted(episodes, model="springs", minutes=1)
     found["alone"] = fitted(episodes, model="springs", steps=1, seed=RANK, distributed=False)

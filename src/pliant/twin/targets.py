@@ -55,7 +55,7 @@ def matched(targets: Sequence[Target], path: Tensor, points: Tensor) -> Tensor:
     particles = np.array([target.particles for target in targets]) + count * np.arange(batch)[:, None, None]
     rows = np.arange(particles.size) // particles.shape[-1]
     weights = path.new_tensor(np.array([target.weights for target in targets])).ravel()
-    indices = torch.from_numpy(np.stack([rows, particles.ravel()]))
+    indices = torch.as_tensor(np.stack([rows, particles.ravel()]), device=path.device)
     matrix = torch.sparse_coo_tensor(indices, weights, (rows[-1] + 1, batch * count), check_invariants=False)
     places = matrix @ path.transpose(1, 2).reshape(batch * count, -1)
     places = places.view(batch, -1, frames, 3).transpose(1, 2)
@@ -69,4 +69,5 @@ def nearest_of(sites: Tensor, points: Tensor) -> Tensor:
     )
     found = np.empty((len(queries), queries.shape[-1]), np.int32)
     find_nearest(queries, candidates, found, np.empty(queries.shape[-1], np.float32))
-    return sites.gather(-2, torch.from_numpy(found).long().view(*points.shape[:-1], 1).expand_as(points))
+    nearest = torch.from_numpy(found).to(sites.device, torch.long)
+    return sites.gather(-2, nearest.view(*points.shape[:-1], 1).expand_as(points))

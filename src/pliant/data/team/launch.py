@@ -48,7 +48,8 @@ def _launched_team() -> Team:
         own = distributed.PrefixStore(_meet(store, rank, size), store)
         group = distributed.ProcessGroupGloo(own, rank, size, _WAIT) if size > 1 else None
     except (RuntimeError, ValueError) as error:
-        raise LostWorkerError(f"Worker {rank} cannot reach the others: {_first_line(error)}") from error
+        cause = str(error).strip().partition("\n")[0]
+        raise LostWorkerError(f"Worker {rank} cannot reach the others: {cause}") from error
     # Torchrun's own store outlives the workers. Its count of restarts misses those for a change of machines.
     is_lasting = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     launch = secrets.token_hex(8) if is_lasting else os.environ.get("TORCHELASTIC_RUN_ID", "none")
@@ -103,9 +104,7 @@ def _all_gather(group: Any, data: bytes, length: int, wait: timedelta) -> list[b
     try:
         group.allgather(list(torch.from_numpy(every)), torch.from_numpy(own), wait).wait()
     except RuntimeError as error:
-        raise LostWorkerError(f"Worker {group.rank()} has lost another: {_first_line(error)}") from error
+        raise LostWorkerError(
+            f"Worker {group.rank()} has lost another, which has ended or is silent."
+        ) from error
     return [row.tobytes() for row in every]
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -41,7 +41,7 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
         warnings.warn(
             f"{request.checkpoint}: has nothing to resume, so the fit starts anew.",
             PliantWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     for index, name in enumerate(shares):
         share = (1 - done) * shares[name] / sum(list(shares.values())[index:])
@@ -78,7 +78,7 @@ def fit_best(episodes: Sequence[Episode], request: Request) -> Twin:
     if interruption:
         raise FitInterrupted(best) from None
     for warning in caught:
-        warnings.warn(warning.message, stacklevel=3)
+        warnings.warn(warning.message, stacklevel=4)
     for path in checkpoints if team.leads else ():
         path.unlink(missing_ok=True)
     return best

@@ -66,7 +66,7 @@ class Checkpoint:
     def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
         if not self._path.exists():
             message = f"{self._path}: does not exist, so the fit starts anew."
-            warnings.warn(message, PliantWarning, stacklevel=7)
+            warnings.warn(message, PliantWarning, stacklevel=8)
             return None
         header, arrays = read_tensor_file(self._path, "checkpoint", _VERSION)
         advice = "Resume with the same command, or fit anew without resuming."

@@ -67,6 +67,7 @@ def fit_takes(takes: Sequence[Take], request: Request) -> SplatTwin:
 
 def _film(given: Input, use: Sequence[str]) -> Film:
     if not isinstance(given, Capture | Film):
+        # One of these two refuses it.
         require_episode(given)
         require_suited(SplatGraph, given, fitting=True)
     assert isinstance(given, Capture | Film)

@@ -18,7 +18,7 @@ from pliant.models.splat_graph.state import SplatState
 from pliant.models.stages import OnImages, Stage
 from pliant.twin.fitting.objective import Pool
 from pliant.twin.fitting.shots import Shots, merged
-from pliant.twin.fitting.split import FEWEST_FRAMES, VALIDATION_SHARE_OF_TIME, held_out
+from pliant.twin.fitting.split import first_held_out, held_out
 from pliant.twin.takes import Take
 from pliant.twin.windows import Window, observation, sample_actions
 
@@ -111,12 +111,7 @@ class ImageCourse:
             self.validation = [scenes[index] for index in chosen]
             return
         (scene,) = scenes
-        if scene.stop < FEWEST_FRAMES:
-            raise InputError(
-                f"{scene.window.episode.label}: has {scene.stop} frames. A lone capture needs "
-                f"{FEWEST_FRAMES} or more, since its end is held out for validation."
-            )
-        cut = scene.stop - max(2, round(VALIDATION_SHARE_OF_TIME * scene.stop))
+        cut = first_held_out(scene.window.episode.label, scene.stop, "capture")
         self.training, self.validation = [replace(scene, stop=cut)], [replace(scene, first=cut)]
 
     def batch(self, rng: np.random.Generator, stage: Stage, size: int, horizon: float) -> Exercise:

@@ -157,7 +157,7 @@ def warn_if_no_better(error: float, still: float) -> None:
             f"The twin is {1e3 * error:.1f} mm off on validation, and an object that stays still only "
             f"{1e3 * still:.1f} mm. Fit for longer, or check the actions and `ground`.",
             PliantWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,12 +20,12 @@ from pliant.twin.fitting.subsets import thinned
 from pliant.twin.targets import Target
 from pliant.twin.windows import Window, layout
 
-VALIDATION_SHARE = 0.15
+_VALIDATION_SHARE = 0.15
 # Of a lone episode, whose end is held out.
-VALIDATION_SHARE_OF_TIME = 0.2
+_VALIDATION_SHARE_OF_TIME = 0.2
 VALIDATION_HORIZON = 5.0  # s
 _MOST_VALIDATION_WINDOWS = 32
-FEWEST_FRAMES = 8
+_FEWEST_FRAMES = 8
 # Of the widest motion. Until the points have moved this far, the object is at rest.
 _STIRRED = 0.05
 # Of a lazy data set: the episodes that a model is built from, besides one of each kind,
@@ -75,17 +75,19 @@ class Span:
         count = max(1, int(np.searchsorted(time[self.starts], latest)))
         return self.window(int(self.starts[rng.integers(count)]), observe, horizon)
 
-    def consecutive_windows(self, observe: int, horizon: float) -> list[Window]:
-        """One from each stretch of the longest horizon, so a shorter `horizon` makes them no more."""
-        windows: list[Window] = []
-        starts, time = self.starts, self.episode.time
+    def stretches(self) -> Iterator[np.ndarray]:
+        """Its `starts`, in parts that each last the longest horizon."""
+        starts = self.starts
         while len(starts):
-            stop = self.window(int(starts[0]), observe, VALIDATION_HORIZON).stop
-            fitting = starts[: max(1, np.count_nonzero(time[starts] + horizon <= time[stop - 1]))]
-            # Recordings tend to begin at rest, where a short window cannot tell one model from another.
-            windows.append(max((self.window(int(each), observe, horizon) for each in fitting), key=_travel))
-            starts = starts[starts >= stop]
-        return windows
+            stop = self.window(int(starts[0]), 2, VALIDATION_HORIZON).stop
+            stretch, starts = np.split(starts, [np.searchsorted(starts, stop)])
+            yield stretch
+
+    def liveliest_window(self, stretch: np.ndarray, horizon: float) -> Window:
+        """Recordings tend to begin at rest, where a short window cannot tell one model from another."""
+        time, stop = self.episode.time, self.window(int(stretch[0]), 2, VALIDATION_HORIZON).stop
+        fitting = stretch[: max(1, np.count_nonzero(time[stretch] + horizon <= time[stop - 1]))]
+        return max((self.window(int(each), 2, horizon) for each in fitting), key=_travel)
 
 
 class Split:
@@ -97,12 +99,7 @@ class Split:
             _require_usable(span, "")
         if len(spans) == 1:
             (episode,) = episodes
-            if episode.frame_count < FEWEST_FRAMES:
-                raise InputError(
-                    f"{episode.label}: has {episode.frame_count} frames. A lone episode needs "
-                    f"{FEWEST_FRAMES} or more, since its end is held out for validation."
-                )
-            cut = episode.frame_count - max(2, round(VALIDATION_SHARE_OF_TIME * episode.frame_count))
+            cut = first_held_out(episode.label, episode.frame_count, "episode")
             # The validation starts from the last training frames, and is scored only past them.
             self.training, self.validation = (
                 [Span(episode, 0, cut)],
@@ -115,7 +112,7 @@ class Split:
             self.validation = [spans[index] for index in chosen]
             self.training = [spans[index] for index in np.setdiff1d(np.arange(len(spans)), chosen)]
         self._is_lazy = any(isinstance(episode, LazyEpisode) for episode in episodes)
-        self._sort_training()
+        self._take_stock()
 
     def translate(self, model: Model, team: Team = ALONE) -> bool:
         """Put every episode into the `model`'s own points. Returns whether any had other points."""
@@ -134,7 +131,7 @@ class Split:
                 for spans, index in places[source]:
                     spans[index] = Span(episode, spans[index].first, spans[index].stop, found[1])
                     _require_usable(spans[index], "")
-        self._sort_training()
+        self._take_stock()
         return any(span.target for span in (*self.training, *self.validation))
 
     def start_only_from_rest(self) -> None:
@@ -142,9 +139,10 @@ class Split:
         self.validation = [Span(span.episode, 0, span.stop, span.target) for span in self.validation]
         for span in (*self.training, *self.validation):
             span.start_only_from_rest()
-        self._sort_training()
+        self._take_stock()
 
-    def _sort_training(self) -> None:
+    def _take_stock(self) -> None:
+        self._stretches = [(span, each) for span in self.validation for each in span.stretches()]
         self._weights = np.array([len(span.starts) for span in self.training], np.float64)
         self._groups = {}
         for thin in (False, True):
@@ -193,24 +191,33 @@ class Split:
         return [thinned(window, min(particles, most), rng) for window in windows]
 
     def validation_batches(self, horizon: float = VALIDATION_HORIZON) -> list[list[Window]]:
-        spans, most = self.validation, _MOST_VALIDATION_WINDOWS
+        """One window from each of some stretches, so a shorter `horizon` makes them no more."""
+        stretches, most = self._stretches, _MOST_VALIDATION_WINDOWS
         if self._is_lazy:
-            spans = [spans[index] for index in spread(np.arange(len(spans)), most)]
-        windows = [window for span in spans for window in span.consecutive_windows(2, horizon)]
-        if self._is_lazy:
-            largest = max(window.scored(window.predicted).size // 3 for window in windows)
+            wholes = (span.window(int(span.starts[0]), 2, VALIDATION_HORIZON) for span in self.validation)
+            largest = max(window.scored(window.predicted).size // 3 for window in wholes)
             most = min(most, max(_FEWEST_VALIDATION_WINDOWS, _MOST_VALIDATED_POINTS // largest))
         batches = defaultdict(list)
-        for index in spread(np.arange(len(windows)), most):
-            batches[layout(windows[index].episode, windows[index].target)].append(windows[index])
+        for span, stretch in (stretches[index] for index in spread(np.arange(len(stretches)), most)):
+            batches[layout(span.episode, span.target)].append(span.liveliest_window(stretch, horizon))
         return list(batches.values())
 
 
 def held_out(count: int, seed: int) -> list[int]:
     """Which of two or more recordings are kept for validation."""
     return sorted(
-        np.random.default_rng(seed).permutation(count)[: max(1, round(VALIDATION_SHARE * count))].tolist()
+        np.random.default_rng(seed).permutation(count)[: max(1, round(_VALIDATION_SHARE * count))].tolist()
     )
+
+
+def first_held_out(label: str, frames: int, noun: str) -> int:
+    """The frame from which a lone recording is kept for validation."""
+    if frames < _FEWEST_FRAMES:
+        raise InputError(
+            f"{label}: has {frames} frames. A lone {noun} needs {_FEWEST_FRAMES} or more, since its end is "
+            "held out for validation."
+        )
+    return frames - max(2, round(_VALIDATION_SHARE_OF_TIME * frames))
 
 
 def _kind(episode: Episode) -> tuple:
