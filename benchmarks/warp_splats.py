@@ -10,10 +10,11 @@ import torch
 import warp as wp
 
 from pliant.data.camera import Camera
-from pliant.kernels.splats.binning import BLOCK_HEIGHT, BLOCK_WIDTH, FAINTEST
-from pliant.kernels.splats.blending import DARKEST, MOST_OPAQUE
+from pliant.kernels.laws.splat import DARKEST, FAINTEST, MOST_OPAQUE
+from pliant.kernels.splats.binning import BLOCK_HEIGHT, BLOCK_WIDTH
 from pliant.splats.gaussians import Splats
-from pliant.splats.rasteriser import Bins, Picture, picture_of, rows_of
+from pliant.splats.on_cpu import Bins
+from pliant.splats.rasteriser import Picture, picture_of, rows_of
 
 _TILE = 16
 wp.set_module_options({"enable_backward": False, "fast_math": True})

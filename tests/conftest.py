@@ -1,8 +1,13 @@
+import os
+
 import pytest
 
 import pliant
 from pliant.cli import main
 from tests.scenes import swings
+
+# Only there do results repeat bit for bit. The tests of the GPU ask for it by name.
+os.environ["PLIANT_DEVICE"] = "cpu"
 
 
 @pytest.fixture(scope="session")

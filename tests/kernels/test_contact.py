@@ -123,7 +123,9 @@ def test_paths_agree(path):
         assert ((got - own).flatten(1).norm(dim=1) / own.flatten(1).norm(dim=1)).median() < 0.01
 
 
-@pytest.mark.parametrize(("name", "value"), [("runner._PAIRS_PER_NODE", 0), ("topology._WORTH_ORDERING", 1)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("contact.room.PAIRS_PER_NODE", 0), ("topology._WORTH_ORDERING", 1)]
+)
 def test_a_full_list_and_renumbering_change_no_result(monkeypatch, name, value):
     problem = scene(2)
     expected, wanted, _ = with_gradients(*problem)

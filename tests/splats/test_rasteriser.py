@@ -7,7 +7,7 @@ from scipy.special import sph_harm_y
 
 import pliant
 from pliant import InputError
-from pliant.splats import harmonics, rasteriser
+from pliant.splats import harmonics, on_cpu, rasteriser
 from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import rasterise
 from tests.gaussians import CAMERA, random_axes
@@ -87,7 +87,7 @@ def test_a_tile_that_has_gone_dark_skips_only_what_is_hidden():
 def test_threads_change_no_bit(monkeypatch):
     results = []
     for threads in (1, 3):
-        monkeypatch.setattr(rasteriser, "thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr(on_cpu, "thread_count", lambda threads=threads: threads)
         own = random_axes(1500, 0, torch.float32)
         picture = rasterise(Splats.from_axes(*own), CAMERA)
         results.append([picture.color, *torch.autograd.grad(worth(picture), own)])
@@ -119,7 +119,7 @@ def test_no_gaussians_and_broken_ones_draw_nothing():
 
 def test_too_much_overdraw_and_wrong_shapes_are_refused(monkeypatch):
     parts = random_axes(50, 0)
-    monkeypatch.setattr(rasteriser, "MAX_PAIRS", 10)
+    monkeypatch.setattr(on_cpu, "MAX_PAIRS", 10)
     with pytest.raises(InputError, match="past the limit of 10"):
         rasterise(Splats.from_axes(*parts), CAMERA)
     with pytest.raises(InputError, match=r"`opacities` is torch.float64 of shape \(49,\)"):

@@ -9,6 +9,8 @@ import torch
 from pliant.errors import InputError
 
 HOST = torch.device("cpu")
+# Checked once, since every picture asks.
+_found = {HOST}
 
 
 def why_no_gpu() -> str | None:
@@ -27,6 +29,8 @@ def device_named(name: str | torch.device) -> torch.device:
 
     Under torchrun, a machine's workers take its cards in turn.
     """
+    if isinstance(name, torch.device) and name in _found:
+        return name
     source, name = "The device", str(name)
     if name == "auto" and os.environ.get("PLIANT_DEVICE"):
         source, name = "PLIANT_DEVICE", os.environ["PLIANT_DEVICE"]
@@ -36,8 +40,13 @@ def device_named(name: str | torch.device) -> torch.device:
         return HOST
     if reason := why_no_gpu():
         raise InputError(f"{source} is {name!r}, but {reason}. Give cpu or auto, or run `pliant doctor`.")
+    _found.add(card := _card(match[1], f"{source} is {name!r}"))
+    return card
+
+
+def _card(number: str | None, asked: str) -> torch.device:
     cards = torch.cuda.device_count()
-    index = int(match[1]) if match[1] else int(os.environ.get("LOCAL_RANK", 0)) % cards
+    index = int(number) if number else int(os.environ.get("LOCAL_RANK", 0)) % cards
     if index >= cards:
-        raise InputError(f"{source} is {name!r}, but the cards are numbered 0 to {cards - 1}.")
+        raise InputError(f"{asked}, but the cards are numbered 0 to {cards - 1}.")
     return torch.device("cuda", index)

@@ -1,6 +1,7 @@
 """Runs a batch of rollouts on all cores: plain arrays in, plain arrays out."""
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy import ndarray
@@ -8,17 +9,19 @@ from numpy import ndarray
 from pliant.errors import InputError
 from pliant.kernels import rollout
 from pliant.kernels.compiling import in_parallel
-from pliant.kernels.contact.search import LIFETIME
+from pliant.kernels.contact import room
 from pliant.kernels.contact.surface import Contacts, skin_gradients, workspace
 from pliant.kernels.elements import PER_STEP, POSE, RATE, TABLES, VALUES_PER_ELEMENT, Elements
+from pliant.kernels.laws.nearness import LIFETIME
 from pliant.kernels.layout import KernelPath, Layout, aligned_zeros
 from pliant.kernels.topology import Order, Topology
 
 # Eight rollouts in lanes cost about as much as three on their own.
 SMALLEST_LANE_BATCH = 4
-_PAIRS_PER_NODE = 32
 # A calm rollout magnifies a shift by up to about ten, and chattering friction by many orders of magnitude.
 _CHAOTIC = 100.0
+# An array, or on a GPU a tensor.
+Array: TypeAlias = Any
 
 
 class Rollouts:
@@ -42,8 +45,9 @@ class Rollouts:
         path: KernelPath | None = None,
         skins: ndarray | None = None,
     ) -> None:
-        _validate(start, topology, values, steps, substeps)
-        _validate_skins(start, topology, skins)
+        validate(start, topology, values, skins, steps, substeps)
+        if start.dtype not in (np.float32, np.float64):
+            raise InputError(f"The start must be float32 or float64, not {start.dtype}.")
         if path is None:
             lanes: KernelPath = "batch" if len(start) >= SMALLEST_LANE_BATCH else "elements"
             path = lanes if start.dtype == np.float32 else "scalar"
@@ -54,8 +58,7 @@ class Rollouts:
         self._nodes = len(topology.rows.nodes)
         self._steps, self._timing = steps, (float(dt), int(substeps))
         self._skins = None if skins is None else topology.node_order.apply(skins)
-        pieces = 1 if skins is None else math.ceil(substeps * dt / LIFETIME)
-        self._length = min(math.ceil(substeps / pieces), rollout.TAPE_LENGTH)
+        self._length = piece_length(substeps, dt, skins is not None)
         self._shared = [layout.pack_values(kind) if len(kind) == 1 else None for kind in values]
         firsts = range(0, len(start), layout.job_size)
         self._jobs = [slice(first, min(first + layout.job_size, len(start))) for first in firsts]
@@ -75,7 +78,7 @@ class Rollouts:
             states = layout.tables(self._steps + 1, 2)
             plain = layout.plain_tables(states)[: job.stop - job.start]
             plain[:, 0] = self._start[job]
-            capacity = _PAIRS_PER_NODE * self._nodes
+            capacity = room.PAIRS_PER_NODE * self._nodes
             while True:
                 contacts = self._contacts(job, capacity)
                 rollout.forward(
@@ -121,28 +124,18 @@ class Rollouts:
             gradients = [layout.plain_values(packed, own.shape[-2]) for packed, own in pairs]
             gradients += [] if contacts is None else [skin_gradients(layout, contacts)]
             if drop_chaotic:
-                is_chaotic = self._is_chaotic(d_path[job], d_last[job], plain)
+                dropped = is_chaotic(d_path[job], d_last[job], plain, math.prod(self._timing))
                 for each in (plain, *gradients):
-                    each[:count][is_chaotic] = 0.0
+                    each[:count][dropped] = 0.0
             return [
                 plain,
-                *(_summed_like(each[:count], own) for each, own in zip(gradients, given, strict=True)),
+                *(summed_like(each[:count], own) for each, own in zip(gradients, given, strict=True)),
             ]
 
         given = [*self._values, *([] if self._skins is None else [self._skins])]
         d_start, *d_given = map(np.concatenate, zip(*in_parallel(run, self._jobs), strict=True))
         orders = (*topology.element_orders, topology.node_order)
-        return topology.row_order.undo(d_start), *map(Order.undo, orders, map(_summed_like, d_given, given))
-
-    def _is_chaotic(self, d_path: ndarray, d_last: ndarray, d_start: ndarray) -> ndarray:
-        """(B,) from the gradients of the results and of the start."""
-
-        def size(gradients: ndarray) -> ndarray:
-            return np.sqrt(np.square(gradients[:, : self._nodes], dtype=np.float64).sum((1, 2)))
-
-        step = self._timing[0] * self._timing[1]
-        given = size(np.abs(d_path).sum(1)) + size(d_last[:, POSE]) + size(d_last[:, RATE]) / step
-        return ~(size(d_start[:, POSE]) <= _CHAOTIC * given)
+        return topology.row_order.undo(d_start), *map(Order.undo, orders, map(summed_like, d_given, given))
 
     def _contacts(self, job: slice, capacity: int) -> Contacts | None:
         if self._skins is None:
@@ -151,24 +144,39 @@ class Rollouts:
         return workspace(self._layout, self._topology.patches(self._layout), skins, capacity)
 
 
-def _summed_like(gradients: ndarray, given: ndarray) -> ndarray:
-    return gradients.sum(0, keepdims=True) if len(given) == 1 else gradients
+def piece_length(substeps: int, dt: float, touches: bool) -> int:
+    """The substeps that share one tape, and one list of pairs."""
+    pieces = math.ceil(substeps * dt / LIFETIME) if touches else 1
+    return min(math.ceil(substeps / pieces), rollout.TAPE_LENGTH)
 
 
-def _validate_skins(start: ndarray, topology: Topology, skins: ndarray | None) -> None:
+def is_chaotic(d_path: Array, d_last: Array, d_start: Array, step: float) -> Array:
+    """(B,) from the gradients of the results and of the start, for steps of so many seconds."""
+
+    def size(gradients: Array) -> Array:
+        return (gradients[:, : d_path.shape[2]] ** 2).sum((1, 2)) ** 0.5
+
+    with np.errstate(over="ignore"):
+        given = size(abs(d_path).sum(1)) + size(d_last[:, POSE]) + size(d_last[:, RATE]) / step
+        return ~(size(d_start[:, POSE]) <= _CHAOTIC * given)
+
+
+def summed_like(gradients: Array, given: Array) -> Array:
+    """Over the rollouts, if they share what was `given`."""
+    return gradients.sum(0)[None] if len(given) == 1 else gradients
+
+
+def validate(
+    start: Array, topology: Topology, values: Elements, skins: Array | None, steps: int, substeps: int
+) -> None:
+    """The kernels check no bounds."""
+    if start.shape[1:] != (2, topology.row_count, 4):
+        raise InputError(f"The start must have shape (B, 2, {topology.row_count}, 4), not {start.shape}.")
     wanted = (
         [(count, len(topology.rows.nodes), 3) for count in (1, len(start))] if topology.surface else [None]
     )
     if (found := None if skins is None else skins.shape) not in wanted:
         raise InputError(f"The skins must be {wanted[-1]} for this topology, not {found}.")
-
-
-def _validate(start: ndarray, topology: Topology, values: Elements, steps: int, substeps: int) -> None:
-    if start.shape[1:] != (2, topology.row_count, 4) or start.dtype not in (np.float32, np.float64):
-        raise InputError(
-            f"The start must be floats of shape (B, 2, {topology.row_count}, 4), "
-            f"not {start.dtype} {start.shape}."
-        )
     if steps < 1 or not 1 <= substeps <= rollout.MAX_SUBSTEPS:
         raise InputError(
             f"A rollout needs at least one step of 1 to {rollout.MAX_SUBSTEPS} substeps, "

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pliant.kernels.contact.room import PairRoom
 from pliant.kernels.elements import Elements
 from pliant.kernels.layout import KernelPath
 from pliant.kernels.runner import Rollouts
@@ -30,21 +30,16 @@ def without_chaotic_gradients() -> Iterator[None]:
 
 class _Rollout(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, rollouts: Rollouts, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(context: Any, rollouts: Any, *inputs: Tensor) -> tuple[Tensor, ...]:
         context.rollouts, context.drops_chaotic = rollouts, _drops_chaotic.get()
-        return _tensors(*rollouts.forward(keep=True))
+        return tuple(map(torch.as_tensor, rollouts.forward(keep=True)))
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, d_path: Tensor, d_last: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = context.rollouts.backward(
-            d_path.numpy(), d_last.numpy(), drop_chaotic=context.drops_chaotic
-        )
-        return None, *map(torch.from_numpy, gradients)
-
-
-def _tensors(path: np.ndarray, last: np.ndarray) -> tuple[Tensor, Tensor]:
-    return torch.from_numpy(path), torch.from_numpy(last)
+    def backward(context: Any, *d_results: Tensor) -> tuple[Tensor | None, ...]:
+        given = (each.numpy() if isinstance(context.rollouts, Rollouts) else each for each in d_results)
+        gradients = context.rollouts.backward(*given, drop_chaotic=context.drops_chaotic)
+        return None, *map(torch.as_tensor, gradients)
 
 
 def rollout(
@@ -57,21 +52,24 @@ def rollout(
     dt: float,
     path: KernelPath | None = None,
     skins: Tensor | None = None,
+    room: PairRoom | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The nodes' path and the last state, with gradients to `start`, `values` and `skins`. See `Rollouts`."""
-    first, *arrays = (tensor.numpy(force=True) for tensor in (start, *values))
-    plain_skins = None if skins is None else skins.numpy(force=True)
-    rollouts = Rollouts(
-        first,
-        topology,
-        Elements(*arrays),
-        steps=steps,
-        substeps=substeps,
-        dt=dt,
-        path=path,
-        skins=plain_skins,
-    )
+    """The nodes' path and the last state, with gradients to `start`, `values` and `skins`. See `Rollouts`.
+
+    With a `room`, Warp's kernels run it where the tensors are. See `GpuRollouts`.
+    """
+    timing: dict[str, Any] = {"steps": steps, "substeps": substeps, "dt": dt}
+    rollouts: Any
+    if room:
+        from pliant.kernels.gpu.runner import GpuRollouts
+
+        rollouts = GpuRollouts(start, topology, values, **timing, skins=skins, room=room)
+    else:
+        first, *arrays = (tensor.numpy(force=True) for tensor in (start, *values))
+        plain_skins = None if skins is None else skins.numpy(force=True)
+        rollouts = Rollouts(first, topology, Elements(*arrays), **timing, path=path, skins=plain_skins)
     inputs = (start, *values) if skins is None else (start, *values, skins)
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
         return _Rollout.apply(rollouts, *inputs)
-    return _tensors(*rollouts.forward())
+    nodes, last = map(torch.as_tensor, rollouts.forward())
+    return nodes, last

@@ -30,7 +30,7 @@ def in_scene(values: Elements, ground: Tensor, added_mass: Tensor, push: Tensor 
     if rollers.numel():
         rollers, ground = rollers + pad(ground, (0, rollers.shape[-1] - 1)), torch.full_like(ground, NO_FLOOR)
     nodes = nodes + ground * nodes.new_tensor(_IS_FLOOR)
-    if added_mass.requires_grad or added_mass.any():
+    if added_mass.requires_grad or not added_mass.is_cpu or added_mass.any():
         nodes = nodes / (1 + nodes * added_mass[..., None] * nodes.new_tensor(_IS_INVERSE_MASS))
     if push is not None:
         nodes = nodes + pad(push, (0, nodes.shape[-1] - 3))

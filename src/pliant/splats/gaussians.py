@@ -69,6 +69,10 @@ class Splats:
         """Those with the given indices, or where `which` (N,) is true."""
         return type(self)(*(tensor[which] for tensor in vars(self).values()))
 
+    def to(self, where: torch.device | torch.dtype | str) -> Self:
+        """On another device, or of another type."""
+        return type(self)(*(tensor.to(where) for tensor in vars(self).values()))
+
     def finite(self) -> Tensor:
         """(N,) whether all of a Gaussian's values are."""
         return torch.stack(
@@ -80,6 +84,8 @@ def _require(name: str, value: object, centres: Tensor, tails: list) -> None:
     if not isinstance(value, Tensor) or value.dtype not in (torch.float32, torch.float64):
         found = getattr(value, "dtype", "")
         raise InputError(f"`{name}` is {type(value).__name__} {found}. Give a float32 or float64 tensor.")
+    if value.device != centres.device:
+        raise InputError(f"`{name}` is on {value.device}. Put it with the centres, on {centres.device}.")
     wanted = [(*centres.shape[:1], *tail) for tail in tails]
     if tuple(value.shape) not in wanted or value.dtype != centres.dtype:
         raise InputError(

@@ -50,7 +50,7 @@ def turned(harmonics: Tensor, rotations: Tensor) -> Tensor:
     """`harmonics` (N, K, 3) of Gaussians that are turned by the matrices `rotations` (N, 3, 3)."""
     # A turn keeps the degree, so the colours in enough directions fix the new coefficients exactly.
     count = harmonics.shape[1]
-    index = torch.arange(2 * count, dtype=harmonics.dtype)
+    index = torch.arange(2 * count, dtype=harmonics.dtype, device=harmonics.device)
     z, angle = (2 * index + 1) / len(index) - 1, index * math.pi * (3 - math.sqrt(5))
     directions = torch.stack([(1 - z * z).sqrt() * angle.cos(), (1 - z * z).sqrt() * angle.sin(), z], -1)
     return torch.linalg.pinv(basis(directions, count)) @ (basis(directions @ rotations, count) @ harmonics)

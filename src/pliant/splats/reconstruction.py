@@ -13,6 +13,7 @@ import torch
 from pliant.data.camera import cameras_named
 from pliant.data.capture.reader import Capture, View, load_capture
 from pliant.errors import InputError, PliantWarning
+from pliant.kernels.devices import HOST, device_named
 from pliant.kernels.torch_state import own_torch_state
 from pliant.perception.masks.prompts import HAND, OBJECT
 from pliant.perception.masks.source import Masker, Method
@@ -47,6 +48,7 @@ def splat(
     minutes: float = MINUTES,
     steps: int | None = None,
     seed: int = 0,
+    device: str = "auto",
     notify: Callable[[str], None] | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Splats:
@@ -61,6 +63,7 @@ def splat(
         minutes: The most wall time. Few views need far less.
         steps: Replaces `minutes`, for a result that repeats bit for bit.
         seed: Of the order of the views.
+        device: Where the Gaussians are drawn: "auto", "cpu", "cuda" or "cuda:N".
         notify: Is told how the masks and the first points are made.
         progress: Called with the share that is done.
 
@@ -72,6 +75,7 @@ def splat(
     for name, value, lowest in (("steps", 1 if steps is None else steps, 1), ("seed", seed, 0)):
         if not (isinstance(value, Integral) and value >= lowest):
             raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
+    where = device_named(device)
     capture = capture if isinstance(capture, Capture) else load_capture(capture)
     skipped = cameras_named(capture.label, capture.cameras, skip)
     if not (kept := [each for each in capture.cameras if each not in skipped]):
@@ -92,7 +96,7 @@ def splat(
         views = next(iter(masker))
     else:
         views = capture.views(0)
-    return reconstruct(capture.label, views, minutes, steps, seed, notify, progress)
+    return reconstruct(capture.label, views, minutes, steps, seed, notify, progress, where)
 
 
 def reconstruct(
@@ -103,6 +107,7 @@ def reconstruct(
     seed: int = 0,
     notify: Callable[[str], None] | None = None,
     progress: Callable[[float], None] | None = None,
+    device: torch.device = HOST,
 ) -> Splats:
     """As `splat`. If some `views` have masks, the others are not used."""
     views = [each for each in views if each.mask is not None] or views
@@ -139,7 +144,7 @@ def reconstruct(
                 order = rng.permutation(len(targets))
             # Colour that changes with the view comes late, or it would stand in for the shape.
             target, splats = targets[order[step % len(targets)]], population.splats(plain=done < 0.5)
-            loss = target.loss(rasterise(splats, target.camera)) + target.sinking(splats)
+            loss = target.loss(rasterise(splats, target.camera, device=device)) + target.sinking(splats)
             population.descend(loss + _RENT * splats.opacities.sum(), done)
             # The first step may compile, which the time does not count.
             step, began = step + 1, began or time.monotonic()

@@ -2,20 +2,20 @@
 
 from numpy import ndarray
 
-from pliant.kernels.algebra import Vector, dot, if_positive, sqrt
+from pliant.kernels.algebra import if_positive
 from pliant.kernels.compiling import inlined, subroutine
 from pliant.kernels.contact.surface import EDGES, FACES, IS_FACE, NODES, Contacts
 from pliant.kernels.elements import POSE, RATE
-from pliant.kernels.laws.contact import SKIN_VALUES, blend, nearest, squared_distance, weights_at
+from pliant.kernels.laws.contact import SKIN_VALUES
+from pliant.kernels.laws.nearness import (
+    boxes_meet,
+    drawn_together,
+    squared_gap,
+    travel,
+    widened,
+    within_reach,
+)
 from pliant.kernels.tables import any_positive, corner_spans, number, set_values, values_of, vector_at
-
-# Seconds that a list lasts at most, and the metres that a change of speed may add in that time.
-LIFETIME, _SLACK = 0.012, 0.003
-# Metres per second. It keeps the list short in a rollout that is blowing up.
-_FASTEST = 10.0
-# Two patches of the object are looked into only once their squared distance is below this share of that
-# at rest. It rules out the neighbours, whose boxes always overlap.
-_DRAWN_TOGETHER = 0.9
 
 
 @subroutine
@@ -29,27 +29,18 @@ def search(state: ndarray, contacts: Contacts, seconds: float) -> None:
         mean, middle, half = values_of(bounds, first, "vvv")
         for second in range(first + 1 if patches.meets_itself else patches.own, len(bounds)):
             other_mean, other_middle, other_half = values_of(bounds, second, "vvv")
-            offset = other_middle - middle
-            beyond = if_positive(offset, offset, -offset) - half - other_half
-            beyond = if_positive(beyond, beyond, 0.0)
-            nearness = _SLACK**2 - dot(beyond, beyond)
+            nearness = boxes_meet(middle, half, other_middle, other_half)
             if not any_positive(nearness):
                 continue
             if second < patches.own:
                 at_rest = 0.0
                 for axis in range(3):
                     at_rest += (centres[first, axis] - centres[second, axis]) ** 2
-                closing = _DRAWN_TOGETHER * at_rest - dot(other_mean - mean, other_mean - mean)
-                if not any_positive(if_positive(nearness, closing, 0.0)):
+                if not any_positive(if_positive(nearness, drawn_together(other_mean - mean, at_rest), 0.0)):
                     continue
             count = _look_into(state, contacts, first, second, seconds, count)
     contacts.tally[0] = min(count, len(contacts.touching))
     contacts.tally[1] = max(count, contacts.tally[1])
-
-
-@inlined
-def _travel(velocity: Vector, seconds: float) -> Vector:
-    return if_positive(_FASTEST**2 - dot(velocity, velocity), velocity * seconds, 0.0)
 
 
 @inlined
@@ -61,8 +52,8 @@ def _bound(state: ndarray, contacts: Contacts, patch: int, seconds: float) -> No
     for e in range(first, stop):
         now = vector_at(state[POSE], nodes, e, 0)
         total = total + now
-        for place in (now, now + _travel(vector_at(state[RATE], nodes, e, 0), seconds)):
-            low, high = if_positive(low - place, place, low), if_positive(place - high, place, high)
+        for place in (now, now + travel(vector_at(state[RATE], nodes, e, 0), seconds)):
+            low, high = widened(low, high, place)
     radius = values_of(contacts.skins, nodes[first, 0], SKIN_VALUES)[1]
     box = (total * (1.0 / (stop - first)), (low + high) * 0.5, (high - low) * 0.5 + radius)
     set_values(contacts.bounds, patch, box)
@@ -98,15 +89,11 @@ def _is_near(
     pairs, skins, e = contacts.pairs, contacts.skins, min(count, len(contacts.touching))
     pairs[e, 0], pairs[e, 1], pairs[e, 2], pairs[e, 3] = rows
     pairs[e, IS_FACE] = face
-    spans = corner_spans(state[POSE], pairs, e)
-    a, b, _ = nearest(spans, face)
-    travel = _travel(blend(corner_spans(state[RATE], pairs, e), weights_at(a, b, face)), seconds)
+    spans, rates = corner_spans(state[POSE], pairs, e), corner_spans(state[RATE], pairs, e)
     thickness = values_of(skins, rows[0], SKIN_VALUES)[1] + values_of(skins, rows[3], SKIN_VALUES)[1]
-    reach = thickness + sqrt(dot(travel, travel)) + _SLACK
-    if not any_positive(if_positive(reach, reach * reach - squared_distance(spans, a, b, face), 0.0)):
+    if not any_positive(within_reach(spans, rates, thickness, face, seconds)):
         return False
     if not is_own:
         return True
     at_rest = corner_spans(contacts.patches.rest, pairs, e)
-    rest_a, rest_b, _ = nearest(at_rest, face)
-    return number(squared_distance(at_rest, rest_a, rest_b, face)) > contacts.patches.apart**2
+    return number(squared_gap(at_rest, face)) > contacts.patches.apart**2

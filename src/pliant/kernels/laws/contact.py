@@ -72,7 +72,7 @@ def blend(vectors: tuple, weights: tuple) -> Vector:
 def squared_distance(spans: tuple, a: Real, b: Real, face: float) -> Real:
     """Between the two parts, in m^2. Past a triangle's corner it is less than the true one."""
     gap = blend(spans, weights_at(a, b, face))
-    if not face:
+    if face == 0.0:
         return dot(gap, gap)
     u, v, c = spans[0], spans[1], 1.0 - a - b
     uu, uv, vv = dot(u, u) + _SHORTEST, dot(u, v), dot(v, v) + _SHORTEST

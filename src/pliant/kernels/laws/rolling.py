@@ -55,7 +55,8 @@ def roll_adjoint(
     floor, friction, resistance, radius, leverage = values
     landing, push, slide, _ = meet_table(vertical(position), velocity, floor, dt)
     rolling, to_stop, brake, to_grip, grip = _impulses(slide, spin, push, values)
-    gearing, (d_velocity, d_spin) = radius * leverage, d_results
+    d_velocity, d_spin = d_results
+    gearing = radius * leverage
 
     d_torque = cross(d_spin, upward(leverage))
     d_to_grip, d_grip_limit = _limited_adjoint(to_grip, friction * push, d_torque - d_velocity)

@@ -1,7 +1,6 @@
 """Which Gaussians reach each tile of the image.
 
-A tile is a square of blocks, and a block is the eight pixels that are blended at once. A Gaussian's row has
-its footprint, and then its opacity and its colour.
+A tile is a square of blocks, and a block is the eight pixels that are blended at once.
 """
 
 import math
@@ -9,14 +8,12 @@ import math
 from numpy import ndarray
 
 from pliant.kernels.compiling import inlined, kernel, subroutine
+from pliant.kernels.laws.splat import FAINTEST
 
-ROW = 10
 BLOCK_WIDTH, BLOCK_HEIGHT = 4, 2
 # Blocks in a tile, each way.
 ACROSS, DOWN = 8, 16
 TILE = ACROSS * BLOCK_WIDTH
-# A Gaussian is left out of a pixel that it covers by less than this.
-FAINTEST = 1 / 255
 
 
 @inlined

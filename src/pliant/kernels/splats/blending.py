@@ -8,38 +8,16 @@ from typing import Any
 
 from numpy import ndarray
 
-from pliant.kernels.algebra import Real, if_positive
 from pliant.kernels.compiling import inlined, kernel, subroutine
 from pliant.kernels.lanes import WIDTH
-from pliant.kernels.splats.binning import ACROSS, BLOCK_HEIGHT, BLOCK_WIDTH, DOWN, FAINTEST, ROW, TILE
+from pliant.kernels.laws.splat import DARKEST, ROW, cover, cover_adjoint, shape_gradient
+from pliant.kernels.splats.binning import ACROSS, BLOCK_HEIGHT, BLOCK_WIDTH, DOWN, TILE
 from pliant.kernels.tables import any_positive, lane_sum, set_values, values_of
 
 CHANNELS = 5
 BLOCKS = ACROSS * DOWN
-MOST_OPAQUE = 0.99
-# A pixel that lets less light through takes no more Gaussians.
-DARKEST = 1e-4
 # After so many Gaussians, a tile is checked for being dark all over.
 _BATCH = 128
-
-
-@inlined
-def _falloff(square: Real) -> Real:
-    """exp(-`square` / 2), to 2e-5 of itself for up to 12: a short series to the eighth power."""
-    u = 0.375 - square * 0.0625
-    root = (1 + u * (1 + u * (1 / 2 + u * (1 / 6 + u * (1 / 24 + u * (1 / 120)))))) * 0.6872892787909722
-    root = root * root
-    root = root * root
-    return root * root
-
-
-@inlined
-def _cover(own: tuple, dx: Real, dy: Real, light: Real) -> Real:
-    """A Gaussian's alpha at pixels so far from its centre, which still let `light` through."""
-    square = dx * (dx * own[2] + dy * own[3] * 2) + dy * dy * own[4]
-    alpha = if_positive(12 - square, _falloff(square) * own[6], 0)
-    alpha = if_positive(alpha - MOST_OPAQUE, MOST_OPAQUE, alpha)
-    return if_positive(light - DARKEST, if_positive(alpha - FAINTEST, alpha, 0), 0)
 
 
 @inlined
@@ -115,7 +93,7 @@ def _blend(
                     block = y * ACROSS + x
                     at_x, at_y = values_of(places, block, "rr")
                     light, red, green, blue, depth = values_of(state, block, "rrrrr")
-                    weight = light * _cover(own, at_x - own[0], at_y - own[1], light)
+                    weight = light * cover(own, at_x - own[0], at_y - own[1], light)
                     colour = red + weight * own[7], green + weight * own[8], blue + weight * own[9]
                     set_values(state, block, (light - weight, colour, depth + weight * own[5]))
         down, across = _pixels(image, tile[0], tile[1])
@@ -176,22 +154,17 @@ def _differentiate(
             block = y * ACROSS + x
             at_x, at_y = values_of(places, block, "rr")
             light, behind = values_of(state, block, "rr")
-            red, green, blue, depth, filled = values_of(given, block, "rrrrr")
+            red, green, blue, depth, _ = pixel = values_of(given, block, "rrrrr")
             dx, dy = at_x - own[0], at_y - own[1]
-            alpha = _cover(own, dx, dy, light)
-            weight = light * alpha
-            worth = weight * (red * own[7] + green * own[8] + blue * own[9] + depth * own[5] + filled)
-            behind = behind - worth
+            weight, behind, d_log = cover_adjoint(own, dx, dy, light, behind, pixel)
             set_values(state, block, (light - weight, behind))
-            d_log = if_positive(MOST_OPAQUE - alpha, worth - behind * alpha / (1 - alpha), 0)
             d_log_x, d_log_y = d_log * dx, d_log * dy
             total, along_x, along_y = total + d_log, along_x + d_log_x, along_y + d_log_y
             xx, xy, yy = xx + d_log_x * dx, xy + d_log_x * dy, yy + d_log_y * dy
             d_red, d_green, d_blue = d_red + weight * red, d_green + weight * green, d_blue + weight * blue
             d_depth = d_depth + weight * depth
-    d_own[0] = lane_sum(along_x * own[2] + along_y * own[3])
-    d_own[1] = lane_sum(along_x * own[3] + along_y * own[4])
-    d_own[2], d_own[3], d_own[4] = -0.5 * lane_sum(xx), -lane_sum(xy), -0.5 * lane_sum(yy)
+    along, squares = (lane_sum(along_x), lane_sum(along_y)), (lane_sum(xx), lane_sum(xy), lane_sum(yy))
+    d_own[0], d_own[1], d_own[2], d_own[3], d_own[4] = shape_gradient(own, along, squares)
     d_own[5], d_own[6] = lane_sum(d_depth), lane_sum(total) / own[6]
     d_own[7], d_own[8], d_own[9] = lane_sum(d_red), lane_sum(d_green), lane_sum(d_blue)
 

@@ -1,0 +1,95 @@
+"""As `kernels.contact.impulses`. Each impulse builds on the last, so a thread is a whole rollout."""
+
+import warp as wp
+
+from pliant.kernels.contact.surface import IS_FACE
+from pliant.kernels.elements import POSE, RATE, UNTOUCHED
+from pliant.kernels.gpu.search import Contacts
+from pliant.kernels.gpu.tables import Indices, State, Table, add_corner_spans, as_row, corner_spans, vector_at
+from pliant.kernels.gpu.translating import giving_tuple, kernel, on_warp
+from pliant.kernels.laws import contact
+
+_approach, _impulse, _contact_adjoint = map(
+    on_warp, (contact.approach, contact.impulse, contact.contact_adjoint)
+)
+
+
+@giving_tuple
+def _pair_values(skins: wp.array[wp.vec3], pair: Indices) -> tuple:
+    """The four inverse masses, the thickness, and the two parts' roughness."""
+    first, second, third, last = skins[pair[0]], skins[pair[1]], skins[pair[2]], skins[pair[3]]
+    return (first[0], second[0], third[0], last[0]), first[1] + last[1], first[2], last[2]
+
+
+@wp.func
+def _meet(pose: Table, rate: Table, skins: wp.array[wp.vec3], pair: Indices, dt: float) -> bool:
+    """Change `rate` if the pair touches."""
+    lightness, thickness, rough, other_rough = _pair_values(skins, pair)
+    face = float(pair[IS_FACE])
+    meeting = _approach(corner_spans(pose, pair), corner_spans(rate, pair), thickness, face, dt)
+    if not meeting[0] > 0.0:
+        return False
+    changes = _impulse(meeting, lightness, rough * other_rough, face)
+    for corner in range(4):
+        rate[pair[corner]] = rate[pair[corner]] + as_row(changes[corner])
+    return True
+
+
+@kernel
+def keep_rates(before: State, after: State) -> None:
+    b, row = wp.tid()
+    before[UNTOUCHED, b, row] = after[RATE, b, row]
+
+
+@kernel
+def touch(before: State, after: State, contacts: Contacts, dt: float) -> None:
+    b = wp.tid()
+    for e in range(contacts.tally[b, 0]):
+        _meet(before[POSE, b], after[RATE, b], contacts.skins[b], contacts.pairs[b, e], dt)
+
+
+@kernel
+def touch_adjoint(
+    before: State,
+    contacts: Contacts,
+    dt: float,
+    touching: wp.array2d[int],
+    met: wp.array3d[wp.vec3],
+    d_state: State,
+    d_skins: wp.array2d[wp.vec3],
+) -> None:
+    """`touching` (B, C) and `met` (B, C, 3) are scratch, for the pairs that touch and the rates they meet."""
+    b = wp.tid()
+    pose, rate, skins = before[POSE, b], before[UNTOUCHED, b], contacts.skins[b]
+    d_pose, d_rate, d_skin = d_state[POSE, b], d_state[RATE, b], d_skins[b]
+    count = int(0)  # noqa: RUF046, UP018
+    for e in range(contacts.tally[b, 0]):
+        untouched = corner_spans(rate, contacts.pairs[b, e])
+        if _meet(pose, rate, skins, contacts.pairs[b, e], dt):
+            touching[b, count] = e
+            for corner in range(3):
+                met[b, count, corner] = untouched[corner]
+            count += 1
+    for k in range(count - 1, -1, -1):
+        pair = contacts.pairs[b, touching[b, k]]
+        lightness, thickness, rough, other_rough = _pair_values(skins, pair)
+        d_changes = (
+            vector_at(d_rate, pair[0]),
+            vector_at(d_rate, pair[1]),
+            vector_at(d_rate, pair[2]),
+            vector_at(d_rate, pair[3]),
+        )
+        rates, values = (
+            (met[b, k, 0], met[b, k, 1], met[b, k, 2]),
+            (lightness, thickness, rough * other_rough),
+        )
+        d_spans, d_rates, d_values = _contact_adjoint(
+            corner_spans(pose, pair), rates, values, float(pair[IS_FACE]), dt, d_changes
+        )
+        add_corner_spans(d_pose, pair, d_spans)
+        add_corner_spans(d_rate, pair, d_rates)
+        d_lightness, d_thickness, d_friction = d_values
+        wp.atomic_add(d_skin, pair[0], wp.vec3(d_lightness[0], d_thickness, d_friction * other_rough))
+        wp.atomic_add(d_skin, pair[1], wp.vec3(d_lightness[1], 0.0, 0.0))
+        wp.atomic_add(d_skin, pair[2], wp.vec3(d_lightness[2], 0.0, 0.0))
+        wp.atomic_add(d_skin, pair[3], wp.vec3(d_lightness[3], d_thickness, d_friction * rough))

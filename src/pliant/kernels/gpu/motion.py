@@ -1,0 +1,202 @@
+"""The rest of a substep and its adjoint, as in `kernels.substep`. Thread e takes the e-th node and frame.
+
+`before` and `after` may be one state. No two threads of a kernel share a row.
+"""
+
+import warp as wp
+
+from pliant.kernels.elements import LOAD, POSE, RATE, UNROLLED
+from pliant.kernels.gpu.tables import (
+    Rows,
+    State,
+    Values,
+    add_at,
+    add_to_values,
+    as_row,
+    quaternion_as_row,
+    quaternion_at,
+    vector_at,
+    vector_in,
+)
+from pliant.kernels.gpu.translating import giving_tuple, kernel, on_warp
+from pliant.kernels.laws import motion, rolling
+
+_kick, _kick_adjoint = map(on_warp, (motion.kick, motion.kick_adjoint))
+_kick_frame, _kick_frame_adjoint = map(on_warp, (motion.kick_frame, motion.kick_frame_adjoint))
+_roll, _roll_adjoint = map(on_warp, (rolling.roll, rolling.roll_adjoint))
+_hold, _hold_adjoint = map(on_warp, (motion.hold, motion.hold_adjoint))
+_hold_frame, _hold_frame_adjoint = map(on_warp, (motion.hold_frame, motion.hold_frame_adjoint))
+_turn, _turn_adjoint = map(on_warp, (motion.turn, motion.turn_adjoint))
+
+
+@giving_tuple
+def _node_values(own: wp.array[float]) -> tuple:
+    return vector_in(own, 0), own[3], own[4], own[5], own[6]
+
+
+@giving_tuple
+def _frame_values(own: wp.array[float]) -> tuple:
+    return own[0], own[1]
+
+
+@giving_tuple
+def _roller_values(own: wp.array[float]) -> tuple:
+    return own[0], own[1], own[2], own[3], own[4]
+
+
+@giving_tuple
+def _hold_values(own: wp.array[float]) -> tuple:
+    return own[0], vector_in(own, 1)
+
+
+@giving_tuple
+def _frame_hold_values(own: wp.array[float]) -> tuple:
+    return own[0], own[1], vector_in(own, 2)
+
+
+@kernel
+def kick(before: State, after: State, rows: Rows, values: Values, dt: float) -> None:
+    b, e = wp.tid()
+    pose, rate, load = before[POSE, b], before[RATE, b], before[LOAD, b]
+    if e < rows.nodes.shape[0]:
+        row = rows.nodes[e, 0]
+        node = _node_values(values.nodes[b, e])
+        velocity = _kick(vector_at(pose, row), vector_at(rate, row), vector_at(load, row), node, dt)
+        after[RATE, b, row] = as_row(velocity)
+    if e < rows.frames.shape[0]:
+        row = rows.frames[e, 0]
+        frame = _frame_values(values.frames[b, e])
+        after[RATE, b, row] = as_row(_kick_frame(vector_at(rate, row), vector_at(load, row), frame, dt))
+
+
+@kernel
+def kick_adjoint(
+    before: State, rows: Rows, values: Values, dt: float, d_state: State, d_values: Values
+) -> None:
+    b, e = wp.tid()
+    pose, rate, load = before[POSE, b], before[RATE, b], before[LOAD, b]
+    d_pose, d_rate, d_load = d_state[POSE, b], d_state[RATE, b], d_state[LOAD, b]
+    if e < rows.nodes.shape[0]:
+        row = rows.nodes[e, 0]
+        node = _node_values(values.nodes[b, e])
+        d_position, d_velocity, d_force, d_node = _kick_adjoint(
+            vector_at(pose, row), vector_at(rate, row), vector_at(load, row), node, dt, vector_at(d_rate, row)
+        )
+        add_to_values(d_values.nodes[b, e], d_node)
+        add_at(d_pose, row, d_position)
+        d_rate[row] = as_row(d_velocity)
+        d_load[row] = as_row(d_force)
+    if e < rows.frames.shape[0]:
+        row = rows.frames[e, 0]
+        frame = _frame_values(values.frames[b, e])
+        d_spin, d_torque, d_frame = _kick_frame_adjoint(
+            vector_at(rate, row), vector_at(load, row), frame, dt, vector_at(d_rate, row)
+        )
+        add_to_values(d_values.frames[b, e], d_frame)
+        d_rate[row] = as_row(d_spin)
+        d_load[row] = as_row(d_torque)
+
+
+@kernel
+def roll(before: State, after: State, rows: Rows, values: Values, dt: float) -> None:
+    b, e = wp.tid()
+    rate, kept, node, frame = after[RATE, b], before[UNROLLED, b], rows.rollers[e, 0], rows.rollers[e, 1]
+    kept[node] = rate[node]
+    kept[frame] = rate[frame]
+    position, own = vector_at(before[POSE, b], node), _roller_values(values.rollers[b, e])
+    velocity, spin = _roll(position, vector_at(rate, node), vector_at(rate, frame), own, dt)
+    rate[node] = as_row(velocity)
+    rate[frame] = as_row(spin)
+
+
+@kernel
+def roll_adjoint(
+    before: State, rows: Rows, values: Values, dt: float, d_state: State, d_values: Values
+) -> None:
+    b, e = wp.tid()
+    kept, d_rate, node, frame = before[UNROLLED, b], d_state[RATE, b], rows.rollers[e, 0], rows.rollers[e, 1]
+    position, own = vector_at(before[POSE, b], node), _roller_values(values.rollers[b, e])
+    d_results = (vector_at(d_rate, node), vector_at(d_rate, frame))
+    d_position, d_velocity, d_spin, d_own = _roll_adjoint(
+        position, vector_at(kept, node), vector_at(kept, frame), own, dt, d_results
+    )
+    add_to_values(d_values.rollers[b, e], d_own)
+    add_at(d_state[POSE, b], node, d_position)
+    d_rate[node] = as_row(d_velocity)
+    d_rate[frame] = as_row(d_spin)
+
+
+@kernel
+def hold(before: State, after: State, rows: Rows, values: Values, time_left: float) -> None:
+    b, e = wp.tid()
+    pose, rate = before[POSE, b], after[RATE, b]
+    if e < rows.holds.shape[0]:
+        row = rows.holds[e, 0]
+        target = _hold_values(values.holds[b, e])
+        rate[row] = as_row(_hold(vector_at(pose, row), vector_at(rate, row), target, time_left))
+    if e < rows.frame_holds.shape[0]:
+        row = rows.frame_holds[e, 0]
+        aim = _frame_hold_values(values.frame_holds[b, e])
+        rate[row] = as_row(_hold_frame(quaternion_at(pose, row), vector_at(rate, row), aim, time_left))
+
+
+@kernel
+def hold_adjoint(
+    before: State, rows: Rows, values: Values, time_left: float, d_state: State, d_values: Values
+) -> None:
+    b, e = wp.tid()
+    d_pose, d_rate = d_state[POSE, b], d_state[RATE, b]
+    if e < rows.holds.shape[0]:
+        row = rows.holds[e, 0]
+        target = _hold_values(values.holds[b, e])
+        d_position, d_velocity, d_target = _hold_adjoint(target, time_left, vector_at(d_rate, row))
+        add_to_values(d_values.holds[b, e], d_target)
+        add_at(d_pose, row, d_position)
+        d_rate[row] = as_row(d_velocity)
+    if e < rows.frame_holds.shape[0]:
+        row = rows.frame_holds[e, 0]
+        aim = _frame_hold_values(values.frame_holds[b, e])
+        d_frame, d_spin, d_aim = _hold_frame_adjoint(
+            quaternion_at(before[POSE, b], row), aim, time_left, vector_at(d_rate, row)
+        )
+        add_to_values(d_values.frame_holds[b, e], d_aim)
+        d_pose[row] = d_pose[row] + quaternion_as_row(d_frame)
+        d_rate[row] = as_row(d_spin)
+
+
+@kernel
+def drift(before: State, after: State, rows: Rows, dt: float) -> None:
+    """It also clears the loads of `after`, which saves the next substep a launch."""
+    b, e = wp.tid()
+    pose, rate = before[POSE, b], after[RATE, b]
+    if e < rows.nodes.shape[0]:
+        row = rows.nodes[e, 0]
+        after[POSE, b, row] = as_row(vector_at(pose, row) + vector_at(rate, row) * dt)
+        after[LOAD, b, row] = wp.vec4()
+    if e < rows.frames.shape[0]:
+        row = rows.frames[e, 0]
+        after[POSE, b, row] = quaternion_as_row(_turn(quaternion_at(pose, row), vector_at(rate, row), dt))
+        after[LOAD, b, row] = wp.vec4()
+
+
+@kernel
+def drift_adjoint(before: State, after: State, rows: Rows, dt: float, d_state: State) -> None:
+    b, e = wp.tid()
+    d_pose, d_rate = d_state[POSE, b], d_state[RATE, b]
+    if e < rows.nodes.shape[0]:
+        add_at(d_rate, rows.nodes[e, 0], vector_at(d_pose, rows.nodes[e, 0]) * dt)
+    if e < rows.frames.shape[0]:
+        row = rows.frames[e, 0]
+        frame, spin = quaternion_at(before[POSE, b], row), vector_at(after[RATE, b], row)
+        d_frame, d_spin = _turn_adjoint(frame, spin, dt, quaternion_at(d_pose, row))
+        d_pose[row] = quaternion_as_row(d_frame)
+        add_at(d_rate, row, d_spin)
+
+
+@kernel
+def copy_motion(source: State, target: State) -> None:
+    """The poses and rates of every row, with no loads."""
+    b, row = wp.tid()
+    target[POSE, b, row] = source[POSE, b, row]
+    target[RATE, b, row] = source[RATE, b, row]
+    target[LOAD, b, row] = wp.vec4()

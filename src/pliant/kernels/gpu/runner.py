@@ -1,0 +1,117 @@
+"""Runs a batch of rollouts on a GPU: tensors in, tensors out, and nothing read back on the way."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pliant.errors import InputError
+from pliant.kernels.contact.room import PairRoom
+from pliant.kernels.elements import LOAD, PER_STEP, POSE, Elements
+from pliant.kernels.gpu.graphs import LOCK, PATCH_ARRAYS, Form, Stepper, Touch, stepper_for
+from pliant.kernels.layout import Layout
+from pliant.kernels.runner import is_chaotic, piece_length, summed_like, validate
+from pliant.kernels.topology import Topology
+
+
+class GpuRollouts:
+    """As `kernels.runner.Rollouts`. With `skins`, the results hold only if the `room` for pairs sufficed."""
+
+    def __init__(
+        self,
+        start: Tensor,
+        topology: Topology,
+        values: Elements,
+        *,
+        steps: int,
+        substeps: int,
+        dt: float,
+        skins: Tensor | None,
+        room: PairRoom,
+    ) -> None:
+        validate(start, topology, values, skins, steps, substeps)
+        if start.dtype != torch.float32:
+            raise InputError(f"The GPU's kernels work in float32, not {start.dtype}. Use the CPU for that.")
+        self._start, self._values = start.detach(), Elements(*(each.detach() for each in values))
+        self._skins = None if skins is None else skins.detach()
+        self._topology, self._steps, self._room = topology, steps, room
+        self._nodes, touch = len(topology.rows.nodes), None
+        if topology.surface:
+            layout = Layout("scalar", np.dtype(np.float32), topology.row_count)
+            patches = self._patches = topology.surface.patches(layout, np.arange(self._nodes))
+            shapes = tuple(getattr(patches, name).shape for name in PATCH_ARRAYS)
+            touch = Touch(
+                shapes, patches.own, patches.meets_itself, patches.apart, room.capacity(self._nodes)
+            )
+        counts, length = Elements(*map(len, topology.rows)), piece_length(substeps, dt, touch is not None)
+        self._form = Form(start.device, len(start), topology.row_count, counts, substeps, length, dt, touch)
+
+    def forward(self, *, keep: bool = False) -> tuple[Tensor, Tensor]:
+        """The nodes after each step (B, steps, P, 3), and the last state. `backward` needs `keep`."""
+        path = self._start.new_empty(len(self._start), self._steps, self._nodes, 3)
+        with LOCK:
+            stepper = self._loaded()
+            motion = stepper.state[:LOAD]
+            motion.copy_(self._start.transpose(0, 1))
+            self._kept = motion.new_empty(self._steps if keep else 0, *motion.shape)
+            for step in range(self._steps):
+                if keep:
+                    self._kept[step] = motion
+                self._load_holds(stepper, step)
+                stepper.advance()
+                path[:, step] = motion[POSE, :, : self._nodes, 1:]
+            if self._form.touch:
+                self._room.note(stepper.tally[:, 1].max(), self._nodes)
+            return path, motion.transpose(0, 1).clone(memory_format=torch.contiguous_format)
+
+    def backward(self, d_path: Tensor, d_last: Tensor, *, drop_chaotic: bool = False) -> tuple[Tensor, ...]:
+        """The gradients of `start`, each of `values` and any `skins`, from those of `forward`'s results."""
+        given = [self._start, *self._values, *([] if self._skins is None else [self._skins])]
+        by_step = {
+            kind: self._start.new_empty(len(self._start), *own.shape[1:])
+            for kind, own in enumerate(self._values)
+            if PER_STEP[kind]
+        }
+        with LOCK:
+            stepper = self._loaded()
+            sums = [*stepper.d_values, *([stepper.d_skins] if self._form.touch else [])]
+            for each in (stepper.d_state, *sums):
+                each.zero_()
+            d_motion = stepper.d_state[:LOAD]
+            d_motion.copy_(d_last.transpose(0, 1))
+            for step in reversed(range(self._steps)):
+                d_motion[POSE, :, : self._nodes, 1:] += d_path[:, step]
+                stepper.state[:LOAD] = self._kept[step]
+                self._load_holds(stepper, step)
+                stepper.take_back()
+                for kind, gradients in by_step.items():
+                    gradients[:, step] = sums[kind]
+                    sums[kind].zero_()
+            found = [
+                d_motion.transpose(0, 1).clone(),
+                *(by_step.get(k, each.clone()) for k, each in enumerate(sums)),
+            ]
+        if drop_chaotic:
+            dropped = is_chaotic(d_path, d_last, found[0], self._form.dt * self._form.substeps)
+            found = [each.masked_fill(dropped.view(-1, *[1] * (each.ndim - 1)), 0.0) for each in found]
+        return tuple(map(summed_like, found, given))
+
+    def _loaded(self) -> Stepper:
+        stepper = stepper_for(self._form)
+        if stepper.loaded is not self._topology:
+            copies = list(zip(stepper.rows, self._topology.rows, strict=True))
+            if self._form.touch:
+                copies += [(buffer, getattr(self._patches, name)) for name, buffer in stepper.patches.items()]
+            for buffer, array in copies:
+                buffer.copy_(torch.tensor(array, dtype=buffer.dtype))
+            stepper.loaded = self._topology
+        for buffer, own, per_step in zip(stepper.values, self._values, PER_STEP, strict=True):
+            if not per_step:
+                buffer.copy_(own)
+        if self._skins is not None:
+            stepper.skins.copy_(self._skins)
+            stepper.tally.zero_()
+        return stepper
+
+    def _load_holds(self, stepper: Stepper, step: int) -> None:
+        stepper.values.holds.copy_(self._values.holds[:, step])
+        stepper.values.frame_holds.copy_(self._values.frame_holds[:, step])

@@ -1,0 +1,109 @@
+"""The rasteriser's two steps on Numba's kernels, behind `torch.autograd`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pliant.errors import InputError
+from pliant.kernels.compiling import in_parallel, thread_count
+from pliant.kernels.laws.projection import FOOTPRINT
+from pliant.kernels.laws.splat import ROW
+from pliant.kernels.splats import binning, blending, projection
+
+# Of a Gaussian and a tile that it reaches. The gradient needs 40 bytes for each.
+MAX_PAIRS = 100_000_000
+# Fewer are blended sooner than another thread wakes.
+_PAIRS_PER_THREAD = 500
+
+
+def require_few_pairs(pairs: int) -> None:
+    if pairs > MAX_PAIRS:
+        raise InputError(
+            f"The Gaussians reach {pairs:,} tiles between them, past the limit of {MAX_PAIRS:,}. Draw a "
+            "smaller image, or check that their scales are in the units of the camera's pose."
+        )
+
+
+class Bins:
+    """The Gaussians of `rows` (N, 10), sorted into the tiles of an image of `size`.
+
+    A tile's `shape` is in blocks, across and down.
+
+    Attributes:
+        boxes: (N, 4) the blocks that each reaches.
+        members: (M,) the Gaussians of one tile after another, nearest first.
+        tiles: (n, 4) the row, the column and the range of members of each that has any.
+    """
+
+    def __init__(
+        self, rows: np.ndarray, size: tuple[int, int], shape: tuple[int, int] = (binning.ACROSS, binning.DOWN)
+    ) -> None:
+        self.boxes = np.zeros((len(rows), 4), np.int64)
+        tile = np.multiply(shape, (binning.BLOCK_WIDTH, binning.BLOCK_HEIGHT))
+        counts = np.zeros(-(np.negative(size) // tile)[::-1], np.int64)
+        binning.measure_boxes(rows, *map(int, size), shape, self.boxes, counts)
+        require_few_pairs(pairs := int(counts.sum()))
+        # Positive floats sort as their bits do. With the index behind them, a quick sort is also stable.
+        keys = rows[:, 5].astype(np.float32).view(np.int32).astype(np.int64) << 32 | np.arange(len(rows))
+        ends = counts.cumsum().reshape(counts.shape)
+        self.members = np.empty(pairs, np.int32)
+        binning.fill_tiles(np.sort(keys) & 0xFFFFFFFF, shape, self.boxes, ends - counts, self.members)
+        used = counts.nonzero()
+        self.tiles = np.column_stack([*used, (ends - counts)[used], ends[used]])
+
+    def run(self, kernel: Callable[..., None], rows: np.ndarray, *images: np.ndarray, scratch: tuple) -> None:
+        """A blending `kernel` over all tiles, which are dealt out to the cores from the fullest down."""
+        jobs = min(thread_count(), 1 + len(self.members) // _PAIRS_PER_THREAD)
+        order = np.argsort(self.tiles[:, 2] - self.tiles[:, 3])
+
+        def work(job: int) -> None:
+            own = [np.zeros(shape, rows.dtype) for shape in blending.scratch_shapes(*scratch)]
+            kernel(self.tiles[order[job::jobs]], rows, self.boxes, self.members, *images, *own)
+
+        in_parallel(work, range(jobs))
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+class Project(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, centres: Tensor, covariances: Tensor, camera: tuple) -> Tensor:
+        footprints = centres.new_zeros(len(centres), FOOTPRINT)
+        projection.project(*camera, _array(centres), _array(covariances), footprints.numpy())
+        context.camera = camera
+        context.save_for_backward(centres, covariances, footprints)
+        return footprints
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, d_footprints: Tensor) -> tuple[Tensor | None, ...]:
+        arrays = [_array(each) for each in (*context.saved_tensors, d_footprints)]
+        gradients = [np.zeros_like(each) for each in arrays[:2]]
+        projection.project_backward(*context.camera, *arrays, *gradients)
+        return *map(torch.from_numpy, gradients), None
+
+
+class Blend(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, size: tuple[int, int]) -> Tensor:
+        planes = rows.new_zeros(blending.CHANNELS, *size[::-1])
+        context.bins = Bins(_array(rows), size)
+        context.bins.run(blending.blend, _array(rows), planes.numpy(), scratch=(2, blending.CHANNELS))
+        context.save_for_backward(rows, planes)
+        return planes
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, d_planes: Tensor) -> tuple[Tensor | None, ...]:
+        bins, (rows, planes) = context.bins, map(_array, context.saved_tensors)
+        d_members, d_rows = np.zeros((len(bins.members), ROW), rows.dtype), np.zeros_like(rows)
+        arrays = rows, planes, _array(d_planes), d_members
+        bins.run(blending.blend_backward, *arrays, scratch=(2, 2, blending.CHANNELS))
+        blending.add_members(bins.members, d_members, d_rows)
+        return torch.from_numpy(d_rows), None

@@ -1,0 +1,129 @@
+"""Warp's kernels against Numba's, in values and gradients."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+import warp as wp
+
+from pliant.errors import InputError
+from pliant.kernels.contact import room
+from pliant.kernels.gpu import forces, graphs, impulses, motion, search, splats
+from pliant.physics.solver import rollout, without_chaotic_gradients
+from pliant.splats.gaussians import Splats
+from pliant.splats.rasteriser import rasterise
+from tests.gaussians import CAMERA, random_axes
+from tests.kernels import test_contact as touching
+from tests.kernels import test_paths as paths
+from tests.splats.test_rasteriser import worth
+
+
+def on(device, space=None):
+    """`rollout` by Warp, with inputs and results on the host."""
+
+    def there(start, topology, values, skins=None, **timing):
+        values = type(values)(*(each.to(device) for each in values))
+        skins = None if skins is None else skins.to(device)
+        results = rollout(
+            start.to(device), topology, values, skins=skins, room=space or room.PairRoom(), **timing
+        )
+        return tuple(each.cpu() for each in results)
+
+    return there
+
+
+@pytest.mark.parametrize(
+    ("shared", "timing"),
+    [(False, {}), (True, {}), (False, {"steps": 2, "substeps": 150, "dt": 5e-5})],
+    ids=["own values", "shared values", "in pieces"],
+)
+def test_every_element_agrees(gpu, shared, timing):
+    problem = paths.scene(5, shared=shared, steps=timing.get("steps", 3))
+    expected, _ = paths.run(rollout, *problem, torch.float64, **timing)
+    paths.assert_same(paths.run(on(gpu), *problem, torch.float32, **timing)[0], expected, 1e-3)
+
+
+def test_one_graph_serves_other_systems_of_its_form_in_any_order(gpu):
+    problems = [paths.scene(2, seed=seed) for seed in (3, 4)]
+    graphs.stepper_for.cache_clear()
+    inputs = [
+        [torch.tensor(each).float().requires_grad_() for each in (start, *own)] for start, _, own in problems
+    ]
+    states = [
+        paths.all_states(on(gpu), own, problem[1]) for own, problem in zip(inputs, problems, strict=True)
+    ]
+    for problem, own, found in zip(problems, inputs, states, strict=True):
+        expected, weights = paths.run(rollout, *problem, torch.float64)
+        (found * weights).sum().backward()
+        paths.assert_same([found.detach(), *(each.grad for each in own)], expected, 1e-3)
+    assert graphs.stepper_for.cache_info().misses == 1
+
+
+def test_contact_agrees(gpu, monkeypatch):
+    problem = touching.scene(11)
+    expected, wanted, _ = touching.with_gradients(*problem)
+    monkeypatch.setattr(touching, "rollout", on(gpu))
+    last, gradients, _ = touching.with_gradients(*problem, torch.float32)
+    # Rounding may tip a node between sticking and sliding, so a few rollouts may differ more.
+    assert (last - expected)[:, 0].abs().amax((1, 2)).median() < 1e-6
+    for which in (0, 1, 7):
+        got, own = gradients[which].flatten(1), wanted[which].flatten(1)
+        assert ((got - own).norm(dim=1) / own.norm(dim=1)).median() < 0.01
+
+
+def test_a_list_of_pairs_that_was_too_short_says_so(gpu, monkeypatch):
+    monkeypatch.setattr(room, "PAIRS_PER_NODE", 1)
+    space = room.PairRoom()
+    monkeypatch.setattr(touching, "rollout", on(gpu, space))
+    for is_short in (True, False):
+        touching.with_gradients(*touching.scene(1), torch.float32)
+        assert space.had_to_grow() == is_short
+
+
+def test_a_chaotic_rollout_gives_no_gradient(gpu, monkeypatch):
+    problem = paths.scene(2)
+    monkeypatch.setattr("pliant.kernels.runner._CHAOTIC", 0.0)
+    with without_chaotic_gradients():
+        (_, *gradients), _ = paths.run(on(gpu), *problem, torch.float32)
+    assert not any(each.any() for each in gradients)
+
+
+def test_float64_is_refused(gpu):
+    with pytest.raises(InputError, match="float32"):
+        paths.run(on(gpu), *paths.scene(1), torch.float64)
+
+
+@pytest.mark.parametrize(
+    ("count", "degree", "lens"), [(60, 3, None), (900, 0, np.array([-0.3, 0.1, 0.01, 0.0]))]
+)
+def test_pictures_and_their_gradients_agree(gpu, count, degree, lens):
+    parts, camera = random_axes(count, degree, torch.float32), dataclasses.replace(CAMERA, distortion=lens)
+    with torch.no_grad():
+        # One is behind the camera, one far to the side and wide, and one opaque.
+        parts[0][:2] = torch.tensor(np.array([[0, 0, -1, 1], [0.9, 0, 0.8, 1]]) @ CAMERA.pose[:3].T)
+        parts[1][1:3], parts[3][2] = 0.2, 1
+    found, expected = (rasterise(Splats.from_axes(*parts), camera, device=each) for each in ("cuda", "cpu"))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours.detach(), theirs.detach(), atol=2e-4)
+    for ours, theirs in zip(
+        *(torch.autograd.grad(worth(each), parts) for each in (found, expected)), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3 * theirs.abs().max())
+
+
+def test_no_gaussians_and_broken_ones_draw_nothing(gpu):
+    broken = Splats.from_axes(*(each.detach() for each in random_axes(4, 0)))
+    broken.centres[0], broken.centres[1] = np.nan, np.inf
+    broken.covariances[2], broken.opacities[3] = np.inf, np.nan
+    for each in (broken, broken.select(torch.zeros(4, dtype=torch.bool))):
+        picture = rasterise(each.to(gpu), CAMERA)
+        assert picture.color.device == gpu and not picture.alpha.any()
+
+
+@pytest.mark.parametrize("module", [forces, motion, search, impulses, splats], ids=lambda each: each.__name__)
+def test_they_compile_for_cuda(module, tmp_path):
+    (path,) = wp.compile_aot_module(module, arch=80, module_dir=tmp_path, use_ptx=True)
+    kernels = [each.key for each in vars(module).values() if isinstance(each, wp.Kernel)]
+    entries = [line for line in path.read_text().splitlines() if ".entry" in line]
+    assert kernels and all(any(f" {name}_" in line for line in entries) for name in kernels)
