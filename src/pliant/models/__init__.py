@@ -1,7 +1,12 @@
 """The models, and the interface that they share."""
 
+import warnings
+
+import torch
+
 from pliant.data.episode import Episode
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
+from pliant.kernels.devices import device_named
 from pliant.models.batch import Actions, Observation, PointMap, State  # noqa: F401
 from pliant.models.interface import Model, ModelSettings, Quantity  # noqa: F401
 from pliant.models.particle_grid.model import ParticleGrid
@@ -24,6 +29,15 @@ def model_named(name: str) -> type[Model]:
     if name not in MODELS:
         raise InputError(f"There is no model called {name!r}. Choose from: {', '.join(MODELS)}, {AUTO}.")
     return MODELS[name]
+
+
+def device_for(model: type[Model], name: str | torch.device) -> torch.device:
+    """As `device_named`, with a warning if a GPU that was asked for will not run `model`."""
+    device = device_named(name)
+    if device.type != "cpu" and name != "auto" and not model.uses_gpu:
+        message = f"The `{model.name}` model has no GPU solver, so it is simulated on the CPU."
+        warnings.warn(message, PliantWarning, stacklevel=3)
+    return device
 
 
 def objection_to(model: type[Model], episode: Episode, *, fitting: bool) -> str | None:

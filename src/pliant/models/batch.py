@@ -23,6 +23,9 @@ class Batched:
                 changed[name] = value.map(change) if isinstance(value, Batched) else change(value)
         return dataclasses.replace(self, **changed)
 
+    def to(self, device: torch.device) -> Self:
+        return self.map(lambda tensor: tensor.to(device))
+
     def select(self, rollouts: Tensor | list[int]) -> Self:
         """A copy of the given rollouts. Repeat an index to branch one rollout into many."""
         return self.map(lambda tensor: tensor[rollouts])

@@ -1,7 +1,7 @@
 """The one interface that fitting, scoring and planning are written against."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,9 @@ from torch import Tensor
 
 from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError
+from pliant.kernels.devices import HOST
 from pliant.models.batch import Actions, Observation, PointMap, State
+from pliant.models.mirroring import mirrored
 from pliant.models.stages import Stage
 from pliant.models.translation import Translation
 from pliant.physics.soft.assembly import Assembly
@@ -72,6 +74,9 @@ class Model(torch.nn.Module, ABC):
     learns_from_video: ClassVar[bool] = False
     # Whether the points of two frames tell its state. If not, a fit starts every rollout from rest.
     starts_anywhere: bool = True
+    # Whether `advance` can run on a GPU, and where it does. States, actions and weights stay on the host.
+    uses_gpu: ClassVar[bool] = True
+    device: torch.device = HOST
     # Seconds per step. The rollout loop resamples actions and results.
     time_step: float
 
@@ -113,6 +118,11 @@ class Model(torch.nn.Module, ABC):
     def study(self, episodes: Sequence[Episode]) -> None:
         """Take first values from the training episodes, all in the model's own points, before any stage."""
 
+    def run_on(self, device: torch.device) -> None:
+        for part in self.modules():
+            if isinstance(part, Model):
+                part.device = device
+
     def gripper_delay(self) -> float:
         """Seconds by which the points lag the grippers. The rollout loop reads poses so much earlier."""
         return 0.0
@@ -142,6 +152,15 @@ class Model(torch.nn.Module, ABC):
 
     @abstractmethod
     def _advance(self, state: Any, actions: Actions) -> tuple[Tensor, State]: ...
+
+    def _on_device(
+        self, steps: Callable[[Self, Any, Actions], tuple[Tensor, State]], state: State, actions: Actions
+    ) -> tuple[Tensor, State]:
+        """`_advance` by `steps`, for a model that is all PyTorch."""
+        if self.device.type == "cpu":
+            return steps(self, state, actions)
+        path, last = steps(mirrored(self, self.device), state.to(self.device), actions.to(self.device))
+        return path.to(HOST), last.to(HOST)
 
     def corrected(self, state: Any, positions: Tensor) -> State:
         """`state` with its particles at `positions` (B, P, 3) m. Closed grippers take hold anew."""

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from pliant.data.camera import Camera
 from pliant.data.sampling import is_seen
 from pliant.errors import InputError
+from pliant.kernels.devices import HOST
 from pliant.physics.structure import Structure
 from pliant.splats.gaussians import Splats
 from pliant.splats.meshes import balls, draw_triangles, tubes
@@ -25,12 +27,14 @@ class Animation:
     time: (T,) s.
     path: (T, P, 3) m, the nodes of the `structure`, or bare points that are NaN where unknown.
     looks: Without them it is drawn as a tube, a mesh or points.
+    device: Where Gaussians are drawn.
     """
 
     time: np.ndarray
     path: np.ndarray
     structure: Structure | None = None
     looks: Looks | None = None
+    device: torch.device = HOST
 
     def __len__(self) -> int:
         return len(self.time)
@@ -54,7 +58,7 @@ class Animation:
         """One for each of the `cameras`."""
         if self.has_splats:
             splats = self.splats(frame)
-            return [rasterise(splats, camera) for camera in cameras]
+            return [rasterise(splats, camera, device=self.device) for camera in cameras]
         triangles = self._triangles(self.path[frame])
         return [draw_triangles(triangles, camera) for camera in cameras]
 

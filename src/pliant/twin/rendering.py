@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from pliant.data.capture.reader import Capture, View, load_capture
 from pliant.data.capture.writer import frame_rate, write_video
 from pliant.data.episode import Episode
 from pliant.errors import InputError, PliantWarning
+from pliant.kernels.devices import device_named
 from pliant.perception.images import side_by_side
 from pliant.perception.recording import Film
 from pliant.perception.table import place_cameras
@@ -46,6 +48,7 @@ def render(
     beside: bool = False,
     background: Sequence[float] = (0, 0, 0),
     observe: int = 2,
+    device: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> None:
     """Draw a twin under an episode's actions, a twin at rest, or Gaussians.
@@ -61,6 +64,7 @@ def render(
         beside: Put the capture's own image to the left of each picture.
         background: Red, green and blue, from 0 to 255.
         observe: How many frames the twin is shown.
+        device: Where to draw, as in `Twin.to`. By default where the twin runs, and for Gaussians "auto".
         progress: Called with the share of the frames that is done.
     """
     is_video = require_render_output(output)
@@ -73,12 +77,13 @@ def render(
     if isinstance(subject, Splats) and episode is not None:
         raise InputError("Splats alone do not move. Give a twin with the episode, or leave the episode out.")
     rig = _Rig(capture, [cameras] if isinstance(cameras, str | Camera) else list(cameras), beside)
+    where = device_named(device or (subject.device if isinstance(subject, Twin) else "auto"))
     draw: Callable[[int, list[Camera]], list[Picture]]
     if isinstance(subject, Splats):
         time, points = np.zeros(1), subject.centres.numpy(force=True)
-        draw = lambda _, own: [rasterise(subject, camera) for camera in own]  # noqa: E731
+        draw = lambda _, own: [rasterise(subject, camera, device=where) for camera in own]  # noqa: E731
     else:
-        animation = _animation(subject, episode, observe, rig)
+        animation = replace(_animation(subject, episode, observe, rig), device=where)
         time, points, draw = animation.time, animation.path.reshape(-1, 3), animation.pictures
     chosen = rig.cameras or [overview(points)]
 

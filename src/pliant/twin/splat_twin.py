@@ -54,7 +54,9 @@ class SplatTwin(Twin):
         self, episode: Input | Take | None = None, *, observe: int = 2, views: Sequence[View] = ()
     ) -> Animation:
         if episode is None:
-            return ClusterAnimation(np.zeros(1), self.model.body.frames[None], body=self.model.body)
+            return ClusterAnimation(
+                np.zeros(1), self.model.body.frames[None], device=self.device, body=self.model.body
+            )
         twin, own, observe = self._staged(episode, observe)
         return twin._animate(own, observe, views, warn=True)
 
@@ -91,7 +93,7 @@ class SplatTwin(Twin):
     def take(self, video: Capture | Film) -> Take:
         """Its first frame as Gaussians. The other methods take this too, which saves making it again."""
         film = Film(video) if isinstance(video, Capture) else video
-        return Take.of(film, depth="depth" in self.settings.get("use", ()))
+        return Take.of(film, depth="depth" in self.settings.get("use", ()), device=self.device)
 
     def body_of(self, take: Take) -> Body:
         return Body.of(take.episode.label, take.splats, self.model.scaffold.structure.kind)
@@ -123,4 +125,4 @@ class SplatTwin(Twin):
         model = self.model.showing_frames()
         start = model.start(observation([window]))[0].positions.expand(observe, -1, -1)
         path = torch.cat([start, particle_paths(model, [window])[0][0]]).double().numpy() + shift
-        return ClusterAnimation(episode.time, path, body=model.body)
+        return ClusterAnimation(episode.time, path, device=self.device, body=model.body)

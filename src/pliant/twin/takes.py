@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
 
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.data.sampling import scatter
 from pliant.errors import InputError, PliantWarning
+from pliant.kernels.devices import HOST
 from pliant.perception.recording import Film
 from pliant.perception.stereo import with_stereo
 from pliant.perception.table import place_cameras
@@ -38,8 +40,10 @@ class Take:
     episode: Episode
 
     @classmethod
-    def of(cls, film: Film, *, depth: bool, steps: int | None = None, seed: int = 0) -> Self:
-        """The film's depth is read only if asked for. `steps` and `seed` are those of `splat`."""
+    def of(
+        cls, film: Film, *, depth: bool, steps: int | None = None, seed: int = 0, device: torch.device = HOST
+    ) -> Self:
+        """The film's depth is read only if asked for. The rest is as for `splat`."""
         capture, whole = (
             film.capture,
             [view for view in film.views(0) if view.mask is not None and view.mask.any()],
@@ -61,7 +65,7 @@ class Take:
             views = views if has_depth else with_stereo(views, ground)
         except InputError as error:
             raise InputError(f"{capture.label}, frame 0: {error}.") from error
-        splats = reconstruct(capture.label, views, math.inf, steps, seed)
+        splats = reconstruct(capture.label, views, math.inf, steps, seed, device=device)
         centres = splats.centres.numpy()
         if ground is None and not has_depth:
             ground = float(np.quantile(centres[:, 2], _UNDER_TABLE))

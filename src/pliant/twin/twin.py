@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from pliant.data.episode import Episode
 from pliant.data.origin import near_origin
 from pliant.data.repair import repaired
 from pliant.errors import InputError, PliantWarning
-from pliant.models import MODELS, Actions, Model, PointMap, Quantity, State, Translation
+from pliant.models import MODELS, Actions, Model, PointMap, Quantity, State, Translation, device_for
 from pliant.physics.registration import Template, follow
 from pliant.physics.shape import Scan, structure_from_scans
 from pliant.physics.structure import nodes_from_points
@@ -57,6 +57,16 @@ class Twin:
 
     def __repr__(self) -> str:
         return f"<Twin: {self.model.name}>"
+
+    @property
+    def device(self) -> torch.device:
+        """Where it is rolled out and drawn. What goes in and what comes out is on the host."""
+        return self.model.device
+
+    def to(self, device: str | torch.device) -> Self:
+        """From now on it runs on "cpu", "cuda", "cuda:N", or with "auto" on a GPU if there is one."""
+        self.model.run_on(device_for(type(self.model), device))
+        return self
 
     def predict(self, episode: Episode, *, observe: int = 2) -> Episode:
         """`episode` with its points predicted from the first `observe` frames and the actions alone.
@@ -117,7 +127,9 @@ class Twin:
 
     def _at_rest(self) -> Animation:
         if self.looks:
-            return Animation(np.zeros(1), self.looks.pose[None], self.looks.structure, self.looks)
+            return Animation(
+                np.zeros(1), self.looks.pose[None], self.looks.structure, self.looks, self.device
+            )
         if structure := self.model.own_structure():
             return Animation(np.zeros(1), structure.reference[None], structure)
         raise InputError("The twin has neither splats nor a shape of its own. Give an episode to draw.")
@@ -141,7 +153,7 @@ class Twin:
                 looks = None
         if looks and is_registered and views:
             path = looks.right_way_round(path, observe - 1, views)
-        return Animation(episode.time, path, structure, looks)
+        return Animation(episode.time, path, structure, looks, self.device)
 
     @torch.no_grad()
     def _particles(self, episode: Episode, observe: int, *, warn: bool) -> tuple[np.ndarray, bool]:
@@ -271,8 +283,12 @@ class Twin:
         )
 
 
-def load(path: str | os.PathLike[str]) -> Twin:
-    """Read a twin. No code in the file is ever run."""
+def load(path: str | os.PathLike[str], *, device: str = "auto") -> Twin:
+    """Read a twin, to run on `device` as in `Twin.to`. No code in the file is ever run."""
+    return _read(path).to(device)
+
+
+def _read(path: str | os.PathLike[str]) -> Twin:
     from pliant.twin.splat_twin import SplatTwin  # It builds on this module.
 
     header, arrays = read_tensor_file(path, "twin", FORMAT_VERSION)

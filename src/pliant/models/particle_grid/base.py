@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from pliant.data.episode import Episode
 from pliant.data.sampling import is_seen
-from pliant.models.batch import Actions, Observation, PointMap
+from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.interface import Model, ModelSettings, Quantity
 from pliant.models.particle_grid.features import heights
 from pliant.models.particle_grid.scales import Scales, measure_scales
@@ -86,7 +86,10 @@ class ParticleModel(Model):
         state = first_state(seen, self.scales, view)
         return state, PointMap(known=state.present > 0)
 
-    def _advance(self, state: ParticleState, actions: Actions) -> tuple[Tensor, ParticleState]:
+    def _advance(self, state: ParticleState, actions: Actions) -> tuple[Tensor, State]:
+        return self._on_device(ParticleModel._steps, state, actions)
+
+    def _steps(self, state: ParticleState, actions: Actions) -> tuple[Tensor, ParticleState]:
         path, seconds = [], self.time_step
         for step in range(actions.steps):
             state = replace(state, holds=regrip(state, actions, step, self.scales))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn.functional import pad
 
 from pliant.kernels.grid import STENCIL, add_to_nodes, add_to_particles, add_to_weights, number_nodes
 
@@ -23,13 +24,9 @@ class Grid:
 
     def __init__(self, places: Tensor) -> None:
         corners = (places.detach() - 0.5).floor().nan_to_num().clamp(-_FARTHEST, _FARTHEST)
-        batch, count = self._shape = places.shape[:2]
-        self._stencils = np.empty((batch * count, STENCIL), np.uint32)
-        nodes, total = np.empty((self._stencils.size, 4), np.int64), np.zeros(1, np.int64)
-        table = np.full(2 ** (STENCIL * count).bit_length(), -1, np.int64)
-        number_nodes(corners.long().contiguous().numpy(), table, self._stencils, nodes, total)
-        self.sample = torch.from_numpy(nodes[: total[0], 0].copy())
-        self.places = torch.from_numpy(nodes[: total[0], 1:]).to(places.dtype)
+        self._shape = places.shape[:2]
+        self._stencils, nodes = (_hashed_nodes if places.is_cpu else _sorted_nodes)(corners.long())
+        self.sample, self.places = nodes[:, 0].contiguous(), nodes[:, 1:].to(places.dtype)
         offset = (places - corners).flatten(0, 1)
         x, y, z = torch.stack(
             [(1.5 - offset) ** 2 / 2, 0.75 - (offset - 1) ** 2, (offset - 0.5) ** 2 / 2], -1
@@ -38,11 +35,36 @@ class Grid:
 
     def sums(self, values: Tensor) -> Tensor:
         """(M, C) the weighted sums of the particles' `values` (B, P, C)."""
-        return _Transfer.apply(self._weights, values.flatten(0, 1), self._stencils, len(self.sample))
+        values, count = values.flatten(0, 1), len(self.sample)
+        if values.is_cpu:
+            return _Transfer.apply(self._weights, values, self._stencils, count)
+        shares = (self._weights[..., None] * values[:, None]).flatten(0, 1)
+        return values.new_zeros(count, values.shape[1]).index_add(0, self._stencils.ravel(), shares)
 
     def at_particles(self, values: Tensor) -> Tensor:
         """(B, P, C) the nodes' `values` (M, C), interpolated."""
-        return _Transfer.apply(self._weights, values, self._stencils, None).unflatten(0, self._shape)
+        if values.is_cpu:
+            return _Transfer.apply(self._weights, values, self._stencils, None).unflatten(0, self._shape)
+        return (self._weights[..., None] * values[self._stencils]).sum(1).unflatten(0, self._shape)
+
+
+def _hashed_nodes(corners: Tensor) -> tuple[Any, Tensor]:
+    """The nodes (B P, 27) from each of `corners` (B, P, 3), and each node's sample and place (M, 4)."""
+    batch, count = corners.shape[:2]
+    stencils = np.empty((batch * count, STENCIL), np.uint32)
+    nodes, total = np.empty((stencils.size, 4), np.int64), np.zeros(1, np.int64)
+    table = np.full(2 ** (STENCIL * count).bit_length(), -1, np.int64)
+    number_nodes(corners.contiguous().numpy(), table, stencils, nodes, total)
+    return stencils, torch.from_numpy(nodes[: total[0]])
+
+
+def _sorted_nodes(corners: Tensor) -> tuple[Any, Tensor]:
+    """The same for a GPU, in another order."""
+    samples, axis = (torch.arange(count, device=corners.device) for count in (len(corners), 3))
+    nodes = pad(corners[:, :, None] + torch.cartesian_prod(axis, axis, axis), (1, 0))
+    nodes[..., 0] = samples[:, None, None]
+    nodes, stencils = nodes.flatten(0, 2).unique(dim=0, return_inverse=True)
+    return stencils.view(-1, STENCIL), nodes
 
 
 def _transfer(stencils: np.ndarray, weights: np.ndarray, values: np.ndarray, nodes: int | None) -> Tensor:

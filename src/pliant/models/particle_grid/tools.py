@@ -50,13 +50,13 @@ def regrip(state: ParticleState, actions: Actions, step: int, scales: Scales) ->
     """The holds during `step`."""
     old, grippers = state.holds, actions.gripper_closed.shape[2]
     closed = pad(actions.gripper_closed[:, step], (0, len(actions.driven)), value=True)
-    if torch.equal(closed, old.closed):
+    if closed.is_cpu and torch.equal(closed, old.closed):
         return old
     centres = torch.cat([actions.gripper_position[:, step], actions.driven_position[:, step]], 1)
     distances = (state.particles[:, :, None] - centres[:, None]).norm(dim=-1)
     nearest = distances.amin(1, keepdim=True)
     held = (distances <= nearest + _GRASP_DEPTH * scales.cell) & (nearest < scales.reach)
-    held[:, :, grippers:] = torch.arange(held.shape[1])[:, None] == torch.tensor(actions.driven)
+    held[:, :, grippers:] = (torch.arange(held.shape[1])[:, None] == torch.tensor(actions.driven)).to(held)
     closing = (closed & ~old.closed)[:, None]
     return Holds(
         closed,
@@ -72,7 +72,7 @@ def tools_during(state: ParticleState, actions: Actions, step: int, scales: Scal
         1
     )
     first, second = q.axes(actions.gripper_rotation[:, now]).unbind(1)
-    turn = pad((first.mT @ second - torch.eye(3)) / seconds, (0, 0, 0, 0, 0, driven))
+    turn = pad((first.mT @ second - torch.eye(3, device=first.device)) / seconds, (0, 0, 0, 0, 0, driven))
     radii = pad(torch.where(state.gripper_radius.isnan(), radius, state.gripper_radius), (0, driven))
     holding = state.holds.held.any(1).to(before)
     gaps = ((state.particles[:, :, None] - after[:, None]).norm(dim=-1).amin(1) - radii) / scales.cell
@@ -86,7 +86,7 @@ def with_holds(
 ) -> Tensor:
     """`velocities` (B, P, 3) m/s, with held particles moving rigidly and driven ones as they must."""
     held = state.holds.held.to(velocities)
-    if not held.any():
+    if held.is_cpu and not held.any():
         return velocities
     offsets = state.particles[:, None] - tools.position[:, :, None]
     rigid = (tools.velocity[:, :, None] + offsets @ tools.turn).transpose(1, 2)
@@ -94,7 +94,7 @@ def with_holds(
     velocities = torch.where(count > 0, (rigid * held[..., None]).sum(2) / count.clamp(min=1), velocities)
     if not actions.driven:
         return velocities
-    driven = torch.tensor(actions.driven)
+    driven = torch.tensor(actions.driven, device=held.device)
     return velocities.index_copy(
         1, driven, (actions.driven_position[:, step + 1] - state.particles[:, driven]) / seconds
     )

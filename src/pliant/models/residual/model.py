@@ -13,12 +13,14 @@ from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.models.batch import Actions, Observation, PointMap
 from pliant.models.interface import Model, ModelSettings, Quantity
+from pliant.models.mirroring import mirrored
 from pliant.models.residual.features import FEATURE_COUNT, Features
 from pliant.models.residual.network import Network, mix
 from pliant.models.residual.state import ResidualState, Stillness
 from pliant.models.springs.model import Springs
 from pliant.models.springs.rig import Holds, Rig
 from pliant.models.springs.state import SpringState
+from pliant.models.springs.stretches import Solver, run_stretch
 from pliant.models.stages import GradientStage, Stage
 from pliant.models.translation import Translation
 from pliant.physics import quaternions as q
@@ -129,21 +131,31 @@ class Residual(Model):
         return state, point_map
 
     def _advance(self, state: ResidualState, actions: Actions) -> tuple[Tensor, ResidualState]:
-        def run_corrected(rig: Rig, physics: SpringState, holds: Holds) -> tuple[Tensor, SpringState]:
-            nonlocal state
-            held = holds.by_node(physics.added_mass.shape[1])[..., :1].detach()
-            paths, state = [], replace(state, physics=physics, shifts=state.shifts * (1 - held[:, None]))
-            for piece in holds.split(self.period - state.phase % self.period, self.period):
-                if not state.phase % self.period:
-                    state = self._correct(state, piece.by_node(held.shape[1]))
-                path, physics = self._run(rig, state, piece)
-                paths.append(path + state.shifts_after(state.phase, piece.steps))
-                state = replace(state, physics=physics, phase=state.phase + piece.steps)
-            return torch.cat(paths, 1), physics
+        if not self._correcting:
+            path, physics = self.backbone._advance(state.physics, actions)
+            return path, replace(state, physics=physics)
+        corrected = mirrored(self, self.device, but=self.backbone)._run_corrected
 
-        run = run_corrected if self._correcting else Rig.run
-        path, physics = self.backbone.simulate(state.physics, actions, run)
-        return path, replace(state, physics=physics)
+        def run(rig: Rig, physics: SpringState, holds: Holds) -> tuple[Tensor, SpringState]:
+            nonlocal state
+            path, state = run_stretch(rig, self.device, corrected, replace(state, physics=physics), holds)
+            return path, state.physics
+
+        path, _ = self.backbone.simulate(state.physics, actions, run)
+        return path, state
+
+    def _run_corrected(
+        self, solve: Solver, state: ResidualState, holds: Holds
+    ) -> tuple[Tensor, ResidualState]:
+        held = holds.by_node(state.push.shape[1])[..., :1].detach()
+        paths, state = [], replace(state, shifts=state.shifts * (1 - held[:, None]))
+        for piece in holds.split(self.period - state.phase % self.period, self.period):
+            if not state.phase % self.period:
+                state = self._correct(state, piece.by_node(held.shape[1]))
+            path, physics = self._run(solve, state, piece)
+            paths.append(path + state.shifts_after(state.phase, piece.steps))
+            state = replace(state, physics=physics, phase=state.phase + piece.steps)
+        return torch.cat(paths, 1), state
 
     def _correct(self, state: ResidualState, holds: Tensor) -> ResidualState:
         """The state with the push and the shift of the coming interval, given the next `holds` (B, P, 4)."""
@@ -157,7 +169,7 @@ class Residual(Model):
         push = (push - _REACTION * mix(neighbours, push)).transpose(0, 1) * (1 - held)
         shift = shift.transpose(0, 1) * ((1 - held) * self._largest_shift(physics))
         stillness, last_shift = state.stillness.after(holds, _STILL_WITHIN * size), state.shifts[:, 1]
-        if stillness.runs.max() > _STILL_RUNS:
+        if not holds.is_cpu or stillness.runs.max() > _STILL_RUNS:
             share = 1 / (stillness.runs - _STILL_RUNS).clamp(min=1)
             push, shift = torch.lerp(state.push, push, share), torch.lerp(last_shift, shift, share)
         if not state.phase:
@@ -175,13 +187,13 @@ class Residual(Model):
             return largest
         return min(largest, _SHIFT_IN_SKIN * self.backbone.constants.value("skin").item())
 
-    def _run(self, rig: Rig, state: ResidualState, holds: Holds) -> tuple[Tensor, SpringState]:
+    def _run(self, solve: Solver, state: ResidualState, holds: Holds) -> tuple[Tensor, SpringState]:
         """The change of velocity is spread evenly over the interval, so that it sets nothing ringing."""
         push = (_LARGEST_PUSH_ON_TABLE if self.backbone.scene.table else _LARGEST_PUSH) * state.push
         if not (self.design.detached and self.training):
-            return rig.run(state.physics, holds, push)
+            return solve(state.physics, holds, push)
         with torch.no_grad():
-            path, physics = rig.run(state.physics, holds, push)
+            path, physics = solve(state.physics, holds, push)
         # These terms are zero, with the gradient that the push would have on free particles.
         nudge, time = push - push.detach(), self.time_step * torch.arange(1, holds.steps + 1).to(push)
         moves = nudge[:, None] * (time**2 / 2)[:, None, None]

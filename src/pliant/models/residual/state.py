@@ -51,5 +51,8 @@ class ResidualState(State):
 
     def shifts_after(self, done: int, steps: int) -> Tensor:
         """(B, steps, P, 3) m, after each of the steps that follow the interval's first `done`."""
-        share = torch.arange(done + 1, done + steps + 1, dtype=self.shifts.dtype) / self.period
+        share = (
+            torch.arange(done + 1, done + steps + 1, dtype=self.shifts.dtype, device=self.shifts.device)
+            / self.period
+        )
         return torch.lerp(self.shifts[:, :1], self.shifts[:, 1:], share[:, None, None])

@@ -133,7 +133,9 @@ class Dynamics(nn.Module):
     ) -> Wishes:
         level, constants, fall = state.skeleton.fine, self.constants, GRAVITY * seconds**2
         octaves = (level.lengths / (_SHORTEST * level.spacing)).log2().clamp(0, _LENGTHS - 1)
-        by_length = (1 - (octaves[..., None] - torch.arange(_LENGTHS)).abs()).relu() @ constants.firmness
+        by_length = (
+            1 - (octaves[..., None] - torch.arange(_LENGTHS).to(octaves)).abs()
+        ).relu() @ constants.firmness
         directions = normalize(
             at_neighbours(state.centres, level.neighbours) - state.centres[:, :, None], dim=-1
         ).detach()
@@ -215,6 +217,6 @@ def _turned(state: SplatState, centres: Tensor, further: Tensor) -> Tensor:
         neighbours, spans = state.skeleton.fine.neighbours[..., :NEAR], state.skeleton.spans[:, :, :NEAR]
         before = normalize(spans @ state.turns, dim=-1)
         now = normalize(at_neighbours(centres, neighbours) - centres[:, :, None], dim=-1)
-        inertia = (NEAR + _TURN_INERTIA) * torch.eye(3) - before.mT @ before
+        inertia = (NEAR + _TURN_INERTIA) * torch.eye(3, device=now.device) - before.mT @ before
         turn = torch.linalg.solve_ex(inertia, before.cross(now, -1).sum(2))[0]
     return state.turns @ q.axes(q.unit(pad((turn + further) / 2, (1, 0), value=1.0)))

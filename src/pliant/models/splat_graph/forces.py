@@ -59,7 +59,7 @@ class Grippers:
 def regrasp(state: SplatState, grippers: Grippers) -> Grasp:
     """What is held during the step."""
     old, spacing = state.grasp, state.skeleton.fine.spacing
-    if torch.equal(grippers.closed, old.closed):
+    if spacing.is_cpu and torch.equal(grippers.closed, old.closed):
         return old
     offsets = state.centres[:, :, None] - grippers.before[:, None]
     gaps = offsets.detach().norm(dim=-1) - grippers.radius.detach()[:, None]
@@ -124,7 +124,7 @@ class RobotForce(nn.Module):
         offsets = state.centres[:, :, None, None] - (grippers.after[:, :, None] + finger)[:, None]
         distances = (offsets.square().sum(-1, keepdim=True) + 1e-10).sqrt()
         gaps = (distances - grippers.radius[:, None, :, None, None]) / spacing
-        if not (gaps < _GRAPH_REACH).any():
+        if gaps.is_cpu and not (gaps < _GRAPH_REACH).any():
             return torch.zeros_like(state.centres)
         directions = offsets / distances
         slip = ((grippers.after - grippers.before)[:, None] / seconds - state.velocities[:, :, None])[

@@ -12,7 +12,7 @@ from torch import Tensor
 from pliant.data.episode import Episode
 from pliant.data.sampling import is_seen, scatter
 from pliant.errors import InputError
-from pliant.models.batch import Actions, Observation, PointMap, joined
+from pliant.models.batch import Actions, Observation, PointMap, State, joined
 from pliant.models.interface import Model, ModelSettings
 from pliant.models.splat_graph.body import Body, Scaffold
 from pliant.models.splat_graph.dynamics import Dynamics
@@ -193,7 +193,10 @@ class SplatGraph(Model):
             state = replace(state, places=state.places.new_tensor(self.body.frames)[None])
         return state, known
 
-    def _advance(self, state: SplatState, actions: Actions) -> tuple[Tensor, SplatState]:
+    def _advance(self, state: SplatState, actions: Actions) -> tuple[Tensor, State]:
+        return self._on_device(SplatGraph._steps, state, actions)
+
+    def _steps(self, state: SplatState, actions: Actions) -> tuple[Tensor, SplatState]:
         maps = []
         for step in range(actions.steps):
             state = self.dynamics(state, actions, step, self.time_step)

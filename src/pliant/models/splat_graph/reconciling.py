@@ -73,7 +73,7 @@ def reconcile(wishes: Wishes, guess: Tensor) -> Tensor:
 
 
 def _improved(wishes: Wishes, centres: Tensor) -> Tensor:
-    level, pushers, eye = wishes.skeleton.fine, wishes.pushers, torch.eye(3, dtype=centres.dtype)
+    level, pushers, eye = wishes.skeleton.fine, wishes.pushers, torch.eye(3).to(centres)
     spans = at_neighbours(centres, level.neighbours) - centres[:, :, None]
     lengths = spans.norm(dim=-1).clamp(min=1e-9)
     directions, scale = spans / lengths[..., None], _TRANSITION * level.lengths
@@ -120,13 +120,12 @@ def _improved(wishes: Wishes, centres: Tensor) -> Tensor:
 def _assembled(neighbours: Tensor, edges: Tensor, own: Tensor) -> Tensor:
     """(B, K, 3, K, 3) from the blocks of the `edges` (B, K, E, 3, 3) and the clusters' `own`."""
     batch, count = neighbours.shape[:2]
-    senders = rows_of(neighbours)
-    receivers = torch.arange(batch * count).repeat_interleave(neighbours.shape[2])
+    senders, rows = rows_of(neighbours), torch.arange(batch * count, device=own.device)
+    receivers = rows.repeat_interleave(neighbours.shape[2])
     blocks, matrix = edges.reshape(-1, 9), edges.new_zeros(batch * count * count, 9)
     matrix.index_add_(0, receivers * count + senders % count, blocks, alpha=-1)
     matrix.index_add_(0, senders * count + receivers % count, blocks, alpha=-1)
     diagonal = (own + edges.sum(2)).view(-1, 9).index_add_(0, senders, blocks)
-    rows = torch.arange(batch * count)
     matrix.index_add_(0, rows * count + rows % count, diagonal)
     return matrix.view(batch, count, count, 3, 3).transpose(2, 3).contiguous()
 

@@ -209,4 +209,5 @@ def at_neighbours(values: Tensor, neighbours: Tensor) -> Tensor:
 
 def rows_of(neighbours: Tensor) -> Tensor:
     """(B n E,) the `neighbours` (B, n, E) as rows of the whole batch."""
-    return (neighbours + neighbours.shape[1] * torch.arange(len(neighbours))[:, None, None]).ravel()
+    samples = torch.arange(len(neighbours), device=neighbours.device)
+    return (neighbours + neighbours.shape[1] * samples[:, None, None]).ravel()

@@ -24,6 +24,7 @@ from pliant.models.springs.rest_shape import RestShape
 from pliant.models.springs.rig import Holds, Rig
 from pliant.models.springs.start import estimate_heading, estimate_motion, measure_noise
 from pliant.models.springs.state import SpringState, Surroundings
+from pliant.models.springs.stretches import run_stretch
 from pliant.models.stages import GradientStage, SearchStage, Stage
 from pliant.models.translation import Translation
 from pliant.physics.registration import Template
@@ -185,7 +186,10 @@ class Springs(Model):
         return state, dataclasses.replace(point_map, girth=Girth.measure(particles, state.positions, offsets))
 
     def _advance(self, state: SpringState, actions: Actions) -> tuple[Tensor, SpringState]:
-        return self.simulate(state, actions, Rig.run)
+        def run(rig: Rig, state: SpringState, holds: Holds) -> tuple[Tensor, SpringState]:
+            return run_stretch(rig, self.device, lambda solve, *given: solve(*given, None), state, holds)
+
+        return self.simulate(state, actions, run)
 
     def simulate(
         self,

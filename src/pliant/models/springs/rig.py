@@ -1,6 +1,7 @@
 """The object at its present parameters, with a given set of points driven, ready for the solver."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pliant.errors import InputError
+from pliant.kernels.contact.room import PairRoom
 from pliant.kernels.elements import POSE, RATE, Elements
 from pliant.kernels.orienting import orient
 from pliant.kernels.rollout import MAX_SUBSTEPS
@@ -27,7 +29,7 @@ from pliant.physics.system import SpringSystem, in_scene
 
 _REFINEMENTS = 3
 # No position, speed or spin of a sound rollout comes near this, in SI units.
-_BLOWN_UP = 1e7
+BLOWN_UP = 1e7
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,13 @@ class Holds:
     def steps(self) -> int:
         return self.positions.shape[1]
 
+    def to(self, device: torch.device) -> "Holds":
+        return Holds(*(each.to(device) if isinstance(each, Tensor) else each for each in vars(self).values()))
+
     def by_node(self, count: int) -> Tensor:
         """(B, count, 4) the first step's values, with zeros for the nodes that have no hold."""
-        nodes = torch.from_numpy(self.topology.rows.holds[: self.positions.shape[2], 0])
+        rows = self.topology.rows.holds[: self.positions.shape[2], 0]
+        nodes = torch.from_numpy(rows).to(self.positions.device)
         return self.positions.new_zeros(len(self.positions), count, 4).index_copy(
             1, nodes, self.positions[:, 0]
         )
@@ -150,34 +156,47 @@ class Rig:
 
     def run(self, state: SpringState, holds: Holds, push: Tensor | None = None) -> tuple[Tensor, SpringState]:
         """The nodes' path (B, T, P, 3) m and the last state, with `push` (B, P, 3) m/s^2 added to gravity."""
-        # The stability limit is that of moderate strains, so a violent rollout may need shorter substeps.
-        substeps = self.substeps
-        for attempt in range(_REFINEMENTS + 1):
-            values = self.system.values(self._time_step / substeps) if attempt else self._values
-            values = in_scene(values, state.ground, state.added_mass, push)
-            values = values._replace(holds=holds.positions, frame_holds=holds.frames)
-            path, last = self._roll_out(state.motion, holds, values, substeps)
-            if np.abs(last.numpy(force=True)).max() < _BLOWN_UP or substeps == MAX_SUBSTEPS:
+        for substeps, values in self.refinements():
+            path, last = self.attempt(state, holds, push, substeps, values)
+            if np.abs(last.motion.numpy(force=True)).max() < BLOWN_UP:
                 break
-            substeps = min(2 * substeps, MAX_SUBSTEPS)
-        return path, replace(state, motion=last)
+        return path, last
 
-    def _roll_out(
-        self, motion: Tensor, holds: Holds, values: Elements, substeps: int
-    ) -> tuple[Tensor, Tensor]:
-        """The props' rows go between the nodes and the frames, and are taken out of the results."""
+    def refinements(self) -> Iterator[tuple[int, Elements]]:
+        """Ever more substeps, with their values. The stability limit is that of moderate strains only."""
+        yield (substeps := self.substeps), self._values
+        for _ in range(_REFINEMENTS):
+            if substeps < MAX_SUBSTEPS:
+                substeps = min(2 * substeps, MAX_SUBSTEPS)
+                yield substeps, self.system.values(self._time_step / substeps)
+
+    def attempt(
+        self,
+        state: SpringState,
+        holds: Holds,
+        push: Tensor | None,
+        substeps: int,
+        values: Elements,
+        room: PairRoom | None = None,
+    ) -> tuple[Tensor, SpringState]:
+        """As `run`, with one of the `refinements`."""
+        values = in_scene(values, state.ground, state.added_mass, push)
+        values, motion = values._replace(holds=holds.positions, frame_holds=holds.frames), state.motion
         dt, props, own = self._time_step / substeps, holds.props, len(self.system.mass)
         if props is not None:
+            # The props' rows go between the nodes and the frames, and are taken out of the results.
             rows = pad(torch.stack([props[:, 0], (props[:, 1] - props[:, 0]) / self._time_step], 1), (1, 0))
             motion = torch.cat([motion[:, :, :own], rows, motion[:, :, own:]], 2)
             targets = torch.cat([values.holds, pad(props[:, 1:], (1, 0), value=1.0)], 2)
             values = values._replace(nodes=pad(values.nodes, (0, 0, 0, props.shape[2])), holds=targets)
-        path, last = rollout(
-            motion, holds.topology, values, steps=holds.steps, substeps=substeps, dt=dt, skins=holds.skins
-        )
-        if props is None:
-            return path, last
-        return path[:, :, :own], torch.cat([last[:, :, :own], last[:, :, own + props.shape[2] :]], 2)
+        timing: dict[str, Any] = {"steps": holds.steps, "substeps": substeps, "dt": dt}
+        path, last = rollout(motion, holds.topology, values, **timing, skins=holds.skins, room=room)
+        if props is not None:
+            path, last = (
+                path[:, :, :own],
+                torch.cat([last[:, :, :own], last[:, :, own + props.shape[2] :]], 2),
+            )
+        return path, replace(state, motion=last)
 
     @cached_property
     def _values(self) -> Elements:
