@@ -6,6 +6,8 @@ import numpy as np
 import torch
 
 from benchmarks.spring_work import Work
+from pliant.kernels.contact.room import PairRoom
+from pliant.kernels.devices import HOST
 from pliant.kernels.elements import POSE, RATE, ROWS_PER_ELEMENT, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.layout import KernelPath
 from pliant.kernels.topology import Topology
@@ -16,9 +18,12 @@ SUBSTEPS_PER_STEP = 20
 
 
 class ProductKernel:
-    """`batch` rollouts of `work`. Packing, unpacking and autograd are all inside the timed calls."""
+    """`batch` rollouts of `work`. Packing, copies and autograd are all inside the timed calls."""
 
-    def __init__(self, work: Work, batch: int = 1, path: KernelPath | None = None) -> None:
+    def __init__(
+        self, work: Work, batch: int = 1, path: KernelPath | None = None, device: torch.device = HOST
+    ) -> None:
+        self._device = device
         count, substeps = len(work.positions), math.gcd(work.substeps, SUBSTEPS_PER_STEP)
         steps = work.substeps // substeps
         self._options = {"steps": steps, "substeps": substeps, "dt": work.dt, "path": path}
@@ -52,4 +57,10 @@ class ProductKernel:
         return torch.autograd.grad(final.square().sum() / len(final), inputs)[0][0, :, 0].numpy()
 
     def _final_positions(self) -> torch.Tensor:
-        return rollout(self._start, self._topology, self._values, **self._options)[0][:, -1]
+        start, values = self._start, self._values
+        if self._device == HOST:
+            return rollout(start, self._topology, values, **self._options)[0][:, -1]
+        start, *values = (each.to(self._device) for each in (start, *values))
+        return rollout(start, self._topology, Elements(*values), **self._options, room=PairRoom())[0][
+            :, -1
+        ].cpu()

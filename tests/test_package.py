@@ -19,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SOURCES = sorted((ROOT / "src/pliant").rglob("*.py"))
 # Each is only imported by someone who wants its extra.
-MODULES_OF_EXTRAS = ("pliant.planning.environment", "pliant.kernels.gpu")
+MODULES_OF_EXTRAS = ("pliant.planning.environment", "pliant.kernels.gpu", "pliant.splats.on_gpu")
 
 
 def names(requirements):

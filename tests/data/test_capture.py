@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import pliant
-from pliant.data.capture.writer import write_video
+from pliant.data.video import write_video
 from tests.videos import edit, filmed, rig, views_of
 
 CAMERAS = rig(2, size=(64, 48))

@@ -1,12 +1,14 @@
 """Warp's kernels against Numba's, in values and gradients."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
 import torch
 import warp as wp
 
+from benchmarks.__main__ import main
 from pliant.errors import InputError
 from pliant.kernels.contact import room
 from pliant.kernels.gpu import forces, graphs, impulses, motion, search, splats
@@ -127,3 +129,12 @@ def test_they_compile_for_cuda(module, tmp_path):
     kernels = [each.key for each in vars(module).values() if isinstance(each, wp.Kernel)]
     entries = [line for line in path.read_text().splitlines() if ".entry" in line]
     assert kernels and all(any(f" {name}_" in line for line in entries) for name in kernels)
+
+
+def test_the_benchmark_ends_with_its_figures(gpu, tmp_path, capsys):
+    main("gpu", json=True, quick=True, cache=tmp_path)
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert all(
+        figures[f"{name}_gradient_error"] < 0.01 < 1e3 * figures[f"{name}_speedup"]
+        for name in ("springs_2", "splats")
+    )

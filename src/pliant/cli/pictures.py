@@ -26,6 +26,7 @@ def splat(
     minutes: float = 3.0,
     steps: int | None = None,
     seed: int = 0,
+    device: str = "auto",
 ) -> None:
     """Reconstruct a capture's first frame as Gaussian splats: the object if it has masks, or else all of it.
 
@@ -39,6 +40,7 @@ def splat(
         minutes: The most wall time. A few views take seconds.
         steps: Replaces --minutes, for a result that repeats bit for bit.
         seed: Of the order of the views.
+        device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
     clicks = [numbers("object", each) for each in object], [numbers("hand", each) for each in hand]
     loaded = pliant.load_capture(capture)
@@ -58,6 +60,7 @@ def splat(
             minutes=minutes,
             steps=steps,
             seed=seed,
+            device=device,
             notify=lambda text: show(text, sys.stderr),
             progress=progress,
         )
@@ -76,6 +79,7 @@ def render(
     observe: Annotated[int, arg(metavar="K")] = 2,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
+    device: str = "auto",
 ) -> None:
     """Draw a twin under an episode's actions, a twin at rest, or a file of splats.
 
@@ -91,6 +95,7 @@ def render(
         observe: How many frames the twin is shown.
         object: If the episode is a capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
+        device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
     from pliant.cli.progress import share_progress
     from pliant.data.camera import cameras_named
@@ -99,7 +104,7 @@ def render(
 
     colour, names = numbers("background", background, count=3), [name for names in camera for name in names]
     is_video = require_render_output(output)
-    loaded = pliant.load_splats(subject) if is_splat_file(subject) else pliant.load(subject)
+    loaded = pliant.load_splats(subject) if is_splat_file(subject) else pliant.load(subject, device=device)
     if isinstance(loaded, pliant.Splats) and episode is not None:
         raise InputError(
             f"Splats alone do not move. Leave {episode} out, or give it as --capture for its cameras."
@@ -132,6 +137,7 @@ def render(
             beside=beside,
             background=colour,
             observe=observe,
+            device=device,
             progress=progress,
         )
     show_rows([("Saved", output)])

@@ -51,6 +51,7 @@ def plan(
     seed: int = 0,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
+    device: str = "auto",
 ) -> None:
     """Plan how a robot takes the object to a goal. Exits with 3 if the plan falls short of it.
 
@@ -85,6 +86,7 @@ def plan(
         seed: Of the search.
         object: For a capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
+        device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
     if Path(output).suffix.lower() != ".npz":
         raise InputError(f"The output is {output!r}. Give an .npz; the video and the picture go beside it.")
@@ -103,7 +105,7 @@ def plan(
     from pliant import planning
     from pliant.cli import goals
     from pliant.cli.progress import share_progress
-    from pliant.physics.soft.assembly import within
+    from pliant.data.arguments import within
     from pliant.planning.drawing import save_image
     from pliant.planning.planner import Settings
 
@@ -127,7 +129,7 @@ def plan(
     if workspace:
         corners = numbers("workspace", workspace, count=6)
         limits.append(planning.Workspace(corners[:3], corners[3:]))
-    loaded = pliant.load(twin)
+    loaded = pliant.load(twin, device=device)
     episode, film = goals.start_of(loaded, opened)
     wanted: Goal
     if image_model:
@@ -180,6 +182,7 @@ def view(
     port: int = 8080,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
+    device: str = "auto",
 ) -> None:
     """Show a twin in the browser, to drag about and to play back.
 
@@ -191,13 +194,14 @@ def view(
         port: If it is taken, the next free one is.
         object: For a capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
+        device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
     opened = _one(episode, object, hand)
 
     from pliant.cli.goals import start_of
     from pliant.viewer import Viewer
 
-    loaded = pliant.load(twin)
+    loaded = pliant.load(twin, device=device)
     with Viewer(loaded, start_of(loaded, opened)[0], host=host, port=port, folder=output) as viewer:
         show(f"Open {viewer.url}, and stop with Ctrl-C.")
         sys.stdout.flush()

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pliant.data.atomic import require_writable, write_atomically
-from pliant.data.capture.writer import frame_rate
 from pliant.data.extras import from_extra
+from pliant.data.video import frame_rate
 from pliant.errors import InputError
 from pliant.export.figure import COLOR, Figure, printable
 from pliant.twin.twin import Twin

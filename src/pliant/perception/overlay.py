@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from pliant.data.actions import ActionTrack
 from pliant.data.capture.reader import Capture, View
-from pliant.data.capture.writer import frame_rate, write_video
 from pliant.data.episode import Episode
+from pliant.data.video import frame_rate, write_video
 from pliant.errors import PliantWarning
 from pliant.perception.images import side_by_side
 from pliant.perception.table import place_cameras

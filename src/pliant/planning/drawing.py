@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 
 from pliant.data.atomic import write_atomically
 from pliant.data.camera import Camera, overview
-from pliant.data.capture.writer import write_video
 from pliant.data.episode import Episode
+from pliant.data.video import write_video
 from pliant.physics.props import obstacle_nodes
 from pliant.planning.plans import Plan
 from pliant.planning.scene import Scene

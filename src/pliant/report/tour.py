@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pliant.data.camera import Camera, overview
-from pliant.data.capture.writer import frame_rate, write_animation, write_video
+from pliant.data.video import frame_rate, write_animation, write_video
 from pliant.perception.images import side_by_side
 from pliant.perception.overlay import write_overlay
 from pliant.perception.recording import Recording

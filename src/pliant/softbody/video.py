@@ -10,7 +10,7 @@ from scipy.spatial import ConvexHull
 
 from pliant.data.arguments import numbers, within
 from pliant.data.camera import Camera, overview
-from pliant.data.capture.writer import write_video
+from pliant.data.video import write_video
 from pliant.physics.soft.assembly import Assembly
 from pliant.physics.soft.elements import elements_of
 from pliant.physics.soft.results import Trajectory

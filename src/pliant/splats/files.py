@@ -11,6 +11,7 @@ import torch
 from scipy.special import expit, logit
 
 from pliant.data.atomic import require_writable, write_atomically
+from pliant.data.text import require_file, unreadable
 from pliant.errors import InputError, PliantWarning
 from pliant.splats.gaussians import Splats
 from pliant.splats.harmonics import CONSTANT, COUNTS
@@ -27,15 +28,13 @@ Parts = tuple[np.ndarray, ...]
 def load_splats(path: str | os.PathLike[str]) -> Splats:
     """Read a `.ply` or a `.splat`. Gaussians with a value that is not finite are dropped, with a warning."""
     label, file = os.fspath(path), Path(path)
+    require_file(path)
     try:
-        if not file.is_file():
-            problem = "is not a file" if file.exists() else "does not exist"
-            raise InputError(f"{label}: {problem}. Give the path of a .ply or a .splat file.")
         with file.open("rb") as stream, np.errstate(all="ignore"):
             parts = _read(label, stream, file.stat().st_size, file.suffix.lower())
             splats = Splats.from_axes(*(torch.from_numpy(each.astype(np.float32)) for each in parts))
     except OSError as error:
-        raise InputError(f"{label}: cannot be read ({error.strerror or error}).") from error
+        raise unreadable(label, error) from error
     finite = splats.finite()
     if not finite.any():
         raise InputError(f"{label}: none of its {len(splats):,} Gaussians is finite. Export it again.")

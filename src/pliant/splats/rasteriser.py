@@ -1,5 +1,6 @@
 """Draws Gaussians, with gradients."""
 
+from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
@@ -56,9 +57,7 @@ def _steps_for(splats: Splats) -> ModuleType:
     if splats.centres.is_cpu:
         return on_cpu
     device_named(splats.centres.device)
-    from pliant.splats import on_gpu
-
-    return on_gpu
+    return import_module("pliant.splats.on_gpu")
 
 
 def rows_of(splats: Splats, camera: Camera) -> Tensor:

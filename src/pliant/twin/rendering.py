@@ -16,8 +16,8 @@ from pliant.data.atomic import require_writable, write_into_folder
 from pliant.data.camera import Camera, cameras_named, overview
 from pliant.data.capture.manifest import NAME, read_manifest
 from pliant.data.capture.reader import Capture, View, load_capture
-from pliant.data.capture.writer import frame_rate, write_video
 from pliant.data.episode import Episode
+from pliant.data.video import frame_rate, write_video
 from pliant.errors import InputError, PliantWarning
 from pliant.kernels.devices import device_named
 from pliant.perception.images import side_by_side

@@ -10,6 +10,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from pliant.data.atomic import write_atomically
+from pliant.data.text import require_file, unreadable
 from pliant.errors import InputError
 
 MAX_BYTES = 2**31
@@ -31,10 +32,8 @@ def read_tensor_file(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and arrays of a file whose `format` is `kind`, of at most `version`."""
     file = Path(path)
+    require_file(path)
     try:
-        if not file.is_file():
-            problem = "is not a file" if file.exists() else "does not exist"
-            raise InputError(f"{path}: {problem}. Give the path of a {kind} that `pliant fit` wrote.")
         if (size := file.stat().st_size) > MAX_BYTES:
             raise InputError(f"{path}: has {size:,} bytes, past the limit of {MAX_BYTES:,} for a {kind}.")
         with file.open("rb") as stream:
@@ -47,7 +46,7 @@ def read_tensor_file(
             header = _header(path, (tensors.metadata() or {}).get(_KEY), kind, version)
             return header, {name: tensors.get_tensor(name) for name in tensors.keys()}  # noqa: SIM118
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from error
+        raise unreadable(path, error) from error
     except (SafetensorError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: the {kind} is truncated or damaged ({error}). Copy it again.") from error
 

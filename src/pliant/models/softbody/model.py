@@ -47,6 +47,7 @@ class SoftBody(Model):
     """
 
     name = "softbody"
+    uses_gpu = False
     own_settings = ("scene", "structure", "max_nodes", "self_contact")
 
     def __init__(self, subject: Subject, grippers: int) -> None:

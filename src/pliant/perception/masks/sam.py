@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from pliant.data.capture.reader import View
-from pliant.data.extras import quiet_transformers
+from pliant.data.extras import install_command, quiet_transformers
 from pliant.errors import InputError
 from pliant.perception.masks.plain import Flow
 from pliant.perception.masks.prompts import Prompt
@@ -41,7 +41,7 @@ def load_sam() -> Sam:
     try:
         from transformers import Sam2VideoConfig, Sam2VideoModel
     except ImportError as error:
-        raise SamUnavailableError("the `sam` extra is not installed (pip install 'pliant[sam]')") from error
+        raise SamUnavailableError(f"the `sam` extra is not installed ({install_command('sam')})") from error
     name = os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL
     try:
         with quiet_transformers():
