@@ -117,7 +117,7 @@ def test_a_bad_episode_exits_2_and_writes_nothing(folder, run, command, message)
         ("predict cable.twin -o out", ""),
         ("eval cable.twin train --report cable.twin", "one of the inputs"),
         ("eval cable.twin train --observe 0", "`observe`"),
-        ("eval missing.twin train", "does not exist"),
+        ("eval missing.twin train", "no such file"),
         ("check nothing", "nothing"),
         ("launch", "launch"),
     ],

@@ -17,6 +17,7 @@ from pliant.data.schema import (
     check_layouts,
     describe_field,
 )
+from pliant.data.text import unreadable
 from pliant.errors import InputError, PliantWarning
 
 PathLike = str | os.PathLike[str]
@@ -128,9 +129,7 @@ def _episode_paths(given: str) -> list[str]:
             return [str(path) for path in paths]
         subfolders = [str(path) for path in _visible_entries(folder) if _holds_episodes(path)]
     except OSError as error:
-        raise InputError(
-            f"{given}: cannot be read ({error.strerror}). Check the path's permissions."
-        ) from error
+        raise unreadable(given, error) from error
     advice = "Give an episode's .npz file or a folder of them."
     if subfolders:
         listed = ", ".join(subfolders[:8]) + (", ..." if len(subfolders) > 8 else "")

@@ -10,9 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from pliant.data.sampling import is_seen, scatter
 from pliant.errors import InputError
-from pliant.physics.soft.elements import outward_faces
 from pliant.physics.structure.geometry import icosahedron, unit
-from pliant.physics.structure.graphs import adjacency, components, edge_keys
+from pliant.physics.structure.graphs import adjacency, components, edge_keys, outward_faces
 from pliant.twin.twin import Twin
 
 COLOR = (0.95, 0.5, 0.22)
