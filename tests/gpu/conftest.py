@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from pliant.kernels.devices import device_named, why_no_gpu
 from tests.gpu.stand_in import standing_in
@@ -12,7 +13,12 @@ def stand_in():
 
 @pytest.fixture
 def gpu(request):
-    """A card if there is one, and otherwise the stand-in."""
+    """A card if there is one, and otherwise the stand-in. The test must make use of it."""
     if why_no_gpu():
-        request.getfixturevalue("stand_in")
-    return device_named("cuda")
+        stand_in = request.getfixturevalue("stand_in")
+        yield device_named("cuda")
+        assert stand_in.reads
+    else:
+        before = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+        yield device_named("cuda")
+        assert torch.cuda.memory_stats()["allocation.all.allocated"] > before

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from benchmarks.__main__ import main
 from pliant.errors import InputError
 from pliant.kernels.contact import room
 from pliant.kernels.gpu import forces, graphs, impulses, motion, search, splats
+from pliant.kernels.gpu.bridge import why_no_card
 from pliant.physics.solver import rollout, without_chaotic_gradients
 from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import rasterise
@@ -48,7 +50,10 @@ def test_every_element_agrees(gpu, shared, timing):
 
 def test_one_graph_serves_other_systems_of_its_form_in_any_order(gpu):
     problems = [paths.scene(2, seed=seed) for seed in (3, 4)]
-    graphs.stepper_for.cache_clear()
+    graphs.steppers.clear()
+    with torch.inference_mode():
+        start, rows, values = problems[0]
+        paths.all_states(on(gpu), [torch.tensor(each).float() for each in (start, *values)], rows)
     inputs = [
         [torch.tensor(each).float().requires_grad_() for each in (start, *own)] for start, _, own in problems
     ]
@@ -59,7 +64,7 @@ def test_one_graph_serves_other_systems_of_its_form_in_any_order(gpu):
         expected, weights = paths.run(rollout, *problem, torch.float64)
         (found * weights).sum().backward()
         paths.assert_same([found.detach(), *(each.grad for each in own)], expected, 1e-3)
-    assert graphs.stepper_for.cache_info().misses == 1
+    assert len(graphs.steppers) == 1
 
 
 def test_contact_agrees(gpu, monkeypatch):
@@ -91,9 +96,23 @@ def test_a_chaotic_rollout_gives_no_gradient(gpu, monkeypatch):
     assert not any(each.any() for each in gradients)
 
 
-def test_float64_is_refused(gpu):
+def test_float64_is_refused():
     with pytest.raises(InputError, match="float32"):
-        paths.run(on(gpu), *paths.scene(1), torch.float64)
+        paths.run(on("cpu"), *paths.scene(1), torch.float64)
+
+
+def test_kept_graphs_are_bounded_in_bytes(gpu, monkeypatch):
+    monkeypatch.setattr(graphs, "_MOST_BYTES", 0)
+    for batch in (1, 2):
+        paths.run(on(gpu), *paths.scene(batch), torch.float32)
+    assert [form.batch for form in graphs.steppers] == [2]
+
+
+@pytest.mark.parametrize(("archs", "reason"), [([], "driver"), ([61], "sm_61"), ([90], None)])
+def test_a_card_that_warp_cannot_use_is_not_taken(monkeypatch, archs, reason):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(wp, "get_cuda_devices", lambda: [SimpleNamespace(arch=each) for each in archs])
+    assert reason in why_no_card() if reason else why_no_card() is None
 
 
 @pytest.mark.parametrize(

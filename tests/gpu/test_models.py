@@ -129,9 +129,18 @@ def test_gaussians_are_rendered_on_the_device(gpu, tmp_path):
     assert theirs.any() and np.abs(ours - theirs).max() <= 1
 
 
-def test_softbody_says_that_it_stays_on_the_cpu(gpu):
+def test_softbody_says_that_it_stays_on_the_cpu(stand_in):
     with pytest.warns(PliantWarning, match="simulated on the CPU"):
         device_for(SoftBody, "cuda")
+
+
+def test_a_full_card_is_reported_plainly(run, monkeypatch):
+    def check(_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(pliant, "check", check, raising=False)
+    status, _, said = run("check", "anything")
+    assert status == 1 and "GPU ran out of memory" in said
 
 
 def test_auto_takes_a_card_if_there_is_one(monkeypatch):

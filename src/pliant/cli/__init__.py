@@ -42,6 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except (MemoryError, RuntimeError) as error:
+        # PyTorch may not have been imported.
+        on_gpu = isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ()))
+        if not (on_gpu or isinstance(error, MemoryError)):
+            raise
+        advice = "Give --device cpu, or less" if on_gpu else "Give less"
+        show_message("error", f"The {'GPU' if on_gpu else 'machine'} ran out of memory. {advice} at a time.")
+        sys.exit(1)
     except OSError as error:
         # Such as a full disk under the kernels' cache or the standard output.
         show_message("error", f"{error}. Check the free space and the permissions.")

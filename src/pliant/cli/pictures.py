@@ -38,7 +38,7 @@ def splat(
         hand: The same for a hand, whose pixels are ignored.
         masks: How those become masks, as for `track`.
         minutes: The most wall time. A few views take seconds.
-        steps: Replaces --minutes, for a result that repeats bit for bit.
+        steps: Replaces --minutes, for a result that on the CPU repeats bit for bit.
         seed: Of the order of the views.
         device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """

@@ -21,7 +21,9 @@ def why_no_gpu() -> str | None:
         return "PyTorch finds no CUDA card or driver"
     if find_spec("warp") is None:
         return "Warp is not installed, which the `gpu` extra brings"
-    return None
+    from pliant.kernels.gpu.bridge import why_no_card
+
+    return why_no_card()
 
 
 def device_named(name: str | torch.device) -> torch.device:

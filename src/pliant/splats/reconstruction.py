@@ -61,7 +61,7 @@ def splat(
         hand: The same for a hand, whose pixels are then ignored.
         masks: How those become masks, as for `track`.
         minutes: The most wall time. Few views need far less.
-        steps: Replaces `minutes`, for a result that repeats bit for bit.
+        steps: Replaces `minutes`, for a result that on the CPU repeats bit for bit.
         seed: Of the order of the views.
         device: Where the Gaussians are drawn: "auto", "cpu", "cuda" or "cuda:N".
         notify: Is told how the masks and the first points are made.

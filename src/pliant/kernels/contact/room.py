@@ -11,12 +11,12 @@ PAIRS_PER_NODE = 32
 class PairRoom:
     """For rollouts on a GPU, where the host learns only afterwards whether a list was too short."""
 
-    def __init__(self) -> None:
-        self._per_node = PAIRS_PER_NODE
+    def __init__(self, per_node: int = 0) -> None:
+        self.per_node = max(per_node, PAIRS_PER_NODE)
         self._needed: list[Tensor] = []
 
     def capacity(self, nodes: int) -> int:
-        return self._per_node * nodes
+        return self.per_node * nodes
 
     def note(self, pairs: Tensor, nodes: int) -> None:
         """The most `pairs` () that a search has found."""
@@ -25,7 +25,7 @@ class PairRoom:
     def had_to_grow(self) -> bool:
         """Whether the rollouts since the last call must be run again. It waits for the device."""
         needed, self._needed = float(torch.stack(self._needed).max()) if self._needed else 0.0, []
-        if needed <= self._per_node:
+        if needed <= self.per_node:
             return False
-        self._per_node = 2 ** math.ceil(math.log2(2 * needed + 1))
+        self.per_node = 2 ** math.ceil(math.log2(2 * needed + 1))
         return True

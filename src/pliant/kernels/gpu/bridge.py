@@ -1,5 +1,8 @@
 """Between PyTorch and Warp. PyTorch owns all memory, and Warp works on PyTorch's stream."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,13 +13,32 @@ wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
 wp.init()
 
 
+def why_no_card() -> str | None:
+    """Warp may need a newer driver or card than PyTorch does."""
+    cards, known = wp.get_cuda_devices(), wp.get_cuda_supported_archs()
+    if len(cards) < torch.cuda.device_count() or not (cards and known):
+        return f"Warp {wp.__version__} cannot use the card; its driver is probably too old"
+    if (oldest := min(card.arch for card in cards)) < min(known):
+        return f"a card is of sm_{oldest}, and Warp {wp.__version__} needs sm_{min(known)} or newer"
+    return None
+
+
 def array_of(tensor: Tensor, dtype: Any = None) -> Any:
     """The same memory. A vector or matrix `dtype` takes up the last axes."""
     return wp.from_torch(tensor.detach(), dtype, requires_grad=False)
 
 
-def stream_of(device: torch.device) -> Any:
-    return wp.stream_from_torch(device) if device.type == "cuda" else None
+@contextmanager
+def working_on(device: torch.device) -> Iterator[Any]:
+    """Gives PyTorch's stream. The default stream is that of the current card, so `device` becomes that."""
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        yield wp.stream_from_torch(device) if device.type == "cuda" else None
+
+
+@cache
+def capture_stream(device: torch.device) -> Any:
+    """Unlike Warp's own, it ignores the default stream, which other threads may use during a capture."""
+    return wp.stream_from_torch(torch.cuda.Stream(device)) if device.type == "cuda" else None
 
 
 def launch(kernel: Any, threads: int | tuple[int, ...], device: torch.device, *arguments: Any) -> None:
@@ -26,4 +48,5 @@ def launch(kernel: Any, threads: int | tuple[int, ...], device: torch.device, *a
         array_of(each, dtype) if isinstance(each, Tensor) else each
         for each, dtype in zip(arguments, declared, strict=True)
     ]
-    wp.launch(kernel, threads, arrays, device=wp.device_from_torch(device), stream=stream_of(device))
+    with working_on(device) as stream:
+        wp.launch(kernel, threads, arrays, device=wp.device_from_torch(device), stream=stream)

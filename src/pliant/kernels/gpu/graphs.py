@@ -7,7 +7,7 @@ A graph has its addresses built in. So it belongs to buffers of its own, which e
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,11 +16,13 @@ from torch import Tensor
 
 from pliant.kernels.elements import ROWS_PER_ELEMENT, TABLES, VALUES_PER_ELEMENT, Elements
 from pliant.kernels.gpu import forces, impulses, motion, search
-from pliant.kernels.gpu.bridge import array_of, stream_of
+from pliant.kernels.gpu.bridge import array_of, capture_stream, working_on
 from pliant.kernels.gpu.tables import Rows, Values
 
 # Warp allows one capture at a time, and a stepper's buffers serve one rollout at a time.
 LOCK = threading.RLock()
+# A fit goes back and forth between batch sizes, grasps and numbers of substeps.
+_MOST_KEPT, _MOST_BYTES = 32, 2**30
 PATCH_ARRAYS = ("starts", "nodes", "edges", "faces", "rest", "centres")
 
 
@@ -67,7 +69,7 @@ class Stepper:
         )
         self._rows, self._values = _filled(Rows, self.rows._asdict()), _filled(Values, self.values._asdict())
         self._d_values = _filled(Values, self.d_values._asdict())
-        self._device = wp.device_from_torch(form.device)
+        self._device, self._stream = wp.device_from_torch(form.device), capture_stream(form.device)
         if touch := form.touch:
             kinds = zip(PATCH_ARRAYS, [self._indices] * 4 + [self._zeros] * 2, touch.shapes, strict=True)
             self.patches = {name: zeros(*shape) for name, zeros, shape in kinds}
@@ -83,11 +85,13 @@ class Stepper:
             self._contacts = _filled(search.Contacts, self.patches | given | scratch | numbers)
 
     def advance(self) -> None:
-        wp.capture_launch(self._forward, stream_of(self.form.device))
+        with working_on(self.form.device) as stream:
+            wp.capture_launch(self._forward, stream)
 
     def take_back(self) -> None:
         """It adds to `d_values` and `d_skins`."""
-        wp.capture_launch(self._backward[0], stream_of(self.form.device))
+        with working_on(self.form.device) as stream:
+            wp.capture_launch(self._backward[0], stream)
 
     @cached_property
     def _forward(self) -> Any:
@@ -134,7 +138,7 @@ class Stepper:
         # Older drivers cannot load kernels during a capture.
         for module in (forces, motion, *((search, impulses) if self.form.touch else ())):
             wp.load_module(module, self._device)
-        with wp.ScopedCapture(self._device, force_module_load=False) as capture:
+        with wp.ScopedCapture(self._device, self._stream, force_module_load=False) as capture:
             step()
         return capture.graph
 
@@ -182,7 +186,7 @@ class Stepper:
         """With `count` threads for each rollout, or with None one."""
         if count != 0:
             threads = self.form.batch if count is None else (self.form.batch, count)
-            wp.launch(kernel, threads, arguments, device=self._device)
+            wp.launch(kernel, threads, arguments, device=self._device, stream=self._stream)
 
     def _zeros(self, *shape: int) -> Tensor:
         return torch.zeros(shape, dtype=torch.float32, device=self.form.device)
@@ -191,8 +195,26 @@ class Stepper:
         return torch.zeros(shape, dtype=torch.int32, device=self.form.device)
 
 
-# A fit goes back and forth between a few batch sizes and grasps.
-stepper_for = lru_cache(maxsize=16)(Stepper)
+# The most recently used comes last.
+steppers: dict[Form, Stepper] = {}
+
+
+def stepper_for(form: Form) -> Stepper:
+    """Call it with the `LOCK` held."""
+    # Its buffers outlive the caller's mode.
+    with torch.inference_mode(False):
+        steppers[form] = stepper = steppers.pop(form, None) or Stepper(form)
+    while len(steppers) > 1 and (len(steppers) > _MOST_KEPT or sum(map(_size, steppers)) > _MOST_BYTES):
+        del steppers[next(iter(steppers))]
+    return stepper
+
+
+def _size(form: Form) -> int:
+    """Roughly the bytes of its tape and its pairs."""
+    states = form.length + form.substeps // form.length + 2
+    return form.batch * (
+        16 * TABLES * form.row_count * states + 60 * (form.touch.capacity if form.touch else 0)
+    )
 
 
 def _filled(struct: Any, fields: dict[str, Any]) -> Any:

@@ -95,6 +95,8 @@ class Rig:
             clamp_roll,
             clamp_offset,
         )
+        # That rollouts on a GPU have needed room for.
+        self.pairs_per_node = 0
         self._kept_topology: tuple[Any, Any] = (None, None)
 
     @cached_property

@@ -31,15 +31,17 @@ def run_stretch(
     """
     if device.type == "cpu":
         return run(rig.run, state, holds)
-    state, holds, room = state.to(device), holds.to(device), PairRoom()
+    state, holds = state.to(device), holds.to(device)
     for substeps, values in rig.refinements():
         there = Elements(*(each if each is None else each.to(device) for each in values))
         while True:
-            solver = _Unwatched(rig, substeps, there, room)
+            solver = _Unwatched(rig, substeps, there, room := PairRoom(rig.pairs_per_node))
             path, last = run(solver, state, holds)
-            if not room.had_to_grow():
+            is_sound = bool(torch.stack(solver.largest).max() < BLOWN_UP)
+            if not (is_sound and room.had_to_grow()):
                 break
-        if torch.stack(solver.largest).max() < BLOWN_UP:
+            rig.pairs_per_node = room.per_node
+        if is_sound:
             break
     return path.to(HOST), last.to(HOST)
 
