@@ -29,6 +29,7 @@ def main(
             "planning",
             "import",
             "export",
+            "gpu",
             "distributed",
         ]
     ],

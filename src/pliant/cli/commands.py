@@ -57,6 +57,7 @@ def fit(
     no_splats: bool = False,
     use: tuple[Literal["depth", "tracks"], ...] = (),
     scene: Annotated[str | None, arg(metavar="SCENE.toml")] = None,
+    device: str = "auto",
 ) -> None:
     """Fit a twin to recordings of an object. Ctrl-C saves the best twin so far.
 
@@ -69,7 +70,7 @@ def fit(
             particle-grid (learned alone, for a category of objects), splat-graph (learned from colour video),
             softbody (flesh, bones and actuators), or auto to try those that suit and keep the best.
         minutes: Wall time for the fit, which stops early once it has converged.
-        steps: Replaces --minutes, for a fit that repeats bit for bit.
+        steps: Replaces --minutes, for a fit that on the CPU repeats bit for bit.
         seed: Of the validation split and of all that is random.
         structure: What the object is, if the recording's own shape misleads.
         max_nodes: A cloud of more points, with no edges or faces, is coarsened to this many nodes.
@@ -83,10 +84,15 @@ def fit(
         no_splats: Do not give the twin Gaussians from the first capture.
         use: What splat-graph may use besides the colour images.
         scene: The bodies, bones and actuators to fit with softbody, which is then the default.
+        device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
     from pliant.cli.progress import fit_progress
 
     with as_worker() as team:
+        from pliant.kernels.devices import device_named
+
+        # Refused before any tracking.
+        device_named(device)
         recordings = Recordings(inputs, object, hand)
         if team.leads:
             recordings.require_new(output)
@@ -116,6 +122,7 @@ def fit(
                     splats=not no_splats,
                     use=use,
                     scene=scene,
+                    device=device,
                 )
         except pliant.FitInterrupted as interruption:
             if team.leads:
@@ -136,6 +143,7 @@ def predict(
     observe: Observe = 2,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
+    device: str = "auto",
 ) -> None:
     """Predict each episode from its first frames and its actions.
 
@@ -146,12 +154,13 @@ def predict(
         observe: How many frames the twin is shown.
         object: For a lone capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
+        device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
     recordings = Recordings(inputs, object, hand)
     paths = episode_paths(output, recordings.opened)
     for path in paths:
         recordings.require_new(path, twin)
-    loaded = pliant.load(twin)
+    loaded = pliant.load(twin, device=device)
     # All are predicted before any is written, so that bad input leaves nothing behind.
     predictions = [loaded.predict(episode, observe=observe) for episode in recordings.starts_for(loaded)]
     for path, prediction in zip(paths, predictions, strict=True):
@@ -168,6 +177,7 @@ def evaluate(
     report: Annotated[str | None, arg(metavar="OUT.html")] = None,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
+    device: str = "auto",
 ) -> None:
     """Score a twin on recordings, beside the still and carried baselines. On captures, its video too.
 
@@ -179,11 +189,12 @@ def evaluate(
         report: Also write a page with the error against horizon, and an animation.
         object: For a lone capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
+        device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
     recordings = Recordings(inputs, object, hand)
     if report is not None:
         recordings.require_new(report, twin)
-    loaded = pliant.load(twin)
+    loaded = pliant.load(twin, device=device)
     given = recordings.filmed() if loaded.model.learns_from_video else recordings.tracked()
     evaluation = loaded.evaluate(given, observe=observe)
     if report is not None:

@@ -28,7 +28,7 @@ def fit_on_video(inputs: Sequence[Input], request: Request) -> SplatTwin:
 
     def first_frame(index: int) -> tuple[Splats, Episode]:
         request.report(FitProgress(f"splats {index + 1}/{len(films)}", 0.0, None, None))
-        take = Take.of(films[index], depth="depth" in own.use, seed=request.seed)
+        take = Take.of(films[index], depth="depth" in own.use, seed=request.seed, device=request.device)
         require_suited(SplatGraph, take.episode)
         return take.splats, take.episode
 

@@ -10,7 +10,16 @@ from pliant.data.atomic import require_writable
 from pliant.data.episode import Episode
 from pliant.data.team import ALONE, find_team
 from pliant.errors import InputError, PliantWarning
-from pliant.models import AUTO, Model, ModelSettings, model_named, require_known_settings, require_suited
+from pliant.kernels.devices import device_named
+from pliant.models import (
+    AUTO,
+    Model,
+    ModelSettings,
+    device_for,
+    model_named,
+    require_known_settings,
+    require_suited,
+)
 from pliant.perception.recording import Film, Recording
 from pliant.physics.scene.builder import Scene
 from pliant.physics.scene.scene_file import assembly_of
@@ -43,6 +52,7 @@ def fit(
     splats: bool = True,
     use: Iterable[str] = (),
     scene: Scene | str | os.PathLike[str] | None = None,
+    device: str = "auto",
     distributed: bool = True,
 ) -> Twin:
     """Fit a twin to recordings of an object, and return the one that did best on validation.
@@ -53,7 +63,7 @@ def fit(
         model: "residual", "springs", "particle-grid", "splat-graph", "softbody", or "auto" for the best on
             validation. By default "residual", or with a `scene` "softbody".
         minutes: Wall time for all stages together. A fit that has converged stops early.
-        steps: Replaces `minutes`. With it, a fit repeats bit for bit on the same machine and versions.
+        steps: Replaces `minutes`. A fit on the CPU then repeats bit for bit, on the same machine and versions.
         seed: Of the split and of all that is random.
         structure: "rope", "cloth" or "solid"; None finds out from the recording.
         max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
@@ -68,6 +78,7 @@ def fit(
         splats: Whether the twin gets Gaussians from the first capture, if there is one.
         use: What `splat-graph` may use besides colour: "depth" and "tracks".
         scene: For "softbody": a `pliant.softbody.Scene`, or the path of one in TOML.
+        device: Where the fit and its twin run, as in `Twin.to`.
         distributed: Under torchrun, all workers make this same call, fit one twin together and get it. Only
             the first calls `progress` and has the `checkpoint`, from which a restart goes on by itself. With
             False, each fits on its own.
@@ -98,10 +109,9 @@ def fit(
             raise InputError("`resume` needs the `checkpoint` to resume from.")
         if checkpoint is not None and team.leads:
             require_writable(checkpoint)
-        request, inputs = (
-            Request(minutes, steps, seed, own, checkpoint, resume, progress, team),
-            listed(episodes),
-        )
+        where = device_for(kind, device) if kind else device_named(device)
+        request = Request(minutes, steps, seed, own, checkpoint, resume, progress, team, where)
+        inputs = listed(episodes)
         team.require_alike("settings", (stored_settings(model, request), checkpoint is None, splats))
         team.require_alike("inputs", [isinstance(each, Episode | Recording) for each in inputs])
         if kind.learns_from_video if kind else any(map(lacks_depth, inputs)):
@@ -139,7 +149,14 @@ def _first_frame(film: Film, request: Request) -> tuple[Splats, Episode] | None:
         request.report(FitProgress(f"splats {done:.0%}", 0.0, None, None))
 
     try:
-        splats = reconstruct(film.capture.label, film.views(0), minutes, seed=request.seed, progress=progress)
+        splats = reconstruct(
+            film.capture.label,
+            film.views(0),
+            minutes,
+            seed=request.seed,
+            progress=progress,
+            device=request.device,
+        )
     except InputError as error:
         warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=6)
         return None

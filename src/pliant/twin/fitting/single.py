@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from pliant.data.episode import Episode
 from pliant.data.lazy import lazy_like
@@ -16,6 +17,7 @@ from pliant.data.origin import near_origin
 from pliant.data.repair import repaired
 from pliant.data.team import ALONE, Team
 from pliant.errors import InputError, PliantWarning
+from pliant.kernels.devices import HOST
 from pliant.kernels.torch_state import own_torch_state
 from pliant.models import Model, ModelSettings
 from pliant.twin.admission import require_match, require_one_object
@@ -55,8 +57,10 @@ class Request:
     resume: bool
     progress: Callable[[FitProgress], None] | None
     team: Team = ALONE
+    device: torch.device = HOST
 
     def trainer(self, model: Model, course: Course) -> Trainer:
+        model.run_on(self.device)
         return Trainer(model, course, Budget(self.minutes, self.steps, self.team), self.seed, self.team)
 
     def report(self, state: FitProgress) -> None:

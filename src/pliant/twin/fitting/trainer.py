@@ -119,7 +119,7 @@ class Trainer:
                 self._enter_stage(place.stage + 1)
                 continue
             rng = self._random_for_step()
-            torch.manual_seed(int(rng.integers(2**63)))
+            torch.default_generator.manual_seed(int(rng.integers(2**63)))
             size = window_size(stage, progress, place.effort)
             loss = partial(self._course.loss, self.model, self._course.batch(rng, stage, *size))
             self._optimiser.step(loss, progress, self._out_of_time)
