@@ -51,9 +51,6 @@ def test_every_element_agrees(gpu, shared, timing):
 def test_one_graph_serves_other_systems_of_its_form_in_any_order(gpu):
     problems = [paths.scene(2, seed=seed) for seed in (3, 4)]
     graphs.steppers.clear()
-    with torch.inference_mode():
-        start, rows, values = problems[0]
-        paths.all_states(on(gpu), [torch.tensor(each).float() for each in (start, *values)], rows)
     inputs = [
         [torch.tensor(each).float().requires_grad_() for each in (start, *own)] for start, _, own in problems
     ]
@@ -99,6 +96,14 @@ def test_a_chaotic_rollout_gives_no_gradient(gpu, monkeypatch):
 def test_float64_is_refused():
     with pytest.raises(InputError, match="float32"):
         paths.run(on("cpu"), *paths.scene(1), torch.float64)
+
+
+def test_a_graph_from_inference_mode_serves_later_rollouts():
+    start, rows, values = paths.scene(1)
+    inputs = [torch.tensor(each).float() for each in (start, *values)]
+    with torch.inference_mode():
+        first = paths.all_states(on("cpu"), inputs, rows)
+    assert torch.equal(paths.all_states(on("cpu"), inputs, rows), first)
 
 
 def test_kept_graphs_are_bounded_in_bytes(gpu, monkeypatch):

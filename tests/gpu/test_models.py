@@ -94,7 +94,8 @@ def test_a_stretch_that_blows_up_is_run_again_with_more_substeps(gpu):
     rig.substeps, tried, attempt = max(1, rig.substeps // 6), [], rig.attempt
     rig.attempt = lambda *given: (tried.append(given[3]), attempt(*given))[1]
     expected, refined = twin.predict(episode).points, tried.copy()
-    np.testing.assert_allclose(twin.to("cuda").predict(episode).points, expected, atol=2e-3)
+    # So near the limit of stability, rounding soon tells.
+    np.testing.assert_allclose(twin.to("cuda").predict(episode).points[:10], expected[:10], atol=1e-4)
     assert len(refined) > 1 and tried == 2 * refined
 
 
@@ -105,13 +106,12 @@ def test_the_commands_take_a_device(gpu, run, recordings, tmp_path, monkeypatch)
     steps, advance = [], Stepper.advance
     monkeypatch.setattr(Stepper, "advance", lambda self: (steps.append(1), advance(self)))
     recordings[0].frames(0, 20).save("swing.npz")
-    np.savetxt("goal.csv", recordings[0].points[10], delimiter=",")
     for command in (
         "fit swing.npz --steps 4 -o a.twin",
         "predict a.twin swing.npz -o predicted",
         "eval a.twin swing.npz",
         "render a.twin swing.npz -o frames",
-        "plan a.twin swing.npz --goal swing.npz --samples 4 --iterations 1 --seconds 0.2 -o plan.npz",
+        "plan a.twin swing.npz --goal swing.npz --samples 4 --iterations 1 --seconds 0.3 --moves 1 -o p.npz",
     ):
         for device in ("cpu", "cuda"):
             steps.clear()

@@ -3,13 +3,15 @@
 A state is (TABLES, B, R) rows of four, as in `kernels.elements`. Nothing here checks bounds.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import warp as wp
 
 from pliant.kernels.gpu.translating import giving_tuple
 
-State, Table, Indices = wp.array3d[wp.vec4], wp.array[wp.vec4], wp.array[int]
+State: TypeAlias = wp.array3d[wp.vec4]
+Table: TypeAlias = wp.array[wp.vec4]
+Indices: TypeAlias = wp.array[int]
 
 
 @wp.struct

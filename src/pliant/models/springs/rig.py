@@ -50,7 +50,10 @@ class Holds:
         return self.positions.shape[1]
 
     def to(self, device: torch.device) -> "Holds":
-        return Holds(*(each.to(device) if isinstance(each, Tensor) else each for each in vars(self).values()))
+        moved: dict[str, Any] = {
+            key: each.to(device) for key, each in vars(self).items() if isinstance(each, Tensor)
+        }
+        return replace(self, **moved)
 
     def by_node(self, count: int) -> Tensor:
         """(B, count, 4) the first step's values, with zeros for the nodes that have no hold."""

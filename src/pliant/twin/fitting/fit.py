@@ -63,7 +63,7 @@ def fit(
         model: "residual", "springs", "particle-grid", "splat-graph", "softbody", or "auto" for the best on
             validation. By default "residual", or with a `scene` "softbody".
         minutes: Wall time for all stages together. A fit that has converged stops early.
-        steps: Replaces `minutes`. A fit on the CPU then repeats bit for bit, on the same machine and versions.
+        steps: Replaces `minutes`. On the same CPU and versions, a fit then repeats bit for bit.
         seed: Of the split and of all that is random.
         structure: "rope", "cloth" or "solid"; None finds out from the recording.
         max_nodes: A cloud of more points, with no `edges` or `faces`, is coarsened to this many nodes.
