@@ -12,6 +12,7 @@ import torch
 
 from pliant.data.camera import cameras_named
 from pliant.data.capture.reader import Capture, View, load_capture
+from pliant.data.text import counted
 from pliant.errors import InputError, PliantWarning
 from pliant.kernels.devices import HOST, device_named
 from pliant.kernels.torch_state import own_torch_state
@@ -128,7 +129,7 @@ def reconstruct(
             stacklevel=3,
         )
     if notify:
-        notify(f"Starting from {seeds.source} of {len(views)} view{'s' * (len(views) > 1)}.")
+        notify(f"Starting from {seeds.source} of {counted(len(views), 'view')}.")
     degree = sum(2 * count <= len(views) for count in COUNTS[1:])
     most = min(max(shown(each).sum() for each in views), _MOST_GAUSSIANS)
     targets, rng = [Target(each) for each in views], np.random.default_rng(seed)

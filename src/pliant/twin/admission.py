@@ -1,7 +1,6 @@
 """Which episodes a model may be run on."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 from typing import Any
 
 from pliant.data.capture.reader import Capture
@@ -10,6 +9,7 @@ from pliant.data.team import ALONE, Team
 from pliant.errors import InputError
 from pliant.models import Model, Translation, require_suited
 from pliant.perception.recording import Film, Recording
+from pliant.twin.metrics import require_observe
 
 Input = Episode | Capture | Film
 Inputs = Input | Iterable[Input]
@@ -73,11 +73,8 @@ def require_one_object(episodes: Sequence[Episode]) -> None:
 def require_match(model: Model, episode: Episode, observe: int | None = None) -> None:
     """Refuse an episode whose first `observe` frames, or all if None, are not of the model's object."""
     require_episode(episode)
-    if observe is not None and not (isinstance(observe, Integral) and 1 <= observe < episode.frame_count):
-        raise InputError(
-            f"{episode.label}: `observe` is {observe}, and the episode has {episode.frame_count} frames. "
-            f"Observe 1 to {episode.frame_count - 1}, so that some are left to predict."
-        )
+    if observe is not None:
+        require_observe(episode, observe)
     require_suited(type(model), episode)
     if reason := model.mismatch(episode, slice(observe)):
         raise InputError(f"{episode.label}: cannot be matched to the twin: {reason}.")

@@ -10,7 +10,7 @@ import numpy as np
 from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.splats.scores import ImageScores
-from pliant.twin.metrics import Errors, carried, distance_by_frame, score, still
+from pliant.twin.metrics import Errors, carried, distance_by_frame, mean_of_known, score, still
 
 _BASELINES = {"still": still, "carried": carried}
 ROWS = ("twin", *_BASELINES)
@@ -148,12 +148,6 @@ def _pool(curves: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.n
         resampled.append(np.where(spanned, np.interp(horizons, seconds, metres), np.nan))
     pooled = mean_of_known(np.array(resampled))
     return horizons[~np.isnan(pooled)], pooled[~np.isnan(pooled)]
-
-
-def mean_of_known(rows: np.ndarray) -> np.ndarray:
-    """Column means without the NaNs; unlike numpy.nanmean, silent about a column that is all NaN."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(rows, axis=0) / np.sum(~np.isnan(rows), axis=0)
 
 
 def _entries(errors: Errors, images: ImageScores | None) -> dict[str, float | None]:

@@ -9,8 +9,7 @@ from pliant.data.sampling import spread
 from pliant.perception.recording import Film
 from pliant.splats.scores import ImageScores, score_picture
 from pliant.twin.animation import Animation
-from pliant.twin.evaluation import mean_of_known
-from pliant.twin.metrics import mean_hold
+from pliant.twin.metrics import mean_hold, mean_of_known
 
 MOST_FRAMES = 30
 

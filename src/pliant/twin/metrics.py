@@ -69,8 +69,8 @@ def score(predicted: ArrayLike, episode: Episode, observe: int) -> Errors:
     velocity_error = _length(np.diff(error, axis=0)) / np.diff(episode.time[observe:])[:, None]
     return Errors(
         l1=float(np.nansum(np.abs(error)) / (3 * counted)),
-        mde=float(_mean_of_seen(_length(error))),
-        velocity=float(_mean_of_seen(velocity_error)),
+        mde=float(mean_of_known(_length(error), axis=None)),
+        velocity=float(mean_of_known(velocity_error, axis=None)),
         chamfer=chamfer,
         emd=emd,
     )
@@ -80,7 +80,7 @@ def distance_by_frame(predicted: ArrayLike, episode: Episode, observe: int) -> n
     """(T - observe,) metres: each frame's MDE, or Chamfer distance if untracked; NaN if nothing counts."""
     prediction, recording = _undriven_future(predicted, episode, observe)
     if episode.tracked:
-        return _mean_of_seen(_length(prediction - recording), axis=1)
+        return mean_of_known(_length(prediction - recording), axis=1)
     return np.array([_chamfer(*clouds) for clouds in zip(prediction, recording, strict=True)])
 
 
@@ -101,9 +101,15 @@ def mean_hold(episode: Episode) -> np.ndarray:
     return holds.sum(axis=1) / max(holds.shape[1], 1)
 
 
+def mean_of_known(values: np.ndarray, axis: int | None = 0) -> np.ndarray:
+    """As `numpy.nanmean`, but silent where all are NaN, which is an ordinary case here."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=axis) / np.sum(~np.isnan(values), axis=axis)
+
+
 def _shifted(episode: Episode, observe: int, carrier: np.ndarray) -> np.ndarray:
     """Move each point with `carrier`, (T, 3) in metres, from the frame in which it was last observed."""
-    _check_observe(episode, observe)
+    require_observe(episode, observe)
     seen = is_seen(episode.points[:observe])
     if not episode.tracked:
         # Without identity, points of different frames cannot be mixed into one cloud.
@@ -126,17 +132,17 @@ def _driven_paths(episode: Episode) -> np.ndarray:
     return paths
 
 
-def _check_observe(episode: Episode, observe: int) -> None:
+def require_observe(episode: Episode, observe: int) -> None:
     if not isinstance(observe, int | np.integer) or not 1 <= observe < episode.frame_count:
         raise InputError(
             f"{episode.label}: `observe` is {observe}, and the episode has {episode.frame_count} frames. "
-            f"Observe from 1 to {episode.frame_count - 1} frames, so that some are left to score."
+            f"Observe 1 to {episode.frame_count - 1}, so that some are left to predict."
         )
 
 
 def _undriven_future(predicted: ArrayLike, episode: Episode, observe: int) -> tuple[np.ndarray, np.ndarray]:
     """The predicted and recorded undriven points of frames `observe:`, NaN where they do not count."""
-    _check_observe(episode, observe)
+    require_observe(episode, observe)
     array = as_array(episode.label, "points", predicted)
     point_count = episode.point_count if episode.tracked or array.ndim != 3 else array.shape[1]
     wanted = (episode.frame_count, point_count, 3)
@@ -185,9 +191,3 @@ def _emd(predicted: np.ndarray, recorded: np.ndarray) -> float:
 
 def _length(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("...i,...i", vectors, vectors))
-
-
-def _mean_of_seen(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    # numpy.nanmean warns where everything is NaN, which is an ordinary case here.
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis=axis) / np.sum(~np.isnan(values), axis=axis)

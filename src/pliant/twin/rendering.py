@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from pliant.data.arguments import numbers
 from pliant.data.atomic import require_writable, write_into_folder
 from pliant.data.camera import Camera, cameras_named, overview
 from pliant.data.capture.manifest import NAME, read_manifest
@@ -27,6 +28,7 @@ from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import Picture, rasterise
 from pliant.twin.admission import as_episodes
 from pliant.twin.animation import Animation
+from pliant.twin.metrics import require_observe
 from pliant.twin.splat_twin import SplatTwin
 from pliant.twin.twin import Twin
 
@@ -68,14 +70,17 @@ def render(
         progress: Called with the share of the frames that is done.
     """
     is_video = require_render_output(output)
-    if len(background) != 3 or not all(0 <= each <= 255 for each in background):
+    if not all(0 <= each <= 255 for each in numbers("background", background, 3)):
         raise InputError(f"`background` is {list(background)}. Give red, green and blue, from 0 to 255.")
     if not (isinstance(subject, Twin) or (isinstance(subject, Splats) and subject.finite().any())):
         raise InputError(
             f"There is nothing to draw in {subject!r}. Read files with `pliant.load` or `pliant.load_splats`."
         )
     if isinstance(subject, Splats) and episode is not None:
-        raise InputError("Splats alone do not move. Give a twin with the episode, or leave the episode out.")
+        raise InputError(
+            "Splats alone do not move. Give a twin, or leave the episode out. For a capture's cameras, give "
+            "it as `capture`."
+        )
     rig = _Rig(capture, [cameras] if isinstance(cameras, str | Camera) else list(cameras), beside)
     where = device_named(device or (subject.device if isinstance(subject, Twin) else "auto"))
     draw: Callable[[int, list[Camera]], list[Picture]]
@@ -118,8 +123,11 @@ def render(
 def _animation(twin: Twin, episode: Episode | Capture | Film | None, observe: int, rig: "_Rig") -> Animation:
     if isinstance(twin, SplatTwin):
         return twin.animate(episode, observe=observe)
-    own = None if episode is None else as_episodes([episode])[0][0]
-    views = rig.views_at(own.time[:observe][-1]) if own and twin.looks and observe > 0 else []
+    if episode is None:
+        return twin.animate()
+    own = as_episodes([episode])[0][0]
+    require_observe(own, observe)
+    views = rig.views_at(own.time[observe - 1]) if twin.looks else []
     return twin.animate(own, observe=observe, views=views)
 
 
@@ -151,11 +159,9 @@ class _Rig:
         self._video: Capture | None = None
         label, known = "With no capture, the drawing", []
         if source is not None:
-            manifest = None if isinstance(source, Capture) else Path(source) / NAME
             label = source.label if isinstance(source, Capture) else os.fspath(source)
-            if manifest and not beside and _has_no_images(manifest):
-                known = read_manifest(manifest).cameras
-            else:
+            known = [] if beside or isinstance(source, Capture) else _cameras_without_images(Path(source))
+            if not known:
                 self._video = source if isinstance(source, Capture) else load_capture(source)
                 if self._video.cameras[0].world_from_camera is None:
                     self._video = place_cameras(self._video)[0]
@@ -182,13 +188,13 @@ class _Rig:
         return self._video.with_cameras(cameras).views(frame)
 
 
-def _has_no_images(manifest: Path) -> bool:
+def _cameras_without_images(folder: Path) -> list[Camera]:
+    """Those of a folder that only describes them, and none for any other."""
     try:
-        return manifest.is_file() and not any(
-            (manifest.parent / each.name).is_dir() for each in read_manifest(manifest).cameras
-        )
+        cameras = read_manifest(folder / NAME).cameras if (folder / NAME).is_file() else []
+        return [] if any((folder / each.name).is_dir() for each in cameras) else cameras
     except OSError:
-        return False
+        return []
 
 
 def _sheet(images: list[np.ndarray], columns: int | None) -> np.ndarray:

@@ -19,7 +19,7 @@ from pliant.twin.evaluation import Evaluation, evaluate_predictions
 from pliant.twin.image_evaluation import score_video
 from pliant.twin.takes import Take
 from pliant.twin.twin import Twin
-from pliant.twin.windows import observation, particle_paths
+from pliant.twin.windows import particle_paths
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -123,6 +123,6 @@ class SplatTwin(Twin):
     def _animate(self, episode: Episode, observe: int, views: Sequence[View], *, warn: bool) -> Animation:
         window, _, shift = self._centred_window(episode, observe, warn=warn)
         model = self.model.showing_frames()
-        start = model.start(observation([window]))[0].positions.expand(observe, -1, -1)
-        path = torch.cat([start, particle_paths(model, [window])[0][0]]).double().numpy() + shift
+        start, future, _ = particle_paths(model, [window])
+        path = torch.cat([start.expand(observe, -1, -1), future[0]]).double().numpy() + shift
         return ClusterAnimation(episode.time, path, device=self.device, body=model.body)

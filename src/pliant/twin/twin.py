@@ -85,9 +85,8 @@ class Twin:
     def _predict(self, episode: Episode, observe: int, *, carries_cloud: bool) -> Episode:
         window, translation, shift = self._centred_window(episode, observe, warn=True)
         with torch.no_grad():
-            path, point_map = particle_paths(self.model, [window])
+            start, path, point_map = particle_paths(self.model, [window])
             if translation:
-                start = self.model.start(observation([window]))[0].positions
                 point_map = translation.point_map(start) if episode.tracked or carries_cloud else PointMap()
             future = point_map(path)[0].numpy()
         if translation and not (episode.tracked or carries_cloud):
@@ -159,8 +158,8 @@ class Twin:
     def _particles(self, episode: Episode, observe: int, *, warn: bool) -> tuple[np.ndarray, bool]:
         """(T, P, 3) m in all frames, and whether they had to be registered to the episode's points."""
         window, translation, shift = self._centred_window(episode, observe, warn=warn)
-        future, point_map = particle_paths(self.model, [window])
-        path = torch.cat([self.model.start(observation([window]))[0].positions[:, None], future], 1)
+        start, future, point_map = particle_paths(self.model, [window])
+        path = torch.cat([start[:, None], future], 1)
         structure, earlier = self.model.own_structure(), window.episode.points[: observe - 1]
         later = (path if structure else point_map(path))[0].double().numpy()
         earlier = nodes_from_points(structure, earlier) if structure else earlier

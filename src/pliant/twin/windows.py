@@ -94,16 +94,17 @@ def layout(episode: Episode, target: Target | None, *, thinned: bool = False) ->
 
 def roll_out(model: Model, windows: Sequence[Window]) -> Tensor:
     """(B, F, N, 3) m, what the model gives for the points that are `recorded`."""
-    path, point_map = particle_paths(model, windows)
+    _, path, point_map = particle_paths(model, windows)
     if targets := [window.target for window in windows if window.target]:
         return matched(targets, path, recorded(windows))
     return point_map(path)
 
 
-def particle_paths(model: Model, windows: Sequence[Window]) -> tuple[Tensor, PointMap]:
-    """(B, F, P, 3) m in each window's predicted frames, and past its end as at the start.
+def particle_paths(model: Model, windows: Sequence[Window]) -> tuple[Tensor, Tensor, PointMap]:
+    """The particles at the start (B, P, 3) m and in the predicted frames (B, F, P, 3) m, and their map.
 
-    The windows share their `layout` and `observe`. Only their observed frames and actions are read.
+    Past a window's end they are as at the start. The windows share their `layout` and `observe`. Only their
+    observed frames and actions are read.
     """
     places = np.zeros((len(windows), max(window.frame_count for window in windows)))
     for row, window in zip(places, windows, strict=True):
@@ -120,7 +121,7 @@ def particle_paths(model: Model, windows: Sequence[Window]) -> tuple[Tensor, Poi
         except DivergenceError as error:
             raise _in_episode(windows[error.rollout], clock[first + error.frame], error.rollout) from error
         paths.append(path)
-    return _resample(torch.cat(paths, 1), places), point_map
+    return paths[0][:, 0], _resample(torch.cat(paths, 1), places), point_map
 
 
 def recorded(windows: Sequence[Window]) -> Tensor:
