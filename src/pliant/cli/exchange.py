@@ -9,6 +9,7 @@ import pliant
 from pliant.cli.commands import Observe, TwinPath
 from pliant.cli.inputs import Recordings
 from pliant.cli.output import show, show_inspection, show_rows
+from pliant.cli.paths import require_new
 from pliant.errors import InputError
 
 Names = Annotated[UseAppendAction[list[list[str]]], arg(metavar="NAME...", help_behavior_hint="")]
@@ -146,9 +147,8 @@ def export(
             "An animation is of one episode, and has no --mass. Those are for a MuJoCo model (.xml)."
         )
     if recordings and suffix:
-        recordings.require_new(output, twin)
-    if Path(output).exists() and Path(twin).exists() and Path(output).samefile(twin):
-        raise InputError(f"{output}: is the twin, and would be replaced. Choose another path.")
+        recordings.require_new(output)
+    require_new(output, twin)
     loaded, name = pliant.load(twin), Path(twin).stem
     if suffix == ".xml":
         episodes = recordings.whole_episodes() if recordings else []

@@ -10,7 +10,7 @@ from PIL import Image
 
 from pliant import planning
 from pliant.cli.inputs import Recordings
-from pliant.cli.video import numbers
+from pliant.cli.options import numbers
 from pliant.data.camera import cameras_named
 from pliant.data.capture.reader import View
 from pliant.data.episode import Episode

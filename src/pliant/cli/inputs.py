@@ -3,12 +3,12 @@
 import dataclasses
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pliant
+from pliant.cli.options import marks_of
 from pliant.cli.output import show
-from pliant.cli.video import captures_in, marks_of, require_outside, track_with_progress
+from pliant.cli.paths import captures_in, require_new, require_outside
 from pliant.data.atomic import require_writable
 from pliant.errors import InputError
 
@@ -49,10 +49,7 @@ class Recordings:
                 sources.append(str(each.source))
             else:
                 require_outside(each.path, output)
-        if Path(output).exists() and any(
-            Path(each).exists() and Path(output).samefile(each) for each in sources
-        ):
-            raise InputError(f"{output}: is one of the inputs, and would be replaced. Choose another path.")
+        require_new(output, *sources)
 
     def tracked(self, team: "Team | None" = None) -> list["Episode | Recording"]:
         """The episodes, and the captures with their tracks, or just the tracks of another worker's."""
@@ -94,6 +91,24 @@ class Recordings:
     def _filmed(self, capture: "Capture") -> "Film":
         return pliant.Film(
             capture, **self._marks, notify=lambda text: show(f"{capture.label}: {text}", sys.stderr)
+        )
+
+
+def one_recording(path: str | None, object: list[str], hand: list[str]) -> Recordings | None:
+    if path is None:
+        return None
+    recordings = Recordings([path], object, hand)
+    if len(recordings.opened) > 1:
+        raise InputError(f"{path}: holds {len(recordings.opened)} recordings. Give one of them.")
+    return recordings
+
+
+def track_with_progress(capture: "pliant.Capture", **options: Any) -> "pliant.Recording":
+    from pliant.cli.progress import share_progress
+
+    with share_progress("tracking") as progress:
+        return pliant.Recording(
+            capture, **options, notify=lambda text: show(text, sys.stderr), progress=progress
         )
 
 

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
+from pliant.data.text import counted
+
 if TYPE_CHECKING:
     from pliant.twin.evaluation import Evaluation
     from pliant.twin.inspection import Inspection
@@ -44,8 +46,8 @@ def show_inspection(inspection: "Inspection") -> None:
 
 
 def show_errors(evaluation: "Evaluation") -> None:
-    result, count = evaluation.as_dict(), len(evaluation.episodes)
-    show(f"{count} episode{'s' * (count != 1)}, predicted from the first {evaluation.observe} frames")
+    result, episodes = evaluation.as_dict(), counted(len(evaluation.episodes), "episode")
+    show(f"{episodes}, predicted from the first {counted(evaluation.observe, 'frame')}")
     rows = {row: result[row] for row in evaluation.errors}
     # Video in colour alone has no points to score.
     if rows["twin"]["chamfer_mm"] is not None:

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 from tyro.conf import Positional, UseAppendAction, arg
 
 import pliant
-from pliant.cli.inputs import Recordings
+from pliant.cli.commands import Observe
+from pliant.cli.inputs import one_recording
+from pliant.cli.options import CapturePath, Marks, marks_of, numbers
 from pliant.cli.output import show, show_rows
-from pliant.cli.video import CapturePath, Marks, numbers, require_outside
-from pliant.errors import InputError
+from pliant.cli.paths import require_outside
 
 # Both `--flag a b` and `--flag a --flag b`.
 Names = UseAppendAction[list[list[str]]]
@@ -42,7 +43,7 @@ def splat(
         seed: Of the order of the views.
         device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
-    clicks = [numbers("object", each) for each in object], [numbers("hand", each) for each in hand]
+    marks = marks_of(object, hand)
     loaded = pliant.load_capture(capture)
     require_outside(loaded.path, output)
 
@@ -54,8 +55,7 @@ def splat(
         splats = pliant.splat(
             loaded,
             skip=[name for names in skip for name in names],
-            object=clicks[0],
-            hand=clicks[1],
+            **marks,
             masks=masks,
             minutes=minutes,
             steps=steps,
@@ -76,7 +76,7 @@ def render(
     camera: Annotated[Names, arg(metavar="NAME...")] = [],  # noqa: B006
     beside: bool = False,
     background: Annotated[str, arg(metavar="R,G,B")] = "0,0,0",
-    observe: Annotated[int, arg(metavar="K")] = 2,
+    observe: Observe = 2,
     object: Marks = [],  # noqa: B006
     hand: Marks = [],  # noqa: B006
     device: str = "auto",
@@ -105,26 +105,19 @@ def render(
     colour, names = numbers("background", background, count=3), [name for names in camera for name in names]
     is_video = require_render_output(output)
     loaded = pliant.load_splats(subject) if is_splat_file(subject) else pliant.load(subject, device=device)
-    if isinstance(loaded, pliant.Splats) and episode is not None:
-        raise InputError(
-            f"Splats alone do not move. Leave {episode} out, or give it as --capture for its cameras."
-        )
     if is_video and capture is not None:
         require_outside(Path(capture), output)
     video: pliant.Capture | str | None = capture
     moves = None
-    if episode is not None:
-        recordings = Recordings([episode], object, hand)
-        if len(recordings.opened) > 1:
-            raise InputError(f"{episode}: holds {len(recordings.opened)} recordings. Give one of them.")
+    if recordings := one_recording(episode, object, hand):
         if is_video:
             recordings.require_new(output, subject)
         if capture is None and isinstance(own := recordings.opened[0], pliant.Capture):
             # A misspelt name should not wait for the tracking.
             cameras_named(own.label, own.cameras, names)
             video = own.label
-        assert isinstance(loaded, pliant.Twin)
-        (moves,) = recordings.starts_for(loaded)
+        # With splats nothing is tracked, since `render` refuses the episode.
+        (moves,) = recordings.starts_for(loaded) if isinstance(loaded, pliant.Twin) else recordings.opened
         if capture is None and isinstance(moves, pliant.Film):
             video = moves.capture
     with share_progress("drawing") as progress:

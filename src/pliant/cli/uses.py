@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 from tyro.conf import Positional, arg
 
 import pliant
-from pliant.cli.inputs import Recordings
+from pliant.cli.commands import TwinPath
+from pliant.cli.inputs import one_recording
+from pliant.cli.options import Marks, numbers
 from pliant.cli.output import show, show_rows
-from pliant.cli.video import Marks, numbers
+from pliant.cli.paths import require_new
 from pliant.data.atomic import require_writable
+from pliant.data.text import counted
 from pliant.errors import InputError
 
 if TYPE_CHECKING:
     from pliant.planning import Goal
 
 OUT_OF_REACH = 3
-TwinPath = Annotated[Positional[str], arg(metavar="TWIN")]
 
 
 def plan(
@@ -95,12 +97,13 @@ def plan(
     if (say is None and (llm or place or image_model)) or (endpoint and not llm) or (llm and image_model):
         raise InputError("--place, and --llm or --image-model, go with --say. --endpoint needs --llm.")
     video, picture = Path(output).with_suffix(".mp4"), Path(output).with_suffix(".goal.png")
-    opened = _one(start, object, hand)
-    target = _one(goal, [], [])
+    opened = one_recording(start, object, hand)
+    target = one_recording(goal, [], [])
     for path in map(str, (output, video, picture)):
         require_writable(path)
+        require_new(path, twin, mask or twin)
         for each in filter(None, (opened, target)):
-            each.require_new(path, twin, mask or twin)
+            each.require_new(path)
 
     from pliant import planning
     from pliant.cli import goals
@@ -163,7 +166,7 @@ def plan(
         [
             *rows,
             ("Saved", f"{output}, {video}"),
-            ("Plan", f"{found.moves} move{'s' * (found.moves != 1)} in {found.time[-1]:.1f} s"),
+            ("Plan", f"{counted(found.moves, 'move')} in {found.time[-1]:.1f} s"),
             (
                 "Distance",
                 f"{1e3 * found.distance:.1f} mm remain of {1e3 * found.start_distance:.1f}: {outcome}",
@@ -196,7 +199,7 @@ def view(
         hand: The same for a hand.
         device: cpu, cuda, cuda:N, or auto for a GPU if there is one.
     """
-    opened = _one(episode, object, hand)
+    opened = one_recording(episode, object, hand)
 
     from pliant.cli.goals import start_of
     from pliant.viewer import Viewer
@@ -206,12 +209,3 @@ def view(
         show(f"Open {viewer.url}, and stop with Ctrl-C.")
         sys.stdout.flush()
         viewer.run()
-
-
-def _one(path: str | None, object: list[str], hand: list[str]) -> Recordings | None:
-    if path is None:
-        return None
-    recordings = Recordings([path], object, hand)
-    if len(recordings.opened) > 1:
-        raise InputError(f"{path}: holds {len(recordings.opened)} recordings. Give one of them.")
-    return recordings

@@ -1,23 +1,21 @@
 """`track`, `calibrate` and `synth`. Their signatures and docstrings are the command line."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from tyro.conf import Positional, UseAppendAction, arg
 
 import pliant
+from pliant.cli.inputs import track_with_progress
+from pliant.cli.options import CapturePath, Marks, marks_of, numbers
 from pliant.cli.output import show, show_rows
+from pliant.cli.paths import captures_in, episode_paths, require_outside
 from pliant.cli.workers import as_worker
-from pliant.data.atomic import require_writable
 from pliant.errors import InputError
 
 if TYPE_CHECKING:
     from pliant.data.team import Team
-
-CapturePath = Annotated[Positional[str], arg(metavar="CAPTURE")]
-Marks = Annotated[UseAppendAction[list[str]], arg(metavar="X,Y")]
 
 
 def track(
@@ -89,15 +87,6 @@ def _track_all(
                 write_overlay(preview, captures[index], episode)
             team.note(paths[index])
             show_rows([("saved", paths[index]), *(describe(episode) if len(paths) == 1 else ())])
-
-
-def track_with_progress(capture: "pliant.Capture", **options: Any) -> "pliant.Recording":
-    from pliant.cli.progress import share_progress
-
-    with share_progress("tracking") as progress:
-        return pliant.Recording(
-            capture, **options, notify=lambda text: show(text, sys.stderr), progress=progress
-        )
 
 
 def calibrate(
@@ -181,66 +170,3 @@ def synth(
     )
     folders = ["truth", *["captures"] * bool(cameras)]
     show_rows([(name, f"{len(written)} in {Path(output, name)}") for name in folders])
-
-
-def numbers(option: str, text: str, *, whole: int = 0, count: int | None = None) -> list[float]:
-    """Numbers between commas, of which the first are `whole`."""
-    try:
-        values = [float(part) for part in text.strip("()[] ").split(",")]
-        if count in (None, len(values)) and all(value.is_integer() for value in values[:whole]):
-            return values
-    except ValueError:
-        pass
-    raise InputError(
-        f"--{option} is {text!r}. Give {count or 'the'} numbers with commas between, as --help shows."
-    )
-
-
-def require_outside(capture: Path, *outputs: str | None, tracks: str | None = None) -> None:
-    """Refuse outputs that cannot be written, or that would replace one another or a part of the input."""
-    own = [capture / "capture.json", capture / "actions.npz", *([Path(tracks)] if tracks else [])]
-    taken = {path.resolve() for path in own}
-    for output in outputs:
-        if output is not None:
-            require_writable(output)
-            path = Path(output).resolve()
-            if path in taken or (path.exists() and capture.resolve() in path.parents[1:]):
-                raise InputError(f"{output}: is a part of the input or another output. Choose another path.")
-            taken.add(path)
-
-
-def marks_of(object: Sequence[str], hand: Sequence[str]) -> dict[str, Any]:
-    """The clicks and boxes, as `track` takes them."""
-    return {
-        name: [numbers(name, each) for each in given] for name, given in (("object", object), ("hand", hand))
-    }
-
-
-def episode_paths(folder: str, sources: Sequence["pliant.Episode | pliant.Capture"]) -> list[str]:
-    """In `folder`, an `.npz` of the same name for each."""
-    if not folder:
-        raise InputError("The output folder's name is empty. Give the folder to write in.")
-    taken: dict[str, pliant.Episode | pliant.Capture] = {}
-    for source in sources:
-        # Some file systems ignore case.
-        if (other := taken.setdefault(source.name.casefold(), source)) is not source:
-            raise InputError(
-                f"{source.label}: has the same name as {other.label}, so one result would replace the other. "
-                "Write them into different folders."
-            )
-    return [str(Path(folder, f"{source.name}.npz")) for source in sources]
-
-
-def captures_in(path: str) -> list[Path]:
-    """`path` if it is a capture, or those in it if it holds no episodes."""
-    from pliant.data.capture.reader import is_capture
-
-    folder = Path(path)
-    try:
-        if path and is_capture(path):
-            return [folder]
-        if not path or not folder.is_dir() or any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
-            return []
-        return sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
-    except (OSError, ValueError):
-        return []

@@ -1,0 +1,31 @@
+"""Options that several commands have, and the numbers in their text."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from tyro.conf import Positional, UseAppendAction, arg
+
+from pliant.errors import InputError
+
+CapturePath = Annotated[Positional[str], arg(metavar="CAPTURE")]
+Marks = Annotated[UseAppendAction[list[str]], arg(metavar="X,Y")]
+
+
+def numbers(option: str, text: str, *, whole: int = 0, count: int | None = None) -> list[float]:
+    """Numbers between commas, of which the first are `whole`."""
+    try:
+        values = [float(part) for part in text.strip("()[] ").split(",")]
+        if count in (None, len(values)) and all(value.is_integer() for value in values[:whole]):
+            return values
+    except ValueError:
+        pass
+    raise InputError(
+        f"--{option} is {text!r}. Give {count or 'the'} numbers with commas between, as --help shows."
+    )
+
+
+def marks_of(object: Sequence[str], hand: Sequence[str]) -> dict[str, Any]:
+    """The clicks and boxes, as `track` takes them."""
+    return {
+        name: [numbers(name, each) for each in given] for name, given in (("object", object), ("hand", hand))
+    }

@@ -1,0 +1,57 @@
+"""The paths that a command reads and writes. No output may replace an input."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pliant
+from pliant.data.atomic import require_writable
+from pliant.errors import InputError
+
+
+def captures_in(path: str) -> list[Path]:
+    """`path` if it is a capture, or those in it if it holds no episodes."""
+    from pliant.data.capture.reader import is_capture
+
+    folder = Path(path)
+    try:
+        if path and is_capture(path):
+            return [folder]
+        if not path or not folder.is_dir() or any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
+            return []
+        return sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
+    except (OSError, ValueError):
+        return []
+
+
+def episode_paths(folder: str, sources: Sequence["pliant.Episode | pliant.Capture"]) -> list[str]:
+    """In `folder`, an `.npz` of the same name for each."""
+    if not folder:
+        raise InputError("The output folder's name is empty. Give the folder to write in.")
+    taken: dict[str, pliant.Episode | pliant.Capture] = {}
+    for source in sources:
+        # Some file systems ignore case.
+        if (other := taken.setdefault(source.name.casefold(), source)) is not source:
+            raise InputError(
+                f"{source.label}: has the same name as {other.label}, so one result would replace the other. "
+                "Write them into different folders."
+            )
+    return [str(Path(folder, f"{source.name}.npz")) for source in sources]
+
+
+def require_new(output: str, *inputs: str) -> None:
+    """Refuse an output that is one of the files `inputs`."""
+    if Path(output).exists() and any(Path(each).exists() and Path(output).samefile(each) for each in inputs):
+        raise InputError(f"{output}: is one of the inputs, and would be replaced. Choose another path.")
+
+
+def require_outside(capture: Path, *outputs: str | None, tracks: str | None = None) -> None:
+    """Refuse outputs that cannot be written, or that would replace one another or a part of the input."""
+    own = [capture / "capture.json", capture / "actions.npz", *([Path(tracks)] if tracks else [])]
+    taken = {path.resolve() for path in own}
+    for output in outputs:
+        if output is not None:
+            require_writable(output)
+            path = Path(output).resolve()
+            if path in taken or (path.exists() and capture.resolve() in path.parents[1:]):
+                raise InputError(f"{output}: is a part of the input or another output. Choose another path.")
+            taken.add(path)
