@@ -8,8 +8,9 @@ from tyro.conf import Positional, arg
 
 import pliant
 from pliant.cli.inputs import Recordings
+from pliant.cli.options import Marks
 from pliant.cli.output import show, show_errors, show_inspection, show_message, show_rows
-from pliant.cli.video import Marks, episode_paths, require_outside
+from pliant.cli.paths import episode_paths, require_outside
 from pliant.cli.workers import as_worker
 from pliant.errors import InputError
 

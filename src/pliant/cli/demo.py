@@ -12,7 +12,6 @@ import pliant
 from pliant.cli.demo_scenes import record
 from pliant.cli.output import show, show_errors, show_rows
 from pliant.data.atomic import require_writable
-from pliant.errors import InputError
 
 
 def demo(
@@ -31,9 +30,11 @@ def demo(
         seconds: Of each.
         steps: Of the fit, in place of its 40 seconds.
     """
-    for name, value in (("episodes", episodes), ("steps", 1 if steps is None else steps)):
-        if value < 1:
-            raise InputError(f"`{name}` is {value}. Give a whole number of at least 1.")
+    from pliant.data.arguments import require_whole
+
+    require_whole("episodes", episodes, 1)
+    if steps is not None:
+        require_whole("steps", steps, 1)
     folder = Path(output)
     require_writable(report := folder / "report.html")
 

@@ -1,6 +1,7 @@
 """Checks of the numbers that a caller passes, as to a scene or a planner."""
 
 import math
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,20 @@ def within(name: str, value: Any, lowest: float, highest: float, unit: str = "")
             f"`{name}` is {value!r}. Give a number from {lowest:g} to {highest:g} {unit}".strip() + "."
         )
     return float(value)
+
+
+def require_whole(name: str, value: Any, lowest: int) -> None:
+    if not (isinstance(value, Integral) and lowest <= value < 2**63):
+        raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
+
+
+def require_budget(minutes: Any, steps: Any, seed: Any) -> None:
+    """Of a fit or a reconstruction."""
+    if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
+        raise InputError(f"`minutes` is {minutes!r}. Give a positive number.")
+    if steps is not None:
+        require_whole("steps", steps, 1)
+    require_whole("seed", seed, 0)
 
 
 def numbers(name: str, value: Any, *shape: int) -> np.ndarray:

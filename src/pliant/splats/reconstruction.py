@@ -1,15 +1,14 @@
 """From the views of one instant to Gaussians."""
 
-import math
 import os
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral, Real
 
 import numpy as np
 import torch
 
+from pliant.data.arguments import require_budget
 from pliant.data.camera import cameras_named
 from pliant.data.capture.reader import Capture, View, load_capture
 from pliant.data.text import counted
@@ -71,11 +70,7 @@ def splat(
     Raises:
         InputError: The capture or the settings cannot be used.
     """
-    if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
-        raise InputError(f"`minutes` is {minutes!r}. Give a positive number.")
-    for name, value, lowest in (("steps", 1 if steps is None else steps, 1), ("seed", seed, 0)):
-        if not (isinstance(value, Integral) and value >= lowest):
-            raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
+    require_budget(minutes, steps, seed)
     where = device_named(device)
     capture = capture if isinstance(capture, Capture) else load_capture(capture)
     skipped = cameras_named(capture.label, capture.cameras, skip)

@@ -4,8 +4,8 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable
-from numbers import Integral, Real
 
+from pliant.data.arguments import require_budget, require_whole
 from pliant.data.atomic import require_writable
 from pliant.data.episode import Episode
 from pliant.data.team import ALONE, find_team
@@ -92,7 +92,9 @@ def fit(
         if model is None or (scene is not None and model == AUTO):
             model = "residual" if scene is None else "softbody"
         kind = None if model == AUTO else model_named(model)
-        _check_settings(minutes, steps, seed, max_nodes)
+        require_budget(minutes, steps, seed)
+        if max_nodes is not None:
+            require_whole("max_nodes", max_nodes, 2)
         parts, extras = ((each,) if isinstance(each, str) else tuple(each) for each in (leave_out, use))
         own = ModelSettings(
             structure=structure,
@@ -170,15 +172,3 @@ def _dressed(twin: Twin, looks: tuple[Splats, Episode] | None) -> Twin:
     except InputError as error:
         warnings.warn(f"The twin gets no splats. {error}", PliantWarning, stacklevel=4)
     return twin
-
-
-def _check_settings(minutes: float, steps: int | None, seed: int, max_nodes: int | None) -> None:
-    if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
-        raise InputError(f"`minutes` is {minutes!r}. Give a positive number.")
-    for name, value, lowest in (
-        ("steps", 1 if steps is None else steps, 1),
-        ("seed", seed, 0),
-        ("max_nodes", 2 if max_nodes is None else max_nodes, 2),
-    ):
-        if not (isinstance(value, Integral) and lowest <= value < 2**63):
-            raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
