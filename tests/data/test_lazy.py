@@ -127,3 +127,19 @@ def test_predictions_and_scores_are_the_same(twin, recordings, run):
     assert run("predict", "a.twin", "train", "-o", "out")[0] == 0
     for prediction, episode in zip(eager("out"), recordings, strict=True):
         np.testing.assert_array_equal(prediction.points, twin.predict(episode).points)
+
+
+def test_views_of_many_episodes_keep_few_files_open(recordings, monkeypatch):
+    monkeypatch.setattr(stored, "_MOST_MAPPINGS", len(stored._mappings) + 3)
+    episodes = pliant.load_episodes(saved(recordings * 8))
+    before = len(list(Path("/dev/fd").iterdir()))
+    firsts = [each.points[0] for each in episodes]
+    assert len(list(Path("/dev/fd").iterdir())) < before + 10
+    np.testing.assert_array_equal(firsts[-1], recordings[-1].points[0])
+    assert not firsts[-1].flags.writeable
+
+
+def test_an_episode_outlives_being_saved_over_its_source(recordings):
+    episode = pliant.load_episodes(saved(recordings))[0]
+    episode.save(episode.source)
+    np.testing.assert_array_equal(episode.points, recordings[0].points)

@@ -113,7 +113,9 @@ def track_with_progress(capture: "pliant.Capture", **options: Any) -> "pliant.Re
 
 
 def _opened(path: str) -> Sequence["Episode | Capture"]:
-    return [pliant.load_capture(each) for each in captures_in(path)] or pliant.load_episodes(path)
+    return [
+        pliant.load_capture(each) for each in captures_in(path, unless_episodes=True)
+    ] or pliant.load_episodes(path)
 
 
 def _whole(recording: "Recording") -> "Episode":

@@ -8,15 +8,17 @@ from pliant.data.atomic import require_writable
 from pliant.errors import InputError
 
 
-def captures_in(path: str) -> list[Path]:
-    """`path` if it is a capture, or those in it if it holds no episodes."""
+def captures_in(path: str, *, unless_episodes: bool = False) -> list[Path]:
+    """`path` if it is a capture, or else those in it."""
     from pliant.data.capture.reader import is_capture
 
     folder = Path(path)
     try:
         if path and is_capture(path):
             return [folder]
-        if not path or not folder.is_dir() or any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
+        if not (path and folder.is_dir()):
+            return []
+        if unless_episodes and any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
             return []
         return sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
     except (OSError, ValueError):

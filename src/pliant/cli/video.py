@@ -1,5 +1,6 @@
 """`track`, `calibrate` and `synth`. Their signatures and docstrings are the command line."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -32,7 +33,7 @@ def track(
 
     Args:
         captures: Folders with a capture.json, or folders of them. Under torchrun they are shared out.
-        output: The episode to write if it ends in .npz, or a folder that gets one for each capture.
+        output: The episode to write, or a folder that gets one for each capture.
         object: A click on it in the first camera's first frame, or a box X0,Y0,X1,Y1. It can be repeated.
         hand: The same for a hand, which becomes the gripper.
         masks: How masks that the capture lacks are made: by SAM 2.1, with no model, or by the first if it can
@@ -48,7 +49,9 @@ def track(
         ]
         if not loaded:
             raise InputError("No captures were given. Name at least one, or a folder of them.")
-        is_file = Path(output).suffix.lower() == ".npz"
+        is_lone = [each.path for each in loaded] == [Path(captures[0])]
+        is_folder = Path(output).is_dir() or output.endswith(("/", os.sep))
+        is_file = Path(output).suffix.lower() == ".npz" or (is_lone and not is_folder)
         if len(loaded) > 1 and is_file:
             raise InputError(f"{output}: is one file, and {len(loaded)} captures were given. Name a folder.")
         if len(loaded) > 1 and (object or hand or tracks is not None or preview is not None):
@@ -79,14 +82,27 @@ def _track_all(
     )
     # Workers wait for each other after every capture, so those of a like size go together.
     left.sort(key=lambda index: -len(captures[index]) * len(captures[index].cameras))
-    episodes = team.each(lambda index: track_with_progress(captures[index], **options).episode, left)
-    for index, episode in zip(left, episodes, strict=True):
-        if team.leads:
+
+    def attempt(index: int) -> "pliant.Episode | InputError":
+        if len(paths) > 1:
+            show(f"Tracking {captures[index].label}.", sys.stderr)
+        try:
+            return track_with_progress(captures[index], **options).episode
+        except InputError as error:
+            return error
+
+    failures = []
+    for index, episode in zip(left, team.each(attempt, left), strict=True):
+        if isinstance(episode, InputError):
+            failures.append(str(episode))
+        elif team.leads:
             episode.save(paths[index])
             if preview is not None:
                 write_overlay(preview, captures[index], episode)
             team.note(paths[index])
             show_rows([("saved", paths[index]), *(describe(episode) if len(paths) == 1 else ())])
+    if failures:
+        raise InputError("\n".join(failures))
 
 
 def calibrate(

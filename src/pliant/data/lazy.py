@@ -1,6 +1,8 @@
 """Episodes whose arrays stay on disk, for data sets that would crowd the memory."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -33,6 +35,12 @@ class LazyEpisode(Episode):
         episode = super().with_points(points, error_radius=error_radius)
         vars(episode).update({key: StoredArray.of(array) for key, array in _large_arrays(episode).items()})
         return episode
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        if self.source and Path(path).resolve() == Path(self.source).resolve():
+            stored = [key for key, each in vars(self).items() if isinstance(each, StoredArray)]
+            vars(self).update({key: StoredArray.of(getattr(self, key)) for key in stored})
+        super().save(path)
 
 
 def _read_on_use(key: str) -> property:

@@ -21,6 +21,8 @@ Value = TypeVar("Value")
 # A scratch file goes when its last array does, so a new one is begun after so many bytes.
 _SCRATCH_BYTES = 2**30
 _ALIGNMENT = 64
+_MOST_MAPPINGS = 96
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 class _Original:
@@ -110,7 +112,11 @@ class StoredArray:
         """Read-only."""
         skipped, count = self.start % mmap.ALLOCATIONGRANULARITY, math.prod(self.shape)
         pages = self.file.mapped(self.start - skipped, skipped + count * self.dtype.itemsize)
-        return np.frombuffer(pages, self.dtype, count, skipped).reshape(self.shape)
+        # A mapping keeps a file open for as long as any view of it lives, and few files may be open.
+        is_kept = len(_mappings) < _MOST_MAPPINGS
+        if is_kept:
+            _mappings.add(pages)
+        return np.frombuffer(pages if is_kept else pages[:], self.dtype, count, skipped).reshape(self.shape)
 
     def __reduce__(self) -> tuple:
         return np.array, (self.read(),)
