@@ -20,13 +20,13 @@ def within(name: str, value: Any, lowest: float, highest: float, unit: str = "")
 
 
 def require_whole(name: str, value: Any, lowest: int) -> None:
-    if not (isinstance(value, Integral) and lowest <= value < 2**63):
+    if not (isinstance(value, Integral) and lowest <= int(value) < 2**63):
         raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
 
 
 def require_budget(minutes: Any, steps: Any, seed: Any) -> None:
     """Of a fit or a reconstruction."""
-    if not (isinstance(minutes, Real) and 0 < minutes < math.inf):
+    if not (isinstance(minutes, Real) and 0 < float(minutes) < math.inf):
         raise InputError(f"`minutes` is {minutes!r}. Give a positive number.")
     if steps is not None:
         require_whole("steps", steps, 1)
