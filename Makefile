@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo install test format release snapshot
+.PHONY: demo install test types suite format release snapshot
 
 demo: .venv/.core
 	$(BIN)/pliant demo
@@ -12,8 +12,15 @@ install: .venv/.all
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(MAKE) --no-print-directory --jobs 2 types suite
+
+types: install
+	$(BIN)/mypy
+
+# Many tests start Python anew, which may have been told to keep no bytecode.
+suite: install
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 format: install
