@@ -12,6 +12,9 @@ import numpy as np
 from pliant._util.extras import from_extra
 from pliant._util.text import read_bytes, read_text
 from pliant.errors import InputError
+from pliant.geometry.obj_files import parse_obj
+from pliant.geometry.polygons import clip_ears, is_convex
+from pliant.geometry.xyz_files import parse_xyz
 
 _SURFACE_SUFFIXES = (".stl", ".obj", ".ply", ".off")
 # A shape may also be a scanner's export, or a list of points.
@@ -19,8 +22,8 @@ _SHAPE_SUFFIXES = (*_SURFACE_SUFFIXES, ".glb", ".xyz")
 # meshio's module for each suffix. Its top-level `read` prints and exits where these raise.
 _VOLUME_MODULES = {".vtk": "vtk", ".vtu": "vtu", ".msh": "gmsh", ".mesh": "medit"}
 _MAX_FILE_BYTES, _MAX_HEADER_BYTES = 64_000_000, 10_000
-_OBJ_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_OBJ_INDEX = re.compile(r"0*[1-9]\d*", re.ASCII)
+# Metres. A mesh file states no unit, and one that spans more is taken to be in millimetres by mistake.
+_LARGEST_UNSTATED = 5.0
 # Each captures the numbers of vertices and of faces.
 _TEXT_HEADERS = {
     ".ply": re.compile(
@@ -44,12 +47,25 @@ def read_shape_file(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return _read(path, _SHAPE_SUFFIXES)
 
 
+def require_metres(name: object, vertices: np.ndarray, remedy: str) -> None:
+    """Refuse the `vertices` (N, 3) of the file `name` if they span too much to be in metres."""
+    if (span := np.ptp(vertices, axis=0).max()) > _LARGEST_UNSTATED:
+        raise InputError(f"{name}: spans {span:.4g} units, so it looks like millimetres. {remedy}")
+
+
 def _read(path: Path, surface_suffixes: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     suffix, known = path.suffix.lower(), (*_VOLUME_MODULES, *surface_suffixes)
     if suffix not in known:
         raise InputError(f"A mesh file ends in one of: {', '.join(known)}.")
     if path.stat().st_size > _MAX_FILE_BYTES:
         raise InputError(f"It is over {_MAX_FILE_BYTES / 1e6:.0f} MB. Simplify it.")
+    if not path.stat().st_size:
+        raise InputError("It is empty. Export it again.")
+    if suffix == ".xyz":
+        return parse_xyz(read_text(path, _MAX_FILE_BYTES)), np.empty((0, 3), int)
+    if suffix == ".obj":
+        vertices, polygons = parse_obj(read_text(path, _MAX_FILE_BYTES))
+        return vertices, _triangulated(vertices, polygons, suffix)
     return _read_surface(path, suffix) if suffix in surface_suffixes else _read_volume(path, suffix)
 
 
@@ -58,10 +74,26 @@ def fan_triangles(polygons: np.ndarray) -> np.ndarray:
     return np.vstack([polygons[:, [0, corner, corner + 1]] for corner in range(1, polygons.shape[1] - 1)])
 
 
+def _triangulated(vertices: np.ndarray, blocks: list[np.ndarray], suffix: str) -> np.ndarray:
+    """(T, 3) the triangles of `blocks` of polygons (F, K) on `vertices` (N, 3)."""
+    triangles = [np.empty((0, 3), int)]
+    for polygons in blocks:
+        if not 0 <= polygons.min() <= polygons.max() < len(vertices):
+            raise InputError(f"It cannot be read as {suffix}: a face is on a vertex that is missing.")
+        # Gmsh and Medit files may be two-dimensional.
+        corners = np.pad(vertices, [(0, 0), (0, 3 - vertices.shape[1])])[polygons]
+        convex = is_convex(corners)
+        triangles.append(fan_triangles(polygons[convex]))
+        triangles += [polygons[index][clip_ears(corners[index])] for index in np.flatnonzero(~convex)]
+    return np.vstack(triangles)
+
+
 def _read_surface(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray]:
     import trimesh
 
-    content = _obj_geometry(path).encode() if suffix == ".obj" else read_bytes(path, _MAX_FILE_BYTES)
+    content = read_bytes(path, _MAX_FILE_BYTES)
+    if not _is_binary(content, suffix):
+        content = read_text(path, _MAX_FILE_BYTES).lstrip().encode()
     with _parsing(suffix):
         # These options keep the file's vertices as they are: none is merged, or split at a texture seam.
         scene = trimesh.load_scene(
@@ -76,28 +108,10 @@ def _read_surface(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray]:
     return vertices, np.array(mesh.faces)
 
 
-def _obj_geometry(path: Path) -> str:
-    """An OBJ file's vertices and faces alone, with single spaces.
-
-    trimesh would tear the mesh apart wherever its material, normals or texture coordinates change, and it
-    skips a line that is indented or has a tab after its keyword. It also misreads a vertex number of zero,
-    and a negative one that has more vertices after it, so those are refused.
-    """
-    lines = []
-    text = read_text(path, _MAX_FILE_BYTES).replace("\\\n", " ")
-    for line in text.split("\n"):
-        keyword, *values = line.partition("#")[0].split() or [""]
-        if keyword == "v":
-            values, pattern, advice = values[:3], _OBJ_NUMBER, "three numbers with decimal points"
-        elif keyword == "f":
-            values = [value.partition("/")[0] for value in values]
-            pattern, advice = _OBJ_INDEX, "three or more vertex numbers, counted from 1"
-        else:
-            continue
-        if len(values) < 3 or not all(map(pattern.fullmatch, values)):
-            raise InputError(f"It cannot be read as .obj: the line {line.strip()[:60]!r} needs {advice}.")
-        lines.append(" ".join([keyword, *values]))
-    return "\n".join(lines)
+def _is_binary(content: bytes, suffix: str) -> bool:
+    if suffix == ".stl":  # Its header is free text, so only its length tells: 50 bytes for each triangle.
+        return len(content) == 84 + 50 * int.from_bytes(content[80:84], "little")
+    return suffix == ".glb" or (suffix == ".ply" and b"format binary" in content[:_MAX_HEADER_BYTES])
 
 
 def _require_whole_file(content: bytes, suffix: str, triangle_count: int) -> None:
@@ -118,8 +132,8 @@ def _read_volume(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray]:
     if tets := [block.data[:, :4] for block in mesh.cells if block.type.startswith("tetra") and len(block)]:
         return mesh.points, np.vstack(tets)
     polygons = [block.data for block in mesh.cells if block.type in ("triangle", "quad", "polygon")]
-    triangles = [fan_triangles(each) for each in polygons if each.shape[-1] > 2]
-    return mesh.points, np.vstack([np.empty((0, 3), int), *triangles])
+    blocks = [each for each in polygons if each.size and each.shape[-1] > 2]
+    return mesh.points, _triangulated(mesh.points, blocks, suffix)
 
 
 @contextlib.contextmanager

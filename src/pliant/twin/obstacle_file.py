@@ -13,10 +13,7 @@ from pliant.data.episode import Episode
 from pliant.data.units import metres_per_unit
 from pliant.data.validation import QUATERNION_TOLERANCE
 from pliant.errors import InputError
-from pliant.geometry.mesh_files import read_mesh_file
-
-# Metres. A mesh file states no unit, and one that spans more is taken to be in millimetres by mistake.
-_LARGEST_UNSTATED = 5.0
+from pliant.geometry.mesh_files import read_mesh_file, require_metres
 
 
 def load_obstacle(
@@ -52,10 +49,8 @@ def load_obstacle(
     vertices, faces = np.unique(vertices[faces].reshape(-1, 3), axis=0, return_inverse=True)
     faces = faces.reshape(-1, 3)
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
-    if units is None and (span := np.ptp(vertices, axis=0).max()) > _LARGEST_UNSTATED:
-        raise InputError(
-            f'{path}: spans {span:.4g} units. Give `units`, as "mm" or as "m" if it is so large.'
-        )
+    if units is None:
+        require_metres(path, vertices, 'Give `units`, as "mm" or as "m" if it is so large.')
     placed = Rotation.from_quat(rotation, scalar_first=True).apply(scale * vertices) + position
     # Building an episode validates the mesh.
     Episode.still(np.eye(3), obstacle_vertices=placed, obstacle_faces=faces, source=os.fspath(path))

@@ -103,7 +103,7 @@ def test_a_cavity_of_the_mesh_is_a_chamber():
 
 def test_an_obj_may_have_normals_and_no_cell_is_dropped(tmp_path):
     (tmp_path / "a.obj").write_text("v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nvn 0 0 1\nf 1//1 2//1 3//1 4//1\n")
-    assert Mesh.read(tmp_path / "a.obj").cells.tolist() == [[0, 1, 2], [2, 3, 0]]
+    assert Mesh.read(tmp_path / "a.obj").cells.tolist() == [[0, 1, 2], [0, 2, 3]]
     cells = [("tetra", [[0, 1, 2, 4]]), ("hexahedron", [list(range(8))])]
     meshio.write_points_cells(tmp_path / "a.vtk", np.indices((2, 2, 2)).reshape(3, 8).T * 0.1, cells)
     with pytest.raises(InputError, match="hexahedron"):
