@@ -60,6 +60,46 @@ def test_overlapping_parts_are_one_solid(tmp_path):
     assert structure.node_share.sum() == pytest.approx(0.14 * 0.05**2 + 0.2 * 0.06**2, rel=0.08)
 
 
+def ball(radius, x=0.0):
+    return trimesh.creation.icosphere(2, radius).apply_translation([x, 0, 0])
+
+
+def read_back(folder, mesh):
+    return GivenShape.read(saved(folder / "mesh.ply", np.array(mesh.vertices), mesh.faces))
+
+
+def test_a_thin_closed_surface_is_one_sheet_of_cloth(tmp_path):
+    structure = read_back(tmp_path, trimesh.creation.box([0.3, 0.3, 0.002])).structure("cloth", 100)
+    assert structure.node_share.sum() == pytest.approx(0.09, rel=0.05)
+    assert np.abs(TILT.inv().apply(structure.reference)[:, 2]).max() < 3e-4
+
+
+@pytest.mark.parametrize("mesh", [ball(0.05), trimesh.creation.annulus(0.1, 0.15, 0.002)])
+def test_a_closed_surface_with_no_flat_mid_surface_is_no_cloth(tmp_path, mesh):
+    with pytest.raises(InputError, match="only one side"):
+        read_back(tmp_path, mesh).structure("cloth", 100)
+
+
+def test_a_speck_is_left_out(tmp_path):
+    with pytest.warns(pliant.PliantWarning, match="left out 1 speck "):
+        shape = read_back(tmp_path, ball(0.05) + ball(0.004, 0.3))
+    assert np.linalg.norm(shape.vertices, axis=1) == pytest.approx(0.05, rel=1e-3)
+
+
+def test_separate_solids_are_refused(tmp_path):
+    with pytest.raises(InputError, match="2 separate pieces"):
+        read_back(tmp_path, ball(0.05) + ball(0.04, 0.11)).structure(None, 60)
+
+
+@pytest.mark.parametrize("flaw", ["holes", "inner piece"])
+def test_a_flawed_ball_is_a_solid(tmp_path, flaw):
+    mesh = ball(0.05)
+    mesh = mesh + ball(0.03) if flaw == "inner piece" else mesh.submesh([np.arange(320) % 100 > 0])[0]
+    structure = read_back(tmp_path, mesh).structure(None, 80)
+    assert structure.kind == "solid"
+    assert structure.node_share.sum() == pytest.approx(ball(0.05).volume, rel=0.1)
+
+
 def test_a_sleeve_is_a_cloth_with_even_triangles_and_open_ends(tmp_path):
     tube = trimesh.creation.cylinder(0.06, 0.25)
     path = saved(

@@ -2,30 +2,36 @@
 
 import hashlib
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from pliant._util.text import require_file
-from pliant.errors import InputError
+from pliant._util.text import counted, require_file
+from pliant.errors import InputError, PliantWarning
 from pliant.geometry.graphs import components, is_closed, outward_faces, unique_edges, without_unused_nodes
 from pliant.geometry.measures import measures
 from pliant.geometry.mesh_files import read_shape_file
 from pliant.geometry.scan import Scan
 from pliant.geometry.shape.build import structure_from_scans
 from pliant.geometry.shape.distance_field import DistanceField
+from pliant.geometry.shape.sheet import Outline
 from pliant.geometry.shape.solid_mesh import mesh_solid
 from pliant.geometry.shape.surface_mesh import remesh_surface
+from pliant.geometry.shape.surface_repair import bodies, surface_samples, with_holes_filled
 from pliant.geometry.structure import Kind, Structure
 from pliant.geometry.structure.cloth import cloth_elements
 from pliant.geometry.structure.tracks import static_tracks
 
 # A cloud of fewer points shows no shape.
 _MIN_POINTS = 50
-# The points that are drawn on a surface.
-_SAMPLES = 4000
+# A detached body with less than this fraction of the largest one's area is a speck.
+_SPECK_AREA = 0.01
+# A closed surface is a sheet up to this `Outline.aspect`, if twice its outline has these shares of its area.
+_MAX_SHEET_ASPECT, _SHEET_AREA = 0.1, (0.85, 1.05)
 # Vertices closer than this fraction of the shape's size are one. Files split them at seams and sharp edges.
 _WELD_DISTANCE = 1e-6
 
@@ -44,7 +50,7 @@ class GivenShape:
             raise InputError(f"`shape` is a {type(path).__name__}. Give the path of a mesh or a point cloud.")
         require_file(path)
         try:
-            return cls(str(path), *_cleaned(*read_shape_file(Path(path))))
+            return cls(str(path), *_cleaned(*read_shape_file(Path(path))))._without_specks()
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
 
@@ -53,42 +59,79 @@ class GivenShape:
 
     def structure(self, kind: Kind | None, max_nodes: int) -> Structure:
         """A mesh of at most `max_nodes`. By default a closed surface is a solid, an open one a cloth."""
-        is_shell = is_closed(self.faces)
         if len(self.faces):
-            kind = kind or ("solid" if is_shell else "cloth")
-        if kind == "cloth" and len(self.faces):
-            return self._cloth(max_nodes)
-        if kind == "solid" and is_shell:
-            field = DistanceField.of_surface(self.vertices, self.faces, self._points())
-            if not (mesh := field and mesh_solid(field, max_nodes)):
-                raise InputError(
-                    f"It is too thin to fill with {max_nodes} nodes. Give `structure` as cloth or rope, or "
-                    "raise `max_nodes`."
-                )
-            return Structure.from_nodes("solid", mesh[0], **vars(mesh[1]))
+            closed = with_holes_filled(self.vertices, self.faces)
+            kind = kind or ("solid" if closed else "cloth")
+            if kind == "cloth":
+                return self._cloth(max_nodes, has_two_sides=closed is not None)
+            if kind == "solid" and closed:
+                return self._solid(*closed, max_nodes)
         return structure_from_scans(
             [Scan(self._points()[None], tracked=False, is_whole=True)], kind, max_nodes
         )
 
-    def _cloth(self, max_nodes: int) -> Structure:
+    def radius_about(self, rope: Structure) -> float:
+        """Metres, the median distance of the surface from the centreline of its `rope` structure."""
+        starts, ends = rope.reference[rope.edges.T]
+        line = np.linspace(starts, ends, 50).reshape(-1, 3)
+        return float(np.median(KDTree(line).query(self._points())[0]))
+
+    def _without_specks(self) -> Self:
+        if not len(self.faces):
+            return self
+        body = bodies(self.vertices, self.faces)
+        areas = np.bincount(body, measures(self.vertices, self.faces))
+        if not (is_speck := areas < _SPECK_AREA * areas.max()).any():
+            return self
+        message = f"{self.name}: left out {counted(is_speck.sum(), 'speck')} detached from the object."
+        warnings.warn(message, PliantWarning, stacklevel=2)
+        return type(self)(self.name, *_cleaned(self.vertices, self.faces[~is_speck[body]]))
+
+    def _solid(self, vertices: np.ndarray, faces: np.ndarray, max_nodes: int) -> Structure:
+        """The inside of the closed `faces` (F, 3) on `vertices` (V, 3) m."""
+        if others := bodies(vertices, faces).max():
+            raise InputError(
+                f"It is in {others + 1} separate pieces, and a solid is one. Join them or keep only one."
+            )
+        field = DistanceField.of_surface(vertices, faces, self._points())
+        if not (mesh := field and mesh_solid(field, max_nodes)):
+            raise InputError(
+                f"It is too thin to fill with {max_nodes} nodes. Give `structure` as cloth or rope, or "
+                "raise `max_nodes`."
+            )
+        return Structure.from_nodes("solid", mesh[0], **vars(mesh[1]))
+
+    def _cloth(self, max_nodes: int, *, has_two_sides: bool) -> Structure:
         if pieces := components(len(self.vertices), unique_edges(self.faces)).max():
             raise InputError(
                 f"Its surface is in {pieces + 1} pieces, and a cloth is one. Join them or keep only one. "
                 "For a solid with holes in its surface, give `structure` as solid."
             )
-        if (mesh := remesh_surface(self.vertices, self.faces, max_nodes)) is None:
+        if has_two_sides and (outline := self._mid_surface()):
+            mesh = outline.mesh(max_nodes)
+        elif is_closed(self.faces):
+            raise InputError(
+                "Its surface is closed, and is not a thin, flat sheet without holes. For a cloth, export "
+                "only one side of it. Otherwise give `structure` as solid."
+            )
+        else:
+            mesh = remesh_surface(self.vertices, self.faces, max_nodes)
+        if mesh is None:
             raise InputError(f"Its surface cannot be covered with {max_nodes} nodes. Raise `max_nodes`.")
         nodes, faces = mesh
         elements = cloth_elements(static_tracks(nodes), unique_edges(faces), faces)
         return Structure.from_nodes("cloth", nodes, **vars(elements))
 
+    def _mid_surface(self) -> Outline | None:
+        """The flat sheet between the two sides of a thin surface; None if it is no such surface."""
+        outline = Outline(self._points())
+        share = 2 * outline.area / measures(self.vertices, self.faces).sum()
+        is_sheet = outline.aspect < _MAX_SHEET_ASPECT and _SHEET_AREA[0] < share < _SHEET_AREA[1]
+        return outline if is_sheet else None
+
     def _points(self) -> np.ndarray:
         """(n, 3) m, the cloud, or uniform samples of the surface."""
-        if not len(self.faces):
-            return self.vertices
-        rng, areas = np.random.default_rng(0), measures(self.vertices, self.faces)
-        corners = self.vertices[rng.choice(self.faces, _SAMPLES, p=areas / areas.sum())]
-        return (rng.dirichlet(np.ones(3), (_SAMPLES, 1)) @ corners)[:, 0]
+        return surface_samples(self.vertices, self.faces)[0] if len(self.faces) else self.vertices
 
 
 def _cleaned(vertices: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
