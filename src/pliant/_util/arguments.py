@@ -21,6 +21,11 @@ def within(name: str, value: Any, lowest: float, highest: float, unit: str = "")
     return float(value)
 
 
+def checked_mass(mass: Any) -> float:
+    """Return an object's `mass` in kilograms as a float, or refuse it."""
+    return within("mass", mass, 1e-9, 1e6, "kg")
+
+
 def require_whole(name: str, value: Any, lowest: int) -> None:
     """Refuse `value` unless it is an integer of at least `lowest` that fits 64 bits."""
     if not (isinstance(value, Integral) and lowest <= int(value) < 2**63):

@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from pliant._util.arguments import checked_minutes, require_whole, within
+from pliant._util.arguments import checked_mass, checked_minutes, require_whole
 from pliant._util.atomic import require_writable
 from pliant.data.episode import Episode
 from pliant.distributed import SINGLE_PROCESS, find_process_group
@@ -156,7 +156,7 @@ def fit(
             group=group,
             device=device_for((recipe or RECIPES[_DEFAULT_MODEL]).model, device, batch=_TYPICAL_BATCH),
             splats=splats,
-            mass=None if mass is None else within("mass", mass, 1e-9, 1e6, "kg"),
+            mass=None if mass is None else checked_mass(mass),
             given=GivenConstants({} if fix is None else fix, {} if bounds is None else bounds),
             start=earlier,
         )

@@ -188,3 +188,18 @@ def keep_within(constants: Sequence[Constant], bounds: Mapping[str, tuple[float,
                         replace(constant_named(constants, constant.parent), value=constant.value).assign(
                             nearest
                         )
+
+
+def impose(
+    constants: Sequence[Constant],
+    bounds: Mapping[str, tuple[float, float]],
+    preferred: Mapping[str, float] | None = None,
+) -> None:
+    """Move the constants into the user's `bounds`, by key, and refuse those that are out of reach.
+
+    Other constants keep their `preferred` values as far as they can.
+    """
+    keep_within(constants, {key: (value, value) for key, value in (preferred or {}).items()} | dict(bounds))
+    for constant in constants:
+        if constant.key in bounds:
+            constant.require_within(*bounds[constant.key])

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pliant.errors import InputError
 from pliant.models import Model
-from pliant.models.constants import checked_values, constant_named, keep_within
+from pliant.models.constants import checked_values, constant_named, impose, keep_within
 from pliant.twin.posterior import Posterior
 
 # The scale of a coordinate whose prior is wider, or absent: about a factor of four.
@@ -88,10 +88,8 @@ class Unknowns:
         self.model, self._all, self._bounds = model, model.object.constants(), given.for_model(model)
         self.fixed = [key for key, (low, high) in self._bounds.items() if low == high]
         self.constants = [each for each in self._all if each.is_fitted and each.key not in self.fixed]
-        self.project()
-        for constant in self._all:
-            if constant.key in self._bounds:
-                constant.require_within(*self._bounds[constant.key])
+        model.clamp_parameters()
+        impose(self._all, self._bounds)
         self._mean, priors = self.read(), np.array([each.prior for each in self.constants])
         self.scales, self.precision = np.minimum(priors, _MAX_SCALE), np.diag(priors**-2.0)
         self.samples = _EFFECTIVE_SAMPLES * takes / (takes + 2)
