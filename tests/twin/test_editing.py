@@ -50,6 +50,19 @@ def test_a_new_solid_from_a_mesh(tmp_path):
     assert values(twin)["volume"] == pytest.approx(4 / 3 * np.pi * 0.05**3, rel=0.2)
 
 
+def test_a_shape_in_millimetres_is_refused(tmp_path):
+    trimesh.creation.box([60, 40, 30]).export(tmp_path / "box.stl")
+    with pytest.raises(pliant.InputError, match=r"box\.stl: spans 60 units.*millimetres"):
+        pliant.new("solid", shape=tmp_path / "box.stl", mass=0.1)
+
+
+@pytest.mark.parametrize("radius", [0.004, 0.03])
+def test_a_rope_has_the_radius_of_its_tube(tmp_path, radius):
+    trimesh.creation.cylinder(radius, segment=[[0, 0, 0], [0.5, 0, 0]]).export(tmp_path / "tube.stl")
+    constants = pliant.new("rope", shape=tmp_path / "tube.stl", mass=0.05).model.constants
+    assert [constants.value(key).item() for key in ("clearance", "skin")] == pytest.approx([radius] * 2, 0.1)
+
+
 @pytest.mark.parametrize(
     ("arguments", "keys", "message"),
     [

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pliant._util.arguments import require_whole, within
+from pliant._util.arguments import checked_mass, require_whole, within
 from pliant.errors import InputError
+from pliant.geometry.mesh_files import require_metres
 from pliant.geometry.shape import GivenShape
 from pliant.geometry.structure import KINDS, MAX_NODES, Structure, build_structure
 from pliant.models import Springs
 from pliant.models.common.dataset_stats import DatasetStats
-from pliant.models.constants import checked_values, constant_named, keep_within
+from pliant.models.constants import checked_values, impose, keep_within
 from pliant.twin.posterior import Posterior
 from pliant.twin.twin import Twin
 
@@ -52,17 +53,23 @@ def new(
     require_whole("nodes", nodes, 2 if kind == "rope" else 9)
     within("nodes", nodes, 2, MAX_NODES)
     if shape is not None:
-        structure = GivenShape.read(shape).structure(kind, nodes)
+        source = GivenShape.read(shape)
+        require_metres(shape, source.vertices, "Scale it to metres, or give `size` if it is so large.")
+        structure = source.structure(kind, nodes)
     else:
         sides = [within("size", side, 1e-4, 100, "m") for side in np.ravel(np.array(size, object))]
         if len(sides) not in _SIZES[kind][0]:
             raise InputError(f"`size` has {len(sides)} numbers. For a {kind}, give {_SIZES[kind][1]}.")
         structure = {"rope": _rope, "cloth": _rectangle, "solid": _box}[kind](sides, nodes)
-    stats = DatasetStats(mass=within("mass", mass, 1e-9, 1e6, "kg"), table=True, grippers=1, pushes=True)
+    stats = DatasetStats(mass=checked_mass(mass), table=True, grippers=1, pushes=True)
     model = Springs.of(structure, stats)
     model.grippers.loosen()
-    if kind == "rope" and size is not None:
-        radius = (sides[1] if len(sides) > 1 else min(_DIAMETER, sides[0] / 50)) / 2
+    if kind == "rope":
+        if shape is not None:
+            # Points on the centreline itself give zero, which has no logarithm.
+            radius = max(source.radius_about(structure), 1e-9)
+        else:
+            radius = (sides[1] if len(sides) > 1 else min(_DIAMETER, sides[0] / 50)) / 2
         model.constants.set(clearance=radius, skin=radius)
         model.clamp_parameters()
     own = model.object.constants()
@@ -70,9 +77,7 @@ def new(
     keep_within(own, given)
     # The damping has a floor that depends on the stiffness, and gives way to a value that is given.
     model.clamp_parameters()
-    keep_within(own, given)
-    for key, ends in given.items():
-        constant_named(own, key).require_within(*ends)
+    impose(own, given)
     summary, posterior = {"made_without_recordings": True}, Posterior().with_given(list(given))
     return Twin(model.eval(), {"model": model.name}, summary, posterior=posterior)
 
