@@ -13,6 +13,8 @@ from pliant.errors import InputError
 LARGEST_VALUE = np.finfo(np.float32).max
 # A norm this near to one is rounding. A farther one suggests other data, such as Euler angles.
 QUATERNION_TOLERANCE = 0.05
+# Metres from the tool centre. A finger that is given in millimetres reaches farther.
+_LARGEST_FINGER = 2.0
 
 
 def normalise(label: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,6 +122,11 @@ def _check_fingers(label: str, arrays: Mapping[str, np.ndarray]) -> None:
         _refuse(label, "finger_capsules", radii, is_bad, advice)
         falls = np.diff(openings, prepend=-1) <= 0
         _refuse(label, "finger_openings", openings, falls, "Give each gripper's openings in rising order.")
+        sizes = np.abs(arrays["finger_capsules"])
+        _refuse(label, "finger_capsules", arrays["finger_capsules"], sizes > _LARGEST_FINGER, "Give metres.")
+        if (opening := arrays.get("gripper_opening")) is not None and openings.shape[1] > 1:
+            advice = f"The fingers open to {openings.max():g} m. Give the gap in metres."
+            _refuse(label, "gripper_opening", opening, opening > 1.5 * openings[:, -1], advice)
 
 
 def _check_connectivity(label: str, arrays: Mapping[str, np.ndarray]) -> None:

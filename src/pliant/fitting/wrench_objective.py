@@ -118,7 +118,7 @@ class WrenchObjective(PointObjective):
         if (mass := self._measure(model, _MASS_FACTOR)) is None:
             message = (
                 "the measured wrenches do not follow the twin's, so they give no mass. Check that they are "
-                "in world axes, without the tool's own weight, and that they last over 0.2 s."
+                "in N and N m, in world axes and without the tool's own weight, and last over 0.2 s."
             )
             warnings.warn(f"{self._label}: {message}", PliantWarning, stacklevel=5)
             return {}

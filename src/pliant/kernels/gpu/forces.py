@@ -20,9 +20,12 @@ from pliant.kernels.gpu.tables import (
 )
 from pliant.kernels.gpu.transpile import kernel, reader_of, to_warp, tuple_func
 from pliant.kernels.springs.elements import LOAD, POSE, RATE
-from pliant.kernels.springs.laws import beam, spring, volume
+from pliant.kernels.springs.laws import beam, plasticity, spring, volume
 
 _measure, _spring, _spring_adjoint = map(to_warp, (spring.measure, spring.spring, spring.spring_adjoint))
+_plastic_spring, _plastic_spring_adjoint = map(
+    to_warp, (plasticity.plastic_spring, plasticity.plastic_spring_adjoint)
+)
 _beam, _beam_adjoint = map(to_warp, (beam.beam, beam.beam_adjoint))
 _volume, _volume_adjoint = map(to_warp, (volume.volume, volume.volume_adjoint))
 _spring_values, _beam_values, _volume_values = map(
@@ -45,7 +48,13 @@ def _beam_arguments(pose: Table, rate: Table, rows: Indices, params: Values) -> 
 def add_loads(state: State, rows: GpuElementRows, values: GpuElementValues) -> None:
     b, e = wp.tid()
     pose, rate, load = state[POSE, b], state[RATE, b], state[LOAD, b]
-    if e < rows.springs.shape[0]:
+    if e < rows.spring_yields.shape[0]:
+        ends, elastic = rows.springs[e], _spring_values(values.springs[b, e])
+        pull = _plastic_spring(
+            span_to(pose, ends, 1), span_to(rate, ends, 1), elastic, values.spring_yields[b, e, 0]
+        )
+        add_span(load, ends, 1, -pull)
+    elif e < rows.springs.shape[0]:
         ends = rows.springs[e]
         measured = _measure(span_to(pose, ends, 1))
         add_span(
@@ -71,7 +80,17 @@ def add_loads_adjoint(
     b, e = wp.tid()
     pose, rate = state[POSE, b], state[RATE, b]
     d_pose, d_rate, d_load = d_state[POSE, b], d_state[RATE, b], d_state[LOAD, b]
-    if e < rows.springs.shape[0]:
+    if e < rows.spring_yields.shape[0]:
+        ends, elastic = rows.springs[e], _spring_values(values.springs[b, e])
+        limit, d_force = values.spring_yields[b, e, 0], -span_to(d_load, ends, 1)
+        d_span, d_span_rate, d_elastic, d_limit = _plastic_spring_adjoint(
+            span_to(pose, ends, 1), span_to(rate, ends, 1), elastic, limit, d_force
+        )
+        add_to_values(d_values.springs[b, e], d_elastic)
+        d_values.spring_yields[b, e, 0] += d_limit
+        add_span(d_pose, ends, 1, d_span)
+        add_span(d_rate, ends, 1, d_span_rate)
+    elif e < rows.springs.shape[0]:
         ends = rows.springs[e]
         measured, d_force = _measure(span_to(pose, ends, 1)), -span_to(d_load, ends, 1)
         d_span, d_span_rate, d_spring = _spring_adjoint(

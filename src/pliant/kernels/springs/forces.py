@@ -6,9 +6,10 @@ Each adjoint reads the gradient of that table, and adds to those of the poses, t
 from numpy import ndarray
 
 from pliant.kernels.algebra import Vector
-from pliant.kernels.compiling import inlined
+from pliant.kernels.compiling import inlined, subroutine
 from pliant.kernels.springs.elements import LOAD, POSE, RATE
 from pliant.kernels.springs.laws.beam import BEAM_VALUES, beam, beam_adjoint
+from pliant.kernels.springs.laws.plasticity import YIELD_VALUES, plastic_spring, plastic_spring_adjoint
 from pliant.kernels.springs.laws.spring import SPRING_VALUES, measure, spring, spring_adjoint
 from pliant.kernels.springs.laws.volume import VOLUME_VALUES, volume, volume_adjoint
 from pliant.kernels.springs.tables import (
@@ -73,6 +74,41 @@ def spring_forces_adjoint(
         params, d_force = values_of(values, e, SPRING_VALUES), -span_to(d_load, rows, e, 1)
         d_span, d_span_rate, d_params = spring_adjoint(measured, span_to(rate, rows, e, 1), params, d_force)
         add_to_values(d_values, e, d_params)
+        _add_span(d_pose, rows, e, 1, d_span)
+        _add_span(d_rate, rows, e, 1, d_span_rate)
+
+
+@inlined
+def _plastic_arguments(state: ndarray, rows: ndarray, values: ndarray, yields: ndarray, e: int) -> tuple:
+    spans = span_to(state[POSE], rows, e, 1), span_to(state[RATE], rows, e, 1)
+    return spans[0], spans[1], values_of(values, e, SPRING_VALUES), values_of(yields, e, YIELD_VALUES)[0]
+
+
+@subroutine
+def add_plastic_spring_forces(state: ndarray, rows: ndarray, values: ndarray, yields: ndarray) -> None:
+    load = state[LOAD]
+    for e in range(len(rows)):
+        _add_force_pair(load, rows, e, plastic_spring(*_plastic_arguments(state, rows, values, yields, e)))
+
+
+@subroutine
+def plastic_spring_forces_adjoint(
+    state: ndarray,
+    rows: ndarray,
+    values: ndarray,
+    yields: ndarray,
+    d_state: ndarray,
+    d_values: ndarray,
+    d_yields: ndarray,
+) -> None:
+    d_pose, d_rate, d_load = d_state[POSE], d_state[RATE], d_state[LOAD]
+    for e in range(len(rows)):
+        span, span_rate, params, yield_strain = _plastic_arguments(state, rows, values, yields, e)
+        d_span, d_span_rate, d_params, d_yield = plastic_spring_adjoint(
+            span, span_rate, params, yield_strain, -span_to(d_load, rows, e, 1)
+        )
+        add_to_values(d_values, e, d_params)
+        add_to_values(d_yields, e, d_yield)
         _add_span(d_pose, rows, e, 1, d_span)
         _add_span(d_rate, rows, e, 1, d_span_rate)
 

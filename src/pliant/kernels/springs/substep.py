@@ -22,9 +22,11 @@ from pliant.kernels.springs.elements import (
 )
 from pliant.kernels.springs.forces import (
     add_beam_forces,
+    add_plastic_spring_forces,
     add_spring_forces,
     add_volume_forces,
     beam_forces_adjoint,
+    plastic_spring_forces_adjoint,
     spring_forces_adjoint,
     volume_forces_adjoint,
 )
@@ -68,7 +70,10 @@ def substep(
     loads = old[LOAD].flat
     for index in range(old[LOAD].size):
         loads[index] = 0.0
-    add_spring_forces(old, rows.springs, values.springs)
+    if len(rows.spring_yields):
+        add_plastic_spring_forces(old, rows.springs, values.springs, values.spring_yields)
+    else:
+        add_spring_forces(old, rows.springs, values.springs)
     add_beam_forces(old, rows.beams, values.beams)
     add_volume_forces(old, rows.volumes, values.volumes)
     kick_all(old, new, rows, values, dt)
@@ -128,7 +133,18 @@ def substep_adjoint(
     kick_all_adjoint(old, rows, values, dt, d_state, d_values)
     volume_forces_adjoint(old, rows.volumes, values.volumes, d_state, d_values.volumes)
     beam_forces_adjoint(old, rows.beams, values.beams, d_state, d_values.beams)
-    spring_forces_adjoint(old, rows.springs, values.springs, d_state, d_values.springs)
+    if len(rows.spring_yields):
+        plastic_spring_forces_adjoint(
+            old,
+            rows.springs,
+            values.springs,
+            values.spring_yields,
+            d_state,
+            d_values.springs,
+            d_values.spring_yields,
+        )
+    else:
+        spring_forces_adjoint(old, rows.springs, values.springs, d_state, d_values.springs)
 
 
 @inlined

@@ -128,6 +128,18 @@ def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float |
     return clearance if clearance > 0 else None
 
 
+def find_strains(episodes: Sequence[Episode], structure: Structure) -> tuple[float, float] | None:
+    """The shares of their usual length by which edges shorten and stretch, in the most loaded 2% of cases."""
+    chosen = (episodes[index] for index in subsample_evenly(np.arange(len(episodes)), 16))
+    points = np.concatenate(
+        [each.points[subsample_evenly(np.arange(each.frame_count), 50)] for each in chosen]
+    )
+    nodes = nodes_from_points(structure, points)[:, : structure.marker_count]
+    lengths = np.ma.masked_invalid(edge_lengths(nodes, structure.observed_edges))
+    strains = (lengths / np.ma.median(lengths, axis=0) - 1).compressed()
+    return (-float(np.quantile(strains, 0.02)), float(np.quantile(strains, 0.98))) if strains.any() else None
+
+
 def find_pusher_gaps(episodes: Sequence[Episode], structure: Structure, delay: float) -> dict[int, float]:
     """For each gripper that is ever open, the 3rd percentile of its distance in metres from the nodes."""
     gaps: dict[int, list[float]] = {}

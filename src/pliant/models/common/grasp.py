@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from pliant.data.held_part import LONGEST_DELAY
+from pliant.models.common.fingers import Jaws
 from pliant.models.common.grasp_estimation import GraspEstimate
 
 # The pads' stiffness over the object's mass, in 1/s^2. The object's weight stretches a soft pad by 0.5 mm. A
@@ -29,8 +30,12 @@ _LEVER = 2.0
 HALF_STRENGTH = 2e-6
 # Metres that the pads may be off with no slip, since one pass of impulses leaves them a little stretched.
 _STRETCH_TOLERANCE = 1e-3
-# The radius that a fit starts from: the larger of these, in metres for a fingertip and in node spacings.
-_FINGERTIP, _INITIAL_SPACINGS = 0.022, 1.3
+# Metres, the radius that a fit starts from.
+_FINGERTIP = 0.022
+# In node spacings, the least that it starts from along a surface, where it cannot reach into the air.
+_INITIAL_SPACINGS = 1.3
+# In radii, where the region has half its strength, and so where the fingers' outer faces are put.
+_HALF_STRENGTH_RADIUS = 0.8
 # In node spacings. A smaller region could fall between the quadrature points of a cell.
 _MIN_RADIUS = 0.4
 # In radii from the centre, where a node's share is still enough to hold it.
@@ -60,7 +65,7 @@ class GraspModel(nn.Module):
         centre: (G, 3) of the ellipsoid.
         log_radii: (G, 3) of its semi-axes.
         log_size: (G,) of a factor on those that are `along_surface` (G, 3), which a search finds sooner than
-            each of them. Recordings seldom show a miss, so they say little of the radius across the surface.
+            each of them. Recordings seldom show a miss, so across the surface the region is not fitted.
         log_stiffness: () of the pads' stiffness over the object's mass, in 1/s^2.
         log_slip_force: () of the force at which they slip, in N per kg of the object.
         swivel: () from -1, where the pads hold the nodes' frames firmly, to 0 and above, where those are
@@ -76,7 +81,7 @@ class GraspModel(nn.Module):
         self.delay = nn.Parameter(torch.zeros(()))
         self.centre = nn.Parameter(torch.zeros(count, 3))
         self.log_radii = nn.Parameter(
-            torch.full((count, 3), math.log(max(_INITIAL_SPACINGS, _FINGERTIP / spacing)))
+            torch.full((count, 3), math.log(max(_MIN_RADIUS, _FINGERTIP / spacing)))
         )
         self.log_size = nn.Parameter(torch.zeros(count))
         self.log_stiffness = nn.Parameter(torch.tensor(math.log(FIRM_PADS)))
@@ -104,6 +109,8 @@ class GraspModel(nn.Module):
                 reach = 3 * np.abs(estimate.fixture_offsets[estimate.fixture_nodes] - estimate.centre).max(0)
             else:
                 reach = np.full(3, min(2 * estimate.deviation, 2 * self.spacing))
+            if estimate.fixture_nodes.any() or estimate.normal_axis is not None:
+                reach = reach.clip(_INITIAL_SPACINGS * self.spacing)
             self.log_radii[gripper].clamp_(min=torch.from_numpy(np.log(reach / self.spacing + 1e-9)).float())
             if (axis := estimate.normal_axis) is not None:
                 self.along_surface[gripper, axis] = 0
@@ -137,12 +144,22 @@ class GraspModel(nn.Module):
         """The centres (G, 3) m and the radii (G, 3) m of so many `grippers`."""
         rows = self._rows(grippers)
         radii = (self.log_radii + self.log_size[:, None] * self.along_surface).exp()
-        return self.centre[rows] * self.spacing, radii[rows] * self.spacing
+        centre, radii = (each.where(self.along_surface > 0, each.detach()) for each in (self.centre, radii))
+        return centre[rows] * self.spacing, radii[rows] * self.spacing
 
-    def values(self, dimension: int, reach: Tensor) -> GraspValues:
+    def region_between(self, grippers: int, jaws: Jaws | None) -> tuple[Tensor, Tensor]:
+        """As `region`, (B or 1, G, 3). Along the axis on which the `jaws` close, it spans them."""
+        centre, radii = (each[None] for each in self.region(grippers))
+        if jaws is None:
+            return centre, radii
+        spans = jaws.axis & ~self.fixture_nodes[self._rows(grippers)].any(1)[:, None]
+        radius = (jaws.half_width / _HALF_STRENGTH_RADIUS).clamp(min=_MIN_RADIUS * self.spacing)
+        return jaws.middle.where(spans, centre), radius.where(spans, radii)
+
+    def values(self, dimension: int, reach: Tensor, jaws: Jaws | None = None) -> GraspValues:
         """For a surface of `dimension` 1 or 2. Nodes within `reach` (B, G) m can be between the fingers."""
-        centre, radii = self.region(reach.shape[1])
-        radius, is_fixture = radii.log().mean(1).exp(), self.fixture_nodes[self._rows(len(radii))].any(1)
+        centre, radii = self.region_between(reach.shape[1], jaws)
+        radius, is_fixture = radii.log().mean(-1).exp(), self.fixture_nodes[self._rows(reach.shape[1])].any(1)
         # The integral of the membership over a line or a plane through the centre.
         capacity = 0.496 * radius if dimension == 1 else math.pi / 13 * radius**2
         stiffness = self.log_stiffness.exp()
@@ -151,12 +168,14 @@ class GraspModel(nn.Module):
         max_stretch = torch.where(
             is_fixture, UNREACHABLE, torch.minimum(force / stiffness + _STRETCH_TOLERANCE, radius)
         )
-        region = torch.column_stack([centre, 1 / radii, 1 / (HALF_STRENGTH * capacity), max_stretch])
+        region = torch.cat(
+            [centre, 1 / radii, torch.stack([1 / (HALF_STRENGTH * capacity), max_stretch], -1)], -1
+        )
         lever = _LEVER * radius * (-self.swivel).relu()
         pads = stiffness, stiffness * lever**2, 2 * _DAMPING_RATIO * stiffness.rsqrt(), force
         return GraspValues(
             torch.cat([region.expand(len(reach), -1, -1), reach.detach()[..., None]], -1),
-            torch.stack(torch.broadcast_tensors(*pads), -1)[None],
+            torch.stack(torch.broadcast_tensors(*pads), -1),
         )
 
     def initial_anchors(self, offsets: Tensor) -> Tensor:
@@ -173,13 +192,13 @@ class GraspModel(nn.Module):
         )
 
     @torch.no_grad()
-    def held_nodes(self, anchors: Tensor) -> Tensor:
+    def held_nodes(self, anchors: Tensor, jaws: Jaws | None = None) -> Tensor:
         """(B, G, P) which nodes, at `anchors` (B, G, P, 3) m, stand for what closed grippers hold.
 
         They are the nearest to its centre and those within `FOOTPRINT`, if the region can reach one of
         that node's cells.
         """
-        centre, radii = (each.to(anchors)[:, None] for each in self.region(anchors.shape[1]))
+        centre, radii = (each.to(anchors)[:, :, None] for each in self.region_between(anchors.shape[1], jaws))
         distance = ((anchors - centre) / radii).norm(dim=-1)
         is_near = ((anchors - centre) / (radii + CELL_MARGIN * self.spacing)).norm(dim=-1) <= 1
         return is_near & (distance <= distance.amin(-1, keepdim=True).clamp(min=FOOTPRINT))

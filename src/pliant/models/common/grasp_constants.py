@@ -66,7 +66,7 @@ def grasp_constants(grasp: GraspModel, *, may_swivel: bool, closes: bool) -> lis
                 limits=(-100, 100),
                 prior=0.3,
                 search=0.1,
-                is_fitted=closes,
+                is_fitted=closes and bool(grasp.along_surface[index, axis]),
             )
             for axis, letter in enumerate("xyz")
         ]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -35,6 +36,8 @@ _POOLED_POINTS, _POOLED_FRAMES = 4_000_000, 4000
 _CLOUD_NODES, _SCAN_NODES = 400, 150
 # The most episodes that a given shape is compared with before it is registered to each.
 _SIZED_EPISODES = 8
+# The frames of each episode that give a solid's rest shape.
+_START_FRAMES = 4
 
 
 def find_structure(episodes: Sequence[Episode], settings: ModelSettings) -> Structure:
@@ -65,18 +68,28 @@ def find_structure(episodes: Sequence[Episode], settings: ModelSettings) -> Stru
         share = max(2, min(_POOLED_FRAMES, _POOLED_POINTS // first.point_count) // len(matching))
         frames = [subsample_evenly(np.arange(each.frame_count), share) for each in matching]
         points = np.concatenate([each.points[own] for each, own in zip(matching, frames, strict=True)])
-        structure = build_structure(
-            points,
+        build = partial(
+            build_structure,
             edges=next((each.edges for each in matching if each.edges is not None), None),
             faces=next((each.faces for each in matching if each.faces is not None), None),
-            kind=settings.structure,
             max_nodes=settings.max_nodes or _CLOUD_NODES,
         )
+        structure = build(points, kind=settings.structure)
+        if structure.kind == "solid" and (starts := _starts_on_table(matching, points)) is not None:
+            return build(starts, kind="solid")
         grippers = _gripper_poses(matching, frames)
         driven = first.driven.tolist()
         return subdivide(structure, points, max_nodes=settings.max_nodes, driven=driven, grippers=grippers)
     except InputError as error:
         raise InputError(f"{first.label}: {error}") from error
+
+
+def _starts_on_table(episodes: Sequence[Episode], points: np.ndarray) -> np.ndarray | None:
+    """(T, N, 3) m, the first frames, in which a solid is free of dents. None if they miss some `points`."""
+    if any(each.ground is None for each in episodes):
+        return None
+    starts = np.concatenate([each.points[:_START_FRAMES] for each in episodes])
+    return starts if (is_seen(starts).any(0) >= is_seen(points).any(0)).all() else None
 
 
 def _gripper_poses(episodes: Sequence[Episode], frames: Sequence[np.ndarray]) -> GripperPoses | None:

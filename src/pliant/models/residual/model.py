@@ -182,7 +182,7 @@ class Residual(Model):
         if scene is None or not (grippers := scene.tool_frames.shape[2]):
             return targets
         anchors = state.grasp.anchors[..., :3]
-        held = self.backbone.grippers.held_nodes(anchors) * scene.commands[:, 0, :, :1]
+        held = self.backbone.grippers.held_nodes(anchors, state.jaws) * scene.commands[:, 0, :, :1]
         goals = scene.prop_path[:, 1, :grippers, None] + q.rotate(scene.tool_frames[:, 1, :, None], anchors)
         grasped = (pad(goals, (1, 0), value=1.0) * held[..., None]).sum(1)
         return torch.where(targets[..., :1] > 0, targets, grasped / grasped[..., :1].clamp(min=1))

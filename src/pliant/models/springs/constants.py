@@ -33,7 +33,7 @@ _MEANINGS = {
     "bend": _Meaning("bend", "bending stiffness", "N m", math.inf, 2.0),
     "twist": _Meaning("twist", "twist stiffness", "N m", 0.6, 0.3),
     "bulk": _Meaning("poisson", "Poisson ratio", "", 1.5, 0.8),
-    "yield_strain": _Meaning("yield_strain", "yield strain", "", 0.8, 2.5),
+    "yield_strain": _Meaning("yield_strain", "yield strain", "", 1.5, 2.5),
     "yield_angle": _Meaning("yield_curvature", "yield curvature", "1/m", 0.8, 1.5),
     "stretch_viscosity": _Meaning("stretch_damping", "stretch damping time", "s", 3.0, 0.5),
     "bend_viscosity": _Meaning("bend_damping", "bending damping time", "s", 3.0, 1.2),
@@ -53,7 +53,7 @@ _OF_KIND = {
         "bend": {"name": "bending stiffness EI", "unit": "N m^2"},
         "twist": {"name": "twist stiffness GJ", "unit": "N m^2"},
     },
-    "cloth": {},
+    "cloth": {"stretch": {"search": 0.4}},
     "solid": {"stretch": {"key": "youngs", "name": "Young's modulus", "unit": "Pa"}},
 }
 _PARENTS = {"twist": "bend", "bend_viscosity": "bend", "stretch_viscosity": "stretch"}
@@ -76,6 +76,9 @@ def material_constants(model: "Springs") -> list[Constant]:
     for name in filter(material.log.__contains__, _MEANINGS):
         meaning: dict[str, Any] = _MEANINGS[name]._asdict() | _OF_KIND[kind].get(name, {})
         meaning["unit"] += " per kg" * (name in _MODULI and not model.stats.mass)
+        if model.stats.table and name.endswith("viscosity"):
+            # Friction hides the damping, so a random start would only raise it, and the substeps with it.
+            meaning["search"] = 0.0
         is_shown = name in fitted and name not in _NOT_SHOWN and (name != "twist" or kind == "rope")
         if name.startswith("yield"):
             is_shown = material.plastic_limit(name) is not None

@@ -1,10 +1,13 @@
 """The grippers' anchors at the start of a run of the solver, which from then on keeps them itself."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from pliant.geometry import quaternions as q
 from pliant.models.batch import Actions
+from pliant.models.common.fingers import opening_at_closing
 from pliant.models.common.grasp import GraspModel
 from pliant.models.springs.state import GraspState, SpringState
 
@@ -16,7 +19,8 @@ _DEEP = 0.6
 def empty_grasp(batch: int, grippers: int, nodes: int, dtype: torch.dtype) -> GraspState:
     """The grasp before the first step."""
     closed = torch.zeros(batch, grippers, dtype=torch.bool)
-    return GraspState(closed, torch.zeros(batch, grippers, nodes, 8, dtype=dtype), is_new=True)
+    anchors = torch.zeros(batch, grippers, nodes, 8, dtype=dtype)
+    return GraspState(closed, anchors, anchors.new_zeros(batch, grippers), is_new=True)
 
 
 def grasp_at_start(
@@ -26,7 +30,11 @@ def grasp_at_start(
 
     `tool_radius` (B, G) m is the distance from a tool's centre at which it touches a node.
     """
-    grasp = state.grasp
+    grasp, scene = state.grasp, state.surroundings
+    if scene.finger_capsules.numel():
+        grasp = replace(
+            grasp, opening=opening_at_closing(scene.finger_openings, actions, grasp.closed, grasp.opening)
+        )
     closing = actions.gripper_closed[:, 0] & ~grasp.closed
     if not (closing.any() or (grasp.is_new and closing.numel())):
         return grasp
@@ -42,4 +50,4 @@ def grasp_at_start(
     if grasp.is_new:
         is_deep = offsets.detach().norm(dim=-1).amin(-1) < _DEEP * tool_radius
         is_between = is_deep[..., None, None].expand_as(is_between).to(poses)
-    return GraspState(grasp.closed, torch.cat([poses, is_between], -1))
+    return GraspState(grasp.closed, torch.cat([poses, is_between], -1), grasp.opening)

@@ -39,6 +39,8 @@ _MAX_LOG_FACTOR = 2.0
 # The largest share of its length by which an edge goes slack. More lets a pushed cloth shrink, and not
 # buckle.
 _MAX_SLACK = 0.15
+# In units of the stress in the hanging object. A stiffer start would slow the search down.
+_STIFFEST_START = 250
 # An edge with a lower weight, such as the diagonal of a square, gets no beam, which saves time.
 _MIN_COTANGENT_WEIGHT = 0.05
 # A yield point above this share of its highest value is hardly ever reached, and is not simulated.
@@ -126,6 +128,17 @@ class SpringMaterial(nn.Module):
         """Set constants by name, in the units above."""
         for name, value in values.items():
             self.log[name].data.fill_(math.log(value))
+
+    def start_from_strains(self, shortening: float, stretching: float) -> None:
+        """Start a cloth no softer and no slacker than the strains that its edges were seen to have.
+
+        A search would seldom find both at once, and either alone lets the cloth fold as freely.
+        """
+        weight, start, _ = self.ranges["stretch"]
+        self.set(
+            stretch=float(np.clip(weight / max(stretching, 1e-9), start, _STIFFEST_START * weight)),
+            slack=float(np.clip(shortening / _MAX_SLACK, 1e-3, 1)),
+        )
 
     def clamp_parameters(self) -> None:
         for name, (lowest, _, highest) in self.ranges.items():

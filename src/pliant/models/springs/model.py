@@ -99,6 +99,8 @@ class Springs(Model):
             self.grippers.loosen()
         if clearance := dataset_stats.find_clearance(episodes, structure):
             self.constants.set(clearance=clearance, skin=clearance)
+        if structure.kind == "cloth" and (strains := dataset_stats.find_strains(episodes, structure)):
+            self.constants.start_from_strains(*strains)
         gaps = dataset_stats.find_pusher_gaps(episodes, structure, self.action_delay)
         self.contact.initialise(
             {gripper: gap - self.constants.value("skin").item() for gripper, gap in gaps.items()}
@@ -227,13 +229,15 @@ class Springs(Model):
         touching = self.contact.radii(state) + self.constants.value("skin")
         state = dataclasses.replace(state, grasp=grasp_at_start(self.grippers, state, actions, touching))
         grasps = self.grippers.values(
-            self.structure.skin.shape[1] - 1, self.contact.reach(self.constants, state)
+            self.structure.skin.shape[1] - 1, self.contact.reach(self.constants, state), state.jaws
         )
         return simulator, state, simulator.boundary_conditions(state, actions, (props, grasps))
 
     def held_nodes(self, state: SpringState) -> Tensor:
         """(B, G, P) the nodes that stand for what each gripper held in the last step."""
-        return self.grippers.held_nodes(state.grasp.anchors[..., :3]) & state.grasp.closed[..., None]
+        return (
+            self.grippers.held_nodes(state.grasp.anchors[..., :3], state.jaws) & state.grasp.closed[..., None]
+        )
 
     def with_positions(self, state: SpringState, positions: Tensor) -> SpringState:
         moves = positions - state.positions

@@ -71,7 +71,9 @@ def steps_of(
     if scene := boundary.scene:
         first_frame = node_count + scene.prop_path.shape[2]
         frames = result.last[:, :, first_frame : first_frame + start.frames.shape[1]]
-        grasp = GraspState(scene.commands[:, -1, :, 0] > 0, result.anchors[:, :, :node_count])
+        grasp = GraspState(
+            scene.commands[:, -1, :, 0] > 0, result.anchors[:, :, :node_count], start.grasp.opening
+        )
         state = replace(state, motion=torch.cat([result.last[:, :, :node_count], frames], 2), grasp=grasp)
     driven = result.hold_impulses[:, :, : boundary.positions.shape[2]]
     clamped = result.frame_hold_impulses[:, :, : boundary.frames.shape[2]]

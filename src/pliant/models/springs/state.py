@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 from pliant.kernels.springs.contact.surface import spatial_order
 from pliant.kernels.springs.elements import POSE, RATE
 from pliant.models.batch import Batched, Observation, State
+from pliant.models.common.fingers import Jaws, jaws_at
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,13 @@ class GraspState(Batched):
         closed: (B, G) during the last step.
         anchors: (B, G, P, 8) as in `kernels.springs.laws.grasp`: each node's position and frame in the
             gripper's axes when it closed, and whether the node is between its fingers.
+        opening: (B, G) m, of its fingers when it closed.
         is_new: True until the first step, before which the grippers' poses are not known.
     """
 
     closed: Tensor
     anchors: Tensor
+    opening: Tensor
     is_new: bool = False
 
 
@@ -103,6 +106,12 @@ class SpringState(State):
     @property
     def positions(self) -> Tensor:
         return self.motion[:, POSE, : self.added_mass.shape[1], 1:]
+
+    @property
+    def jaws(self) -> Jaws | None:
+        """Where the fingertips were when the grippers closed."""
+        scene = self.surroundings
+        return jaws_at(scene.finger_capsules, scene.finger_openings, self.grasp.opening)
 
     @property
     def wrenches(self) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from pliant.kernels.springs.elements import LAYOUTS, ElementArrays
 from pliant.kernels.springs.laws.beam import beam
 from pliant.kernels.springs.laws.motion import drift_frame, hold, hold_frame, kick, kick_frame
-from pliant.kernels.springs.laws.plasticity import yield_beam, yield_spring
+from pliant.kernels.springs.laws.plasticity import plastic_spring, yield_beam, yield_spring
 from pliant.kernels.springs.laws.rolling import roll
 from pliant.kernels.springs.laws.spring import measure, spring
 from pliant.kernels.springs.laws.volume import volume
@@ -57,7 +57,11 @@ def _loads(pose: Tensor, rate: Tensor, index: ElementArrays, values: ElementArra
     """Forces and torques (3, B, R)."""
     x, v = pose[1:], rate[1:]
     i, j = index.springs
-    force = spring(measure(x[..., j] - x[..., i]), v[..., j] - v[..., i], values.springs)
+    span, span_rate = x[..., j] - x[..., i], v[..., j] - v[..., i]
+    if index.spring_yields.numel():
+        force = plastic_spring(span, span_rate, values.springs, *values.spring_yields)
+    else:
+        force = spring(measure(span), span_rate, values.springs)
     parts = [(i, force), (j, -force)]
 
     i, j, p, q = index.beams

@@ -4,6 +4,9 @@ A spring of length l and yield strain y keeps its rest length within reach of l:
 
     l0 <- clamp(l0, (1 - y) l, (1 + y) l)
 
+That is stored once a step. Each substep uses it too, without storing it, so the force never exceeds the yield
+force, however fast the spring is loaded.
+
 A beam (see `beam.py`) has the bending strain a - b and the twist strain 2 r . a - t0, both in metres. Where
 one exceeds the yield value, the rest half edges are rotated towards each other, or the rest twist t0 is
 moved, by the excess. That leaves a crease.
@@ -20,6 +23,7 @@ from pliant.kernels.springs.laws.rotation import (
     rotate,
     rotate_adjoint,
 )
+from pliant.kernels.springs.laws.spring import measure, spring, spring_adjoint
 
 # A spring's yield strain; or a beam's yield angle (rad) times half its length (m).
 YIELD_VALUES = "r"
@@ -49,6 +53,23 @@ def yield_spring_adjoint(span: Vector, rest_length: Real, yield_strain: Real, d_
     length = sqrt(dot(span, span) + TINY)
     d_stretch, d_limit = _excess_adjoint(length - rest_length, length * yield_strain, d_result)
     return span * ((d_stretch + d_limit * yield_strain) / length), d_result - d_stretch, d_limit * length
+
+
+@inlined
+def plastic_spring(span: Vector, span_rate: Vector, values: tuple, yield_strain: Real) -> Vector:
+    """The force of `spring`, from the rest length that it would have if the step ended now."""
+    rest_length = yield_spring(span, values[0], yield_strain)
+    return spring(measure(span), span_rate, (rest_length, values[1], values[2], values[3]))
+
+
+@inlined
+def plastic_spring_adjoint(
+    span: Vector, span_rate: Vector, values: tuple, yield_strain: Real, d_force: Vector
+) -> tuple:
+    yielded = (yield_spring(span, values[0], yield_strain), values[1], values[2], values[3])
+    by_force, d_span_rate, d_yielded = spring_adjoint(measure(span), span_rate, yielded, d_force)
+    by_flow, d_rest_length, d_yield = yield_spring_adjoint(span, values[0], yield_strain, d_yielded[0])
+    return by_force + by_flow, d_span_rate, (d_rest_length, d_yielded[1], d_yielded[2], d_yielded[3]), d_yield
 
 
 @inlined
