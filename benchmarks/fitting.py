@@ -4,8 +4,12 @@ import numpy as np
 
 import pliant
 from benchmarks import fitting_intervals, fitting_table
-from benchmarks.common import RECORDINGS, Options, cached_fit, fitted_twin, held_out_clips
-from benchmarks.result import Result, table
+from benchmarks.baselines import unfitted_twin
+from benchmarks.common import RECORDINGS, Options, cached_fit, fitted_twin, generated, held_out_clips
+from benchmarks.result import Result, table, value_table
+from benchmarks.videos import tracked_captures
+from pliant.cli.demo import EPISODES, FIT_MINUTES, SECONDS
+from pliant.synthetic import Specimen
 
 CABLES, FEW_CLIPS = ("cable1", "cable2", "cable3"), 8
 MINUTES = dict.fromkeys(RECORDINGS, 1.0) | {"foam": 3.0}
@@ -15,12 +19,11 @@ TIP = 2
 
 
 def measure(options: Options) -> Result:
-    return (
-        _real(options)
-        | _pushed_ropes(options)
-        | fitting_table.measure(options)
-        | fitting_intervals.measure(options)
-    )
+    result = _real(options) | _pushed_ropes(options)
+    if options.seed:
+        # The generated sets have seeds of their own.
+        return result
+    return result | fitting_table.measure(options) | fitting_intervals.measure(options) | _demo(options)
 
 
 def _real(options: Options) -> Result:
@@ -79,3 +82,20 @@ def _pushed_ropes(options: Options) -> Result:
     columns = ("Last 30%", "Printed validation, mm", "MDE, mm", "Mean radius, mm", "Within the radius, %")
     figures = {"rope_push_mm": float(np.mean(errors)), "rope_push_coverage_percent": min(inside)}
     return Result({"pushes": table(columns, rows, budget=f"fits of {60 * PUSH_MINUTES:g} s")}, figures)
+
+
+def _demo(options: Options) -> Result:
+    """The scene and the fit of `pliant demo`, scored as there: on the tracks of one more episode."""
+    size = (2, 0.5) if options.quick else (EPISODES + 1, SECONDS)
+    *training, test = tracked_captures(*generated(options, Specimen("cloth"), 0, *size, cameras=3))
+    settings = {"max_nodes": 40} if options.quick else {}
+    twins = {
+        "Unfitted": unfitted_twin(training, **settings),
+        "Fitted": cached_fit(options, "demo", training, model="springs", minutes=FIT_MINUTES, **settings),
+    }
+    errors = {name: 1e3 * twin.evaluate(test).mean("twin").mde for name, twin in twins.items()}
+    rows = {f"{name}, MDE in mm": f"{error:.1f}" for name, error in errors.items()}
+    return Result(
+        {"demo": value_table(rows, budget=f"a fit of {60 * FIT_MINUTES:g} s")},
+        {"demo_over_unfitted": errors["Fitted"] / errors["Unfitted"]},
+    )

@@ -20,7 +20,7 @@ def measure(options: Options) -> Result:
     training, test = _episodes(options, "cloth")
     rows, medians, frictions, twins = [], [], [], []
     for index in range(1 if options.quick else SEEDS):
-        own = dataclasses.replace(options, seed=SEEDS * options.seed + index)
+        own = dataclasses.replace(options, seed=index)
         twins.append(twin := cached_fit(own, "true-cloth", training, model="residual", minutes=CLOTH_MINUTES))
         evaluation = twin.evaluate(test)
         errors = [1e3 * each.mde for each in evaluation.errors["twin"]]

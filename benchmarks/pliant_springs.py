@@ -41,7 +41,7 @@ class PliantSprings:
         start[:, POSE, :, 1:], start[:, RATE, :, 1:] = problem.positions, problem.velocities
         self._start = torch.tensor(start, requires_grad=True)
         nodes = np.broadcast_arrays(
-            *problem.gravity, 1 / problem.mass, math.exp(-problem.drag * problem.dt), NO_FLOOR, 0.5
+            *problem.gravity, 1 / problem.mass, math.exp(-problem.drag * problem.dt), NO_FLOOR, 0.5, 0.0
         )
         springs = (problem.rest_length, problem.stiffness, problem.damping, 0 * problem.rest_length)
         empty = ElementArrays(*(torch.empty(1, 0, size) for size in VALUES_PER_ELEMENT))

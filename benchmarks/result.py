@@ -118,19 +118,25 @@ def value_table(rows: Mapping[str, Cell], **conditions: Any) -> Table:
 
 
 def combine(results: Mapping[int, Result]) -> Result:
-    """One result from those of an odd number of seeds: medians, with the range of each cell that varies."""
+    """One result from those of an odd number of seeds: medians, with the range of each cell that varies.
+
+    The first may have tables and figures that the others do not repeat.
+    """
     first = next(iter(results.values()))
     tables = {}
     for name, layout in first.tables.items():
-        repeats = [result.tables[name].rows for result in results.values()]
+        seeds = [seed for seed, result in results.items() if name in result.tables]
+        repeats = [results[seed].tables[name].rows for seed in seeds]
         rows = [
             [_combined_cell(cells) for cells in zip(*versions, strict=True)]
             for versions in zip(*repeats, strict=True)
         ]
-        runs = [dataclasses.replace(run, seeds=list(results)) for run in layout.runs]
+        runs = [dataclasses.replace(run, seeds=seeds) for run in layout.runs]
         tables[name] = Table(layout.columns, rows, runs)
     figures = {
-        key: float(statistics.median(result.figures[key] for result in results.values()))
+        key: float(
+            statistics.median(result.figures[key] for result in results.values() if key in result.figures)
+        )
         for key in first.figures
     }
     return Result(tables, figures)

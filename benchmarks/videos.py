@@ -34,7 +34,11 @@ def tracked(
 ) -> list[pliant.Episode]:
     """Episodes of 4 s, tracked with the true masks."""
     count, seconds = (min(count, 2), 0.5) if options.quick else (count, 4.0)
-    folder, truths = generated(options, specimen, seed, count, seconds, cameras)
+    return tracked_captures(*generated(options, specimen, seed, count, seconds, cameras), points)
+
+
+def tracked_captures(folder: Path, truths: list[pliant.Episode], points: int = 1000) -> list[pliant.Episode]:
+    """The captures that `generated` made, tracked once and kept."""
     paths = [
         folder / f"tracked-{points}-{code_version('perception')}" / f"{truth.name}.npz" for truth in truths
     ]

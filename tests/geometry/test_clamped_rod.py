@@ -64,9 +64,10 @@ def test_a_rod_that_swivels_has_no_clamp():
     assert not len(Springs.create(swivelling, ModelSettings()).structure.clamps)
 
 
-def test_a_short_fit_predicts_the_tip_from_a_start_in_motion():
+def test_a_fit_predicts_the_tip_from_a_start_in_motion():
+    """The rod is curved at rest, which the penalty on roughness must not straighten."""
     episodes = [recorded(seed) for seed in range(4)]
-    twin, new = pliant.fit(episodes[:3], model="springs", steps=12), episodes[3].frames(100, 300)
+    twin, new = pliant.fit(episodes[:3], model="springs", steps=60), episodes[3].frames(100, 300)
     errors = np.linalg.norm(twin.predict(new).points[:, 2] - new.points[:, 2], axis=1)
     still = np.linalg.norm(new.points[1, 2] - new.points[:, 2], axis=1)
-    assert errors.mean() < 0.4 * still.mean()
+    assert errors.mean() < 0.15 * still.mean()

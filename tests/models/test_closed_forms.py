@@ -41,6 +41,12 @@ def test_drag_gives_the_terminal_speed():
     assert (height[0] - height[1]) / 0.01 == pytest.approx(G / 6.0, rel=0.02)
 
 
+def test_quadratic_drag_gives_the_terminal_speed():
+    episode = at_rest(rope(), seconds=2)
+    height = simulate(springs(episode, drag=1e-9, quadratic_drag=4.0), episode).points[-2:, 0, 2]
+    assert (height[0] - height[1]) / 0.01 == pytest.approx(np.sqrt(G / 4.0), rel=0.02)
+
+
 def test_hanging_chain_is_a_catenary():
     episode = at_rest(arc(25), seconds=6, driven=[0, 24])
     model = springs(episode, bend=1e-8, stretch=3000.0, drag=6.0)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.spatial import Delaunay
 
+import pliant
 from pliant.geometry.measures import edge_lengths
 from tests.scenes import G, at_rest, block, cloth, simulate, springs, start_and_actions
 
@@ -95,6 +96,53 @@ def test_a_solid_keeps_the_strain_past_its_yield_point(strain):
     )
     scale = np.ptp(released(model, episode)[1], axis=0) / 0.12
     np.testing.assert_allclose(scale, np.clip(1, 0.95 * (1 + strain), 1.05 * (1 + strain)), rtol=2e-3)
+
+
+def squeezed(seconds, **constants):
+    """The mean force in N per kg with which a block resists being flattened by a third in that time."""
+    episode = at_rest(block(), seconds=seconds, rate=30, driven=np.arange(27), mass=1.0)
+    top = episode.points[0, :, 2] > episode.points[0, :, 2].max() - 1e-3
+    scales = np.column_stack([np.ones((episode.frame_count, 2)), 1 - episode.time / seconds / 3])
+    episode = episode.with_points(episode.points * scales[:, None])
+    episode = dataclasses.replace(episode, driven=np.flatnonzero(top | top[::-1]))
+    model = springs(episode.frames(0, 1), gravity=(0, 0, 0), bulk=1e-9, stretch_viscosity=1e-3, **constants)
+    return np.abs(simulate(model, episode).clamp_wrench[3:, :, 2]).mean()
+
+
+def test_the_yield_force_does_not_depend_on_the_speed():
+    fast, slow = (squeezed(seconds, stretch=2000.0, yield_strain=0.01) for seconds in (0.3, 3.0))
+    assert fast == pytest.approx(slow, rel=0.2)
+
+
+def test_a_fit_finds_the_yield_strain_and_the_shape_without_dents():
+    def pressed(x):
+        episode = at_rest(block(), seconds=1.2, rate=30, ground=-0.001, gripper_radius=[0.04])
+        middle, top = episode.points[0].mean(0), episode.points[0, :, 2].max()
+        height = top + np.interp(episode.time, [0.1, 0.3, 0.5], [0.045, 0.01, 0.06])
+        path = np.column_stack([np.full((episode.frame_count, 2), middle[:2] + [x, 0]), height])
+        episode = dataclasses.replace(
+            episode, gripper_position=path[:, None], gripper_closed=np.zeros((len(path), 1), bool)
+        )
+        truth = springs(episode, stretch=150.0, yield_strain=0.05, clearance=0.001)
+        return episode.with_points(simulate(truth, episode).points)
+
+    episodes = [pressed(x) for x in (-0.01, 0.0, 0.015)]
+    twin = pliant.fit(episodes, model="springs", steps=24)
+    (found,) = (each.value for each in twin.material() if each.key == "yield_strain")
+    assert 0.025 < found < 0.1
+    edges = twin.model.structure.edges
+    lengths = edge_lengths(twin.model.structure.rest, edges)
+    np.testing.assert_allclose(lengths, edge_lengths(episodes[0].points[0], edges), rtol=0.03)
+
+
+def test_a_cloth_starts_as_taut_as_it_was_seen():
+    episode = at_rest(cloth(), seconds=1.0, ground=0.0)
+    noise = np.random.default_rng(0).normal(size=episode.points.shape)
+    taut, loose = (
+        springs(episode.with_points(episode.points + size * noise)).constants for size in (2e-5, 4e-3)
+    )
+    assert taut.value("stretch") > 5 * loose.value("stretch")
+    assert taut.value("slack") < 0.1 * loose.value("slack")
 
 
 @pytest.mark.parametrize("radius", [0.5, 0.1])

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
+import pliant
 from pliant.models.batch import joined
 from tests.scenes import G, at_rest, chain, cloth, rope, simulate, springs, start_and_actions
 
@@ -129,3 +130,38 @@ def test_gradients_of_the_grasp_match_finite_differences(name):
     measured = (loss(1e-6 * change) - loss(-1e-6 * change)).item() / 2e-6
     assert abs(measured) > 1e-6
     assert (gradient * change).sum().item() == pytest.approx(measured, rel=1e-3)
+
+
+def in_fingers(twin, centre, opening, fingers):
+    """The heights (N,) after `fingers` have closed to `opening` at `centre`, and risen by 0.1 m."""
+    rest = twin.model.structure.rest
+    points = rest - [*rest.mean(0)[:2], rest[:, 2].min() - 0.002]
+    episode = lifting({"points": points}, centre, closed=slice(7, None), **fingers)
+    openings = np.interp(episode.time, [0.02, 0.14], [fingers["finger_openings"].max(), opening])
+    return twin.predict(dataclasses.replace(episode, gripper_opening=openings[:, None])).points[-1, :, 2]
+
+
+@pytest.mark.parametrize(("height", "lifts"), [(0.015, True), (0.05, False)])
+def test_the_reach_does_not_grow_with_the_spacing_of_the_nodes(height, lifts):
+    twin = pliant.new("cloth", [0.5, 0.5], mass=0.03, nodes=49)
+    rest = twin.model.structure.rest
+    episode = lifting({"points": rest - rest.mean(0) + [0, 0, 0.002]}, [0, 0, height])
+    assert (twin.predict(episode).points[-1, :, 2].max() > 0.05) == lifts
+
+
+def test_fingers_lift_a_solid_that_is_as_wide_as_they_open():
+    cube = pliant.new("solid", [0.07] * 3, mass=0.05, nodes=60)
+    assert in_fingers(cube, [0, 0, 0.035], 0.064, pliant.parallel_fingers(0.09, 0.06)).min() > 0.07
+
+
+@pytest.mark.parametrize(("beside", "lifts"), [(0.0, True), (0.016, False)])
+def test_fingers_take_nothing_from_beyond_their_outer_faces(beside, lifts):
+    cord, fingers = pliant.new("rope", [0.5, 0.004], mass=0.05), pliant.parallel_fingers(0.008, 0.05, 0.002)
+    assert (in_fingers(cord, [0, beside, 0.003], 0.004, fingers).max() > 0.05) == lifts
+
+
+@pytest.mark.parametrize("factor", [12.5, 1000])
+def test_an_opening_that_is_not_in_metres_is_refused(factor):
+    episode = lifting(rope(5, 0.4), [0, 0, 0], **pliant.parallel_fingers(0.08, 0.05))
+    with pytest.raises(pliant.InputError, match="gap in metres"):
+        dataclasses.replace(episode, gripper_opening=np.full((episode.frame_count, 1), 0.08 * factor))

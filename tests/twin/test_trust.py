@@ -21,7 +21,9 @@ def test_the_error_radius_holds_nine_tenths_of_new_errors():
     truth = springs(shaken(arc(), DRIVEN["rope"]), **TRUE_CABLE)
     twin = pliant.Twin(
         truth,
-        errors=ErrorModel.measure(truth, [[Window.whole(each, 2) for each in noisy[:4]]], 0.0, noisy * 9)[0],
+        errors=ErrorModel.measure(
+            truth, [[Window.whole(each, 2) for each in noisy[:4]]], 0.0, noisy * 9, 9 * len(noisy)
+        )[0],
     )
     assert 0.85 < twin.evaluate(noisy[4:]).coverage() < 0.95
     radius = twin.predict(noisy[-1]).error_radius

@@ -13,12 +13,14 @@ from pliant._util.atomic import require_writable
 from pliant.cli.demo_scenes import record
 from pliant.cli.output import show, show_errors, show_rows
 
+EPISODES, SECONDS, FIT_MINUTES = 2, 2.5, 2 / 3
+
 
 def demo(
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = "pliant-demo",
     object: Literal["rope", "cloth", "solid"] = "cloth",
-    episodes: int = 2,
-    seconds: float = 2.5,
+    episodes: int = EPISODES,
+    seconds: float = SECONDS,
     steps: int | None = None,
 ) -> None:
     """Film a generated object, track it, fit a twin with splats, and predict the video of a new action.
@@ -50,7 +52,7 @@ def demo(
     *training, test = record(scene, Specimen(object), seconds, episodes + 1, notify)
     with fit_progress() as progress:
         twin = pliant.fit(
-            training, model="springs", minutes=None if steps else 2 / 3, steps=steps, progress=progress
+            training, model="springs", minutes=None if steps else FIT_MINUTES, steps=steps, progress=progress
         )
     twin.save(folder / f"{object}.twin")
     show_rows(twin.describe())

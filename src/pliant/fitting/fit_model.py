@@ -101,7 +101,6 @@ def _best_twin(
     summary = {
         "validation_error": _if_finite(estimate),
         "held_out_error": _if_finite(best.held_out_error),
-        "identified_error": trainer.findings.get("identified_error", 0.0) * typicality,
         "optimism": best.optimism,
         "validation_horizon": round(objective.longest_horizon(trainer.validation), 2),
         "backbone_error": _if_finite(first_phase.held_out_error * typicality) if first_phase else None,

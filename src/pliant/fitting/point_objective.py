@@ -166,7 +166,8 @@ class PointObjective:
         split, batches = self._split, self.validation_batches()
         if len(split.everything) > 1:
             batches += in_batches(split.training.whole_windows(_CALIBRATION_WINDOWS), _CALIBRATION_WINDOWS)
-        return ErrorModel.measure(model, batches, estimate, [span.episode for span in split.everything])
+        takes = [span.episode for span in split.everything]
+        return ErrorModel.measure(model, batches, estimate, takes, len(split.validation))
 
 
 def log_mean_distance(total: Tensor, count: Tensor) -> Tensor:

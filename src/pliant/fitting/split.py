@@ -22,6 +22,8 @@ from pliant.twin.wrenches import with_driven_in_order
 
 # The fraction of the episodes that is held out.
 _VALIDATION_SHARE = 0.15
+# From this many on, at least two are. One take may be half or twice as hard as the others.
+_SPARES_TWO = 6
 # The fraction of a single episode, at its end, that is held out.
 _VALIDATION_SHARE_OF_TIME = 0.3
 _MAX_VALIDATION_WINDOWS = 32
@@ -143,9 +145,9 @@ def split_of(episodes: Sequence[Episode], seed: int) -> Split:
 
 def held_out(count: int, seed: int) -> list[int]:
     """Which of two or more recordings are kept for validation."""
-    return sorted(
-        np.random.default_rng(seed).permutation(count)[: max(1, round(_VALIDATION_SHARE * count))].tolist()
-    )
+    least = 2 if count >= _SPARES_TWO else 1
+    order = np.random.default_rng(seed).permutation(count)
+    return sorted(order[: max(least, round(_VALIDATION_SHARE * count))].tolist())
 
 
 def first_held_out(label: str, frames: int, noun: str) -> int:

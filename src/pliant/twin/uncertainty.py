@@ -72,10 +72,12 @@ class ErrorModel:
         batches: Sequence[Sequence[Window]],
         estimate: float,
         takes: Sequence[Episode],
+        held_out: int,
     ) -> tuple["ErrorModel | None", float]:
         """From rollouts of windows of the `takes`, with their mean in metres. None if none is scored.
 
-        The model has been fitted to those, so their errors are scaled up to a mean of at least `estimate` m.
+        The model has been fitted to those, so their errors are scaled up to a mean of at least `estimate` m,
+        which was measured on so many `held_out` takes.
         """
         errors, horizons = [], []
         for windows in batches:
@@ -111,7 +113,7 @@ class ErrorModel:
         )
         if model.supports.any_points or any(windows[0].target for windows in batches):
             point_factor = np.ones(1)
-        radius = growth * np.nanquantile(relative / point_factor, COVERAGE) * _allowance(len(takes))
+        radius = growth * np.nanquantile(relative / point_factor, COVERAGE) * _allowance(len(takes), held_out)
         return cls(centres, means, radius, point_factor, shapes_in(takes), np.array(len(takes))), float(
             np.nanmean(error)
         )
@@ -130,13 +132,13 @@ class ErrorModel:
         return radii
 
 
-def _allowance(takes: int) -> float:
+def _allowance(takes: int, held_out: int) -> float:
     """A factor for a new take that is harder than the few that there were.
 
     If the takes' errors are log-normal with the deviation s, those of n takes scatter by s sqrt(1 - 1 / n)
-    about their own mean, and a new one by s sqrt(1 + 1 / n).
+    about their own mean, and a new one by s sqrt(1 + 1 / k) about that of k held-out takes.
     """
-    return math.exp(_QUANTILE * _TAKE_SCATTER * (math.sqrt(1 + 1 / takes) - math.sqrt(1 - 1 / takes)))
+    return math.exp(_QUANTILE * _TAKE_SCATTER * (math.sqrt(1 + 1 / held_out) - math.sqrt(1 - 1 / takes)))
 
 
 @torch.no_grad()

@@ -69,7 +69,7 @@ class SoftBodyConverter(FlexConverter):
             masses=masses,
             flexes=flexes,
             radius=radius,
-            drag=0 * masses,
+            drag=np.zeros((len(masses), 2)),
             gravity=np.array(assembly.world.gravity),
             friction=constants.value("friction")[0].item(),
             ground=ground - radius if abs(ground) < _MAX_GROUND else None,

@@ -84,7 +84,7 @@ class SpringsConverter(FlexConverter):
             masses=masses + np.pad(loads, (0, len(masses) - len(loads))),
             flexes=flexes,
             radius=radius,
-            drag=constants["drag"] * masses,
+            drag=np.outer(masses, [constants["drag"], constants["quadratic_drag"]]),
             gravity=as_float64(model.gravity),
             friction=constants["friction" if has_table else "prop_friction"],
             ground=state.ground.item() if has_table else None,

@@ -162,7 +162,7 @@ def _add_tendons(parent: Element, scene: MujocoScene, vertex_bodies: list[str]) 
             tendon = _add(parent, "spatial", stiffness=stiffness, damping=damping, group=3)
             for vertex in (first, second):
                 _add(tendon, "site", site=f"v{vertex}")
-    for vertex in np.flatnonzero(scene.drag):
+    for vertex in np.flatnonzero(scene.drag.any(1)):
         for letter in "xyz" * (vertex_bodies[vertex] == f"v{vertex}"):
             _add(
                 _add(parent, "fixed", damping=scene.drag[vertex]), "joint", joint=f"v{vertex}{letter}", coef=1

@@ -89,7 +89,7 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
     gripper_poses = torch.cat([actions.gripper_position[0], actions.gripper_rotation[0]], -1).double().numpy()
     gripper_poses[..., :3] += shift
     scene = converter.scene(start, options.mass).shifted(shift)
-    scene.drag = scene.drag + options.drag * scene.masses
+    scene.drag = scene.drag + np.outer(scene.masses, [options.drag, 0])
 
     state, flex_state = start, converter.flex_state(start).shifted(shift)
     stepper = MujocoStepper(scene, options.name, flex_state, gripper_poses[0])

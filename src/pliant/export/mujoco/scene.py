@@ -68,7 +68,7 @@ class MujocoScene:
         flexes: The object's bodies. For a rope, the first is the rope and the others are auxiliary.
         tendons: A rope's stretch springs, or None for other kinds.
         radius: Metres from the vertices to the contact surface.
-        drag: (V,) N s/m, the air drag.
+        drag: (V, 2) the air drag: linear in N s/m, and quadratic in N s^2/m^2, which acts on each axis alone.
         gravity: (3,) m/s^2.
         friction: Coulomb's coefficient, for all contacts.
         ground: The table's height in metres, or None.

@@ -1,8 +1,8 @@
 """90% intervals of the constants, from the profile likelihood.
 
 The loss L is a negative log-likelihood per sample, and the recordings stand for n samples
-(`Unknowns.samples`). So a value is plausible if, with the other constants at their best for it, n (L -
-L_best) < 1.645^2 / 2. That best lies along C a, where C = (n H + prior)^-1 is the covariance and a the
+(`Unknowns.samples`). So a value is plausible if n (L - L_best) < 1.645^2 / 2, with the other constants at
+their best for it. That best lies along C a, where C = (n H + prior)^-1 is the covariance and a the
 gradient of the value.
 
 The loss is far from quadratic: it may rise steeply for a softer material and not at all for a stiffer one.

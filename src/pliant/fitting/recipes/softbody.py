@@ -8,7 +8,8 @@ from pliant.fitting.objective import FitProblem, Objective, Phase
 from pliant.fitting.recipes.recipe import PointRecipe
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, IdentificationStage
-from pliant.models import ModelSettings, SoftBody
+from pliant.models import ModelSettings, SoftBody, copy_of
+from pliant.models.common.dataset_stats import measure_stats
 
 
 class SoftBodyRecipe(PointRecipe):
@@ -23,6 +24,12 @@ class SoftBodyRecipe(PointRecipe):
                 "`shape` is for an object with no `scene`. Give the mesh to a body of the scene."
             )
         return SoftBody.create(episodes, settings)
+
+    def continued(self, earlier: SoftBody, episodes: Sequence[Episode]) -> SoftBody:
+        model, stats = copy_of(earlier), measure_stats(episodes, ModelSettings())
+        model.touches[0] |= stats.table
+        model.touches[1] |= stats.obstacles or stats.pushes
+        return model
 
     def initialised(self, model: SoftBody, episodes: Sequence[Episode]) -> SoftBody:
         model.initialise(episodes)

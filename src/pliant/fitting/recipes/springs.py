@@ -22,6 +22,8 @@ from pliant.models import ModelSettings, Springs
 _UNEVENNESS_PENALTY = 0.1
 # With recordings of this length, a difference of 0.1 between all neighbours must buy 1% less error.
 _ROUGHNESS_SECONDS = 60.0
+# 1/m: rho_air C_d diameter / (2 mass per length), of an ordinary cable.
+_CABLE_DRAG = 0.05
 
 IDENTIFY = IdentificationStage(name="identification", share=0.5, searches=2, most_steps=40)
 REFIT = IdentificationStage(name="intervals", share=0.25, on_all=True, most_steps=6)
@@ -34,7 +36,10 @@ class SpringsRecipe(PointRecipe):
     settings: tuple[str, ...] = ("structure", "max_nodes", "shape", "self_contact")
 
     def create(self, episodes: Sequence[Episode], settings: ModelSettings) -> Springs:
-        return Springs.create(episodes, settings)
+        model = Springs.create(episodes, settings)
+        if "quadratic_drag" in model.fitted_constants():
+            model.constants.set(quadratic_drag=_CABLE_DRAG)
+        return model
 
     def initialised(self, model: Springs, episodes: Sequence[Episode]) -> Springs:
         model.initialise(episodes)
@@ -52,7 +57,7 @@ class SpringsRecipe(PointRecipe):
 
 
 def local_penalty(model: Springs, objective: Objective) -> Callable[[], Tensor]:
-    """A regulariser () on the local factors f, and on a rope's rest directions:
+    """A regulariser () on the local factors f, and on the change of a rope's rest directions:
 
         0.1 sum_kinds mean(log(f)^2) + (60 s / recorded time) sum_kinds mean(difference between neighbours^2)
 
@@ -60,6 +65,8 @@ def local_penalty(model: Springs, objective: Objective) -> Callable[[], Tensor]:
     it.
     """
     seconds = sum(episode.time[-1] - episode.time[0] for episode in objective.episodes()[0])
+    # A rod that is known to be curved at rest must not be straightened.
+    first_guess = model.rest.change.detach().clone()
     ends = torch.from_numpy(model.structure.edges)
     degree = torch.bincount(ends.ravel()).clamp(min=1)[:, None]
 
@@ -75,7 +82,7 @@ def local_penalty(model: Springs, objective: Objective) -> Callable[[], Tensor]:
         factors = dict(model.constants.local)
         size = torch.stack([each.square().mean() for each in factors.values()]).sum()
         roughness = factors.pop("mass")[ends].diff().square().mean()
-        for field in [each[:, None] for each in factors.values()] + [model.rest.change] * (
+        for field in [each[:, None] for each in factors.values()] + [model.rest.change - first_guess] * (
             model.structure.kind == "rope"
         ):
             roughness = roughness + 4 * (field[:, None] - at_nodes(field)[ends]).square().sum(-1).mean()

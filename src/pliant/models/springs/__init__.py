@@ -8,7 +8,7 @@ which is a unit quaternion, and an angular velocity.
 
 One step is a number of semi-implicit Euler substeps of h seconds, which `pliant.solvers.springs` takes:
 
-    v' = exp(-drag h) (v + h (f / m + g)),    x' = x + h v'.
+    v' = exp(-drag h) (v + h (f / m + g)) / (1 + h quadratic_drag |v|),    x' = x + h v'.
 
 The force f sums a damped spring on each edge, a beam on each edge of a rope or a cloth, and a volume spring
 in each tetrahedron of a solid. Contact impulses act between the two updates. Driven nodes follow

@@ -38,6 +38,7 @@ _MEANINGS = {
     "stretch_viscosity": _Meaning("stretch_damping", "stretch damping time", "s", 3.0, 0.5),
     "bend_viscosity": _Meaning("bend_damping", "bending damping time", "s", 3.0, 1.2),
     "drag": _Meaning("drag", "air drag", "1/s", 1.0, 0.7),
+    "quadratic_drag": _Meaning("quadratic_drag", "quadratic air drag", "1/m", 2.0, 1.2),
     "friction": _Meaning("friction", "table friction", "", 0.6, 0.4),
     "self_friction": _Meaning("self_friction", "friction on itself", "", 0.6, 0.0),
     "prop_friction": _Meaning("tool_friction", "friction on pushers and obstacles", "", 0.6, 0.3),

@@ -54,6 +54,7 @@ DISPLAY_NAMES = {
     "twist": "twist stiffness",
     "bulk": "Poisson ratio",
     "drag": "air drag",
+    "quadratic_drag": "quadratic air drag",
     "friction": "table friction",
     "rolling_friction": "rolling resistance",
     "self_friction": "friction on itself",
@@ -73,7 +74,7 @@ class SpringMaterial(nn.Module):
         slack: A factor on the edges' slack. Only in a cloth.
         yield_strain: Where a solid dents, and `yield_angle`, in radians per spacing, where a cloth creases.
             Near its highest value the object is elastic.
-        drag: 1/s.
+        drag, quadratic_drag: 1/s and 1/m, the air's deceleration over the speed and over its square.
         friction, self_friction, prop_friction: Coulomb's coefficient on the table, on itself, and on pushers
             and obstacles.
         rolling_friction: The rolling resistance of a rope on a table.
@@ -183,6 +184,7 @@ class SpringMaterial(nn.Module):
             gravity=gravity,
             clearance=self.value("clearance"),
             drag=self.value("drag"),
+            quadratic_drag=self.value("quadratic_drag"),
             friction=self.value("friction"),
             beams=self._beams(mass, squared_length) if "bend" in self.log else None,
             volumes=volumes,
@@ -221,6 +223,7 @@ def _ranges(structure: Structure, spacing: float) -> dict[str, tuple[float, floa
         "stretch": (weight, 20 * weight, stiffest),
         "stretch_viscosity": (0.1 * spacing**2, 20 * spacing**2, 2000 * spacing**2),
         "drag": (1e-3, 0.3, 30.0),
+        "quadratic_drag": (1e-5, 1e-5, 30.0),
         "friction": (0.02, 0.5, 3.0),
         "clearance": (1e-4 * size, 2e-3 * size, 0.2 * size),
         # A thinner skin would let one layer through another that is pressed on it.

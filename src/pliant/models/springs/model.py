@@ -264,6 +264,7 @@ class Springs(Model):
         self_contact = stats.table or stats.obstacles if stats.self_contact is None else stats.self_contact
         has_colliders = stats.obstacles or stats.pushes
         is_observable = {
+            "quadratic_drag": not stats.table,
             "friction": stats.table,
             "clearance": stats.table,
             "yield_strain": stats.table or has_colliders,

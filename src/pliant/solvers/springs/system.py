@@ -78,6 +78,7 @@ class SpringSystem:
         slack: (E,) or (), the strain by which an edge shortens before it resists.
         gravity: (3,) m/s^2.
         drag: () 1/s.
+        quadratic_drag: () 1/m, the deceleration over the squared speed.
         clearance: () m, the height at which a node lies on the table.
         friction: () Coulomb's coefficient on the table.
         rolling: () the resistance of a rope to rolling there, likewise; None if the nodes only slide.
@@ -93,6 +94,7 @@ class SpringSystem:
     slack: Tensor
     gravity: Tensor
     drag: Tensor
+    quadratic_drag: Tensor
     clearance: Tensor
     friction: Tensor
     beams: Beams | None = None
@@ -130,7 +132,14 @@ class SpringSystem:
     def values(self, dt: float) -> ElementArrays:
         """The values for substeps of `dt` seconds, with the table at zero and without the holds."""
         retention = torch.exp(-dt * self.drag)
-        columns = (*self.gravity, 1 / self.mass, retention, self.clearance, self.friction)
+        columns = (
+            *self.gravity,
+            1 / self.mass,
+            retention,
+            self.clearance,
+            self.friction,
+            self.quadratic_drag,
+        )
         nodes, frames = torch.stack(torch.broadcast_tensors(*columns), -1), self.mass.new_zeros(0, 2)
         if self.beams:
             frames = torch.stack(torch.broadcast_tensors(1 / self.beams.inertia, retention), -1)

@@ -1,6 +1,6 @@
 """Format 1 to 2 for `springs` and a `residual`'s backbone: values for what format 1 did not have.
 
-Its material had no slack and no plasticity, and a cloth's bending went by its edges' areas. Those are
+Its material had no slack, plasticity or quadratic drag, and a cloth's bending went by its edges' areas. Those are
 reproduced exactly. Its grasp fixed the nodes in an ellipsoid, or else the nearest one, and never slipped.
 """
 
@@ -27,6 +27,7 @@ def with_spring_defaults(header: Header, arrays: Arrays) -> tuple[Header, Arrays
     old = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
     config = header["config"].get("backbone", header["config"])
     new = _material(config["kind"], old, arrays) | _grasp(config["kind"], old)
+    new["constants.log.quadratic_drag"] = math.log(1e-12)
     floats = {prefix + key: np.asarray(value, np.float32) for key, value in new.items()}
     return header, arrays | floats | {f"{prefix}clamps_cloth": np.array(False)}
 

@@ -2,11 +2,12 @@
 
 The `kick` of a node at the height z (m), under the force f (N), over a substep dt (s):
 
-    u = rho (v + dt (f / m + g))                                 the free velocity
+    u = rho (v + dt (f / m + g)) / (1 + dt q |v|)                the free velocity
     j = max(0, min((floor - z) / dt, ESCAPE_SPEED) - u_z)        the normal impulse per mass (m/s)
     v <- u + j e_z - min(1, mu j / |u_t|) u_t                    Coulomb friction on the horizontal part u_t
 
-rho is the `retention`, which models air drag, and mu the coefficient of friction. The impact is inelastic.
+rho is the `retention`, which models linear air drag, q (1/m) the coefficient of quadratic drag, and mu that
+of friction. The impact is inelastic.
 """
 
 from pliant.kernels.algebra import Quaternion, Real, Vector, cross, dot, if_positive, sqrt, upward, vertical
@@ -19,8 +20,8 @@ from pliant.kernels.springs.laws.rotation import (
     relative_rotation_adjoint,
 )
 
-# gravity (m/s^2), 1 / mass (1/kg), share of the velocity that a substep keeps, floor (m), friction
-NODE_VALUES = "vrrrr"
+# gravity (m/s^2), 1 / mass (1/kg), share of the velocity that a substep keeps, floor (m), friction, q (1/m)
+NODE_VALUES = "vrrrrr"
 # 1 / inertia (1/(kg m^2)), share of the spin that a substep keeps
 FRAME_VALUES = "rr"
 # held (1 or 0), position at the end of the step (m)
@@ -49,8 +50,9 @@ def table_contact(height: Real, free: Vector, floor: Real, dt: float) -> tuple:
 @inlined
 def kick(position: Vector, velocity: Vector, force: Vector, values: tuple, dt: float) -> Vector:
     """The new velocity. Coulomb friction removes at most the whole slide, so a node truly sticks."""
-    gravity, inverse_mass, retention, floor, friction = values
-    free = (velocity + (force * inverse_mass + gravity) * dt) * retention
+    gravity, inverse_mass, retention, floor, friction, quadratic_drag = values
+    slowing = quadratic_drag * dt * sqrt(dot(velocity, velocity) + TINY) + 1.0
+    free = (velocity + (force * inverse_mass + gravity) * dt) * (retention / slowing)
     _, normal_impulse, sliding, inverse_speed = table_contact(vertical(position), free, floor, dt)
     friction_ratio = friction * normal_impulse * inverse_speed
     return free + upward(normal_impulse) - sliding * if_positive(1.0 - friction_ratio, friction_ratio, 1.0)
@@ -60,10 +62,13 @@ def kick(position: Vector, velocity: Vector, force: Vector, values: tuple, dt: f
 def kick_adjoint(
     position: Vector, velocity: Vector, force: Vector, values: tuple, dt: float, d_result: Vector
 ) -> tuple:
-    gravity, inverse_mass, retention, floor, friction = values
+    gravity, inverse_mass, retention, floor, friction, quadratic_drag = values
+    speed = sqrt(dot(velocity, velocity) + TINY)
+    slowing = quadratic_drag * dt * speed + 1.0
+    kept = retention / slowing
     undamped = velocity + (force * inverse_mass + gravity) * dt
     landing_speed, normal_impulse, sliding, inverse_speed = table_contact(
-        vertical(position), undamped * retention, floor, dt
+        vertical(position), undamped * kept, floor, dt
     )
     friction_ratio = friction * normal_impulse * inverse_speed
 
@@ -74,9 +79,11 @@ def kick_adjoint(
     d_normal_impulse = if_positive(normal_impulse, vertical(d_result) + d_ratio * friction, 0.0)
     d_floor = if_positive(landing_speed - ESCAPE_SPEED, 0.0, d_normal_impulse * (1.0 / dt))
     d_free = d_result + d_sliding - upward(vertical(d_sliding) + d_normal_impulse)
-    d_velocity = d_free * retention
-    d_gravity = d_velocity * dt
-    d_values = (d_gravity, dot(d_gravity, force), dot(d_free, undamped), d_floor, d_ratio * normal_impulse)
+    d_undamped, d_retention = d_free * kept, dot(d_free, undamped) / slowing
+    d_gravity, d_slowing = d_undamped * dt, -d_retention * kept
+    d_velocity = d_undamped + velocity * (d_slowing * quadratic_drag * dt / speed)
+    d_friction, d_drag = d_ratio * normal_impulse, d_slowing * dt * speed
+    d_values = (d_gravity, dot(d_gravity, force), d_retention, d_floor, d_friction, d_drag)
     return upward(-d_floor), d_velocity, d_gravity * inverse_mass, d_values
 
 
