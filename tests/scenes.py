@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import pliant
 from pliant.models import ModelSettings, Springs
-from pliant.models.common.grasp import GraspModel
+from pliant.models.common.grasp import FIRM_PADS, GraspModel
 from pliant.models.springs.contact import Contact
 
 G = 9.81
@@ -85,6 +85,8 @@ def springs(episode, *, rests_as_seen=False, gravity=None, **constants):
         model = Springs.of(dataclasses.replace(model.structure, rest=model.structure.reference), model.stats)
     # The points of a script do not follow its grippers, so what was found out about them is nonsense.
     model.grippers = GraspModel(episode.gripper_count, len(model.structure.rest), model.constants.spacing)
+    # As wide as a fit starts it along a surface, so that it finds the nodes of these coarse meshes.
+    model.grippers.start_from(max(0.022, 1.3 * model.constants.spacing), FIRM_PADS)
     model.contact = Contact(model.structure, episode.gripper_count, model.constants.spacing)
     if gravity is not None:
         model.gravity.copy_(torch.tensor(gravity))

@@ -119,6 +119,8 @@ def test_fitting(quick):
     assert figures["cable1_8_clips_l1_mm"] < figures["cable1_8_clips_mde_mm"]
     assert figures["lift_near_mm"] > 50 and figures["lift_far_mm"] < 5
     assert figures["interval_coverage_percent"] > 50
+    unfitted, fitted = (float(row[1]) for row in tables["demo"].rows)
+    assert figures["demo_over_unfitted"] == pytest.approx(fitted / unfitted, rel=0.2)
 
 
 def test_ablations(quick):

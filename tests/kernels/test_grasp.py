@@ -61,7 +61,7 @@ def inputs(batch):
     holds[..., 1:] = start[:, None, 0, 16:NODES, 1:] + 1e-3 * moves
     lengths = np.linalg.norm(nodes[edges[:, 0]] - nodes[edges[:, 1]], axis=1)
     values = ElementArrays(*(np.empty((1, 0, size)) for size in VALUES_PER_ELEMENT))._replace(
-        nodes=np.tile([0, 0, -9.8, 16, 1, -1, 0.5], (1, NODES, 1)),
+        nodes=np.tile([0, 0, -9.8, 16, 1, -1, 0.5, 0], (1, NODES, 1)),
         frames=np.tile([3e3, 0.99], (1, NODES, 1)),
         springs=np.column_stack([lengths, np.tile([3e3, 2, 0], (len(edges), 1))])[None],
         holds=holds,

@@ -58,8 +58,9 @@ def scene(batch, *, shared=False, steps=3, seed=0):
         np.hstack([pairs, pairs + NODES]),
     )
     side, held = (-0.05, 0.05), rng.integers(0, 2, (own, steps, 3, 1)) * 1.0
+    nodes = uniform(NODES, (-1, 1), (-1, 1), (-10, -9), (0.5, 2), (0.98, 1), (-1e-4, 1e-4), (0.2, 0.9))
     values = ElementArrays(
-        uniform(NODES, (-1, 1), (-1, 1), (-10, -9), (0.5, 2), (0.98, 1), (-1e-4, 1e-4), (0.2, 0.9)),
+        np.insert(nodes, 7, 5.0, -1),
         uniform(NODES, (50, 100), (0.98, 1)),
         uniform(21, (0.05, 0.2), (20, 60), (0.5, 2), (0, 0.03)),
         uniform(10, *[side] * 7, (10, 40), (0.5, 2), (50, 200), (50, 200), (0.01, 0.1)),

@@ -126,7 +126,7 @@ def test_stick_and_slip_on_a_slope(shape, slope, slides):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_momentum_is_conserved(shape):
     episode = at_rest(SHAPES[shape]())
-    model = springs(episode, gravity=(0, 0, 0), drag=NONE).double()
+    model = springs(episode, gravity=(0, 0, 0), drag=NONE, quadratic_drag=NONE).double()
     state, actions = start_and_actions(model, episode, 100)
     motion = state.motion.clone()
     motion[:, 1, :, 1:] = torch.tensor(np.random.default_rng(0).normal(0.2, 0.5, motion[:, 1, :, 1:].shape))

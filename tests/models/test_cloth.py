@@ -8,7 +8,9 @@ import torch
 from scipy.spatial import Delaunay
 
 import pliant
+from pliant.fitting.recipes.springs import SpringsRecipe
 from pliant.geometry.measures import edge_lengths
+from pliant.models import ModelSettings
 from tests.scenes import G, at_rest, block, cloth, simulate, springs, start_and_actions
 
 
@@ -105,7 +107,9 @@ def squeezed(seconds, **constants):
     scales = np.column_stack([np.ones((episode.frame_count, 2)), 1 - episode.time / seconds / 3])
     episode = episode.with_points(episode.points * scales[:, None])
     episode = dataclasses.replace(episode, driven=np.flatnonzero(top | top[::-1]))
-    model = springs(episode.frames(0, 1), gravity=(0, 0, 0), bulk=1e-9, stretch_viscosity=1e-3, **constants)
+    model = springs(
+        at_rest(block(), mass=1.0), gravity=(0, 0, 0), bulk=1e-9, stretch_viscosity=1e-3, **constants
+    )
     return np.abs(simulate(model, episode).clamp_wrench[3:, :, 2]).mean()
 
 
@@ -116,12 +120,15 @@ def test_the_yield_force_does_not_depend_on_the_speed():
 
 def test_a_fit_finds_the_yield_strain_and_the_shape_without_dents():
     def pressed(x):
-        episode = at_rest(block(), seconds=1.2, rate=30, ground=-0.001, gripper_radius=[0.04])
+        episode = at_rest(block(), seconds=1.2, rate=30, ground=-0.001)
         middle, top = episode.points[0].mean(0), episode.points[0, :, 2].max()
         height = top + np.interp(episode.time, [0.1, 0.3, 0.5], [0.045, 0.01, 0.06])
-        path = np.column_stack([np.full((episode.frame_count, 2), middle[:2] + [x, 0]), height])
+        path = np.column_stack([np.full((episode.frame_count, 2), np.add(middle[:2], [x, 0])), height])
         episode = dataclasses.replace(
-            episode, gripper_position=path[:, None], gripper_closed=np.zeros((len(path), 1), bool)
+            episode,
+            gripper_radius=[0.04],
+            gripper_position=path[:, None],
+            gripper_closed=np.zeros((len(path), 1), bool),
         )
         truth = springs(episode, stretch=150.0, yield_strain=0.05, clearance=0.001)
         return episode.with_points(simulate(truth, episode).points)
@@ -139,7 +146,10 @@ def test_a_cloth_starts_as_taut_as_it_was_seen():
     episode = at_rest(cloth(), seconds=1.0, ground=0.0)
     noise = np.random.default_rng(0).normal(size=episode.points.shape)
     taut, loose = (
-        springs(episode.with_points(episode.points + size * noise)).constants for size in (2e-5, 4e-3)
+        SpringsRecipe()
+        .create([episode.with_points(episode.points + size * noise)], ModelSettings())
+        .constants
+        for size in (2e-5, 4e-3)
     )
     assert taut.value("stretch") > 5 * loose.value("stretch")
     assert taut.value("slack") < 0.1 * loose.value("slack")

@@ -136,9 +136,11 @@ def in_fingers(twin, centre, opening, fingers):
     """The heights (N,) after `fingers` have closed to `opening` at `centre`, and risen by 0.1 m."""
     rest = twin.model.structure.rest
     points = rest - [*rest.mean(0)[:2], rest[:, 2].min() - 0.002]
-    episode = lifting({"points": points}, centre, closed=slice(7, None), **fingers)
+    episode = lifting({"points": points}, centre, closed=slice(7, None))
     openings = np.interp(episode.time, [0.02, 0.14], [fingers["finger_openings"].max(), opening])
-    return twin.predict(dataclasses.replace(episode, gripper_opening=openings[:, None])).points[-1, :, 2]
+    return twin.predict(dataclasses.replace(episode, gripper_opening=openings[:, None], **fingers)).points[
+        -1, :, 2
+    ]
 
 
 @pytest.mark.parametrize(("height", "lifts"), [(0.015, True), (0.05, False)])
@@ -162,6 +164,7 @@ def test_fingers_take_nothing_from_beyond_their_outer_faces(beside, lifts):
 
 @pytest.mark.parametrize("factor", [12.5, 1000])
 def test_an_opening_that_is_not_in_metres_is_refused(factor):
-    episode = lifting(rope(5, 0.4), [0, 0, 0], **pliant.parallel_fingers(0.08, 0.05))
+    episode = lifting(rope(5, 0.4), [0, 0, 0])
+    episode = dataclasses.replace(episode, **pliant.parallel_fingers(0.08, 0.05))
     with pytest.raises(pliant.InputError, match="gap in metres"):
         dataclasses.replace(episode, gripper_opening=np.full((episode.frame_count, 1), 0.08 * factor))

@@ -3,11 +3,13 @@
 PyTorch is imported only if there is such a group.
 """
 
+import atexit
 import os
 import pickle
 import secrets
 import sys
 import time
+import weakref
 from datetime import timedelta
 from functools import cache, partial
 from typing import Any
@@ -62,10 +64,13 @@ def _torchrun_group() -> ProcessGroup:
     has_agent_store = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     launch = secrets.token_hex(8) if has_agent_store else os.environ.get("TORCHELASTIC_RUN_ID", "none")
     restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0" or store.add(f"starts/{rank}", 1) > 1
+    # Gloo's threads must be joined before the interpreter ends: one that frees a tensor then aborts the
+    # worker.
+    atexit.register([group].clear)
     return ProcessGroup(
         rank,
         size,
-        partial(_all_gather_objects, group),
+        partial(_all_gather_objects, group and weakref.proxy(group)),
         launch=store.compare_set("launch", "", launch).decode(),
         restarted=restarted,
         flag_store=distributed.PrefixStore("notes", store),

@@ -24,8 +24,6 @@ from pliant.fitting.stages import IdentificationStage
 _STARTS = 32
 # Each later batch of starts lies about the best so far, and is narrower by this factor.
 _NARROWING = 0.6
-# None but the first begins after this share of the stage, so that a short budget leaves time to converge.
-_SEARCH_SHARE = 0.2
 # Each trial's factor on the damping and on the step, from the most cautious. Reweighting overrates the
 # curvature, so double steps are tried too.
 _TRIALS = ((25, 1), (5, 1), (1, 1), (0.2, 1), (1, 2), (0.04, 1), (0.2, 2))
@@ -55,8 +53,6 @@ class LevenbergMarquardt:
         x = self._unknowns.read()
         if not len(x):
             return StepReport(has_converged=True)
-        if self._steps and progress > _SEARCH_SHARE:
-            self._steps = max(self._steps, self._stage.searches)
         try:
             is_search = self._steps < self._stage.searches
             x, report = self._search(x, rng) if is_search else self._iterate(x)

@@ -17,6 +17,7 @@ from pliant.fitting.recipes.recipe import PointRecipe
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, IdentificationStage, on_all_data
 from pliant.models import ModelSettings, Springs
+from pliant.models.common.dataset_stats import find_strains
 
 # A higher weight keeps the material more uniform, and a lower one lets it fit local detail and noise.
 _UNEVENNESS_PENALTY = 0.1
@@ -39,6 +40,8 @@ class SpringsRecipe(PointRecipe):
         model = Springs.create(episodes, settings)
         if "quadratic_drag" in model.fitted_constants():
             model.constants.set(quadratic_drag=_CABLE_DRAG)
+        if model.structure.kind == "cloth" and not model.stats.registered:
+            model.constants.start_from_strains(*find_strains(episodes, model.structure))
         return model
 
     def initialised(self, model: Springs, episodes: Sequence[Episode]) -> Springs:

@@ -128,7 +128,7 @@ def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float |
     return clearance if clearance > 0 else None
 
 
-def find_strains(episodes: Sequence[Episode], structure: Structure) -> tuple[float, float] | None:
+def find_strains(episodes: Sequence[Episode], structure: Structure) -> tuple[float, float]:
     """The shares of their usual length by which edges shorten and stretch, in the most loaded 2% of cases."""
     chosen = (episodes[index] for index in subsample_evenly(np.arange(len(episodes)), 16))
     points = np.concatenate(
@@ -137,7 +137,11 @@ def find_strains(episodes: Sequence[Episode], structure: Structure) -> tuple[flo
     nodes = nodes_from_points(structure, points)[:, : structure.marker_count]
     lengths = np.ma.masked_invalid(edge_lengths(nodes, structure.observed_edges))
     strains = (lengths / np.ma.median(lengths, axis=0) - 1).compressed()
-    return (-float(np.quantile(strains, 0.02)), float(np.quantile(strains, 0.98))) if strains.any() else None
+    return (
+        (-float(np.quantile(strains, 0.02)), float(np.quantile(strains, 0.98)))
+        if len(strains)
+        else (1.0, 1.0)
+    )
 
 
 def find_pusher_gaps(episodes: Sequence[Episode], structure: Structure, delay: float) -> dict[int, float]:

@@ -48,7 +48,7 @@ _MEANINGS = {
     "inertia": _Meaning("inertia", "rotary inertia of a node, over m L^2", "", 1.0, 0.3),
     "slack": _Meaning("slack", "factor on the slack of the edges", "", 3.0, 2.0),
 }
-_OF_KIND = {
+_OF_KIND: dict[str, dict[str, dict[str, Any]]] = {
     "rope": {
         "stretch": {"name": "stretch stiffness EA", "unit": "N"},
         "bend": {"name": "bending stiffness EI", "unit": "N m^2"},

@@ -99,8 +99,6 @@ class Springs(Model):
             self.grippers.loosen()
         if clearance := dataset_stats.find_clearance(episodes, structure):
             self.constants.set(clearance=clearance, skin=clearance)
-        if structure.kind == "cloth" and (strains := dataset_stats.find_strains(episodes, structure)):
-            self.constants.start_from_strains(*strains)
         gaps = dataset_stats.find_pusher_gaps(episodes, structure, self.action_delay)
         self.contact.initialise(
             {gripper: gap - self.constants.value("skin").item() for gripper, gap in gaps.items()}

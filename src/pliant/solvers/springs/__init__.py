@@ -18,8 +18,8 @@ velocities:
     7. drift      x <- x + dt v,    q <- normalise(q + dt / 2 (0, w) q)
 
 with mass m (kg), rotary inertia I (kg m^2), gravity g (m/s^2), and the air drag rho of `laws.motion`. A
-*hold* is a kinematic constraint: it is how driven points, tools and obstacles move. After each step, the *history
-variables* are updated: the grasps may slip, and plastic elements take a new rest shape.
+*hold* is a kinematic constraint: it is how driven points, tools and obstacles move. After each step, the
+*history variables* are updated: the grasps may slip, and plastic elements take a new rest shape.
 
 Gradients. The backward pass is the discrete adjoint: reverse-mode differentiation of exactly these substeps,
 with a hand-written adjoint beside each law. Only the state after each step is stored, and a step's substeps

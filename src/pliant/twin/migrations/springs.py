@@ -1,7 +1,7 @@
 """Format 1 to 2 for `springs` and a `residual`'s backbone: values for what format 1 did not have.
 
-Its material had no slack, plasticity or quadratic drag, and a cloth's bending went by its edges' areas. Those are
-reproduced exactly. Its grasp fixed the nodes in an ellipsoid, or else the nearest one, and never slipped.
+Its material had no slack, plasticity or quadratic drag, and a cloth's bending went by its edges' areas. Those
+are reproduced exactly. Its grasp fixed the nodes in an ellipsoid, or else the nearest one, and never slipped.
 """
 
 import math
