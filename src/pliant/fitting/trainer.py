@@ -291,11 +291,11 @@ class Trainer:
 
     def _typicality(self, left_out_total: float, left_out_count: int) -> float:
         total, count = self._validation_sum()
-        return (
-            (total + left_out_total) / (count + left_out_count) / (total / count)
-            if 0 < total < math.inf
-            else 1.0
-        )
+        if not 0 < total < math.inf:
+            return 1.0
+        ratio = (total + left_out_total) / (count + left_out_count) / (total / count)
+        # One Newton step undoes only part of an overfit, so easier episodes are only half believed.
+        return max(ratio, math.sqrt(ratio))
 
     def _progress(self, stage: Stage) -> float:
         """The stage's progress from 0 to 1: by its budget, or by its steps if those end it sooner."""

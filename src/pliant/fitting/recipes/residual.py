@@ -10,7 +10,7 @@ from typing import Any
 from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.fitting.objective import FitProblem, Objective, Phase
-from pliant.fitting.recipes.cantilever import initialise_cantilever
+from pliant.fitting.recipes.rods import initialise_rod
 from pliant.fitting.recipes.springs import IDENTIFY, REFIT, SpringsRecipe, local_penalty, refinement
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import Stage, on_all_data
@@ -40,7 +40,7 @@ class ResidualRecipe(SpringsRecipe):
         earlier: Any = request.start and request.start.model
         ablation = Ablation(detached=settings.detached, **dict.fromkeys(settings.leave_out, False))
         if not earlier:
-            initialise_cantilever(model, objective)
+            initialise_rod(model, objective)
         whole = Residual.around(model, ablation)
         backbone_stages, network_stages = residual_stages(model, ablation)
         if earlier and earlier.name == self.name:

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from pliant.data.episode import Episode
 from pliant.fitting.objective import FitProblem, Objective, Phase
-from pliant.fitting.recipes.cantilever import initialise_cantilever
 from pliant.fitting.recipes.recipe import PointRecipe
+from pliant.fitting.recipes.rods import initialise_rod
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, IdentificationStage, on_all_data
 from pliant.models import ModelSettings, Springs
@@ -53,7 +53,7 @@ class SpringsRecipe(PointRecipe):
 
     def problem(self, model: Springs, objective: Objective, request: FitRequest) -> FitProblem:
         if not request.start:
-            initialise_cantilever(model, objective)
+            initialise_rod(model, objective)
         refine = refinement(model)
         stages = [IDENTIFY, REFIT, refine, on_all_data(refine)]
         return FitProblem([Phase(model, stages)], objective, local_penalty(model, objective))

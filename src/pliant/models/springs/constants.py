@@ -43,6 +43,7 @@ _MEANINGS = {
     "self_friction": _Meaning("self_friction", "friction on itself", "", 0.6, 0.0),
     "prop_friction": _Meaning("tool_friction", "friction on pushers and obstacles", "", 0.6, 0.3),
     "rolling_friction": _Meaning("rolling_resistance", "rolling resistance", "", 1.5, 1.5),
+    "taper": _Meaning("taper", "weight at one end, over that at the other", "", 1.0, 0.8),
     "clearance": _Meaning("clearance", "height of the nodes above a table", "m", 0.5, 0.1),
     "skin": _Meaning("contact_radius", "radius in contact", "m", 0.5, 0.0),
     "inertia": _Meaning("inertia", "rotary inertia of a node, over m L^2", "", 1.0, 0.3),
@@ -60,7 +61,7 @@ _OF_KIND: dict[str, dict[str, dict[str, Any]]] = {
 _PARENTS = {"twist": "bend", "bend_viscosity": "bend", "stretch_viscosity": "stretch"}
 _MODULI = ("stretch", "bend", "twist")
 # Properties of the discretisation more than of the material.
-_NOT_SHOWN = ("clearance", "skin", "inertia", "slack")
+_NOT_SHOWN = ("clearance", "skin", "inertia", "slack", "taper")
 _SIZES = {"rope": ("length", "m"), "cloth": ("area", "m^2"), "solid": ("volume", "m^3")}
 # A lattice of springs alone has equal Lame constants, each this share of its modulus.
 _LAME_SHARE = 0.4

@@ -78,6 +78,8 @@ class SpringMaterial(nn.Module):
         friction, self_friction, prop_friction: Coulomb's coefficient on the table, on itself, and on pushers
             and obstacles.
         rolling_friction: The rolling resistance of a rope on a table.
+        taper: Of a rope on a table, the weight at its far end over that at its first node's. It moves the
+            centre of friction, which decides whether a push turns a stiff rope.
         clearance: Metres, the height at which a node lies on the table.
         skin: Metres, its radius in any other contact.
 
@@ -99,6 +101,12 @@ class SpringMaterial(nn.Module):
         self.ranges = _ranges(structure, self.spacing)
         if on_table and structure.kind == "rope":
             self.ranges["rolling_friction"] = (1e-3, 0.2, 3.0)
+            self.ranges["taper"] = (0.1, 1.0, 10.0)
+            centred = structure.rest - structure.rest.mean(0)
+            along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
+            self._along = torch.tensor(
+                along / np.ptp(along) * (-1 if along[0] > 0 else 1), dtype=torch.float32
+            )
         self.log = nn.ParameterDict(
             {name: nn.Parameter(torch.tensor(math.log(start))) for name, (_, start, _) in self.ranges.items()}
         )
@@ -155,6 +163,8 @@ class SpringMaterial(nn.Module):
     def system(self, rest: RestShape, gravity: Tensor) -> SpringSystem:
         structure, rest_edges = self._structure, rest.edges()
         mass = self.node_share * self.local["mass"].exp()
+        if "taper" in self.log:
+            mass = mass * (self.log["taper"] * self._along.to(mass)).exp()
         mass = mass / mass.sum()
         squared_length = rest_edges.square().sum(-1)
         # Each edge's share of the mass of its lighter node, which sets its natural frequency.

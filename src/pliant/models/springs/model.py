@@ -263,6 +263,7 @@ class Springs(Model):
         has_colliders = stats.obstacles or stats.pushes
         is_observable = {
             "quadratic_drag": not stats.table,
+            "taper": not stats.registered,
             "friction": stats.table,
             "clearance": stats.table,
             "yield_strain": stats.table or has_colliders,

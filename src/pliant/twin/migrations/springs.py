@@ -28,6 +28,8 @@ def with_spring_defaults(header: Header, arrays: Arrays) -> tuple[Header, Arrays
     config = header["config"].get("backbone", header["config"])
     new = _material(config["kind"], old, arrays) | _grasp(config["kind"], old)
     new["constants.log.quadratic_drag"] = math.log(1e-12)
+    if "constants.log.rolling_friction" in old:
+        new["constants.log.taper"] = 0.0
     floats = {prefix + key: np.asarray(value, np.float32) for key, value in new.items()}
     return header, arrays | floats | {f"{prefix}clamps_cloth": np.array(False)}
 
