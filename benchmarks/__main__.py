@@ -21,6 +21,7 @@ Name = Literal[
     "ablations",
     "tracking",
     "tabletop",
+    "videos",
     "particle-grid",
     "splats",
     "splat-graph",

@@ -10,7 +10,7 @@ import numpy as np
 
 import pliant
 from benchmarks.common import Options, code_version, generated
-from benchmarks.videos import with_true_future
+from benchmarks.generated_video import with_true_future
 from pliant.data.schema import ACTION_KEYS
 from pliant.synthetic import Specimen
 from pliant.twin.initial_splats import InitialSplats

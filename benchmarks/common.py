@@ -26,7 +26,7 @@ ROOT = Path(__file__).resolve().parent.parent
 RECORDINGS = {"cable1": 2, "cable2": 2, "cable3": 2, "harness1": 2, "cloth": 5}
 _QUICK_STEPS = 4
 # The packages whose code decides what a fit gives.
-_FITTING_CODE = ("data", "geometry", "kernels", "solvers", "models", "twin", "fitting")
+_FITTING_CODE = ("data", "geometry", "kernels", "solvers", "models", "rollout", "twin", "fitting")
 _ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 _PRINT_PEAK_MEMORY = """
 import resource, subprocess, sys

@@ -6,14 +6,15 @@ import pliant
 from benchmarks import fitting_intervals, fitting_table
 from benchmarks.baselines import unfitted_twin
 from benchmarks.common import RECORDINGS, Options, cached_fit, fitted_twin, generated, held_out_clips
+from benchmarks.generated_video import tracked_captures
 from benchmarks.result import Result, table, value_table
-from benchmarks.videos import tracked_captures
-from pliant.cli.demo import EPISODES, FIT_MINUTES, SECONDS
 from pliant.synthetic import Specimen
 
 CABLES, FEW_CLIPS = ("cable1", "cable2", "cable3"), 8
 MINUTES = dict.fromkeys(RECORDINGS, 1.0) | {"foam": 3.0}
 PUSHES, PUSH_MINUTES = ("single_push_rope", "single_push_rope_4"), 0.5
+# The episodes, their seconds, and the minutes of the short fit on tracked RGB-D video.
+EPISODES, SECONDS, FIT_MINUTES = 2, 2.5, 2 / 3
 # The foam's last marker.
 TIP = 2
 
@@ -85,7 +86,7 @@ def _pushed_ropes(options: Options) -> Result:
 
 
 def _demo(options: Options) -> Result:
-    """The scene and the fit of `pliant demo`, scored as there: on the tracks of one more episode."""
+    """A first try with a cloth and three depth cameras, scored on the tracks of one more episode."""
     size = (2, 0.5) if options.quick else (EPISODES + 1, SECONDS)
     *training, test = tracked_captures(*generated(options, Specimen("cloth"), 0, *size, cameras=3))
     settings = {"max_nodes": 40} if options.quick else {}

@@ -12,8 +12,7 @@ import torch
 import pliant
 from benchmarks import baselines, learned_baselines
 from benchmarks.common import RECORDINGS, Options, cached_fit, code_version, median_seconds, on_two_cores
-from benchmarks.result import Cell, Result, table, value_table
-from benchmarks.videos import (
+from benchmarks.generated_video import (
     OBSERVE,
     SECONDS,
     first_frames,
@@ -22,6 +21,7 @@ from benchmarks.videos import (
     unseen,
     with_true_future,
 )
+from benchmarks.result import Cell, Result, table, value_table
 from pliant.synthetic import Specimen
 
 KINDS = ("rope", "cloth", "solid")

@@ -20,9 +20,9 @@ from benchmarks.common import (
     median_seconds,
     on_two_cores,
 )
+from benchmarks.generated_video import tracked
 from benchmarks.language import accuracies
 from benchmarks.result import Result, table, value_table
-from benchmarks.videos import tracked
 from pliant import planning
 from pliant.errors import DivergenceError
 from pliant.models import ModelSettings, Springs

@@ -12,9 +12,9 @@ import torch
 import pliant
 from benchmarks.colour_videos import CAMERAS, ColourVideo, colour_videos
 from benchmarks.common import Options, cached_fit, code_version, generated, on_two_cores
+from benchmarks.generated_video import OBSERVE, first_frames, with_true_future
 from benchmarks.predictors import LaggedCarry, Ridge
 from benchmarks.result import Cell, Result, table
-from benchmarks.videos import OBSERVE, first_frames, with_true_future
 from pliant.errors import DivergenceError
 from pliant.evaluation.metrics import mean_action_position
 from pliant.fitting.dataset import Dataset

@@ -11,9 +11,9 @@ import pliant
 from benchmarks import warp_splats
 from benchmarks.baselines import unfitted_twin
 from benchmarks.common import Options, cached_fit, generated, median_seconds, on_two_cores
+from benchmarks.generated_video import OBSERVE, SECONDS, tracked_at_half_rate
 from benchmarks.particle_grid import CAMERAS, POINTS, TEST_SEED, TRAINING_SEED
 from benchmarks.result import Cell, Result, table
-from benchmarks.videos import OBSERVE, SECONDS, tracked_at_half_rate
 from pliant.evaluation.evaluation import ROWS
 from pliant.splats.rasteriser import Picture
 from pliant.splats.scores import ImageScores, score_picture

@@ -10,8 +10,8 @@ import pliant
 from benchmarks import baselines
 from benchmarks.common import Options, cached_fit
 from benchmarks.crossings import crossings, overlap
+from benchmarks.generated_video import OBSERVE, first_frames, tracked, training_truths, unseen
 from benchmarks.result import Result, table, value_table
-from benchmarks.videos import OBSERVE, first_frames, tracked, training_truths, unseen
 from pliant.evaluation.metrics import score
 from pliant.geometry.registration.cells import CellLocator
 from pliant.models import Springs

@@ -1,106 +1,188 @@
-"""Generated episodes: tracked video for training, and unseen episodes with their ground truth."""
+"""Twins from one colour camera: real clips beside PhysTwin, and generated ones against the truth."""
 
-import dataclasses
-import tempfile
+import json
+import os
+import subprocess
+import sys
+import time
+import warnings
 from itertools import islice
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 import pliant
-from benchmarks.common import Options, code_version, generated
-from pliant.data.capture.writer import write_capture
-from pliant.data.schema import ACTION_KEYS
-from pliant.geometry.registration.cells import CellLocator
-from pliant.synthetic import Specimen, World, cameras_for
-from pliant.synthetic.skin import Skin
-from pliant.synthetic.tabletop import film
-from pliant.synthetic.world import FRAME_RATE
+from benchmarks import videos_generated
+from benchmarks.common import Options, code_version
+from benchmarks.result import Result, table
+from pliant._util.atomic import write_folder
+from pliant.data.capture.writer import write_capture, write_manifest
 
-# A prediction observes this many frames, and is scored over this many seconds.
-OBSERVE, SECONDS = 2, 3.0
-
-
-def training_truths(
-    options: Options, specimen: Specimen, seed: int, count: int, cameras: int = 0
-) -> list[pliant.Episode]:
-    """The true vertices of episodes of 4 s, which the baselines that need common points are fitted on."""
-    count, seconds = (min(count, 2), 0.5) if options.quick else (count, 4.0)
-    return generated(options, specimen, seed, count, seconds, cameras)[1]
-
-
-def tracked(
-    options: Options, specimen: Specimen, seed: int, count: int, cameras: int, points: int = 1000
-) -> list[pliant.Episode]:
-    """Episodes of 4 s, tracked with the true masks."""
-    count, seconds = (min(count, 2), 0.5) if options.quick else (count, 4.0)
-    return tracked_captures(*generated(options, specimen, seed, count, seconds, cameras), points)
+# The material is fitted on this share of the frames.
+FITTED_SHARE = 0.7
+KINDS = {"cloth": "Cloth", "solid": "Solids", "rope": "Ropes"}
+_CODE = (
+    "data",
+    "geometry",
+    "kernels",
+    "solvers",
+    "perception",
+    "splats",
+    "models",
+    "tracking",
+    "twin",
+    "fitting",
+)
 
 
-def tracked_captures(folder: Path, truths: list[pliant.Episode], points: int = 1000) -> list[pliant.Episode]:
-    """The captures that `generated` made, tracked once and kept."""
-    paths = [
-        folder / f"tracked-{points}-{code_version('perception')}" / f"{truth.name}.npz" for truth in truths
-    ]
-    for path in paths:
-        if not path.exists():
-            pliant.track(folder / "captures" / path.stem, points=points).save(path)
-    return pliant.load_episodes(paths)
+def measure(options: Options) -> Result:
+    """The quick form scores a generated clip alone, which needs no segmenter."""
+    return videos_generated.measure(options) | (Result() if options.quick else _real(options))
 
 
-def tracked_at_half_rate(
-    options: Options, specimen: Specimen, seed: int, count: int, cameras: int, points: int
-) -> list[pliant.Episode]:
-    """As `tracked`, from every second frame and with no video kept, for sets that would take hours."""
-    count, seconds = (min(count, 2), 0.8) if options.quick else (count, 4.0)
-    folder, truths = generated(options, specimen, seed, count, seconds)
-    folder /= f"half-rate-{cameras}-{points}-{code_version('perception')}"
-    rig, paths = cameras_for(specimen, cameras), [folder / f"{truth.name}.npz" for truth in truths]
-    for index, (truth, path) in enumerate(zip(truths, paths, strict=True)):
-        if not path.exists():
-            sparse = dataclasses.replace(
-                truth, time=truth.time[::2], points=truth.points[::2], **_actions(truth, slice(None, None, 2))
-            )
-            frames = film(specimen, sparse, rig, seed=[seed, index, 2])
-            actions = _actions(truth, slice(None)) | {"gripper_time": truth.time}
-            with tempfile.TemporaryDirectory() as video:
-                write_capture(Path(video), rig, FRAME_RATE / 2, frames, actions)
-                pliant.track(video, points=points).save(path)
-    return pliant.load_episodes(paths)
-
-
-def _actions(truth: pliant.Episode, frames: slice) -> dict[str, np.ndarray]:
-    moving = ("gripper_position", "gripper_rotation", "gripper_closed")
-    return {key: getattr(truth, key)[frames] for key in moving} | {"gripper_radius": truth.gripper_radius}
-
-
-def unseen(
-    options: Options, specimen: Specimen, seed: int, count: int, seconds: float = SECONDS
-) -> list[pliant.Episode]:
-    """True episodes that go on for `seconds` after the observed frames."""
-    count = 1 if options.quick else count
-    return generated(options, specimen, seed, count, seconds + OBSERVE / FRAME_RATE)[1]
-
-
-def first_frames(
-    specimen: Specimen, truth: pliant.Episode, cameras: int, points: int = 1000
-) -> pliant.Episode:
-    """The tracked video of the observed frames, nothing seen after them, and the actions."""
-    rig = cameras_for(specimen, cameras)
-    with tempfile.TemporaryDirectory() as folder:
-        write_capture(Path(folder), rig, FRAME_RATE, islice(film(specimen, truth, rig), OBSERVE), None)
-        seen = pliant.track(folder, points=points)
-    later = ((0, truth.frame_count - OBSERVE), (0, 0), (0, 0))
-    actions = {key: getattr(truth, key) for key in ACTION_KEYS}
-    return dataclasses.replace(
-        seen, time=truth.time, points=np.pad(seen.points, later, constant_values=np.nan), **actions
+def _real(options: Options) -> Result:
+    clips = sorted(path.parent for path in (options.data / "table-videos").glob("*/prompts.json"))
+    folder = options.cache / f"videos-{code_version(*_CODE)}-{options.seed}"
+    # The commands keep their masks and tracks here, so that the first fit of each clip is timed without any.
+    hub = os.environ.get(
+        "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
     )
+    with patch.dict(os.environ, XDG_CACHE_HOME=str(folder / "cache"), HF_HOME=hub):
+        scores = {
+            clip.name: _cell(folder / f"{clip.name}.json", _own_clip, clip, folder, options.seed)
+            for clip in clips
+        }
+        pairs = [
+            (clip, fold)
+            for clip in clips
+            if (fold := clip.with_name(clip.name.replace("lift", "fold"))) in clips and fold != clip
+        ]
+        transfers = {
+            lift.name: _cell(
+                folder / f"{lift.name}-transfer.json",
+                _scored,
+                folder / f"{lift.name}.twin",
+                fold,
+                folder / f"{lift.name}-transfer.mp4",
+            )
+            for lift, fold in pairs
+        }
+    measures = ("still", "phystwin", "twin")
+    rows = [
+        (
+            f"`{name}`",
+            each["kind"],
+            each["found"],
+            *(f"{each[key]:.2f}" for key in measures),
+            f"{each['seconds']:.1f}",
+            f"{each['fit_seconds']:.0f}",
+        )
+        for name, each in scores.items()
+    ]
+    by_kind = {kind: [each for each in scores.values() if each["kind"] == kind] for kind in KINDS}
+    means = {
+        kind: {key: float(np.mean([each[key] for each in own])) for key in measures}
+        for kind, own in by_kind.items()
+        if own
+    }
+    tables = {
+        "kinds": table(
+            ("IoU", "Clips", "Still", "PhysTwin", "Pliant"),
+            [
+                (KINDS[kind], str(len(by_kind[kind])), *(f"{value:.2f}" for value in own.values()))
+                for kind, own in means.items()
+            ],
+        ),
+        "clips": table(
+            (
+                "Clip",
+                "Kind",
+                "Taken for",
+                "Still",
+                "PhysTwin",
+                "Pliant",
+                "Video fitted, s",
+                "`pliant fit`, s",
+            ),
+            rows,
+        ),
+        "transfer": table(
+            ("Fitted on, and scored on its fold", "Still", "Pliant"),
+            [
+                (f"`{name}`", f"{each['still']:.2f}", f"{each['twin']:.2f}")
+                for name, each in transfers.items()
+            ],
+        ),
+    }
+    nearest_four = min(scores.values(), key=lambda each: abs(each["seconds"] - 4))
+    figures = {f"{kind}_iou": own["twin"] for kind, own in means.items()} | {
+        "transfer_iou": float(np.mean([each["twin"] for each in transfers.values()])),
+        "fit_seconds": nearest_four["fit_seconds"],
+    }
+    return Result(tables, figures)
 
 
-def with_true_future(specimen: Specimen, truth: pliant.Episode, start: pliant.Episode) -> pliant.Episode:
-    """`start`, with each point moving on with the point of the true surface that it is nearest to."""
-    skin, points = Skin(World(specimen)), start.points.copy()
-    meshes, seen = [skin(vertices) for vertices in truth.points], ~np.isnan(points[OBSERVE - 1, :, 0])
-    anchors = CellLocator(meshes[0].faces, meshes[OBSERVE - 1].vertices).locate(points[OBSERVE - 1, seen])
-    points[OBSERVE:, seen] = anchors.on(np.array([mesh.vertices for mesh in meshes[OBSERVE:]]))
-    return start.with_points(points)
+def _cell(path: Path, work: Any, *arguments: Any) -> dict[str, Any]:
+    if not path.exists():
+        print(f"Measuring {path.stem}.", file=sys.stderr)
+        path.write_text(json.dumps(work(*arguments)))
+    return json.loads(path.read_text())
+
+
+def _own_clip(clip: Path, folder: Path, seed: int) -> dict[str, Any]:
+    """The fit gets a copy of the first frames, so that not even its tracking sees the scored ones."""
+    capture, first_part, twin = pliant.load_capture(clip), folder / clip.name, folder / f"{clip.name}.twin"
+    count = round(FITTED_SHARE * len(capture))
+    if not first_part.exists():
+        with write_folder(first_part) as temporary:
+            write_capture(temporary, capture.cameras, capture.fps, islice(capture, count))
+            write_manifest(temporary / "capture.json", capture.fps, capture.cameras, ground=capture.ground)
+    began = time.perf_counter()
+    _command("fit", first_part, *_clicks(clip), "--seed", str(seed), "-o", twin)
+    timing = {"fit_seconds": time.perf_counter() - began, "seconds": float(capture.time[count - 1])}
+    return _scored(twin, clip, folder / f"{clip.name}.mp4") | timing
+
+
+def _scored(twin: Path, clip: Path, video: Path) -> dict[str, Any]:
+    """The IoU with the object's mask, without the hands' pixels, as a mean over the scored frames."""
+    _command("render", twin, clip, *_clicks(clip), "--beside", "-o", video)
+    prompts, loaded = json.loads((clip / "prompts.json").read_text()), pliant.load(twin)
+    with np.load(clip / "score.npz") as arrays:
+        frames, objects, hands, phystwin = (arrays[key] for key in ("frames", "object", "hands", "phystwin"))
+    kind = loaded.model.object.structure.kind
+    with warnings.catch_warnings(action="ignore", category=pliant.PliantWarning):
+        film = pliant.Recording(
+            clip, object=[prompts["object"]], hand=prompts["hands"], structure=kind, keep=True
+        )
+        animation = loaded.animate(film.episode, views=film.views(1))
+    last = len(animation) - 1
+    drawn = [
+        animation.pictures(min(frame, last), film.capture.cameras)[0].alpha.numpy() > 0.5 for frame in frames
+    ]
+    outlines = {"still": objects[[0] * len(frames)], "phystwin": phystwin, "twin": np.array(drawn)}
+    scores = {
+        name: float(
+            np.mean(
+                (((outline & objects) & ~hands).sum((1, 2)) / ((outline | objects) & ~hands).sum((1, 2)))[1:]
+            )
+        )
+        for name, outline in outlines.items()
+    }
+    return scores | {"kind": prompts["kind"], "found": kind}
+
+
+def _clicks(clip: Path) -> list[str]:
+    prompts = json.loads((clip / "prompts.json").read_text())
+    marks = [("--object", prompts["object"]), *(("--hand", hand) for hand in prompts["hands"])]
+    return [f"{option}={','.join(map(str, numbers))}" for option, numbers in marks]
+
+
+def _command(*arguments: str | Path) -> None:
+    """A fit that loses to a baseline still writes its twin, and is scored like any other."""
+    done = subprocess.run(
+        [sys.executable, "-m", "pliant", *map(str, arguments)], capture_output=True, text=True
+    )
+    if done.returncode and "The fit failed" not in done.stderr:
+        raise RuntimeError(done.stderr)

@@ -37,6 +37,16 @@ QUICK_TUTORIALS = {
         },
         ["tracks.mp4", "block.mp4", "block.glb", "report.html"],
     ),
+    "phone": (
+        {
+            "--seconds 2.5": "--seconds 0.8",
+            "--width 640 --height 480": "--width 240 --height 180",
+            "-o tracks.npz": "--structure cloth --points 30 -o tracks.npz",
+            "-o cloth.twin": "--max-nodes 30 --steps 2 -o cloth.twin",
+            "cloth-001/ --beside": "cloth-000/ --beside",
+        },
+        ["tracks.mp4", "cloth.mp4"],
+    ),
     "planning": (
         {
             "--episodes 8": "--episodes 2 --seconds 1",

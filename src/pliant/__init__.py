@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from pliant.fitting.fit_model import FitInterrupted
     from pliant.fitting.verdict import FitFailed
     from pliant.importers import import_data
-    from pliant.perception.recording import Film, Recording
-    from pliant.perception.tracking import track
     from pliant.rendering.render import render
     from pliant.splats.files import load_splats, save_splats
     from pliant.splats.gaussians import Splats
     from pliant.splats.rasteriser import rasterise
     from pliant.splats.reconstruction import splat
+    from pliant.tracking.recording import Film, Recording, track
+    from pliant.tracking.video_file import load_video
     from pliant.twin.from_dimensions import new
     from pliant.twin.inspection import check
     from pliant.twin.obstacle_file import load_obstacle
@@ -67,6 +67,7 @@ __all__ = [
     "load_episodes",
     "load_obstacle",
     "load_splats",
+    "load_video",
     "new",
     "parallel_fingers",
     "rasterise",
@@ -85,8 +86,8 @@ _LAZY = {
     "data.episode_file": ("load_episode", "load_episodes"),
     "data.fingers": ("parallel_fingers", "single_jaw"),
     "importers": ("import_data",),
-    "perception.recording": ("Film", "Recording"),
-    "perception.tracking": ("track",),
+    "tracking.recording": ("Film", "Recording", "track"),
+    "tracking.video_file": ("load_video",),
     "splats.files": ("load_splats", "save_splats"),
     "splats.gaussians": ("Splats",),
     "splats.rasteriser": ("rasterise",),

@@ -59,7 +59,7 @@ def quick(data, capsys):
         assert json.loads(capsys.readouterr().out.splitlines()[-1]) == result.figures
         assert all(math.isfinite(value) for value in result.figures.values())
         published = Result.load(RESULTS / f"{name}.json").tables
-        assert result.tables.keys() == published.keys() - {"plush"}
+        assert result.tables.keys() == published.keys() - {"plush", "kinds", "clips", "transfer"}
         assert all(table.columns == published[key].columns for key, table in result.tables.items())
         return result.figures, result.tables
 
@@ -111,6 +111,12 @@ def test_residual(quick):
     assert figures["realtime"] == pytest.approx(
         min(float(row[1]) for row in tables["stability"].rows), abs=0.5
     )
+
+
+def test_videos(quick):
+    figures, tables = quick("videos")
+    still, one = (cell(tables["generated"], column, "Rope") for column in ("Still", "One colour camera"))
+    assert figures["generated_over_still"] == pytest.approx(one / still, rel=0.1)
 
 
 def test_fitting(quick):

@@ -91,7 +91,7 @@ def test_at_a_high_rate_it_observes_for_a_time():
 
 def test_at_a_low_rate_the_actions_are_smooth_and_the_start_is_up_to_date(monkeypatch):
     error = error_at_rate(5, 0)
-    for name in ("pliant.twin.rollout._COARSE_INTERVAL", "pliant.data.actions._COARSE"):
+    for name in ("pliant.rollout.windows._COARSE_INTERVAL", "pliant.data.actions._COARSE"):
         with monkeypatch.context() as patch:
             patch.setattr(name, 1.0)
             assert error < 0.9 * error_at_rate(5, 0)

@@ -6,39 +6,29 @@ import pytest
 from PIL import Image
 
 import pliant
-from pliant.cli import main
+from pliant.synthetic import Specimen, synthesise
 from tests.cli.test_commands import contents
 from tests.videos import filmed, rig
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    main(
-        [
-            "demo",
-            "-o",
-            str(folder),
-            "--object",
-            "solid",
-            "--episodes",
-            "1",
-            "--seconds",
-            "0.8",
-            "--steps",
-            "4",
-        ]
-    )
+def fitted(tmp_path_factory):
+    """Two RGB-D captures of a solid, and the twin of the first."""
+    folder = tmp_path_factory.mktemp("solid")
+    synthesise(folder, Specimen("solid"), episodes=2, seconds=0.8)
+    twin = pliant.fit(pliant.load_capture(folder / "captures/solid-000"), model="springs", steps=4)
+    twin.save(folder / "solid.twin")
+    pliant.save_splats(folder / "splats.ply", twin.animate().splats(0))
     return folder
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch, demo):
+def folder(tmp_path, monkeypatch, fitted):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "solid.twin").write_bytes((demo / "solid.twin").read_bytes())
-    (tmp_path / "splats.ply").write_bytes((demo / "splats.ply").read_bytes())
-    (tmp_path / "new").symlink_to(demo / "solid-0.8s/captures/solid-001")
-    (tmp_path / "new.npz").symlink_to(demo / "solid-0.8s/truth/solid-001.npz")
+    (tmp_path / "solid.twin").write_bytes((fitted / "solid.twin").read_bytes())
+    (tmp_path / "splats.ply").write_bytes((fitted / "splats.ply").read_bytes())
+    (tmp_path / "new").symlink_to(fitted / "captures/solid-001")
+    (tmp_path / "new.npz").symlink_to(fitted / "truth/solid-001.npz")
     return tmp_path
 
 
@@ -52,11 +42,12 @@ def overlap(path, mask):
     return (drawn & mask).sum() / (drawn | mask).sum()
 
 
-def test_the_demo_ends_in_one_page_with_its_videos(demo):
-    page = (demo / "report.html").read_text()
+def test_the_demo_ends_in_one_page_with_its_videos(tmp_path, run):
+    assert run("demo", "-o", str(tmp_path), "--object", "rope", "--seconds", "0.8", "--steps", "2")[0] == 0
+    page = (tmp_path / "report.html").read_text()
     assert page.count('<video src="data:video/mp4') == 4 and "Mask IoU" in page
-    assert frames_of(demo / "prediction.mp4").shape == (24, 480, 960, 3)
-    assert Image.open(demo / "prediction.webp").n_frames > 5
+    assert frames_of(tmp_path / "prediction.mp4").shape == (24, 480, 1280, 3)
+    assert Image.open(tmp_path / "prediction.webp").n_frames > 5
 
 
 def test_eval_scores_the_video_of_a_capture(folder, run):
@@ -68,7 +59,18 @@ def test_eval_scores_the_video_of_a_capture(folder, run):
 
 
 def test_render_writes_every_frame_and_replaces_an_older_video(folder, run):
-    command = ("render", "solid.twin", "new.npz", "--capture", "new", "--camera", "left", "-o", "out")
+    command = (
+        "render",
+        "solid.twin",
+        "new.npz",
+        "--capture",
+        "new",
+        "--camera",
+        "left",
+        "--background=0,0,0",
+        "-o",
+        "out",
+    )
     assert run(*command)[0] == 0
     (folder / "out/left/000000.png").rename("out/left/000099.png")
     (folder / "out/left/notes.txt").touch()
@@ -104,7 +106,12 @@ def test_splats_are_drawn_through_a_capture_that_has_only_its_description(folder
     (folder / "rig").mkdir()
     (folder / "rig/capture.json").write_bytes((folder / "new/capture.json").read_bytes())
     assert run("render", "splats.ply", "--capture", "rig", "-o", "a")[0] == 0
-    assert run("render", "solid.twin", "--capture", "new", "--camera", "front", "-o", "b")[0] == 0
+    assert (
+        run("render", "solid.twin", "--capture", "new", "--camera", "front", "--background=0,0,0", "-o", "b")[
+            0
+        ]
+        == 0
+    )
     assert sorted(path.name for path in (folder / "a").iterdir()) == ["front.png", "left.png", "right.png"]
     first, second = (np.asarray(Image.open(f"{name}/front.png"), int) for name in "ab")
     assert first.max() > 100 and np.abs(first - second).max() <= 2

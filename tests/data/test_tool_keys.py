@@ -12,7 +12,7 @@ import pliant
 from pliant.data.capture.actions import load_actions, moved_actions
 from pliant.data.description import describe
 from pliant.models import MODELS
-from pliant.twin.rollout import layout
+from pliant.rollout.windows import layout
 
 NAN = np.nan
 BASE = {

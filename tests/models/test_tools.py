@@ -7,7 +7,7 @@ import pytest
 import trimesh
 
 import pliant
-from pliant.twin import rollout
+from pliant.rollout import windows as rollout
 from tests.scenes import G, arc, at_rest, block, chain, rope, shaken, simulate, springs
 
 MASS, RADIUS, FINGER = 0.2, 0.005, 0.004

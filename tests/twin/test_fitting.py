@@ -9,7 +9,7 @@ import torch
 import pliant
 from pliant.fitting import checkpoint, point_objective, trainer
 from pliant.fitting.split import Split, held_out
-from pliant.twin.rollout import recorded
+from pliant.rollout.windows import recorded
 from tests.scenes import TRUE_CABLE, at_rest, block, cloth, gripped, rope, shaken, simulate, springs, swings
 
 fit = functools.partial(pliant.fit, model="springs")

@@ -18,9 +18,9 @@ from pliant.fitting.identification.unknowns import GivenConstants, Unknowns
 from pliant.fitting.point_objective import PointObjective
 from pliant.fitting.split import Split
 from pliant.models import Quantity
-from pliant.twin.rollout import Window, particle_paths
+from pliant.rollout.variants import variant_paths
+from pliant.rollout.windows import Window, particle_paths
 from pliant.twin.training_log import TrainingLog
-from pliant.twin.variants import variant_paths
 from tests.scenes import TRUE_CABLE, at_rest, cloth, gripped, rope, simulate, springs
 
 fit = functools.partial(pliant.fit, model="springs")

@@ -5,8 +5,8 @@ import pytest
 
 import pliant
 from benchmarks.common import fit_even_if_poor
+from pliant.rollout.windows import Window
 from pliant.twin.novelty import novelty_of_start
-from pliant.twin.rollout import Window
 from pliant.twin.uncertainty import ErrorModel, material_spread
 from tests.scenes import DRIVEN, TRUE_CABLE, arc, at_rest, rope, shaken, springs, swings
 

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pliant
-from pliant.twin import rollout, tensor_file
+from pliant.rollout import windows as rollout
+from pliant.twin import tensor_file
 from pliant.twin.migrations import FORMAT_VERSION
 from tests.scenes import arc, at_rest, cloth, gripped, rope, simulate, springs
 

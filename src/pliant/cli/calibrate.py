@@ -5,6 +5,7 @@ from typing import Annotated
 from tyro.conf import UseAppendAction, arg
 
 import pliant
+from pliant.cli.clicks import parse_board
 from pliant.cli.options import CapturePath, numbers
 from pliant.cli.output import show_rows
 from pliant.cli.paths import require_outside
@@ -32,14 +33,9 @@ def calibrate(
             camera, from 0.
         scale: Also use --tool to correct the scale of the depth and of the cameras' positions.
     """
-    from pliant.perception import Board, calibrate
+    from pliant.perception import calibrate
 
-    pattern = None
-    if board is not None:
-        columns, rows, square, marker = numbers("board", board, whole=2, count=4)
-        pattern = Board(int(columns), int(rows), square, marker, dictionary or Board.dictionary)
-    elif dictionary is not None:
-        raise InputError("--dictionary is that of a board's markers. Give --board too, or leave it out.")
+    pattern = parse_board(board, dictionary)
     sightings = [numbers("tool", each, whole=1, count=4 if each.count(",") == 3 else 3) for each in tool]
     loaded = pliant.load_capture(capture)
     require_outside(loaded.path, output)

@@ -1,36 +1,33 @@
 """`pliant demo`."""
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from tyro.conf import arg
 
 import pliant
 from pliant._util.atomic import require_writable
-from pliant.cli.demo_scenes import record
 from pliant.cli.output import show, show_errors, show_rows
 
-EPISODES, SECONDS, FIT_MINUTES = 2, 2.5, 2 / 3
+_IMAGE_SIZE = (640, 480)
 
 
 def demo(
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = "pliant-demo",
     object: Literal["rope", "cloth", "solid"] = "cloth",
-    episodes: int = EPISODES,
-    seconds: float = SECONDS,
+    episodes: int = 1,
+    seconds: float = 2.5,
     steps: int | None = None,
 ) -> None:
-    """Film a generated object, track it, fit a twin with splats, and predict the video of a new action.
+    """Film a generated object with one colour camera, make its twin, and predict the video of a new action.
 
     Args:
         output: The folder for the captures, the twin, the videos and the report.
         object: The kind of object.
         episodes: The number of episodes to fit on. One more is generated for the test.
         seconds: The duration of each episode.
-        steps: The number of optimiser steps of the fit, which otherwise takes 40 seconds.
+        steps: The number of optimiser steps of the fit, which otherwise takes 30 seconds for each episode.
     """
     from pliant._util.arguments import require_whole
 
@@ -40,26 +37,37 @@ def demo(
     folder = Path(output)
     require_writable(report := folder / "report.html")
 
-    from pliant.cli.progress import fit_progress
+    from pliant.cli.progress import fit_progress, fraction_progress
     from pliant.report import write_report
     from pliant.report.demo_videos import write_demo_videos
-    from pliant.synthetic import Specimen
+    from pliant.synthetic import Specimen, synthesise
 
-    show(
-        f"Filming a {object} in MuJoCo, and tracking it. The first run also compiles the kernels.", sys.stderr
-    )
-    scene, notify = folder / f"{object}-{seconds:g}s", partial(show, stream=sys.stderr)
-    *training, test = record(scene, Specimen(object), seconds, episodes + 1, notify)
+    show(f"Filming a {object} in MuJoCo.", sys.stderr)
+    scene = folder / f"{object}-{seconds:g}s-color"
+    recordings: list[Any] = []
+    for truth in synthesise(
+        scene,
+        Specimen(object),
+        episodes=episodes + 1,
+        seconds=seconds,
+        cameras=1,
+        size=_IMAGE_SIZE,
+        depth=False,
+    ):
+        show(f"Tracking {truth.name}. The first run also compiles the kernels.", sys.stderr)
+        with fraction_progress("tracking") as tracked:
+            # The first clip shows what kind of object it is.
+            kind = recordings[0].model.structure.kind if recordings else None
+            recordings.append(
+                pliant.Recording(scene / "captures" / truth.name, structure=kind, progress=tracked)
+            )
+    *training, test = recordings
     with fit_progress() as progress:
-        twin = pliant.fit(
-            training, model="springs", minutes=None if steps else FIT_MINUTES, steps=steps, progress=progress
-        )
+        twin = pliant.fit(training, steps=steps, progress=progress)
     twin.save(folder / f"{object}.twin")
     show_rows(twin.describe())
     show("Drawing.", sys.stderr)
-    with ThreadPoolExecutor(1) as other_core:
-        scoring = other_core.submit(twin.evaluate, test)
-        exhibits, evaluation = write_demo_videos(folder, twin, training[0], test), scoring.result()
+    exhibits, evaluation = write_demo_videos(folder, twin, training[0], test), twin.evaluate(test)
     show("")
     show_errors(evaluation)
     write_report(

@@ -8,7 +8,7 @@ from tyro.conf import arg
 
 import pliant
 from pliant.cli.inputs import Recordings
-from pliant.cli.options import UNSTATED, Inputs, Observe, Prompts, Stated, TwinPath
+from pliant.cli.options import NO_SCALE, UNSTATED, Inputs, Observe, Prompts, Scale, Stated, TwinPath
 from pliant.cli.output import show_errors
 
 
@@ -22,6 +22,7 @@ def evaluate(
     hand: Prompts = [],  # noqa: B006
     device: str = "auto",
     stated: Stated = UNSTATED,
+    scale: Scale = NO_SCALE,
 ) -> None:
     """Score a twin's predictions against recordings, beside the still and carried baselines.
 
@@ -37,12 +38,11 @@ def evaluate(
         hand: A click on a hand, or a box around it, as for `track`.
         device: cpu, cuda, cuda:N, or auto, which uses a GPU for the work that it does correctly and faster.
     """
-    recordings = Recordings(inputs, object, hand, stated)
+    recordings = Recordings(inputs, object, hand, stated, scale)
     if report is not None:
         recordings.require_new(report, twin)
     loaded = pliant.load(twin, device=device)
-    given = recordings.filmed() if loaded.model.supports.video_start else recordings.tracked()
-    evaluation = loaded.evaluate(given, observe=observe)
+    evaluation = loaded.evaluate(recordings.for_twin(loaded), observe=observe)
     if report is not None:
         from pliant.report import write_report
 

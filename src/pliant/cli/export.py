@@ -6,7 +6,7 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 import pliant
-from pliant.cli.inputs import Recordings, one_recording
+from pliant.cli.inputs import Recordings, one_recording, whole_episode
 from pliant.cli.options import UNSTATED, Observe, Stated, TwinPath
 from pliant.cli.output import show_rows
 from pliant.cli.paths import require_new
@@ -37,6 +37,7 @@ def export(
     from pliant.cli.progress import fraction_progress
     from pliant.export.gltf import GLTF_SUFFIXES
     from pliant.export.usd import USD_SUFFIXES
+    from pliant.twin.inputs import mesh_of
 
     suffix = Path(output).suffix.lower()
     recordings = Recordings(inputs, (), (), stated) if inputs else one_recording(None, [], [], stated)
@@ -56,7 +57,7 @@ def export(
     require_new(output, twin)
     loaded, name = pliant.load(twin), Path(twin).stem
     if suffix == ".xml":
-        episodes = recordings.whole_episodes() if recordings else []
+        episodes = list(map(whole_episode, recordings.tracked(**mesh_of(loaded.model)))) if recordings else []
         with fraction_progress("replaying") as progress:
             report = formats.write_mujoco(
                 output, loaded, episodes, observe=observe, mass=mass, name=name, progress=progress

@@ -10,7 +10,7 @@ from tyro.conf import arg
 import pliant
 from pliant.cli.constants import Assignments, Ranges, parsed_bounds, parsed_values
 from pliant.cli.inputs import Recordings
-from pliant.cli.options import UNSTATED, Inputs, Prompts, Stated
+from pliant.cli.options import NO_SCALE, UNSTATED, Inputs, Prompts, Scale, Stated
 from pliant.cli.output import show_message, show_rows
 from pliant.cli.paths import require_twin_output
 from pliant.cli.workers import as_worker
@@ -42,18 +42,20 @@ def fit(
     scene: Annotated[str | None, arg(metavar="SCENE.toml")] = None,
     device: str = "auto",
     stated: Stated = UNSTATED,
+    scale: Scale = NO_SCALE,
 ) -> None:
     """Fit a twin to recordings of an object. Ctrl-C saves the best twin so far.
 
     Under torchrun the workers fit it together, and after a restart they go on where they were.
 
     Args:
-        inputs: Episodes or captures, or folders of them.
+        inputs: Episodes or captures, folders of them, or video files.
         output: The twin to write.
         model: The kind of twin: residual (springs and a learned correction; the default), springs (faster),
             particle-grid (learned alone, for a category of objects), splat-graph (learned from colour video),
             softbody (FEM, bones and actuators), or auto to try those that suit and keep the best.
-        minutes: Wall time for the fit, by default 10. It stops early once it has converged.
+        minutes: Wall time for the fit, by default 10, or half a minute for each clip in colour alone. It
+            stops early once it has converged.
         steps: In place of --minutes, for a fit that on the CPU repeats bit for bit.
         seed: Seeds the validation split and every other random choice.
         mass: The object's mass, for episodes that do not give it. Without one, the material is per kilogram.
@@ -70,7 +72,7 @@ def fit(
         leave_out: Parts of the model to ablate.
         resume: Go on with the fit that the same command left unfinished.
         object: For a lone capture with no masks, a click on the object or a box, as for `track`.
-        hand: The same for a hand.
+        hand: A click on each hand.
         no_splats: Do not give the twin Gaussians from the first capture.
         use: What splat-graph may use besides the colour images.
         scene: The bodies, bones and actuators to fit with softbody, which is then the default.
@@ -87,7 +89,7 @@ def fit(
         device_named(device)
         if shape is not None:
             GivenShape.read(shape)
-        recordings = Recordings(inputs, object, hand, stated)
+        recordings = Recordings(inputs, object, hand, stated, scale)
         if group.leads:
             recordings.require_new(output)
         group.require_alike("inputs", [each.name for each in recordings.opened])
@@ -99,7 +101,11 @@ def fit(
             group.of_leader(lambda: _require_unfinished(Path(output), checkpoint))
         recipe = chosen_recipe(model, recordings.opened, has_scene=scene is not None, start=earlier)
         on_video = recipe is not None and recipe.model.supports.video_start
-        episodes = recordings.filmed(depth=bool(use)) if on_video else recordings.tracked(group)
+        episodes = (
+            recordings.filmed(depth=bool(use))
+            if on_video
+            else recordings.tracked(group, structure=structure, points=max_nodes)
+        )
 
         try:
             with fit_progress() as progress:

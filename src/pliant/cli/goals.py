@@ -18,9 +18,9 @@ from pliant.data.episode import Episode
 from pliant.data.repair import accept
 from pliant.errors import InputError
 from pliant.geometry.sampling import is_seen
-from pliant.perception.recording import Film
 from pliant.planning.limits import ANGULAR_SPEEDS, LINEAR_SPEEDS
 from pliant.planning.start import repaired_start
+from pliant.tracking.recording import Film
 from pliant.twin.twin import Twin
 from pliant.twin.video_start import initial_splats_for
 
@@ -30,7 +30,11 @@ def load_start(twin: Twin, recordings: Recordings | None) -> tuple[Episode | Non
     if recordings is None:
         return None, None
     is_colour = twin.model.supports.video_start and recordings.lack_depth
-    (given,) = recordings.filmed() if is_colour else recordings.tracked()
+    (given,) = (
+        recordings.tracked()
+        if twin.model.supports.video_start and not is_colour
+        else recordings.for_twin(twin)
+    )
     if isinstance(given, Episode):
         return given, None
     return (initial_splats_for(twin, given).episode if is_colour else given.episode), given

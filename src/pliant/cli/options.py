@@ -36,6 +36,28 @@ UNSTATED = Conventions()
 Stated = Annotated[Conventions, arg(name="")]
 
 
+@dataclass(frozen=True)
+class ScaleOptions:
+    """The scale and the table of a plain video file.
+
+    Attributes:
+        corner: A corner of a rectangle that lies flat on the table, in the first frame. Give all four.
+        rectangle: Its size: A4 (the default), A3, A5, letter, or its two sides in metres, such as 0.6,0.4.
+        board: In place of those, a ChArUco board on the table: its columns and rows, and the side of a square
+            and of a marker in metres.
+        dictionary: The ArUco dictionary of the board's markers. By default 4X4_50.
+    """
+
+    corner: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="X,Y")] = ()
+    rectangle: Annotated[str | None, arg(metavar="SIZE")] = None
+    board: Annotated[str | None, arg(metavar="COLUMNS,ROWS,SQUARE,MARKER")] = None
+    dictionary: Annotated[str | None, arg(metavar="NAME")] = None
+
+
+NO_SCALE = ScaleOptions()
+Scale = Annotated[ScaleOptions, arg(name="")]
+
+
 def numbers(option: str, text: str, *, whole: int = 0, count: int | None = None) -> list[float]:
     """Parse an option's `count` comma-separated numbers. The first `whole` of them must be integers."""
     try:

@@ -9,15 +9,16 @@ from pliant.errors import InputError
 
 
 def captures_in(path: str, *, unless_episodes: bool = False) -> list[Path]:
-    """`path` if it is a capture, or else the captures directly in it.
+    """`path` if it is a capture or a video file, or else the captures directly in it.
 
     With `unless_episodes`, a folder that also holds episodes gives none.
     """
+    from pliant.data.capture.plain_video import is_video_file
     from pliant.data.capture.reader import is_capture
 
     folder = Path(path)
     try:
-        if path and is_capture(path):
+        if path and (is_video_file(path) or is_capture(path)):
             return [folder]
         if not (path and folder.is_dir()):
             return []
@@ -51,7 +52,12 @@ def require_new(output: str, *inputs: str) -> None:
 
 def require_outside(capture: Path, *outputs: str | None, tracks: str | None = None) -> None:
     """Refuse outputs that cannot be written, or that would replace one another or a part of the input."""
-    protected = [capture / "capture.json", capture / "actions.npz", *([Path(tracks)] if tracks else [])]
+    protected = [
+        capture,
+        capture / "capture.json",
+        capture / "actions.npz",
+        *([Path(tracks)] if tracks else []),
+    ]
     taken = {path.resolve() for path in protected}
     for output in outputs:
         if output is not None:

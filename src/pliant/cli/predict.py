@@ -6,7 +6,7 @@ from tyro.conf import arg
 
 import pliant
 from pliant.cli.inputs import Recordings
-from pliant.cli.options import UNSTATED, Inputs, Observe, Prompts, Stated, TwinPath
+from pliant.cli.options import NO_SCALE, UNSTATED, Inputs, Observe, Prompts, Scale, Stated, TwinPath
 from pliant.cli.output import show
 from pliant.cli.paths import episode_paths
 
@@ -20,6 +20,7 @@ def predict(
     hand: Prompts = [],  # noqa: B006
     device: str = "auto",
     stated: Stated = UNSTATED,
+    scale: Scale = NO_SCALE,
 ) -> None:
     """Predict each episode from its first frames and its actions.
 
@@ -32,7 +33,7 @@ def predict(
         hand: A click on a hand, or a box around it, as for `track`.
         device: cpu, cuda, cuda:N, or auto, which uses a GPU for the work that it does correctly and faster.
     """
-    recordings = Recordings(inputs, object, hand, stated)
+    recordings = Recordings(inputs, object, hand, stated, scale)
     paths = episode_paths(output, recordings.opened)
     for path in paths:
         recordings.require_new(path, twin)

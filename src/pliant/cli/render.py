@@ -6,8 +6,8 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 import pliant
-from pliant.cli.inputs import one_recording
-from pliant.cli.options import UNSTATED, Names, Observe, Prompts, Stated, numbers
+from pliant.cli.inputs import one_recording, whole_episode
+from pliant.cli.options import NO_SCALE, UNSTATED, Names, Observe, Prompts, Scale, Stated, numbers
 from pliant.cli.output import show_rows
 from pliant.cli.paths import require_outside
 from pliant.errors import InputError
@@ -20,12 +20,13 @@ def render(
     capture: Annotated[str | None, arg(metavar="CAPTURE")] = None,
     camera: Annotated[Names, arg(metavar="NAME...")] = [],  # noqa: B006
     beside: bool = False,
-    background: Annotated[str, arg(metavar="R,G,B")] = "0,0,0",
+    background: Annotated[str | None, arg(metavar="R,G,B")] = None,
     observe: Observe = None,
     object: Prompts = [],  # noqa: B006
     hand: Prompts = [],  # noqa: B006
     device: str = "auto",
     stated: Stated = UNSTATED,
+    scale: Scale = NO_SCALE,
 ) -> None:
     """Render a twin under an episode's actions, a twin at rest, or a file of splats.
 
@@ -39,7 +40,8 @@ def render(
             symmetric object starts.
         camera: The names of the cameras to use. By default all.
         beside: Put the recorded image to the left of each rendered one.
-        background: The background's red, green and blue, from 0 to 255.
+        background: Red, green and blue, from 0 to 255, to draw the object alone on. By default a twin is
+            drawn in the capture's own scene, or on black if there are no images.
         observe: The number of initial frames that the twin sees. By default two, or 10 ms if that is more.
         object: A click on the object, or a box around it, as for `track`. For one capture that has no masks.
         hand: A click on a hand, or a box around it, as for `track`.
@@ -50,7 +52,8 @@ def render(
     from pliant.rendering.files import require_render_output
     from pliant.splats.files import is_splat_file
 
-    colour, names = numbers("background", background, count=3), [name for names in camera for name in names]
+    colour = None if background is None else numbers("background", background, count=3)
+    names = [name for names in camera for name in names]
     if episode is None and (object or hand):
         raise InputError("--object and --hand are clicks in a capture to predict. Give it as the episode.")
     is_video = require_render_output(output)
@@ -59,17 +62,19 @@ def render(
         require_outside(Path(capture), output)
     video: pliant.Capture | str | None = capture
     start = None
-    if recordings := one_recording(episode, object, hand, stated):
+    if recordings := one_recording(episode, object, hand, stated, scale):
         if is_video:
             recordings.require_new(output, subject)
         if capture is None and isinstance(opened := recordings.opened[0], pliant.Capture):
             # A misspelt name should not wait for the tracking.
             cameras_named(opened.label, opened.cameras, names)
-            video = opened.label
+            video = opened
         # With splats nothing is tracked, since `render` refuses the episode.
-        (start,) = recordings.starts_for(loaded) if isinstance(loaded, pliant.Twin) else recordings.opened
-        if capture is None and isinstance(start, pliant.Film):
-            video = start.capture
+        (start,) = recordings.for_twin(loaded) if isinstance(loaded, pliant.Twin) else recordings.opened
+        if isinstance(start, pliant.Recording) and start.episode is not (whole := whole_episode(start)):
+            start = whole
+        elif capture is None and isinstance(start, pliant.Film):
+            video = None
     with fraction_progress("drawing") as progress:
         pliant.render(
             loaded,

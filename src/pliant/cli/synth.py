@@ -19,6 +19,7 @@ def synth(
     width: int = 320,
     height: int = 240,
     no_masks: bool = False,
+    no_depth: bool = False,
     size: float = 1.0,
     stiffness: float = 1.0,
     friction: float = 0.5,
@@ -35,6 +36,7 @@ def synth(
         width: The width of the images, in pixels.
         height: The height of the images, in pixels.
         no_masks: Leave the true masks out of the captures.
+        no_depth: Leave out the depth and the tools' poses, as in a phone's video of hands.
         size: A factor on the object's dimensions, from 0.5 to 2.
         stiffness: A factor on its Young's modulus, from 0.5 to 100.
         friction: Its coefficient of friction, from 0.1 to 1.5.
@@ -52,6 +54,7 @@ def synth(
         cameras=cameras,
         size=(width, height),
         masks=not no_masks,
+        depth=not no_depth,
         seed=seed,
         progress=lambda name: show(f"{name} is done.", sys.stderr),
     )

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from pliant._util.atomic import require_writable, write_atomically
 from pliant._version import __version__
 from pliant.errors import InputError
-from pliant.export.common import COLOR, printable
+from pliant.export.common import COLOR, linear, printable
 from pliant.export.skinned_mesh import SkinnedMesh
 from pliant.twin.twin import Twin
 
@@ -120,9 +120,12 @@ def _document(mesh: SkinnedMesh, arrays: _GltfBuffer, name: str) -> dict[str, An
     poses[:, :3, 3] = upright.apply(mesh.positions[0])
     attributes = {
         "POSITION": arrays.add(upright.apply(mesh.vertices(0)), target=_ARRAY_BUFFER, bounds=True),
-        "JOINTS_0": arrays.add(np.pad(mesh.joints[:, None], ((0, 0), (0, 3))), "<u2", _ARRAY_BUFFER),
-        "WEIGHTS_0": arrays.add(np.eye(1, 4).repeat(len(mesh.joints), 0), target=_ARRAY_BUFFER),
+        "JOINTS_0": arrays.add(np.pad(mesh.joints, ((0, 0), (0, 1))), "<u2", _ARRAY_BUFFER),
+        "WEIGHTS_0": arrays.add(np.pad(mesh.weights, ((0, 0), (0, 1))), target=_ARRAY_BUFFER),
     }
+    if mesh.colors is not None:
+        attributes["COLOR_0"] = arrays.add(linear(mesh.colors), target=_ARRAY_BUFFER)
+    tint = COLOR if mesh.colors is None else (1, 1, 1)
     primitive = {
         "attributes": attributes,
         "indices": arrays.add(mesh.faces.ravel(), "<u4", _ELEMENT_ARRAY_BUFFER),
@@ -148,7 +151,7 @@ def _document(mesh: SkinnedMesh, arrays: _GltfBuffer, name: str) -> dict[str, An
         "materials": [
             {
                 "doubleSided": True,
-                "pbrMetallicRoughness": {"baseColorFactor": [*COLOR, 1], "metallicFactor": 0},
+                "pbrMetallicRoughness": {"baseColorFactor": [*tint, 1], "metallicFactor": 0},
             }
         ],
     }

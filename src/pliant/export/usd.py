@@ -13,7 +13,7 @@ from pliant._util.atomic import require_writable, write_atomically
 from pliant._util.extras import from_extra
 from pliant.data.video import frame_rate
 from pliant.errors import InputError
-from pliant.export.common import COLOR, printable
+from pliant.export.common import COLOR, linear, printable
 from pliant.export.skinned_mesh import SkinnedMesh
 from pliant.twin.twin import Twin
 
@@ -66,7 +66,11 @@ def write_usd(
     mesh.CreateFaceVertexIndicesAttr(skinned.faces.ravel().tolist())
     mesh.CreateSubdivisionSchemeAttr("none")
     mesh.CreateDoubleSidedAttr(True)
-    mesh.CreateDisplayColorAttr([COLOR])
+    if skinned.colors is None:
+        mesh.CreateDisplayColorAttr([COLOR])
+    else:
+        colors = values.Vec3fArray.FromNumpy(linear(skinned.colors).astype(np.float32))
+        mesh.CreateDisplayColorPrimvar(geometry.Tokens.vertex).Set(colors)
     for frame, seconds in enumerate(skinned.time):
         vertices = skinned.vertices(frame).astype(np.float32)
         for attribute, array in (

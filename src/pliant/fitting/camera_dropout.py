@@ -6,7 +6,7 @@ import numpy as np
 
 from pliant.geometry.measures import unit
 from pliant.geometry.sampling import is_seen
-from pliant.twin.rollout import Window
+from pliant.rollout.windows import Window
 
 # The fraction of windows that lose cameras.
 _DROPOUT_RATE = 0.5

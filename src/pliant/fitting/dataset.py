@@ -15,9 +15,13 @@ from pliant.errors import InputError, PliantWarning
 from pliant.fitting.budget import FitProgress
 from pliant.fitting.checkpoint import digest_of
 from pliant.fitting.request import FitRequest
-from pliant.perception.recording import Film
+from pliant.models import Springs
+from pliant.perception.images import reduced
 from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import MINUTES, reconstruct
+from pliant.tracking.color.surface import surface_splats
+from pliant.tracking.color.video import WORKING_SIZE, first_shape
+from pliant.tracking.recording import Film
 from pliant.twin.initial_splats import InitialSplats
 from pliant.twin.inputs import Input, as_episodes
 
@@ -30,12 +34,16 @@ class Dataset:
         episodes: One for each recording.
         profile: What they have in common.
         appearance: Gaussians to skin to the twin, and the episode in whose first frame they lie.
+        film: The video of that episode, if this process has it.
+        first_guess: The rough model with which the first recording was tracked, if that is in colour alone.
         videos: For a model that learns from images, each capture with the Gaussians of its first frame.
     """
 
     episodes: list[Episode]
     profile: Profile = field(default_factory=Profile)
     appearance: tuple[Splats, Episode] | None = None
+    film: Film | None = None
+    first_guess: Springs | None = None
     videos: Sequence[InitialSplats] = ()
 
     @classmethod
@@ -52,8 +60,8 @@ def point_dataset(
 
     With `needs_support`, an object that nothing holds up is refused, since the model's would fall.
     """
-    group = request.group
-    episodes, recordings = as_episodes(inputs, group)
+    group, settings = request.group, request.settings
+    episodes, recordings = as_episodes(inputs, group, structure=settings.structure, points=settings.max_nodes)
     if group.size > 1:
         group.require_alike("episodes", digest_of(episodes))
     if request.mass is not None:
@@ -78,7 +86,8 @@ def point_dataset(
     film = next(iter(recordings.values()), None) if request.splats else None
     # Reconstructed before the fit, so that an interrupted twin has its Gaussians too.
     appearance = group.of_leader(lambda: None if film is None else _first_frame(film, request), patient=True)
-    return Dataset([repair.episode for repair in repairs], profile, appearance)
+    first_guess = group.of_leader(lambda: recordings[0].model if 0 in recordings else None)
+    return Dataset([repair.episode for repair in repairs], profile, appearance, film, first_guess)
 
 
 def video_dataset(
@@ -108,6 +117,9 @@ def _with_mass(episode: Episode, mass: float) -> Episode:
 
 def _first_frame(film: Film, request: FitRequest) -> tuple[Splats, Episode] | None:
     """The Gaussians of the first frame and the video's episode, or None and a warning."""
+    if film.model:
+        shape = first_shape(film.capture, reduced(film.views(0)[0], WORKING_SIZE))
+        return surface_splats(shape, film.model.structure), film.episode
     minutes = MINUTES if request.steps is None else math.inf
 
     def progress(done: float) -> None:
@@ -137,6 +149,6 @@ def _with_masks(video: Capture | Film, use: Sequence[str]) -> Film:
     if "gripper_position" not in capture.actions:
         raise InputError(
             f"{capture.label}: has no grippers or joints in {ACTIONS}, and `splat-graph` learns what they do "
-            "to the object. Add them, or fit another model, which can take a hand from depth."
+            "to the object. Add them, or fit another model, which can take a hand as the gripper."
         )
     return video if isinstance(video, Film) else Film(video if use else video.without_depth())

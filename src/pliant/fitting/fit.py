@@ -12,11 +12,12 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from pliant._util.arguments import checked_mass, checked_minutes, require_whole
 from pliant._util.atomic import require_writable
 from pliant.data.episode import Episode
-from pliant.distributed import SINGLE_PROCESS, find_process_group
+from pliant.distributed import SINGLE_PROCESS, ProcessGroup, find_process_group
 from pliant.errors import InputError, PliantWarning
 from pliant.fitting.auto import fit_best
 from pliant.fitting.budget import FitProgress
@@ -36,14 +37,17 @@ from pliant.fitting.verdict import require_success
 from pliant.geometry.shape import GivenShape
 from pliant.models import ModelSettings, device_for
 from pliant.models.common.dataset_stats import mass_of
-from pliant.perception.recording import Recording
 from pliant.solvers.projective.scene.builder import Scene
 from pliant.solvers.projective.scene.scene_file import assembly_of
+from pliant.tracking.recording import Film, Recording
+from pliant.twin.animate import repainted
 from pliant.twin.inputs import Input, Inputs, lacks_depth, listed
 from pliant.twin.twin import Twin, load
 
 _DEFAULT_MODEL = "residual"
 _DEFAULT_MINUTES = 10.0
+# For each clip in colour alone. Its tracking has already fitted the few constants that it shows.
+_MINUTES_PER_CLIP = 0.5
 # Rollouts in a training step, by which `device="auto"` judges whether a GPU pays.
 _TYPICAL_BATCH = 16
 
@@ -82,7 +86,8 @@ def fit(
             Captures are tracked, except for "splat-graph", which learns from their images.
         model: "residual", "springs", "particle-grid", "splat-graph", "softbody", or "auto" for the best on
             validation. By default "residual", or with a `scene` "softbody".
-        minutes: Wall time for all stages together, by default 10. A fit that has converged stops early.
+        minutes: Wall time for all stages together, by default 10, or half a minute for each clip in colour
+            alone. A fit that has converged stops early.
         steps: In place of `minutes`. On the same CPU and versions, a fit then repeats bit for bit.
         seed: Seeds the validation split and every other random choice.
         structure: "rope", "cloth" or "solid"; None finds out from the recording.
@@ -146,7 +151,7 @@ def fit(
                 f"`use` is a setting of `splat-graph`, which `{AUTO}` tries only for colour alone."
             )
         request = FitRequest(
-            minutes=checked_minutes(minutes, steps, seed, _DEFAULT_MINUTES),
+            minutes=checked_minutes(minutes, steps, seed, _default_minutes(inputs, recipe, group)),
             steps=steps,
             seed=seed,
             settings=settings,
@@ -174,9 +179,21 @@ def fit(
             _add_appearance(interruption.twin, dataset)
             raise
         _add_appearance(twin, dataset)
+        if twin.appearance and dataset.appearance:
+            twin.appearance = group.of_leader(
+                lambda: dataset.film and repainted(twin, dataset.film), patient=True
+            )
         twin.appearance = twin.appearance or (earlier.appearance if earlier and splats else None)
     # Every worker has the same twin, so each comes to this verdict by itself.
     return require_success(twin)
+
+
+def _default_minutes(inputs: Sequence[Input], recipe: Recipe | None, group: ProcessGroup) -> float:
+    # A capture that another worker tracked is only an episode here.
+    clips = sum(group.gather(sum(map(lacks_depth, inputs))))
+    if clips < len(inputs) or (recipe and recipe.model.supports.video_start):
+        return _DEFAULT_MINUTES
+    return min(_DEFAULT_MINUTES, _MINUTES_PER_CLIP * len(inputs))
 
 
 def _checked_max_nodes(max_nodes: int) -> int:
@@ -210,9 +227,15 @@ def chosen_recipe(
         model = model or (asked if asked in choices else own)
     elif has_scene and model in (None, AUTO):
         model = "softbody"
-    elif model == AUTO and any(map(lacks_depth, inputs)):
+    elif model == AUTO and any(map(_suits_splat_graph, inputs)):
         model = "splat-graph"
     return None if model == AUTO else recipe_named(_DEFAULT_MODEL if model is None else model)
+
+
+def _suits_splat_graph(given: Input) -> bool:
+    """Whether it is colour alone, from several cameras that watch a robot."""
+    capture: Any = given.capture if isinstance(given, Film) else given
+    return lacks_depth(given) and len(capture.cameras) > 1 and "gripper_position" in capture.actions
 
 
 def _add_appearance(twin: Twin, dataset: Dataset) -> None:

@@ -28,8 +28,8 @@ from pliant.models import SplatGraph
 from pliant.models.batch import joined
 from pliant.models.splat_graph.body import ClusteredSplats
 from pliant.models.splat_graph.state import SplatState
+from pliant.rollout.windows import Window, observation, sample_actions
 from pliant.twin.initial_splats import InitialSplats
-from pliant.twin.rollout import Window, observation, sample_actions
 
 # Seconds. Every rollout starts in the first frame, so later frames are slow to reach and have drifted.
 MAX_DURATION = 10.0

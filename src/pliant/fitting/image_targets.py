@@ -14,10 +14,10 @@ from pliant.data.capture.reader import View
 from pliant.geometry.sampling import subsample_randomly
 from pliant.models.splat_graph.hierarchy import cluster_means, splat_masses
 from pliant.perception.images import grown
-from pliant.perception.recording import Film
 from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import rasterise
 from pliant.splats.target import ViewTarget
+from pliant.tracking.recording import Film
 
 # Images are downscaled until the object covers so many pixels, and at least by this factor.
 _OBJECT_PIXELS, _MAX_SCALE = 2500, 0.5

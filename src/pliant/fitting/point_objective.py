@@ -22,10 +22,10 @@ from pliant.fitting.spans import in_batches
 from pliant.fitting.split import Split
 from pliant.fitting.stages import WindowStage
 from pliant.models import Model
-from pliant.twin.rollout import ParticlePaths, Window, predicted_points, recorded, roll_out
-from pliant.twin.targets import nearest_of
+from pliant.rollout.targets import nearest_of
+from pliant.rollout.variants import variant_paths
+from pliant.rollout.windows import ParticlePaths, Window, predicted_points, recorded, roll_out
 from pliant.twin.uncertainty import ErrorModel
-from pliant.twin.variants import variant_paths
 
 # The eps above, in metres. It gives the distance a gradient at zero, and is below any sensor's noise.
 SMOOTHING = 1e-4

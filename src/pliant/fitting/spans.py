@@ -14,8 +14,8 @@ from pliant.data.observation import frames_per_baseline
 from pliant.data.stored import stored
 from pliant.fitting.camera_dropout import with_camera_dropout
 from pliant.geometry.sampling import is_seen, subsample_evenly
-from pliant.twin.rollout import Window, layout
-from pliant.twin.targets import PointTarget
+from pliant.rollout.targets import PointTarget
+from pliant.rollout.windows import Window, layout
 
 # Seconds. A longer episode is cut into pieces, each of which counts as a whole one.
 LONGEST_WINDOW = 10.0

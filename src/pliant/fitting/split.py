@@ -15,9 +15,9 @@ from pliant.errors import InputError
 from pliant.fitting.spans import LONGEST_WINDOW, Span, Spans, in_batches, observed_frames
 from pliant.geometry.sampling import subsample_evenly
 from pliant.models import Model
+from pliant.rollout.targets import PointTarget
+from pliant.rollout.windows import Window
 from pliant.twin.inputs import registration_of
-from pliant.twin.rollout import Window
-from pliant.twin.targets import PointTarget
 from pliant.twin.wrenches import with_driven_in_order
 
 # The fraction of the episodes that is held out.

@@ -34,7 +34,7 @@ from pliant.fitting.spans import Spans
 from pliant.fitting.split import Split
 from pliant.models import Model
 from pliant.models.common.dataset_stats import mass_of, set_mass
-from pliant.twin.rollout import ParticlePaths, Window, particle_paths, predicted_points
+from pliant.rollout.windows import ParticlePaths, Window, particle_paths, predicted_points
 from pliant.twin.wrenches import measured_wrenches, require_same_clamps
 
 # Seconds over which wrenches are averaged. Faster changes are the ringing of stiff springs and single

@@ -23,6 +23,7 @@ from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_evenly
 from pliant.perception.images import depth_around
 from pliant.perception.poses import RecoveredPoses, align_poses, recover_poses
+from pliant.perception.rectangle import pose_from_points
 from pliant.perception.similarity import fit_similarity
 from pliant.perception.table import place_cameras
 
@@ -75,6 +76,18 @@ class Board:
         board = cv2.aruco.CharucoBoard((self.columns, self.rows), self.square, self.marker, self._markers())
         board.setLegacyPattern(legacy)
         return board
+
+    def corners(self, color: np.ndarray, *, legacy: bool) -> tuple[np.ndarray, np.ndarray] | None:
+        """The corners in an RGB image: (n, 3) m on the table, and their pixels (n, 2). None for too few."""
+        pattern = self.pattern(legacy=legacy)
+        pixels, ids, _, _ = cv2.aruco.CharucoDetector(pattern).detectBoard(
+            cv2.cvtColor(color, cv2.COLOR_RGB2GRAY)
+        )
+        if ids is None or len(ids) < _MIN_CORNERS or pattern.checkCharucoCornersCollinear(ids):
+            return None
+        points = np.asarray(pattern.getChessboardCorners(), np.float64)[ids.ravel().astype(int)]
+        # OpenCV's board has y down the page and z into the table.
+        return points * [1, -1, 0] + [0, self.rows * self.square, 0], pixels.reshape(-1, 2).astype(np.float64)
 
     def _markers(self) -> cv2.aruco.Dictionary:
         return cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, f"DICT_{self.dictionary.upper()}"))
@@ -170,14 +183,12 @@ class _Corners(NamedTuple):
     depths: np.ndarray
 
 
-def _detect_corners(view: View, pattern: cv2.aruco.CharucoBoard) -> _Corners | None:
-    grey = cv2.cvtColor(view.color, cv2.COLOR_RGB2GRAY)
-    corners, ids, _, _ = cv2.aruco.CharucoDetector(pattern).detectBoard(grey)
-    if ids is None or len(ids) < _MIN_CORNERS or pattern.checkCharucoCornersCollinear(ids):
+def _detect_corners(view: View, board: Board, legacy: bool) -> _Corners | None:
+    if (found := board.corners(view.color, legacy=legacy)) is None:
         return None
-    pixels = corners.reshape(-1, 2)
-    depths = np.zeros(len(pixels)) if view.depth is None else pixel_values(view.depth, pixels)
-    return _Corners(np.asarray(pattern.getChessboardCorners())[ids.ravel().astype(int)], pixels, depths)
+    return _Corners(
+        *found, np.zeros(len(found[1])) if view.depth is None else pixel_values(view.depth, found[1])
+    )
 
 
 def _place_by_board(capture: Capture, index: int, board: Board, scale: bool) -> tuple[Camera, str]:
@@ -189,9 +200,7 @@ def _place_by_board(capture: Capture, index: int, board: Board, scale: bool) -> 
     views = [capture.view(frame, index) for frame in frames]
     # The markers of one pattern lie on the other's black squares, so the wrong one finds few corners or none.
     by_pattern = {
-        legacy: [
-            detected for view in views if (detected := _detect_corners(view, board.pattern(legacy=legacy)))
-        ]
+        legacy: [detected for view in views if (detected := _detect_corners(view, board, legacy))]
         for legacy in ((False,) if board.rows % 2 else (False, True))
     }
     is_legacy = max(by_pattern, key=lambda legacy: sum(len(corners.pixels) for corners in by_pattern[legacy]))
@@ -204,19 +213,7 @@ def _place_by_board(capture: Capture, index: int, board: Board, scale: bool) -> 
     points, pixels, depths = (
         np.concatenate(field).astype(np.float64) for field in zip(*detections, strict=True)
     )
-    # OpenCV's board has y down the page and z into the table.
-    points = points * [1, -1, 0] + [0, board.rows * board.square, 0]
-    rays = np.ascontiguousarray(camera.rays_at(pixels)[:, :2])
-    _, rotation_vector, translation = cv2.solvePnP(
-        points, rays, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_SQPNP
-    )
-    rotation_vector, translation = cv2.solvePnPRefineLM(
-        points, rays, np.eye(3), np.zeros(4), rotation_vector, translation
-    )
-    camera_from_world = np.vstack(
-        [np.column_stack([cv2.Rodrigues(rotation_vector)[0], translation]), [0, 0, 0, 1]]
-    )
-    camera = dataclasses.replace(camera, world_from_camera=_inverse(camera_from_world))
+    camera = dataclasses.replace(camera, world_from_camera=pose_from_points(camera, points, pixels))
     projected, distances = camera.project(points)
     error = float(np.linalg.norm(projected - pixels, axis=1).mean())
     if not error <= _MAX_REPROJECTION_ERROR:
@@ -280,9 +277,3 @@ def _align_with_robot(capture: Capture, tool: Sequence[Sequence[float]], scale: 
     )
     fact = f"{len(clicked_points)} sightings, typically {errors}; scale {similarity.scale:.4f}"
     return capture.with_cameras(cameras), fact
-
-
-def _inverse(pose: np.ndarray) -> np.ndarray:
-    inverse = np.eye(4)
-    inverse[:3, :3], inverse[:3, 3] = pose[:3, :3].T, -pose[:3, :3].T @ pose[:3, 3]
-    return inverse

@@ -1,4 +1,4 @@
-"""Tracks a hand as one gripper, placed at its fingertips and closed while it holds the object.
+"""Tracks each hand in depth as a gripper, placed at its fingertips and closed while it holds the object.
 
 The tip is the mean of the hand's points that are nearest the object. That is noisy, so a complementary filter
 combines it with the rigid motion T of the hand, fitted to optical flow:
@@ -9,15 +9,18 @@ The rotations of T accumulate into the gripper's orientation.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from pliant.data.capture.reader import View
 from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_randomly
 from pliant.perception.grasp_detection import HandFrame, detect_grasps
 from pliant.perception.image_features import ImageFeatures
+from pliant.perception.masks.hands import first_hands
 from pliant.perception.similarity import fit_similarity
 
 # Metres at which the hand becomes near the object and ceases to be (hysteresis). A camera sees the back of
@@ -37,6 +40,58 @@ _GAINS = (0.3, 0.1)
 _MAX_UNSEEN_FRAMES = 10
 # The object's points whose motion is compared with the hand's. Their mean is less noisy than one.
 _PATCH_POINTS = 12
+
+
+class Hands:
+    """A `HandTracker` for each hand with its own `clicks` in the first camera, or else for the occluder."""
+
+    def __init__(self, clicks: Sequence[Sequence[float]]) -> None:
+        self._clicks = clicks
+        self._trackers: list[HandTracker] = []
+        # Where each hand was last seen. A pixel of the occluder belongs to the nearest.
+        self._clouds: list[np.ndarray] = []
+
+    def step(self, views: Sequence[View], object_points: np.ndarray) -> None:
+        """Advance one frame, given the object's points (n, 3) m."""
+        if not self._trackers:
+            first = views[0]
+            assert first.depth is not None
+            masks = (
+                first_hands(first.occluder, self._clicks)
+                if self._clicks and first.occluder is not None
+                else []
+            )
+            self._clouds = [cloud for mask in masks if len(cloud := first.camera.cloud(first.depth, mask))]
+            self._trackers = [HandTracker() for _ in range(max(1, len(self._clouds)))]
+        owners = [self._owners(view) for view in views]
+        for index, tracker in enumerate(self._trackers):
+            # Here the roles are swapped, and the object is the occluder.
+            features = [
+                ImageFeatures(replace(view, occluder=view.mask), owner == index)
+                for view, owner in zip(views, owners, strict=True)
+            ]
+            tracker.step(features, object_points)
+            if self._clouds and len(cloud := np.vstack([each.cloud for each in features])) >= _MIN_POINTS:
+                self._clouds[index] = cloud
+
+    def actions(self, time: np.ndarray) -> dict[str, np.ndarray]:
+        """An episode's gripper keys, for steps at `time` (T,) s; none if no hand was ever seen."""
+        seen = [keys for tracker in self._trackers if (keys := tracker.actions(time))]
+        stacked = {key: np.concatenate([keys[key] for keys in seen], 1) for key in (seen[0] if seen else ())}
+        return stacked and stacked | {"gripper_time": time}
+
+    def _owners(self, view: View) -> np.ndarray:
+        """(H, W) the index of the hand at each pixel, or -1."""
+        owners = np.full(view.color.shape[:2], -1, np.int8)
+        if view.occluder is None or view.depth is None:
+            return owners
+        owners[view.occluder] = 0
+        if len(self._clouds) > 1:
+            points = view.camera.cloud(view.depth, view.occluder)
+            gaps = [KDTree(subsample_randomly(cloud, _SAMPLES)).query(points)[0] for cloud in self._clouds]
+            owners[view.occluder] = -1
+            owners[view.occluder & (view.depth > 0)] = np.argmin(gaps, axis=0)
+        return owners
 
 
 class HandTracker:
@@ -63,12 +118,11 @@ class HandTracker:
         self._frames.append(HandFrame(self._travel, self._gap, patch, object_points.astype(np.float32)))
 
     def actions(self, time: np.ndarray) -> dict[str, np.ndarray]:
-        """An episode's gripper keys, for steps at `time` (T,) s; none if the hand was never seen."""
+        """The keys of one gripper, for steps at `time` (T,) s; none if the hand was never seen."""
         poses = np.array(self._poses)[:, None]
         if np.isnan(poses).all():
             return {}
         return {
-            "gripper_time": time,
             "gripper_position": poses[..., :3],
             "gripper_rotation": poses[..., 3:],
             "gripper_closed": detect_grasps(self._frames, time)[:, None],

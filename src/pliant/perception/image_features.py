@@ -1,5 +1,6 @@
 """What the tracker needs of one RGB-D image: clean depth, visibility, optical flow and colour descriptors."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import cv2
@@ -7,7 +8,8 @@ import numpy as np
 
 from pliant.data.camera import pixel_values
 from pliant.data.capture.reader import View
-from pliant.perception.images import blurred_within, bounds, grown, sample
+from pliant.perception.images import blurred_within, bounds, grown, sample, with_hidden_parts
+from pliant.perception.silhouette import Silhouette
 
 # A reading that differs from those around it by this fraction of its depth lies between two surfaces.
 _FLYING_PIXEL_GAP = 0.012
@@ -17,6 +19,10 @@ _FLOW_SIZE, _MAX_ZOOM = 320, 3
 _MAX_ROUND_TRIP_ERROR = 1.5
 # Damps the Lucas-Kanade step: a descriptor that changes less per pixel says little about where a point is.
 _MIN_GRADIENT = 0.055
+# The least eigenvalue of the structure tensor at which there is texture.
+_ENOUGH_TEXTURE = 5e-6
+# Pixels between the contours that stand in for a texture. It is well above the motion in a frame.
+_RELIEF_PERIOD = 24
 
 
 class ImageFeatures:
@@ -58,7 +64,7 @@ class ImageFeatures:
     def sees_past(self, points: np.ndarray, tolerance: float) -> np.ndarray:
         """(n,) which `points` (n, 3) m are in free space, over `tolerance` m before the reading."""
         pixels, depths = self.camera.project(points)
-        return pixel_values(self._raw_depth, pixels) > depths + tolerance
+        return pixel_values(self._raw_depth, pixels) > np.maximum(depths + tolerance, 0)
 
     def lift(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Back-project `pixels` (n, 2). Returns points (n, 3) m, and which (n,) are on the object."""
@@ -70,14 +76,16 @@ class ImageFeatures:
     def follow(self, later: "ImageFeatures", pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move `pixels` (n, 2) into the `later` frame by DIS optical flow (Kroeger et al., 2016).
 
-        Returns the new pixels (n, 2), and which (n,) pass the forward-backward check and are clear of
-        occluders.
+        A plain surface moves with its outline instead. Returns the new pixels (n, 2), and which (n,) pass the
+        forward-backward check and are clear of occluders.
         """
         box = bounds(self.mask | later.mask, 8)
         # Fill the background with the object's mean grey. A static one would hold the flow back, and a black
         # one would make the outline outweigh the texture.
         blank = np.uint8(self._grey[self.mask].mean())
         first, second = (np.where(frame.mask[box], frame._grey[box], blank) for frame in (self, later))
+        if self.is_plain:
+            first, second = self._relief[box], later._relief[box]
         zoom = min(_FLOW_SIZE / max(first.shape), _MAX_ZOOM)
         size = np.maximum(np.round(zoom * np.array(first.shape[::-1])), 48).astype(int)
         zooms, corner = size / first.shape[::-1], np.array([box[1].start, box[0].start])
@@ -139,6 +147,29 @@ class ImageFeatures:
     @cached_property
     def _grey(self) -> np.ndarray:
         return cv2.cvtColor(self.view.color, cv2.COLOR_RGB2GRAY)
+
+    @cached_property
+    def silhouette(self) -> Silhouette:
+        return Silhouette(replace(self.view, mask=self.mask))
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether most of the surface has too little texture for optical flow."""
+        box, inner = bounds(self.mask, 0), grown(self.mask, -5)
+        cornerness = cv2.cornerMinEigenVal(
+            cv2.GaussianBlur(self._grey[box] / np.float32(255), (0, 0), 1.0), 5
+        )
+        return bool(
+            inner.sum() > 0.5 * self.mask.sum()
+            and np.quantile(cornerness[inner[box]], 0.75) < _ENOUGH_TEXTURE
+        )
+
+    @cached_property
+    def _relief(self) -> np.ndarray:
+        """(H, W) bytes that rise and fall with the distance from the outline, as a texture that follows it."""
+        whole = self.mask if self.view.occluder is None else with_hidden_parts(self.mask, self.view.occluder)
+        distances = cv2.distanceTransform(whole.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        return (100 + 100 * np.sin(2 * np.pi * distances / _RELIEF_PERIOD)).astype(np.uint8)
 
     @cached_property
     def _descriptor_image(self) -> np.ndarray:

@@ -2,15 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
+
+from pliant.data.capture.reader import View
 
 
 def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
     """Dilate `mask` (H, W) by a disc with a radius of `pixels`, or erode it if that is negative."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * abs(pixels) + 1,) * 2)
     return (cv2.dilate if pixels > 0 else cv2.erode)(mask.view(np.uint8), disc) > 0
+
+
+def with_hidden_parts(mask: np.ndarray, occluder: np.ndarray) -> np.ndarray:
+    """`mask` (H, W), continued behind each hand as far as the convex hull of their shared border."""
+    count, hands = cv2.connectedComponents(grown(occluder, 3).view(np.uint8))
+    whole = mask.copy()
+    for hand in (hands == index for index in range(1, count)):
+        if len(border := np.argwhere(hand & mask)[:, ::-1]):
+            hull = cv2.fillConvexPoly(
+                np.zeros(mask.shape, np.uint8), cv2.convexHull(border.astype(np.int32)), 1
+            )
+            whole |= hand & (hull > 0)
+    return whole
 
 
 def blurred_within(image: np.ndarray, mask: np.ndarray, sigma: float) -> np.ndarray:
@@ -59,3 +75,19 @@ def side_by_side(images: Sequence[np.ndarray], columns: int | None = None) -> np
         row, column = divmod(index, columns)
         sheet[row * height :, column * width :][: image.shape[0], : image.shape[1]] = image
     return sheet
+
+
+def reduced(view: View, side: int) -> View:
+    """`view` without its depth, and with at most `side` pixels along the longer side."""
+    if (scale := side / max(view.camera.size)) >= 1:
+        return replace(view, depth=None)
+    width, height = (max(1, round(scale * pixels)) for pixels in view.camera.size)
+
+    def resized(image: np.ndarray) -> np.ndarray:
+        return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+
+    mask, occluder = (
+        each if each is None else resized(255 * each.view(np.uint8)) > 127
+        for each in (view.mask, view.occluder)
+    )
+    return View(view.camera.resized((width, height)), resized(view.color), None, mask, occluder)

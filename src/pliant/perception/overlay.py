@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
@@ -24,10 +24,18 @@ _AXES = ((255, 60, 60), (60, 220, 60), (70, 120, 255))
 _SUBPIXEL_BITS = 4
 
 
-def write_overlay(path: str | os.PathLike[str], capture: Capture, episode: Episode | None = None) -> None:
-    """An MP4 of the cameras side by side, with the `episode`'s points and grippers, or the capture's."""
+def write_overlay(
+    path: str | os.PathLike[str],
+    capture: Capture,
+    episode: Episode | None = None,
+    views: Callable[[int], list[View]] | None = None,
+) -> None:
+    """An MP4 of the cameras side by side, with the `episode`'s points and grippers, or the capture's.
+
+    `views` gives a frame's views with the masks that were made for them.
+    """
     if episode:
-        capture = capture.with_cameras(capture.depth_cameras())
+        capture = capture.with_cameras(capture.depth_cameras() or capture.cameras)
     if episode and episode.world_from_camera is not None:
         # The poses that tracking used, which it may have corrected.
         poses = zip(capture.cameras, episode.world_from_camera, strict=True)
@@ -36,16 +44,23 @@ def write_overlay(path: str | os.PathLike[str], capture: Capture, episode: Episo
         )
     else:
         capture, _ = place_cameras(capture)
-    write_video(path, _frames(capture, episode), frame_rate(capture.time))
+    write_video(path, _frames(capture, episode, views), frame_rate(capture.time))
 
 
-def _frames(capture: Capture, episode: Episode | None = None) -> Iterator[np.ndarray]:
+def _frames(
+    capture: Capture, episode: Episode | None = None, masked: Callable[[int], list[View]] | None = None
+) -> Iterator[np.ndarray]:
     """The frames of `write_overlay`, in RGB bytes. The cameras have poses."""
     capture = capture.with_cameras(capture.cameras[:_MAX_CAMERAS])
     with_actions = episode or Episode(time=np.arange(2.0), points=np.zeros((2, 1, 3)), **capture.actions)
     _, positions, rotations, closed = ActionTrack(with_actions).at(capture.time)
     colours = _rainbow(episode.points) if episode else None
-    for frame, views in enumerate(capture):
+    for frame in range(len(capture)):
+        views = (
+            masked(frame)[:_MAX_CAMERAS]
+            if masked and episode and frame < episode.frame_count
+            else capture.views(frame)
+        )
         tiles = [_Tile(view) for view in views]
         for tile in tiles:
             if episode and colours is not None and frame < episode.frame_count:

@@ -78,7 +78,8 @@ def place_cameras(capture: Capture) -> tuple[Capture, float | None]:
         if (plane := find_plane(views[0])) is None:
             raise InputError(
                 f"{_where(capture, views[0])}: has no `world_from_camera`, and shows no table in depth to "
-                "find it from. Give its pose."
+                "find it from. Give its pose, or give a plain video file with the corners of a sheet of "
+                "paper."
             )
         if "gripper_position" in capture.actions:
             raise InputError(

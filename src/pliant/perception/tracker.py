@@ -2,8 +2,8 @@
 
 In each frame, optical flow and depth give every visible point a 3D target. A deformation graph is fitted to
 those targets, which smooths them and carries the hidden points along. The fit is then repeated with Cauchy
-weights and two more kinds of target, which remove drift: points in free space go to the nearest surface, and
-surface that no point covers attracts its nearest point.
+weights and three more kinds of target, which remove drift: points in free space go to the nearest surface,
+points outside a mask go to its outline, and surface that no point covers attracts its nearest point.
 """
 
 from collections.abc import Sequence
@@ -38,6 +38,8 @@ _MAX_DEPTH_JUMP = 0.05  # a larger change in one frame means that the flow has j
 _REWEIGHTINGS, _ITERATIONS = 3, 3
 # The fraction of a Lucas-Kanade step towards its first descriptor that a point takes in each frame.
 _DRIFT_CORRECTION = 0.8
+# Pixels by which a point may lie outside a mask, and the weight of its pull beyond that.
+_OUTLINE_TOLERANCE, _OUTLINE_WEIGHT = 0.5, 3.0
 
 
 class Tracker:
@@ -84,6 +86,7 @@ class Tracker:
         for _ in range(_REWEIGHTINGS if len(cloud) else 0):
             self.points = self._graph.points()
             targets = [*flow, self._free_space_targets(features, surface), self._coverage_targets(samples)]
+            targets += [self._outline_targets(each) for each in features if each.mask.any()]
             self._graph.solve([self._reweighted(each, robust_scale) for each in targets], _ITERATIONS)
         self.points, self._features, self._frame = self._graph.points(), features, self._frame + 1
         if self._frame % _ADD_POINTS_EVERY == 0 and len(cloud):
@@ -110,6 +113,19 @@ class Tracker:
         )
         indices = np.flatnonzero(in_free_space)
         return Targets(indices, surface.data[surface.query(self.points[indices])[1]], np.ones(len(indices)))
+
+    def _outline_targets(self, image: ImageFeatures) -> Targets:
+        """Visible points outside the mask go to its outline. Depth cannot tell a cloth from the table."""
+        (pixels, depths), silhouette = image.camera.project(self.points), image.silhouette
+        outside = silhouette.distances(pixels) - _OUTLINE_TOLERANCE
+        # With a negative tolerance, this also holds for a point on the surface that the camera reads there.
+        indices = np.flatnonzero(
+            (outside > 0) & image.sees_past(self.points, -_FLOW_TOLERANCE * self._distance)
+        )
+        onto = pixels[indices] - outside[indices, None] * silhouette.normals(pixels[indices])
+        return Targets(
+            indices, image.camera.lift(onto, depths[indices]), np.full(len(indices), _OUTLINE_WEIGHT)
+        )
 
     def _coverage_targets(self, samples: np.ndarray) -> Targets:
         """Uncovered surface pulls its nearest point, but only to within a spacing, so points do not slide."""

@@ -1,7 +1,8 @@
 """The cameras that a render looks through, and their recorded images."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,20 @@ import numpy as np
 from pliant.data.camera import Camera, cameras_named
 from pliant.data.capture.manifest import NAME, read_manifest
 from pliant.data.capture.reader import Capture, View, load_capture
+from pliant.data.episode import Episode
 from pliant.errors import InputError
-from pliant.geometry.sampling import subsample_randomly
+from pliant.geometry.sampling import subsample_evenly, subsample_randomly
 from pliant.perception.table import place_cameras, without_actions
+from pliant.rendering.real_scene import RealScene
+from pliant.splats.rasteriser import Picture
+from pliant.tracking.recording import Film
 
 # The most points that are projected to check that a camera sees the object.
 _POINTS_CHECKED = 20_000
 # The most cameras whose images orient a symmetric object at the start.
 _MAX_START_VIEWS = 4
+# The frames from which the empty background is pieced together.
+_PLATE_FRAMES = 15
 
 
 class RenderCameras:
@@ -26,9 +33,14 @@ class RenderCameras:
     """
 
     def __init__(
-        self, source: Capture | str | os.PathLike[str] | None, wanted: list[str | Camera], beside: bool
+        self, source: Film | Capture | str | os.PathLike[str] | None, wanted: list[str | Camera], beside: bool
     ) -> None:
         self._video: Capture | None = None
+        self._film = source if isinstance(source, Film) else None
+        if isinstance(source, Film):
+            # Tracking leaves out the cameras that have no depth, if others have.
+            is_whole = len(source.capture.cameras) == len(source.source.cameras)
+            source, self._film = (source.capture, source) if is_whole else (source.source, None)
         label, known = "With no capture, the drawing", []
         if source is not None:
             label = source.label if isinstance(source, Capture) else os.fspath(source)
@@ -42,7 +54,8 @@ class RenderCameras:
         self.cameras = (
             cameras_named(label, known, [each for each in wanted if isinstance(each, str)]) + custom or known
         )
-        if beside and (custom or not self._video):
+        self._has_images = bool(self._video and not custom)
+        if beside and not self._has_images:
             raise InputError("To draw beside the recording, give its capture, and name only cameras of that.")
 
     def start_views(self, seconds: float) -> list[View]:
@@ -65,10 +78,43 @@ class RenderCameras:
         """The chosen cameras' views in the frame nearest to `seconds`."""
         return self._nearest_views(self.cameras, seconds)
 
+    def is_source_of(self, episode: Episode) -> bool:
+        """Whether `episode` was tracked in this video, or predicted from one that was."""
+        if self._video is None or episode.world_from_camera is None:
+            return False
+        return np.array_equal(episode.time, self._video.time)
+
+    def real_scenes(
+        self, ground: float | None, first_pictures: Callable[[], list[Picture]]
+    ) -> list[RealScene] | None:
+        """Each camera's scene, if they have images. With no masks, the object is where it is first drawn."""
+        if not (self._video and self._has_images):
+            return None
+        frames = [
+            self.recorded_views(each)
+            for each in subsample_evenly(self._video.time[: len(self._film or self._video)], _PLATE_FRAMES)
+        ]
+        if any(view.mask is None for views in frames for view in views):
+            drawn = [picture.alpha.numpy(force=True) > 0.1 for picture in first_pictures()]
+            frames = [
+                [
+                    replace(view, mask=mask) if view.mask is None else view
+                    for view, mask in zip(views, drawn, strict=True)
+                ]
+                for views in frames
+            ]
+        return [
+            RealScene(views, self._video.ground if ground is None else ground)
+            for views in zip(*frames, strict=True)
+        ]
+
     def _nearest_views(self, cameras: list[Camera], seconds: float) -> list[View]:
         if not self._video:
             return []
         frame = round(float(np.interp(seconds, self._video.time, np.arange(len(self._video)))))
+        if self._film and frame < len(self._film):
+            by_name = {view.camera.name: view for view in self._film.views(frame)}
+            return [by_name[camera.name] for camera in cameras]
         return self._video.with_cameras(cameras).views(frame)
 
 

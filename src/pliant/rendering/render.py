@@ -15,13 +15,13 @@ from pliant.data.observation import frames_to_observe
 from pliant.data.video import frame_rate, write_video
 from pliant.errors import InputError
 from pliant.kernels.devices import device_named
-from pliant.perception.recording import Film
 from pliant.rendering.cameras import RenderCameras, require_in_view
 from pliant.rendering.files import require_render_output, tile_images, write_images
 from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import Picture, rasterise
+from pliant.tracking.recording import Film, Recording
 from pliant.twin.animation import Animation, require_episode_to_observe
-from pliant.twin.inputs import as_episodes
+from pliant.twin.inputs import as_episodes, mesh_of
 from pliant.twin.twin import Twin
 
 
@@ -33,7 +33,7 @@ def render(
     capture: Capture | str | os.PathLike[str] | None = None,
     cameras: Iterable[str | Camera] = (),
     beside: bool = False,
-    background: Sequence[float] = (0, 0, 0),
+    background: Sequence[float] | None = None,
     observe: int | None = None,
     device: str | None = None,
     progress: Callable[[float], None] | None = None,
@@ -46,18 +46,20 @@ def render(
             `NAME.png`, and with an episode, all its frames as `NAME/000000.png` and so on.
         episode: The episode or capture to predict. As in `Twin.predict`, only its first frames and its
             actions are read.
-        capture: The capture whose cameras to look through. It needs images only for `beside`. If it has them,
-            their colours decide which way round a symmetric object starts.
+        capture: The capture whose cameras to look through, by default the `episode` if that is one. If it has
+            images, their colours decide which way round a symmetric object starts.
         cameras: Names of the capture's cameras, or `Camera` objects. By default all of the capture's, or with
             no capture, one that sees the whole motion.
         beside: Put the capture's recorded image to the left of each rendered one.
-        background: Red, green and blue, from 0 to 255.
+        background: Red, green and blue, from 0 to 255, to draw the object alone on. By default a twin is
+            drawn in the capture's own scene with its shadow, and behind the hands if it replays that
+            recording. Without the capture's images, the default is black.
         observe: The number of initial frames that the twin sees; by default as in `Twin.predict`.
         device: Where to render, as in `Twin.to`. By default the twin's device, or "auto" for splats.
         progress: Called with the fraction of the frames that is done.
     """
     is_video = require_render_output(output)
-    if not all(0 <= each <= 255 for each in numbers("background", background, 3)):
+    if background is not None and not all(0 <= each <= 255 for each in numbers("background", background, 3)):
         raise InputError(f"`background` is {list(background)}. Give red, green and blue, from 0 to 255.")
     if not (isinstance(subject, Twin) or (isinstance(subject, Splats) and subject.finite().any())):
         raise InputError(
@@ -69,7 +71,11 @@ def render(
             "it as `capture`."
         )
     require_episode_to_observe(episode is not None, observe)
-    rig = RenderCameras(capture, [cameras] if isinstance(cameras, str | Camera) else list(cameras), beside)
+    if isinstance(subject, Twin) and isinstance(episode, Capture):
+        is_filmed = subject.model.supports.video_start
+        episode = Film(episode) if is_filmed else as_episodes([episode], **mesh_of(subject.model))[1][0]
+    source = episode if isinstance(episode, Film) and capture in (None, episode.source) else capture
+    rig = RenderCameras(source, [cameras] if isinstance(cameras, str | Camera) else list(cameras), beside)
     target = device_named(device or (subject.device if isinstance(subject, Twin) else "auto"))
     draw: Callable[[int, list[Camera]], list[Picture]]
     if isinstance(subject, Splats):
@@ -83,15 +89,27 @@ def render(
     if beside and episode is not None:
         rig.require_overlap(time)
 
+    scenes, is_replay = None, False
+    if background is None and isinstance(subject, Twin):
+        recorded = episode.episode if isinstance(episode, Recording) else episode
+        ground = recorded.ground if isinstance(recorded, Episode) else None
+        scenes = rig.real_scenes(ground, lambda: draw(0, chosen))
+        is_replay = isinstance(source, Film) or (isinstance(recorded, Episode) and rig.is_source_of(recorded))
+
     def frames() -> Iterator[list[np.ndarray]]:
         for frame, now in enumerate(time if episode else [-np.inf]):
             pictures = draw(frame, chosen)
-            images = [each.image(np.array(background)) for each in pictures]
-            if beside:
+            views = rig.recorded_views(now) if beside or (scenes and is_replay) else []
+            if scenes:
+                replayed = views if is_replay else [None] * len(scenes)
+                images = [scene.image(*each) for scene, *each in zip(scenes, pictures, replayed, strict=True)]
+            else:
                 images = [
-                    np.hstack([view.color, image])
-                    for view, image in zip(rig.recorded_views(now), images, strict=True)
+                    each.image(np.zeros(3) if background is None else np.array(background))
+                    for each in pictures
                 ]
+            if beside:
+                images = [np.hstack([view.color, image]) for view, image in zip(views, images, strict=True)]
             yield images
             if progress:
                 progress((frame + 1) / len(time))

@@ -1,18 +1,21 @@
 """The videos of `pliant demo`: one for each step from a recording to a prediction."""
 
 import dataclasses
+from itertools import islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pliant.data.camera import Camera, overview
+from pliant.data.capture.plain_video import PlainVideo
 from pliant.data.video import frame_rate, write_animation, write_video
-from pliant.perception.images import side_by_side
 from pliant.perception.overlay import write_overlay
-from pliant.perception.recording import Recording
+from pliant.rendering.render import render
 from pliant.report.page import ReportVideo
 from pliant.splats.files import save_splats
+from pliant.tracking.recording import Recording
 from pliant.twin.twin import Twin
 
 _BACKGROUND = (236, 238, 241)
@@ -26,9 +29,9 @@ def write_demo_videos(folder: Path, twin: Twin, training: Recording, test: Recor
     video, tracks, splats, prediction = (
         folder / f"{name}.mp4" for name in ("video", "tracks", "splats", "prediction")
     )
-    rate, cameras = frame_rate(training.capture.time), test.capture.cameras
-    write_video(video, (side_by_side([view.color for view in views]) for views in training.capture), rate)
-    write_overlay(tracks, training.capture, training.episode)
+    rate = frame_rate(training.capture.time)
+    write_video(video, (views[0].color for views in training.capture), rate)
+    write_overlay(tracks, training.capture, training.episode, training.views)
     rest = twin.animate()
     save_splats(folder / "splats.ply", rest.splats(0))
     write_video(
@@ -36,35 +39,21 @@ def write_demo_videos(folder: Path, twin: Twin, training: Recording, test: Recor
         (rest.pictures(0, [each])[0].image(_BACKGROUND) for each in _orbit_cameras(rest.path[0])),
         rate,
     )
-    animation = twin.animate(test.episode, views=test.views(1))
-    pairs = [
-        (
-            [view.color for view in test.views(frame)],
-            [each.image(_BACKGROUND) for each in animation.pictures(frame, cameras)],
-        )
-        for frame in range(len(animation))
-    ]
-    write_video(
-        prediction, (side_by_side([*truth, *predicted], len(cameras)) for truth, predicted in pairs), rate
+    render(twin, prediction, test, beside=True)
+    smaller = (
+        cv2.resize(image, None, fx=0.625, fy=0.625, interpolation=cv2.INTER_AREA)
+        for _, image in PlainVideo(prediction).frames()
     )
-    write_animation(
-        folder / "prediction.webp",
-        (np.hstack([truth[0], predicted[0]]) for truth, predicted in pairs[::2]),
-        rate / 2,
-    )
+    write_animation(folder / "prediction.webp", islice(smaller, 0, None, 2), rate / 2)
     return [
         ReportVideo(
-            "1. Video",
-            "One of the recordings: colour, depth and masks from MuJoCo, and the tool's poses.",
-            video,
+            "1. Video", "One colour camera and its masks, from MuJoCo. The tool stands for a hand.", video
         ),
-        ReportVideo("2. Tracks", "Points that are followed through it. The twin is fitted to these.", tracks),
-        ReportVideo(
-            "3. Twin and splats", "Gaussians of the first frame, which are bound to the twin's mesh.", splats
-        ),
+        ReportVideo("2. Tracks", "The mesh and the hand. Their depth is found by simulation.", tracks),
+        ReportVideo("3. Twin and splats", "Gaussians that are bound to the twin's mesh.", splats),
         ReportVideo(
             "4. A new action",
-            "Above is the truth. Below is the twin, which saw two frames and the tool's path.",
+            "Left is another recording. Right is the twin in that scene, from its start and the hand's path.",
             prediction,
         ),
     ]

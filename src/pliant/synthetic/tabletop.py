@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -115,6 +116,7 @@ def synthesise(
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
     first: int = 0,
+    depth: bool = True,
 ) -> list[Episode]:
     """Simulate random manipulation of a specimen, and write the true episodes and their RGB-D captures.
 
@@ -132,16 +134,20 @@ def synthesise(
         seed: The seed of the initial poses, the motions and the sensor noise.
         progress: Called with the name of each episode when it is done.
         first: The index of the first episode to make, so that processes can share the work.
+        depth: Whether the captures have depth and the tools' poses. Without, the tools stand for hands.
 
     Returns:
         The true episodes.
     """
     _check_episode(seconds, seed, episodes - 1)
-    if not cameras and (tuple(size) != _IMAGE_SIZE or not masks):
+    if not cameras and (tuple(size) != _IMAGE_SIZE or not masks or not depth):
         raise InputError("With 0 `cameras` there are no images to size or to mask. Leave those options out.")
     rig = cameras_for(specimen, cameras, size) if cameras else []
     settings = dataclasses.asdict(specimen) | {"seconds": seconds, "seed": seed}
-    _claim_folder(Path(folder), settings | {"cameras": cameras, "image_size": list(size), "masks": masks})
+    _claim_folder(
+        Path(folder),
+        settings | {"cameras": cameras, "image_size": list(size), "masks": masks, "depth": depth},
+    )
     written = []
     for index in range(first, episodes):
         name = f"{specimen.kind}-{index:03d}"
@@ -151,9 +157,13 @@ def synthesise(
         written.append(episode := load_episode(truth, warn=False))
         if rig and not is_capture(capture):
             frames = film(specimen, episode, rig, seed=[seed, index, 2])
-            if not masks:
-                frames = ([View(view.camera, view.color, view.depth) for view in views] for views in frames)
-            actions = {key: value for key in ACTION_KEYS if (value := getattr(episode, key)) is not None}
+            left_out: dict[str, Any] = dict.fromkeys(
+                ["mask", "occluder"] * (not masks) + ["depth"] * (not depth)
+            )
+            frames = ([dataclasses.replace(view, **left_out) for view in views] for views in frames)
+            actions = {
+                key: value for key in ACTION_KEYS if depth and (value := getattr(episode, key)) is not None
+            }
             with write_folder(capture) as temporary:
                 write_capture(temporary, rig, FRAME_RATE, frames, actions)
         if progress:
@@ -175,7 +185,7 @@ def _claim_folder(folder: Path, settings: dict[str, object]) -> None:
     path = folder / _SETTINGS_FILE
     try:
         if path.exists():
-            old = json.loads(path.read_bytes())
+            old = {"depth": True} | json.loads(path.read_bytes())
             if changed := [key for key, value in settings.items() if old[key] != value]:
                 raise InputError(
                     f"{folder}: was made with `{changed[0]}` {old[changed[0]]}. Choose another folder."

@@ -13,16 +13,22 @@ from pliant.data.episode import Episode
 from pliant.data.scans import scan_of
 from pliant.errors import InputError, PliantWarning
 from pliant.geometry.registration import Template, track_template
+from pliant.geometry.sampling import subsample_evenly
 from pliant.geometry.shape import structure_from_scans
+from pliant.geometry.structure import nodes_from_points
+from pliant.rollout.windows import particle_paths
 from pliant.splats.gaussians import Splats
+from pliant.splats.painting import painted
+from pliant.tracking.recording import Film
 from pliant.twin.animation import Animation, GaussianAnimation
 from pliant.twin.appearance import Appearance
 from pliant.twin.prediction import RolloutInput, predict_particles, repaired_for
-from pliant.twin.rollout import particle_paths
 from pliant.twin.storage import TwinData
 
 # The size of the skinning mesh for a model with no mesh of its own. A shape from video gets as many nodes.
 _SKINNING_NODES = 150
+# The frames of a video from which the Gaussians take their colours.
+_PAINTED_FRAMES = 16
 
 
 def animate_at_rest(twin: TwinData) -> Animation:
@@ -84,3 +90,19 @@ def bind_appearance(twin: TwinData, splats: Splats, episode: Episode) -> Appeara
             "those of the object alone, in the episode's axes."
         )
     return Appearance.bind(splats, template, pose, episode.world_from_camera)
+
+
+def repainted(twin: TwinData, film: Film) -> Appearance:
+    """The twin's appearance, which is bound in the `film`'s first frame, coloured from all of it."""
+    appearance, episode, own = twin.appearance, film.episode, twin.model.object
+    assert appearance
+    template = Template(appearance.structure)
+    if own.structure and own.has_same_points(episode, episode.frame_count):
+        path = nodes_from_points(own.structure, episode.points).astype(np.float64)
+    else:
+        path = track_template(template, scan_of(episode)).path
+    # A symmetric object may have been registered another way round this time.
+    is_alike = np.linalg.norm(path[0] - appearance.pose, axis=1).mean() < template.spacing
+    frames = subsample_evenly(np.flatnonzero(np.isfinite(path).all((1, 2)) & is_alike), _PAINTED_FRAMES)[1:]
+    later = ((appearance.skinning(path[frame]), film.views(frame)) for frame in frames)
+    return dataclasses.replace(appearance, splats=painted(appearance.splats, film.views(0), later))

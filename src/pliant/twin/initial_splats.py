@@ -13,13 +13,13 @@ from pliant.data.origin import origin_of_cameras, shifted_episode
 from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_randomly
 from pliant.kernels.devices import HOST
-from pliant.perception.recording import Film
 from pliant.perception.stereo import with_stereo
 from pliant.perception.table import place_cameras, slope_problem
 from pliant.perception.table_by_color import TablePlane, find_table
 from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import reconstruct
 from pliant.splats.target import cut_to_mask
+from pliant.tracking.recording import Film
 
 # How many Gaussians become the episode's points, and how many pixels of a view are used.
 POINTS = 1000

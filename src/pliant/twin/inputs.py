@@ -9,7 +9,7 @@ from pliant.data.episode import Episode
 from pliant.distributed import SINGLE_PROCESS, ProcessGroup
 from pliant.errors import InputError, PliantWarning
 from pliant.models import MODELS, Model, PointRegistration
-from pliant.perception.recording import Film, Recording
+from pliant.tracking.recording import Film, Recording
 
 Input = Episode | Capture | Film
 Inputs = Input | Iterable[Input]
@@ -33,11 +33,12 @@ def lacks_depth(given: Input) -> bool:
 
 
 def as_episodes(
-    inputs: Inputs, group: ProcessGroup = SINGLE_PROCESS
+    inputs: Inputs, group: ProcessGroup = SINGLE_PROCESS, **mesh: Any
 ) -> tuple[list[Episode], dict[int, Film]]:
     """Their episodes, and by index the videos of those that have one.
 
     Captures are tracked here, shared out over the `group`. Each process gets only the videos that it tracked.
+    `mesh` has the `structure` and the `points` for those in colour alone.
     """
     given = listed(inputs)
     recordings: dict[int, Film] = {
@@ -54,7 +55,9 @@ def as_episodes(
 
     def track(index: int) -> Episode:
         video = untracked[index]
-        recordings[index] = video if isinstance(video, Film) else Recording(video)
+        recordings[index] = (
+            video if isinstance(video, Film) else Recording(video, **(mesh if lacks_depth(video) else {}))
+        )
         return recordings[index].episode
 
     episodes: dict[int, Any] = dict(enumerate(given)) | {
@@ -62,6 +65,11 @@ def as_episodes(
     }
     episodes.update(zip(untracked, group.each(track, list(untracked)), strict=True))
     return list(episodes.values()), dict(sorted(recordings.items()))
+
+
+def mesh_of(model: Model) -> dict[str, Any]:
+    """For `as_episodes`, so that colour video is tracked as the `model`'s kind of object."""
+    return {"structure": model.object.structure and model.object.structure.kind}
 
 
 def require_one_object(episodes: Sequence[Episode]) -> None:

@@ -16,10 +16,10 @@ from pliant.data.repair.driven import repair_driven
 from pliant.errors import PliantWarning
 from pliant.geometry.structure import nodes_from_points
 from pliant.models import Model, PointMap, PointRegistration
+from pliant.rollout.windows import Window, particle_paths
 from pliant.twin.action_range import ActionRange
 from pliant.twin.inputs import registration_of, require_episode, require_match, warn_of_fingers
 from pliant.twin.novelty import novelty_of_start
-from pliant.twin.rollout import Window, particle_paths
 from pliant.twin.storage import TwinData
 from pliant.twin.uncertainty import material_spread
 from pliant.twin.wrenches import predicted_wrenches, with_driven_in_order

@@ -13,15 +13,15 @@ from pliant.data.episode import Episode
 from pliant.data.repair.labels import renumbered
 from pliant.evaluation.evaluation import Evaluation, evaluate_predictions
 from pliant.models import Actions, PointMap, Quantity, State, device_for, set_device
+from pliant.rollout.windows import sample_actions, start_of, step_clock
 from pliant.splats.gaussians import Splats
 from pliant.twin.animate import animate_at_rest, animate_episode, bind_appearance
 from pliant.twin.animation import Animation
 from pliant.twin.description import description_of
 from pliant.twin.editing import with_material
 from pliant.twin.initial_splats import InitialSplats
-from pliant.twin.inputs import Input, Inputs, as_episodes, listed
+from pliant.twin.inputs import Input, Inputs, as_episodes, listed, mesh_of
 from pliant.twin.prediction import RolloutInput, predict_points, repaired_for
-from pliant.twin.rollout import sample_actions, start_of, step_clock
 from pliant.twin.storage import TwinData
 from pliant.twin.video_scores import score_video
 from pliant.twin.video_start import evaluate_from_video, started_from
@@ -91,7 +91,7 @@ class Twin(TwinData):
         sources = listed(episodes)
         if self.model.supports.video_start and not all(isinstance(source, Episode) for source in sources):
             return evaluate_from_video(self, sources, observe)
-        tracked, recordings = as_episodes(sources)
+        tracked, recordings = as_episodes(sources, **mesh_of(self.model))
         repairs, observe = repaired_for(self, tracked, observe)
         truths = [repair.episode for repair in repairs]
         predictions = [predict_points(self, truth, observe, carry_cloud=True) for truth in truths]

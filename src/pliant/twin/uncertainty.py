@@ -18,10 +18,10 @@ from pliant.data.episode import Episode
 from pliant.errors import DivergenceError
 from pliant.kernels.devices import HOST
 from pliant.models import Model, copy_of, set_device
+from pliant.rollout.variants import variant_paths
+from pliant.rollout.windows import Window, recorded, roll_out
 from pliant.twin.novelty import shapes_in
 from pliant.twin.posterior import Posterior
-from pliant.twin.rollout import Window, recorded, roll_out
-from pliant.twin.variants import variant_paths
 
 COVERAGE = 0.9
 _HORIZON_BINS = 8

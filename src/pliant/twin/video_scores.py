@@ -7,8 +7,8 @@ import numpy as np
 from pliant.data.episode import Episode
 from pliant.evaluation.metrics import mean_action_position, mean_of_known
 from pliant.geometry.sampling import subsample_evenly
-from pliant.perception.recording import Film
 from pliant.splats.scores import ImageScores, score_picture
+from pliant.tracking.recording import Film
 from pliant.twin.animation import Animation
 
 _MAX_FRAMES = 30

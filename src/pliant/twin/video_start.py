@@ -8,10 +8,10 @@ from pliant.data.episode import Episode
 from pliant.data.origin import shifted_episode
 from pliant.errors import InputError
 from pliant.evaluation.evaluation import Evaluation, evaluate_predictions
-from pliant.perception.recording import Film
+from pliant.tracking.recording import Film
 from pliant.twin.animate import animate_episode
 from pliant.twin.initial_splats import InitialSplats
-from pliant.twin.inputs import Input, lacks_depth
+from pliant.twin.inputs import Input, as_episodes, lacks_depth, mesh_of
 from pliant.twin.prediction import predict_points, repaired_for
 from pliant.twin.storage import TwinData
 from pliant.twin.video_scores import score_video
@@ -30,9 +30,11 @@ def started_from(
 ) -> tuple[AnyTwin, Episode, int | None]:
     """The twin with the Gaussians of a video, the episode that they start, and its one observed frame.
 
-    For any other source or model, the arguments come back as they are.
+    Any other model gets the tracked episode of a video. An episode comes back as it is.
     """
     gaussians = twin.model.object.gaussians
+    if gaussians is None and isinstance(source, Capture | Film):
+        return twin, as_episodes([source], **mesh_of(twin.model))[0][0], observe
     if gaussians is None or not isinstance(source, Capture | Film | InitialSplats):
         return twin, source, observe  # type: ignore[return-value]
     initial = source if isinstance(source, InitialSplats) else initial_splats_for(twin, source)

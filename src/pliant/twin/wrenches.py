@@ -18,7 +18,7 @@ from pliant.errors import InputError
 from pliant.geometry.graphs import components
 from pliant.models import Model, PointRegistration
 from pliant.models.common.dataset_stats import mass_of
-from pliant.twin.rollout import Window
+from pliant.rollout.windows import Window
 
 # Seconds by which a sample may pass the last frame, through rounding.
 _ROUNDING = 1e-6

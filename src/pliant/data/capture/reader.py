@@ -88,6 +88,10 @@ class Footage:
             images["depth"] = images["depth"].astype(np.float32) * np.float32(self._depth_scale)
         return images
 
+    def files(self) -> list[Path]:
+        images = [path for folder in self.folders.values() for path in folder.paths.values()]
+        return [*images, self._video.path] if self._video else images
+
     def _require_complete(self) -> None:
         numbers = range(self._first, self._first + self.count)
         if not numbers:
@@ -115,6 +119,8 @@ class Capture:
     Attributes:
         label: Its path as given, for messages.
         name: The name of its folder.
+        source: The folder, or the video file that it was made from.
+        click_scale: Its pixels for each pixel of that source, in which clicks are given.
         cameras: In the order of `capture.json`.
         videos: The images of each camera.
         time: (T,) s, the time of each frame.
@@ -127,7 +133,7 @@ class Capture:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self.label = Path(path), os.fspath(path)
-        self.name = self.path.resolve().name
+        self.name, self.source, self.click_scale = self.path.resolve().name, self.path, 1.0
         self.fps, self.cameras, extra = manifest.read_manifest(self.path / manifest.NAME)
         self.footage = [self._open_video(camera) for camera in self.cameras]
         self._clocks = [
@@ -158,6 +164,11 @@ class Capture:
     def view(self, frame: int, camera: int) -> View:
         """What the camera of that index saw in one frame."""
         return View(self.cameras[camera], **self.footage[camera].read(int(self._frames[camera][frame])))
+
+    def files(self) -> list[Path]:
+        """All the files that it reads."""
+        own = [path for name in (manifest.NAME, ACTIONS) if (path := self.path / name).exists()]
+        return own + [path for video in self.footage for path in video.files()]
 
     def depth_cameras(self) -> list[Camera]:
         """The cameras that have depth images."""

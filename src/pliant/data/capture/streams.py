@@ -58,9 +58,9 @@ class VideoFile:
     """An MP4 file. Frames are decoded in order, so reading an earlier one starts again from the first."""
 
     def __init__(self, label: str, path: Path, size: tuple[int, int]) -> None:
-        self._label, self._path, self._size = label, path, size
+        self._label, self.path, self._size = label, path, size
         self._frames: Iterator[av.VideoFrame] | None = None
-        self._next = 0
+        self._next, self._last = 0, np.empty((0, 0, 3), np.uint8)
         try:
             with self._open() as container:
                 self.count = sum(
@@ -71,6 +71,8 @@ class VideoFile:
 
     def read(self, number: int) -> np.ndarray:
         """Decode one frame as (H, W, 3) RGB bytes."""
+        if self._frames is not None and number == self._next - 1:
+            return self._last.copy()
         if self._frames is None or number < self._next:
             self._frames, self._next = self._decode(), 0
         try:
@@ -78,13 +80,22 @@ class VideoFile:
                 frame, self._next = next(self._frames), self._next + 1
         except (av.FFmpegError, StopIteration) as error:
             self._frames = None
-            raise InputError(f"{self._label}, frame {self._next}: {self._path} is damaged there.") from error
-        _require_size(f"{self._label}, frame {number}: {self._path}", (frame.width, frame.height), self._size)
-        return frame.to_ndarray(format="rgb24")
+            raise InputError(f"{self._label}, frame {self._next}: {self.path} is damaged there.") from error
+        if (frame.width, frame.height) != self._size:
+            self._frames = None
+            _require_size(
+                f"{self._label}, frame {number}: {self.path}", (frame.width, frame.height), self._size
+            )
+        self._last = frame.to_ndarray(format="rgb24")
+        return self._last.copy()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A decoder cannot be pickled, so a copy starts its own."""
+        return vars(self) | {"_frames": None}
 
     def _open(self) -> av.container.InputContainer:
         # With the format named, a playlist in disguise cannot make FFmpeg open other files or hosts.
-        return av.open(str(self._path.absolute()), format="mp4")
+        return av.open(str(self.path.absolute()), format="mp4")
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         with self._open() as container:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pliant.data.origin import local_origin
-from pliant.export.common import COLOR, printable
+from pliant.export.common import printable
 from pliant.export.mujoco.scene import Flex, MujocoScene, is_chain
 
 TIME_STEP = 0.002  # s
@@ -181,7 +181,7 @@ def _add_flex(
         name=name,
         dim=flex.cells.shape[1] - 1,
         radius=scene.radius,
-        rgba=(*COLOR, 1),
+        rgba=(*scene.color, 1),
         group=3 * flex.is_auxiliary,
         body=" ".join(vertex_bodies[vertex] for vertex in used),
         vertex=offsets[used],

@@ -12,6 +12,7 @@ from pliant.data.episode import Episode
 from pliant.data.origin import near_origin
 from pliant.data.repair.driven import repair_driven
 from pliant.errors import InputError
+from pliant.export.common import colors_at
 from pliant.export.mujoco.from_softbody import SoftBodyConverter
 from pliant.export.mujoco.from_springs import SpringsConverter
 from pliant.export.mujoco.scene import FlexConverter
@@ -90,6 +91,8 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
     gripper_poses[..., :3] += shift
     scene = converter.scene(start, options.mass).shifted(shift)
     scene.drag = scene.drag + np.outer(scene.masses, [options.drag, 0])
+    if looks := twin.appearance:
+        scene.color = tuple(np.median(colors_at(looks.splats, looks.pose), axis=0).tolist())
 
     state, flex_state = start, converter.flex_state(start).shifted(shift)
     stepper = MujocoStepper(scene, options.name, flex_state, gripper_poses[0])

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from torch import Tensor
 
+from pliant.export.common import COLOR
+
 # Above this Poisson ratio, MuJoCo's linear tetrahedra suffer from volumetric locking.
 MAX_POISSON = 0.45
 
@@ -77,6 +79,7 @@ class MujocoScene:
         clamps: Runs of driven vertices that hold a rope's end rigidly, including its roll.
         gripper_radii: (G,) m.
         obstacles: Poses (O, 4, 3) and sizes (O, 4) m, as in `solvers.projective.contact.Obstacles`.
+        color: (3,) RGB from 0 to 1.
         lost: The twin's features that the export lacks, as text for the user.
     """
 
@@ -94,6 +97,7 @@ class MujocoScene:
     clamps: list[list[int]] = field(default_factory=list)
     gripper_radii: np.ndarray
     obstacles: tuple[np.ndarray, np.ndarray]
+    color: tuple[float, ...] = COLOR
     lost: list[str]
 
     def shifted(self, shift: np.ndarray) -> Self:

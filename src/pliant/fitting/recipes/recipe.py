@@ -63,7 +63,12 @@ class PointRecipe(Recipe):
         split = split_of(dataset.episodes, request.seed)
         start, examples = request.start, split.episodes_to_build_from()
         model = broadcast_model(
-            lambda: self.continued(start.model, examples) if start else self.create(examples, settings), group
+            lambda: (
+                self.continued(start.model, examples)
+                if start
+                else self.first_model(dataset, examples, settings)
+            ),
+            group,
         )
         for episode in dataset.episodes:
             require_match(model, episode)
@@ -87,6 +92,10 @@ class PointRecipe(Recipe):
     @abstractmethod
     def create(self, episodes: Sequence[Episode], settings: ModelSettings) -> Model:
         """An unfitted model of the object in the training `episodes`."""
+
+    def first_model(self, dataset: Dataset, episodes: Sequence[Episode], settings: ModelSettings) -> Model:
+        """The model that a new fit starts from."""
+        return self.create(episodes, settings)
 
     def continued(self, earlier: Any, episodes: Sequence[Episode]) -> Model:
         """In place of `create`, a copy of an `earlier` twin's model that can go on with `episodes`."""

@@ -15,7 +15,7 @@ from pliant.fitting.recipes.recipe import Recipe
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import ImageSearch, ImageStage, Stage, on_all_data
 from pliant.models import SplatGraph, copy_of
-from pliant.perception.recording import Film
+from pliant.tracking.recording import Film
 from pliant.twin.inputs import Input, require_episode, require_suited
 
 _CHOICES = {"leave_out": ("consistency", "coarse"), "use": ("depth", "tracks")}

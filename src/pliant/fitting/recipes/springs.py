@@ -5,19 +5,22 @@ error, and intervals that took them as known would be too narrow.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pliant.data.episode import Episode
+from pliant.fitting.dataset import Dataset
 from pliant.fitting.objective import FitProblem, Objective, Phase
 from pliant.fitting.recipes.recipe import PointRecipe
 from pliant.fitting.recipes.rods import initialise_rod
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, IdentificationStage, on_all_data
-from pliant.models import ModelSettings, Springs
+from pliant.models import ModelSettings, Springs, copy_of
 from pliant.models.common.dataset_stats import find_strains
+from pliant.models.common.state_estimation import measure_noise
 
 # A higher weight keeps the material more uniform, and a lower one lets it fit local detail and noise.
 _UNEVENNESS_PENALTY = 0.1
@@ -43,6 +46,19 @@ class SpringsRecipe(PointRecipe):
         if model.structure.kind == "cloth" and not model.stats.registered:
             model.constants.start_from_strains(*find_strains(episodes, model.structure))
         return model
+
+    def first_model(self, dataset: Dataset, episodes: Sequence[Episode], settings: ModelSettings) -> Springs:
+        """The hands of a video in colour alone suit the model that tracked it, so that is the best start."""
+        model, guess = self.create(episodes, settings), dataset.first_guess
+        if not guess or settings.shape or settings.structure not in (None, guess.structure.kind):
+            return model
+        if not (seen := [each for each in episodes if guess.object.has_same_points(each, each.frame_count)]):
+            return model
+        guess, noise = copy_of(guess), measure_noise(seen, guess.structure)
+        guess.stats = replace(
+            model.stats, **noise, grippers=guess.stats.grippers, registered=len(seen) < len(episodes)
+        )
+        return guess.extended(episodes)
 
     def initialised(self, model: Springs, episodes: Sequence[Episode]) -> Springs:
         model.initialise(episodes)
@@ -101,7 +117,8 @@ def refinement(model: Springs) -> GradientStage:
     rates |= {"constants.local": 0.02, "rest.log_length": 1e-3, "rest.change": 0.02 if rope else 0.004}
     rates |= {"clamp_roll": 0.03, "clamp_offset": 0.01, "grippers.fixture_offsets": 0.01, "contact": 0.02}
     if model.stats.grippers and not model.grippers.fixture_nodes.any(1).all():
-        rates |= {"grippers.centre": 0.01, "grippers.log_radii": 0.02, "grippers.swivel": 0.02}
+        rates |= {} if model.stats.few_grasps else {"grippers.centre": 0.01}
+        rates |= {"grippers.log_radii": 0.02, "grippers.swivel": 0.02}
         rates |= {"grippers.log_stiffness": 0.04, "grippers.log_slip_force": 0.04}
     if model.stats.registered:
         # A registration may swap a rope's ends or a cloth's corners, and cannot see a rope's roll.

@@ -23,6 +23,7 @@ import torch
 from llvmlite import binding
 
 from pliant._util.atomic import require_writable, write_atomically
+from pliant._util.cache import user_cache
 from pliant.errors import InputError
 from pliant.kernels.compiling import thread_count
 from pliant.kernels.gpu.verdict import Verdict
@@ -133,8 +134,8 @@ def _source_digest() -> str:
 
 def _cache_folders() -> list[Path]:
     """In the kernels' cache if the user has named one, and in the user's own."""
-    user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111, it never raises
-    return [Path(each, "pliant") for each in (os.environ.get("NUMBA_CACHE_DIR"), user) if each]
+    kernels = os.environ.get("NUMBA_CACHE_DIR")
+    return [Path(kernels, "pliant"), user_cache()] if kernels else [user_cache()]
 
 
 def _stored(paths: list[Path]) -> Verdict | None:

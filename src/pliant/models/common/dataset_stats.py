@@ -36,6 +36,7 @@ class DatasetStats:
         self_contact: Whether it is on. None turns it on wherever there is a table or an obstacle.
         pushes: Whether any episode has a gripper that opens.
         grasps: Whether any has one that closes.
+        few_grasps: Whether they are too few to fit where along the surface a gripper grasps.
         grippers: The most that any episode has.
         rotations: Whether any episode gives their rotation.
         driven: The first episode's driven points.
@@ -53,6 +54,7 @@ class DatasetStats:
     self_contact: bool | None = None
     pushes: bool = False
     grasps: bool = True
+    few_grasps: bool = False
     grippers: int = 0
     rotations: bool = True
     driven: tuple[int, ...] = ()

@@ -8,7 +8,9 @@ from pliant.models.common.grasp import FIRM_PADS, SOFT_PADS, UNREACHABLE, GraspM
 from pliant.models.constants import Constant, Quantity
 
 
-def grasp_constants(grasp: GraspModel, *, may_swivel: bool, closes: bool) -> list[Constant]:
+def grasp_constants(
+    grasp: GraspModel, *, may_swivel: bool, closes: bool, fits_centre: bool = True
+) -> list[Constant]:
     """A fixture's place is in its offsets, so its region is not among them. `closes` if any gripper does."""
     signed = partial(Constant, is_positive=False, is_shown=False)
     constants = [
@@ -66,7 +68,7 @@ def grasp_constants(grasp: GraspModel, *, may_swivel: bool, closes: bool) -> lis
                 limits=(-100, 100),
                 prior=0.3,
                 search=0.1,
-                is_fitted=closes and bool(grasp.along_surface[index, axis]),
+                is_fitted=closes and fits_centre and bool(grasp.along_surface[index, axis]),
             )
             for axis, letter in enumerate("xyz")
         ]

@@ -27,6 +27,8 @@ _MAX_DEVIATION_RATIO = 1.4
 _MAX_HELD_SHARE = 0.4
 # With fewer grasps, the scatter of their delays cannot be estimated.
 _MIN_GRASPS_TO_COMPARE = 4
+# With fewer, a fit would move the centre to wherever the errors of those grasps happen to put it.
+_MIN_GRASPS_TO_PLACE = 3
 # Seconds. A node that lags the leading ones by less than this is taken to be held with them.
 _MIN_LAG = 0.005
 # The cosine of the angle within which a gripper's axis counts as upright.
@@ -45,6 +47,7 @@ class GraspEstimate:
             from the centre within which most grasps had a node.
         normal_axis: On a table, the gripper's axis that was upright in every grasp, if one was.
         normal_deviation: Metres, as `deviation`, along that axis.
+        is_vague: Whether it made too few grasps on a table to show a small offset along the surface.
     """
 
     centre: np.ndarray
@@ -53,6 +56,7 @@ class GraspEstimate:
     deviation: float = 0.0
     normal_axis: int | None = None
     normal_deviation: float = 0.0
+    is_vague: bool = False
 
 
 def estimate_grasps(
@@ -117,14 +121,16 @@ def _estimate_grasp(
     for grasp_means, deviation in map(mean_and_deviation, offsets):
         steady = grasp_means[deviation <= _MAX_DEVIATION_RATIO * deviation.min() + 0.01 * spacing]
         nearest.append(steady[np.linalg.norm(steady, axis=1).argmin()])
-    centre = np.median(nearest, axis=0)
+    centre, axis = np.median(nearest, axis=0), _upright_axis(grasps) if on_table else None
     # Along the surface, an offset only shows where the nodes happen to lie, unless the grasps agree on it.
     scatter = np.std(nearest, axis=0, ddof=1) if len(nearest) > 1 else spacing / 4
+    if is_vague := on_table and len(nearest) < _MIN_GRASPS_TO_PLACE:
+        scatter = np.maximum(scatter, spacing / 2 * (np.arange(3) != axis))
     centre = centre * (np.abs(centre) > 2 * scatter / len(nearest) ** 0.5)
-    misses, axis = nearest - centre, _upright_axis(grasps) if on_table else None
+    misses = nearest - centre
     miss = float(np.quantile(np.linalg.norm(misses, axis=1), 0.75))
     normal_deviation = 0.0 if axis is None else float(np.quantile(np.abs(misses[:, axis]), 0.75))
-    return GraspEstimate(centre, fixture, 0 * means, miss, axis, normal_deviation)
+    return GraspEstimate(centre, fixture, 0 * means, miss, axis, normal_deviation, is_vague)
 
 
 def _upright_axis(grasps: Sequence[RecordedGrasp]) -> int | None:

@@ -94,7 +94,11 @@ class Springs(Model):
         """Estimate the noise, the grasps and the clearance from `episodes`, in the model's own points."""
         structure, driven = self.structure, tuple(episodes[0].driven.tolist())
         self.stats = dataclasses.replace(self.stats, driven=driven, **measure_noise(episodes, structure))
-        self.grippers.initialise(*estimate_grasps(episodes, structure, self.constants.spacing))
+        delay, grasps = estimate_grasps(episodes, structure, self.constants.spacing)
+        self.grippers.initialise(delay, grasps)
+        self.stats = dataclasses.replace(
+            self.stats, few_grasps=any(each.is_vague for each in grasps.values())
+        )
         if self.may_swivel or self.stats.table:
             self.grippers.loosen()
         if clearance := dataset_stats.find_clearance(episodes, structure):

@@ -55,7 +55,12 @@ class SpringObject(ObjectModel):
         model = self._model
         if not model.stats.grippers:
             return material_constants(model)
-        grasps = grasp_constants(model.grippers, may_swivel=model.may_swivel, closes=model.stats.grasps)
+        grasps = grasp_constants(
+            model.grippers,
+            may_swivel=model.may_swivel,
+            closes=model.stats.grasps,
+            fits_centre=not model.stats.few_grasps,
+        )
         return material_constants(model) + grasps + model.contact.constants(is_fitted=model.stats.pushes)
 
     def variant_batch(self, model: Model) -> VariantBatch:

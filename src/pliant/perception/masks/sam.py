@@ -14,7 +14,7 @@ from pliant._util.extras import install_command, quiet_transformers
 from pliant.data.capture.reader import View
 from pliant.errors import InputError
 from pliant.perception.masks.flow import FlowWarper
-from pliant.perception.masks.prompts import Prompt
+from pliant.perception.masks.prompts import BACKGROUND, HAND, Prompt
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
 MODEL_VARIABLE = "PLIANT_SAM"
@@ -22,8 +22,8 @@ MODEL_VARIABLE = "PLIANT_SAM"
 _FULL_SIZE, _HALF_SIZE = 1024, 512
 # Frames between runs of the model. More is faster, and lets the flow drift further.
 _KEYFRAME_INTERVAL = 5
-# Keyframes whose results are kept. The model attends to no older ones, except the first.
-_MEMORY_LENGTH = 16
+# The latest keyframes that the model attends to, besides the first. More are much slower.
+_MEMORY_LENGTH = 2
 # ImageNet's statistics, with which the model was trained.
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 # SAM's labels for a click and for the corners of a box.
@@ -79,7 +79,15 @@ class SamSegmenter:
         import torch
 
         session = _new_session(view)
-        for label, prompt in prompts.items():
+        # Clicks on the hands are segmented one by one, since they may be on separate ones.
+        parts = [
+            (label, part)
+            for label, prompt in prompts.items()
+            for part in (
+                map(Prompt, prompt.clicks[:, None]) if label == HAND and prompt.box is None else [prompt]
+            )
+        ]
+        for number, (_, prompt) in enumerate(parts, 1):
             corners = np.empty((0, 2)) if prompt.box is None else prompt.box.reshape(2, 2)
             coordinates = (np.vstack([corners, prompt.clicks]) + 0.5) * _FULL_SIZE / view.camera.size - 0.5
             kinds = [_TOP_LEFT, _BOTTOM_RIGHT][: len(corners)] + [_POSITIVE_CLICK] * len(prompt.clicks)
@@ -87,9 +95,10 @@ class SamSegmenter:
                 "point_coords": torch.tensor(coordinates[None, None]).float(),
                 "point_labels": torch.tensor([[kinds]]),
             }
-            session.add_point_inputs(session.obj_id_to_idx(label), 0, inputs)
-        session.obj_with_new_inputs = list(prompts)
-        labels = _run_model(self._sam.full, session, view, 0, run_mem_encoder=False)
+            session.add_point_inputs(session.obj_id_to_idx(number), 0, inputs)
+        session.obj_with_new_inputs = list(range(1, len(parts) + 1))
+        numbers = _run_model(self._sam.full, session, view, 0, run_mem_encoder=False)
+        labels = np.array([BACKGROUND, *(label for label, _ in parts)], np.uint8)[numbers]
         self.adopt(view, labels)
         return labels
 

@@ -16,8 +16,8 @@ from pliant.data.observation import downsampled, frames_per_baseline
 from pliant.errors import DivergenceError
 from pliant.geometry.structure.clamps import GripperPoses
 from pliant.models import Actions, Model, Observation, PointMap, State
+from pliant.rollout.targets import PointTarget, matched
 from pliant.solvers.springs.colliders import obstacle_nodes
-from pliant.twin.targets import PointTarget, matched
 
 # A long rollout advances in chunks of at most this many states of particles and of an obstacle's vertices,
 # which bounds the solver's memory.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pliant.models import Actions, Model
-from pliant.twin.rollout import (
+from pliant.rollout.windows import (
     ParticlePaths,
     Window,
     frame_steps_of,

@@ -1,0 +1,1 @@
+"""Kernels that compare a mesh with an image."""

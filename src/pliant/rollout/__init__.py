@@ -1,0 +1,1 @@
+"""Runs any model on windows of episodes. Tracking, fitting and prediction all go through it."""

@@ -1,0 +1,1 @@
+"""From a capture to an episode: by depth (`pliant.perception`), or by physics where there is only `color`."""

@@ -1,0 +1,77 @@
+"""The tracker's model of the object, and the few constants of it that outlines can show."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pliant.geometry.structure import Structure
+from pliant.models import Springs
+from pliant.models.common.dataset_stats import DatasetStats
+from pliant.solvers.springs.system import GRAVITY
+
+# By kind, the constants of `SpringMaterial`, each with the deviation of its logarithm among objects.
+_SPREADS = {
+    "rope": {"bend": 1.8, "friction": 0.5, "rolling_friction": 1.0, "taper": 0.5},
+    "cloth": {"bend": 1.2, "friction": 0.5, "stretch": 0.5, "slack": 0.7},
+    "solid": {"stretch": 0.9, "friction": 0.5, "bulk": 0.7},
+}
+# The factor on the grasp's size, which decides how freely the object turns: its start, bounds and deviation.
+_GRASP_SIZE, _GRASP_SIZES, _GRASP_SPREAD = 1.4, (0.7, 3.0), 0.5
+# Metres, the bending length (bend / g)^(1/3) that a search starts from: of a knitted fabric, and of a cord.
+_BENDING_LENGTHS = {"cloth": 0.025, "rope": 0.08}
+# In metres of the loss, what a change by one deviation must gain.
+_PRIOR_COST = 1e-4
+
+
+def rough_model(structure: Structure, stats: DatasetStats, radius: float) -> Springs:
+    """A typical object of its kind, whose surface is `radius` m from its nodes.
+
+    It passes through itself, which hardly changes an outline and is much faster.
+    """
+    model = Springs.of(structure, replace(stats, self_contact=False))
+    model.grippers.loosen()
+    model.grippers.log_size.data.fill_(math.log(_GRASP_SIZE))
+    model.constants.set(clearance=radius, skin=max(radius, model.constants.value("skin").item()))
+    if structure.kind in _BENDING_LENGTHS:
+        model.constants.set(bend=-GRAVITY[2] * _BENDING_LENGTHS[structure.kind] ** 3)
+    model.clamp_parameters()
+    return model
+
+
+class RoughMaterial:
+    """The logarithms (n,) of a `model`'s constants and its grasp's size, with a prior about their present values.
+
+    Attributes:
+        spreads: (n,) the prior's standard deviations.
+    """
+
+    def __init__(self, model: Springs) -> None:
+        self._model, spreads = model, _SPREADS[model.structure.kind]
+        self._parameters = [*(model.constants.log[name] for name in spreads), model.grippers.log_size]
+        self._bounds = np.log([*(model.constants.ranges[name][::2] for name in spreads), _GRASP_SIZES]).T
+        self._damping = {name: log.item() for name, log in model.constants.log.items() if "viscosity" in name}
+        self.spreads, self._mean = np.array([*spreads.values(), _GRASP_SPREAD]), self.read()
+
+    def read(self) -> np.ndarray:
+        return np.array([parameter.mean().item() for parameter in self._parameters])
+
+    @torch.no_grad()
+    def write(self, x: np.ndarray) -> None:
+        for parameter, value in zip(self._parameters, x.tolist(), strict=True):
+            parameter.fill_(value)
+        # The damping's floor follows the stiffness, and must not stay at that of an earlier trial.
+        for name, value in self._damping.items():
+            self._model.constants.log[name].fill_(value)
+        self._model.clamp_parameters()
+
+    def stiffen(self) -> None:
+        """Start anew, with the first constant well above its typical value."""
+        self.write(self._mean + 1.5 * self.spreads * np.eye(len(self._mean))[0])
+
+    def allowed(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors.clip(self._mean - 3 * self.spreads, self._mean + 3 * self.spreads).clip(*self._bounds)
+
+    def prior(self, vectors: np.ndarray) -> np.ndarray:
+        return math.sqrt(2 * _PRIOR_COST) * (vectors - self._mean) / self.spreads
