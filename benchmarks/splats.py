@@ -81,20 +81,32 @@ def speed(options: Options) -> Result:
 
 
 def real_views(options: Options) -> Result:
-    dino, rope = (pliant.load_capture(options.data / name) for name in ("dino", "rope-views"))
+    dino, temple, rope = (
+        pliant.load_capture(options.data / name) for name in ("dino", "temple", "rope-views")
+    )
     began = time.perf_counter()
     on_dino = _mean(_left_out(options, dino, range(0, len(dino.cameras), 8)))
     seconds = time.perf_counter() - began
+    on_temple = _mean(_left_out(options, temple, range(0, len(temple.cameras), 8)))
     on_rope = _mean(
         [each for index in range(len(rope.cameras)) for each in _left_out(options, rope, [index])]
     )
     rows = [
         (name, f"{scores.psnr:.1f}", f"{scores.ssim:.2f}", _cell(scores.iou, ".3f"))
-        for name, scores in (("`dino`, every eighth", on_dino), ("`rope-views`, each in turn", on_rope))
+        for name, scores in (
+            ("`dino`, every eighth", on_dino),
+            ("`temple`, every eighth", on_temple),
+            ("`rope-views`, each in turn", on_rope),
+        )
     ]
     return Result(
         {"views": table(("Left-out views", "PSNR, dB", "SSIM", "IoU"), rows)},
-        {"dino_psnr_db": on_dino.psnr, "dino_seconds": seconds, "rope_iou": on_rope.iou},
+        {
+            "dino_psnr_db": on_dino.psnr,
+            "dino_seconds": seconds,
+            "temple_psnr_db": on_temple.psnr,
+            "rope_iou": on_rope.iou,
+        },
     )
 
 

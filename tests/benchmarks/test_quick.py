@@ -44,7 +44,8 @@ def data(tmp_path_factory, recordings):
     for name in ("single_push_rope", "single_push_rope_4"):
         test.frames(0, 80).save(folder / "rope-push" / name / "first.npz")
         test.save(folder / "rope-push" / name / "whole.npz")
-    filmed(folder / "dino", rig(3), 1, keep=())
+    for name in ("dino", "temple"):
+        filmed(folder / name, rig(3), 1, keep=())
     filmed(folder / "rope-views", rig(3), 1, keep=("mask",))
     return folder
 

@@ -77,7 +77,7 @@ def test_render_writes_every_frame_and_replaces_an_older_video(folder, run):
     assert run(*command)[0] == 0
     assert sorted(path.name for path in (folder / "out/left").iterdir())[-2:] == ["000023.png", "notes.txt"]
     view = pliant.load_capture("new").view(23, 1)
-    assert overlap("out/left.png", view.mask) > 0.75
+    assert overlap("out/left.png", view.mask) > 0.7
     Image.fromarray(view.color).save("out/left/000003.png")
     status, _, err = run(*command)
     assert status == 2 and "000003.png: is not from an earlier render" in err

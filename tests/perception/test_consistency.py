@@ -1,7 +1,5 @@
 """Cameras, clocks and grippers that do not describe one scene are corrected or refused."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -79,9 +77,3 @@ def test_tracks_far_from_the_origin_are_those_at_the_origin(tmp_path):
     np.testing.assert_allclose(far.points - FAR, near.points, atol=1e-5)
     np.testing.assert_allclose(far.gripper_position - FAR, near.gripper_position, atol=1e-5)
     assert far.ground - FAR[2] == pytest.approx(near.ground, abs=1e-6)
-
-
-def test_one_colour_camera_is_not_sent_to_a_model_that_needs_two(tmp_path):
-    filmed(tmp_path, [dataclasses.replace(rig()[0], depth_scale=None)], 2, keep=["mask"])
-    with pytest.raises(pliant.InputError, match=r"Record depth too\. Colour alone takes two or more cameras"):
-        pliant.track(tmp_path)

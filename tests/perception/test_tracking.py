@@ -201,8 +201,8 @@ def test_bad_clicks_are_named(tmp_path, options, message):
         pliant.track(filmed(tmp_path, rig(), 2, keep=["depth"]), masks="plain", **options)
 
 
-def test_colour_alone_is_refused(tmp_path):
-    with pytest.raises(pliant.InputError, match="'front' has no depth"):
+def test_colour_alone_needs_a_hand_or_grippers(tmp_path):
+    with pytest.raises(pliant.InputError, match="shows no hand"):
         pliant.track(filmed(tmp_path, [dataclasses.replace(rig()[0], depth_scale=None)], 2, keep=["mask"]))
 
 

@@ -34,7 +34,7 @@ class Clicks:
     def parse(cls, object: list[str], hand: list[str], scale: ScaleOptions) -> "Clicks":
         if scale.rectangle is not None and not scale.corner:
             raise InputError("--rectangle is the size of what --corner marks. Give its four corners too.")
-        board, rectangle = parse_board(scale.board, scale.dictionary), scale.rectangle or cls.rectangle
+        board, rectangle = parse_board(scale.board, scale.dictionary), scale.rectangle or "A4"
         return cls(
             [numbers("object", each) for each in object],
             [numbers("hand", each) for each in hand],

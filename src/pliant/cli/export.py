@@ -40,7 +40,7 @@ def export(
     from pliant.twin.inputs import mesh_of
 
     suffix = Path(output).suffix.lower()
-    recordings = Recordings(inputs, (), (), stated) if inputs else one_recording(None, [], [], stated)
+    recordings = Recordings(inputs, [], [], stated) if inputs else one_recording(None, [], [], stated)
     writers = dict.fromkeys(USD_SUFFIXES, formats.write_usd) | dict.fromkeys(
         GLTF_SUFFIXES, formats.write_gltf
     )

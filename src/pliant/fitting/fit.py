@@ -181,7 +181,7 @@ def fit(
         _add_appearance(twin, dataset)
         if twin.appearance and dataset.appearance:
             twin.appearance = group.of_leader(
-                lambda: dataset.film and repainted(twin, dataset.film), patient=True
+                lambda: repainted(twin, dataset.film) if dataset.film else None, patient=True
             )
         twin.appearance = twin.appearance or (earlier.appearance if earlier and splats else None)
     # Every worker has the same twin, so each comes to this verdict by itself.

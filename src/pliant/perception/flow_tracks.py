@@ -73,7 +73,8 @@ class FlowTracker:
 
     def __init__(self) -> None:
         self.frames: list[TrackedPixels] = []
-        self.count, self._grey = 0, np.empty((0, 0), np.uint8)
+        self.count = 0
+        self._grey: np.ndarray = np.empty((0, 0))
 
     def step(self, view: View) -> None:
         assert view.mask is not None

@@ -166,7 +166,7 @@ class ImageFeatures:
 
     @cached_property
     def _relief(self) -> np.ndarray:
-        """(H, W) bytes that rise and fall with the distance from the outline, as a texture that follows it."""
+        """(H, W) bytes that rise and fall with the distance from the outline, as a texture to follow."""
         whole = self.mask if self.view.occluder is None else with_hidden_parts(self.mask, self.view.occluder)
         distances = cv2.distanceTransform(whole.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
         return (100 + 100 * np.sin(2 * np.pi * distances / _RELIEF_PERIOD)).astype(np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pliant._util.arguments import numbers
 from pliant.data.camera import Camera, overview
-from pliant.data.capture.reader import Capture
+from pliant.data.capture.reader import Capture, View
 from pliant.data.episode import Episode
 from pliant.data.observation import frames_to_observe
 from pliant.data.video import frame_rate, write_video
@@ -17,6 +17,7 @@ from pliant.errors import InputError
 from pliant.kernels.devices import device_named
 from pliant.rendering.cameras import RenderCameras, require_in_view
 from pliant.rendering.files import require_render_output, tile_images, write_images
+from pliant.rendering.real_scene import RealScene
 from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import Picture, rasterise
 from pliant.tracking.recording import Film, Recording
@@ -101,8 +102,8 @@ def render(
             pictures = draw(frame, chosen)
             views = rig.recorded_views(now) if beside or (scenes and is_replay) else []
             if scenes:
-                replayed = views if is_replay else [None] * len(scenes)
-                images = [scene.image(*each) for scene, *each in zip(scenes, pictures, replayed, strict=True)]
+                replayed: Sequence[View | None] = views if is_replay else [None] * len(scenes)
+                images = list(map(RealScene.image, scenes, pictures, replayed))
             else:
                 images = [
                     each.image(np.zeros(3) if background is None else np.array(background))

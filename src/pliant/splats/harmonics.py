@@ -15,6 +15,8 @@ from torch import Tensor
 COEFFICIENT_COUNTS = (1, 4, 9, 16)
 # Y_0, the basis function of degree 0.
 CONSTANT = 0.5 / math.sqrt(math.pi)
+# The coefficient of degree 0 that is just above black.
+BLACK = -0.499 / CONSTANT
 # 4 pi times the square of each function's normalising factor. Factors of odd order are negative.
 _SQUARES = (1, 3, 3, 3, 15, 15, 5 / 4, 15, 15 / 4, 35 / 8, 105, 21 / 8, 7 / 4, 21 / 8, 105 / 4, 35 / 8)
 _FACTORS = [(-1) ** index * CONSTANT * math.sqrt(square) for index, square in enumerate(_SQUARES)]

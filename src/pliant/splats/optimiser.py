@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pliant.geometry import quaternions as q
 from pliant.splats.gaussians import Splats
-from pliant.splats.harmonics import COEFFICIENT_COUNTS, from_colors
+from pliant.splats.harmonics import BLACK, COEFFICIENT_COUNTS, from_colors
 from pliant.splats.seeds import Seeds
 
 # Adam's initial learning rates. That of the centres is in pixel widths, so it suits any scale of scene. That
@@ -30,10 +30,14 @@ _RATES = {
 _CENTRE_DECAY, _OTHER_DECAY = 0.03, 0.3
 # Pixel widths. The images cannot constrain a smaller standard deviation.
 _MIN_SCALE = 0.15
+# Pixel widths. An isolated seed is most likely at a wrong depth, and a large one would hide the scene.
+_MAX_INITIAL_SCALE = 2.0
 # The longest axis over the second longest. This allows discs but not needles, which show once they are moved.
 MAX_AXIS_RATIO = 3.0
 # Translucent at first, so that Gaussians behind others get gradients too.
 _INITIAL_OPACITY = 0.3
+# Each half of a split has this share of the parent's optical depth, so that their sum over the image stays.
+_SPLIT_DENSITY = 0.75
 
 
 class SplatOptimiser:
@@ -52,7 +56,11 @@ class SplatOptimiser:
         gaps = KDTree(seeds.points).query(seeds.points, [2, 3, 4])[0].mean(1, keepdims=True)
         values = {
             "centres": torch.tensor(seeds.points),
-            "log_scales": torch.tensor(0.6 * gaps).log().clamp(*self._log_scale_bounds).repeat(1, 3),
+            "log_scales": torch.tensor(0.6 * gaps)
+            .clamp(max=_MAX_INITIAL_SCALE * seeds.pixel)
+            .log()
+            .clamp(*self._log_scale_bounds)
+            .repeat(1, 3),
             "rotations": torch.eye(1, 4).repeat(count, 1),
             "logits": torch.full((count,), _INITIAL_OPACITY).logit(),
             "harmonics_dc": from_colors(torch.tensor(seeds.colors)),
@@ -85,6 +93,8 @@ class SplatOptimiser:
                 self._pixel * _CENTRE_DECAY**progress if name == "centres" else _OTHER_DECAY**progress
             )
         self._adam.step()
+        # Below black a colour has no gradient, and the Gaussian could never brighten again.
+        self._parameters["harmonics_dc"].detach().clamp_(min=BLACK)
         gradients = self._parameters["centres"].grad
         assert gradients is not None
         self._gradient_sums += gradients.norm(dim=1)
@@ -103,13 +113,16 @@ class SplatOptimiser:
         """
         survivors = kept.nonzero()[:, 0]
         parents = survivors[self._gradient_sums[survivors].topk(min(splits, len(survivors))).indices]
-        centres, log_scales, rotations, *_ = self._parameters.values()
+        centres, log_scales, rotations, logits, *_ = self._parameters.values()
         length, axis = log_scales[parents].max(1)
         offsets = (
             0.6 * length.exp()[:, None] * q.axes(q.unit(rotations[parents]))[torch.arange(len(axis)), axis]
         )
         log_scales[parents, axis] -= math.log(1.5)
         centres[parents] -= offsets
+        # The halves overlap. With the parent's opacity, each split of a misplaced one would hide more.
+        opacities = logits[parents].sigmoid()
+        logits[parents] = (1 - (1 - opacities) ** _SPLIT_DENSITY).logit(1e-6)
         order = torch.cat([survivors, parents])
         for group, (name, old) in zip(self._adam.param_groups, self._parameters.items(), strict=True):
             new = self._parameters[name] = old[order].requires_grad_()

@@ -20,7 +20,7 @@ from pliant.data.capture.reader import View
 from pliant.geometry.sampling import subsample_randomly
 from pliant.perception.images import grown
 from pliant.splats.gaussians import Splats
-from pliant.splats.harmonics import CONSTANT
+from pliant.splats.harmonics import BLACK, CONSTANT
 from pliant.splats.rasteriser import rasterise
 from pliant.splats.target import ViewTarget, framed
 
@@ -31,7 +31,7 @@ _UNSEEN, _GUESS_WEIGHT = 0.15, 2.0
 # The guess is the median of so many neighbours, among so many that were seen. That leaves out a print.
 _NEIGHBOURS, _SEEN_SAMPLES = 48, 1500
 # The base coefficients of black and white. Below black, a colour would have no gradient.
-_BASE_RANGE = (-0.499 / CONSTANT, 0.5 / CONSTANT)
+_BASE_RANGE = (BLACK, 0.5 / CONSTANT)
 
 
 def discs(centres: np.ndarray, normals: np.ndarray, spacing: np.ndarray | float) -> Splats:
@@ -91,10 +91,10 @@ def _guess_unseen(splats: Splats, harmonics: Tensor, is_seen: Tensor) -> None:
     """In place, give the Gaussians that are not `is_seen` (N,) the usual colour of the surface nearby."""
     centres, sources = (
         splats.centres.numpy(force=True),
-        subsample_randomly(is_seen.nonzero()[:, 0], _SEEN_SAMPLES),
+        subsample_randomly(np.flatnonzero(is_seen), _SEEN_SAMPLES),
     )
     if len(sources) and not is_seen.all():
-        tree = KDTree(centres[sources.numpy()])
+        tree = KDTree(centres[sources])
         nearest = tree.query(centres[~is_seen.numpy()], range(1, min(_NEIGHBOURS, len(sources)) + 1))[1]
         harmonics[~is_seen] = 0
         harmonics[~is_seen, 0] = harmonics[sources, 0][nearest].median(1).values

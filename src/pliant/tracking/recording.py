@@ -5,7 +5,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from numbers import Integral
 from typing import Any, Self, cast
 
 import numpy as np
@@ -63,7 +62,10 @@ class Film:
             self._notify("Recovering the cameras' poses. `pliant calibrate` does that once for all captures.")
             capture = recover_poses(capture).in_metres()
         self.capture, self._ground = consistent_scene(capture)
-        marks = {OBJECT: _scaled(object, capture.click_scale), HAND: _scaled(hand, capture.click_scale)}
+        marks: dict[int, Marks] = {
+            OBJECT: _scaled(object, capture.click_scale),
+            HAND: _scaled(hand, capture.click_scale),
+        }
         self._hands, self.model = marks[HAND], cast(Springs | None, None)
         is_slow = bool(len(object) or len(hand)) or not capture.depth_cameras()
         self._kept = KeptResults(self.capture, (marks, masks)) if keep and is_slow else None
@@ -241,7 +243,7 @@ def _trackable(capture: Capture, object_clicks: int, hand_clicks: int, options: 
     cameras, points, structure = capture.depth_cameras(), options.get("points"), options.get("structure")
     most = depth_tracking.MAX_POINTS if cameras else color_tracking.MAX_NODES
     if points is not None and not (
-        isinstance(points, Integral) and depth_tracking.MIN_POINTS <= points <= most
+        isinstance(points, int | np.integer) and depth_tracking.MIN_POINTS <= points <= most
     ):
         raise InputError(f"`points` is {points!r}. Give {depth_tracking.MIN_POINTS} to {most}.")
     if structure not in (None, *KINDS):
@@ -262,7 +264,7 @@ def _trackable(capture: Capture, object_clicks: int, hand_clicks: int, options: 
             )
         if not cameras:
             raise InputError(f"{capture.label}: has `controls`, and tracking an actuated object needs depth.")
-    check_bytes(capture.label, 12 * (points or depth_tracking.POINTS) * len(capture))
+    check_bytes(capture.label, 12 * int(points or depth_tracking.POINTS) * len(capture))
     return capture.with_cameras(cameras) if cameras else capture
 
 

@@ -60,7 +60,8 @@ class VideoFile:
     def __init__(self, label: str, path: Path, size: tuple[int, int]) -> None:
         self._label, self.path, self._size = label, path, size
         self._frames: Iterator[av.VideoFrame] | None = None
-        self._next, self._last = 0, np.empty((0, 0, 3), np.uint8)
+        self._next = 0
+        self._last: np.ndarray = np.empty((0, 0, 3))
         try:
             with self._open() as container:
                 self.count = sum(

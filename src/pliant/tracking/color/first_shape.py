@@ -115,7 +115,8 @@ class FirstShape:
         voxel = float(np.linalg.norm(high - low)) / _VOXELS_ACROSS
         low[2] = self.ground + voxel / 2
         axes = [
-            np.arange(first, last + voxel, voxel, np.float32) for first, last in zip(low, high, strict=True)
+            np.arange(first, last + voxel, voxel, dtype=np.float32)
+            for first, last in zip(low, high, strict=True)
         ]
         distances = np.full([len(axis) for axis in axes], np.inf, np.float32)
         for centre, radius in zip(centres.tolist(), np.maximum(radii, voxel).tolist(), strict=True):

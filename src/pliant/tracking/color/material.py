@@ -41,7 +41,7 @@ def rough_model(structure: Structure, stats: DatasetStats, radius: float) -> Spr
 
 
 class RoughMaterial:
-    """The logarithms (n,) of a `model`'s constants and its grasp's size, with a prior about their present values.
+    """The logarithms (n,) of a `model`'s constants and grasp size, with a prior about their values now.
 
     Attributes:
         spreads: (n,) the prior's standard deviations.

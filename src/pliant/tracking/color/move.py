@@ -18,7 +18,8 @@ from torch import Tensor
 
 from pliant.data.episode import Episode
 from pliant.errors import DivergenceError
-from pliant.models import Actions, Springs, State
+from pliant.models import Actions, Springs
+from pliant.models.springs.state import SpringState
 from pliant.perception.fingertips import Fingertip
 from pliant.rollout.windows import Window, observation, resampled, sample_actions, step_clock
 from pliant.tracking.color.hands import FINGER_RADIUS, HandRays
@@ -165,7 +166,7 @@ class MoveFit:
         gap = max(FINGER_RADIUS + self._objective.radius, float(np.linalg.norm(seen - touched)))
         return np.append((touched + gap * outward / (np.linalg.norm(outward) + 1e-12))[:2], height)
 
-    def _start(self) -> State:
+    def _start(self) -> SpringState:
         return self._model.start(observation([self._window]))[0]
 
     def _positions(self, knots: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -218,7 +219,7 @@ class MoveFit:
         paths = torch.cat([each.path if each else diverged for each in batch.run(wrenches=False)])
         return self._residuals(state.positions.expand(len(paths), -1, -1), paths, 0)
 
-    def _knot_problem(self, state: State, span: tuple[int, int], free: np.ndarray) -> SimulationFit:
+    def _knot_problem(self, state: SpringState, span: tuple[int, int], free: np.ndarray) -> SimulationFit:
         """The fit of the knots' entries that are `free` (n, G, 3), to the steps in `span`, from `state`."""
 
         def knots_of(vectors: np.ndarray) -> np.ndarray:

@@ -120,9 +120,9 @@ class ColorTracker:
         if loss > _POOR_LOSS * self._size and self._model.structure.kind != "solid" and not self._searched:
             material = self._material.read()
             self._material.stiffen()
-            other, other_loss = self._pinching(frames)
-            if other_loss < loss:
-                move, loss = other, other_loss
+            stiffer, stiffer_loss = self._pinching(frames)
+            if stiffer_loss < loss:
+                move, loss = stiffer, stiffer_loss
             else:
                 self._material.write(material)
         # A fingertip cannot push a flat cloth from the side. It drags it, as a pinch does.
