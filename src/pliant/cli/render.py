@@ -6,6 +6,7 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 import pliant
+from pliant.cli.clicks import ClickedVideo, Clicks
 from pliant.cli.inputs import one_recording, whole_episode
 from pliant.cli.options import NO_SCALE, UNSTATED, Names, Observe, Prompts, Scale, Stated, numbers
 from pliant.cli.output import show_rows
@@ -35,9 +36,9 @@ def render(
         output: An .mp4, or a folder. A folder gets each camera's last frame as NAME.png, and all of an
             episode's frames in NAME/.
         episode: The episode or capture to predict. Only its first frames and its actions are read.
-        capture: The capture whose cameras to look through. By default the episode, if that is a capture, or
-            else one camera that sees everything. Its images, if it has any, decide which way round a
-            symmetric object starts.
+        capture: The capture or video file whose cameras to look through. By default the episode, if that is a
+            capture, or else one camera that sees everything. Its images, if it has any, decide which way
+            round a symmetric object starts.
         camera: The names of the cameras to use. By default all.
         beside: Put the recorded image to the left of each rendered one.
         background: Red, green and blue, from 0 to 255, to draw the object alone on. By default a twin is
@@ -49,6 +50,7 @@ def render(
     """
     from pliant.cli.progress import fraction_progress
     from pliant.data.camera import cameras_named
+    from pliant.data.capture.plain_video import is_video_file
     from pliant.rendering.files import require_render_output
     from pliant.splats.files import is_splat_file
 
@@ -61,6 +63,8 @@ def render(
     if is_video and capture is not None:
         require_outside(Path(capture), output)
     video: pliant.Capture | str | None = capture
+    if capture is not None and is_video_file(capture):
+        video = ClickedVideo(Path(capture), Clicks()).capture
     start = None
     if recordings := one_recording(episode, object, hand, stated, scale):
         if is_video:

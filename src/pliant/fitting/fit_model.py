@@ -112,6 +112,7 @@ def _best_twin(
         "seconds": round(budget.seconds, 1) if budget.timed else None,
         "interrupted": interrupted,
     } | ({"workers": trainer.group.size} if trainer.group.size > 1 else {})
+    summary |= {"depth_is_inferred": True} if dataset.first_guess else {}
     posterior = _posterior(trainer)
     try:
         summary |= trainer.problem.finish(model)

@@ -89,10 +89,8 @@ def _blended_errors(splats: Splats, base: Tensor, views: Sequence[View]) -> tupl
 
 def _guess_unseen(splats: Splats, harmonics: Tensor, is_seen: Tensor) -> None:
     """In place, give the Gaussians that are not `is_seen` (N,) the usual colour of the surface nearby."""
-    centres, sources = (
-        splats.centres.numpy(force=True),
-        subsample_randomly(np.flatnonzero(is_seen), _SEEN_SAMPLES),
-    )
+    centres = splats.centres.numpy(force=True)
+    sources = subsample_randomly(np.flatnonzero(is_seen), _SEEN_SAMPLES)
     if len(sources) and not is_seen.all():
         tree = KDTree(centres[sources])
         nearest = tree.query(centres[~is_seen.numpy()], range(1, min(_NEIGHBOURS, len(sources)) + 1))[1]

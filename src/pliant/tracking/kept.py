@@ -8,6 +8,7 @@ import json
 import os
 import zipfile
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,22 +40,12 @@ class KeptResults:
     """The results for a `capture` whose masks are made with these `options`."""
 
     def __init__(self, capture: Capture, options: object) -> None:
-        cameras = [
-            {
-                key: np.asarray(value).tolist()
-                for key, value in vars(camera).items()
-                if key in camera.__dataclass_fields__
-            }
-            for camera in capture.cameras
-        ]
+        self._capture = capture
+        cameras = [[np.asarray(value).tolist() for value in astuple(camera)] for camera in capture.cameras]
         kinds = [sorted(files.folders) for files in capture.footage]
+        segmenter = os.environ.get(MODEL_VARIABLE)
         sources = sorted((_PACKAGE / "perception" / "masks").glob("*.py"))
-        self._capture, self._key = (
-            capture,
-            cache_key(
-                cameras, kinds, options, os.environ.get(MODEL_VARIABLE), files=[*capture.files(), *sources]
-            ),
-        )
+        self._key = cache_key(cameras, kinds, options, segmenter, files=[*capture.files(), *sources])
 
     def masks(self) -> list[list[PackedMasks]] | None:
         """For each frame and camera."""

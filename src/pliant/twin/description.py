@@ -31,6 +31,8 @@ def _fit_rows(twin: TwinData) -> list[tuple[str, str]]:
         measure = "from the masks" if twin.model.supports.video_start else "mean distance"
         extent = f"over up to {summary.get('validation_horizon')} s, after {summary.get('steps')} steps"
         rows.append(("Validation", f"{1e3 * error:.2f} mm {measure} {extent}"))
+    if summary.get("depth_is_inferred"):
+        rows.append(("Depth", "was inferred from colour, and the errors and intervals here leave that out"))
     if twin.log.diverged or twin.log.dropped_gradients:
         diverged, dropped = (
             counted(twin.log.diverged, "step"),

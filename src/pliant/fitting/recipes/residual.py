@@ -9,6 +9,7 @@ from typing import Any
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
+from pliant.fitting.dataset import Dataset
 from pliant.fitting.objective import FitProblem, Objective, Phase
 from pliant.fitting.recipes.rods import initialise_rod
 from pliant.fitting.recipes.springs import IDENTIFY, REFIT, SpringsRecipe, local_penalty, refinement
@@ -28,12 +29,12 @@ class ResidualRecipe(SpringsRecipe):
     model = Residual  # type: ignore[assignment]
     settings = (*SpringsRecipe.settings, "detached", "leave_out")
 
-    def create(self, episodes: Sequence[Episode], settings: ModelSettings) -> Springs:
+    def first_model(self, dataset: Dataset, episodes: Sequence[Episode], settings: ModelSettings) -> Springs:
         if unknown := [part for part in settings.leave_out if part not in _PARTS]:
             raise InputError(
                 f"There is no part {unknown[0]!r} to leave out. Choose from: {', '.join(_PARTS)}."
             )
-        return super().create(episodes, settings)
+        return super().first_model(dataset, episodes, settings)
 
     def problem(self, model: Springs, objective: Objective, request: FitRequest) -> FitProblem:
         settings = request.settings

@@ -19,7 +19,7 @@ from pliant.fitting.recipes.rods import initialise_rod
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, IdentificationStage, on_all_data
 from pliant.models import ModelSettings, Springs, copy_of
-from pliant.models.common.dataset_stats import find_strains
+from pliant.models.common.dataset_stats import find_strains, measure_stats
 from pliant.models.common.state_estimation import measure_noise
 
 # A higher weight keeps the material more uniform, and a lower one lets it fit local detail and noise.
@@ -49,15 +49,14 @@ class SpringsRecipe(PointRecipe):
 
     def first_model(self, dataset: Dataset, episodes: Sequence[Episode], settings: ModelSettings) -> Springs:
         """The hands of a video in colour alone suit the model that tracked it, so that is the best start."""
-        model, guess = self.create(episodes, settings), dataset.first_guess
-        if not guess or settings.shape or settings.structure not in (None, guess.structure.kind):
-            return model
-        if not (seen := [each for each in episodes if guess.object.has_same_points(each, each.frame_count)]):
-            return model
-        guess, noise = copy_of(guess), measure_noise(seen, guess.structure)
-        guess.stats = replace(
-            model.stats, **noise, grippers=guess.stats.grippers, registered=len(seen) < len(episodes)
-        )
+        guess = dataset.first_guess
+        seen = [each for each in episodes if guess and guess.object.has_same_points(each, each.frame_count)]
+        if not (guess and seen) or settings.shape or settings.structure not in (None, guess.structure.kind):
+            return self.create(episodes, settings)
+        guess = copy_of(guess)
+        # Its grasps are where the hands were put, so they have no offset to fit.
+        own = {"grippers": guess.stats.grippers, "few_grasps": True, "registered": len(seen) < len(episodes)}
+        guess.stats = replace(measure_stats(episodes, settings), **own | measure_noise(seen, guess.structure))
         return guess.extended(episodes)
 
     def initialised(self, model: Springs, episodes: Sequence[Episode]) -> Springs:

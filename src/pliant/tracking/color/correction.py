@@ -100,9 +100,7 @@ def _pixel_jacobians(camera: Camera, points: np.ndarray) -> np.ndarray:
 
 def _rows(places: BarycentricPoints, directions: np.ndarray, count: int) -> sparse.csr_array:
     """(n, 3 count), from the nodes' displacements to those of the `places` along `directions` (n, 3)."""
-    values, columns = (
-        places.weights[..., None] * directions[:, None],
-        3 * places.nodes[..., None] + np.arange(3),
-    )
+    values = places.weights[..., None] * directions[:, None]
+    columns = 3 * places.nodes[..., None] + np.arange(3)
     starts = 3 * places.nodes.shape[1] * np.arange(len(values) + 1)
     return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), 3 * count))

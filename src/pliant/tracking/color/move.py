@@ -181,10 +181,8 @@ class MoveFit:
 
     def _actions_of(self, knots: np.ndarray, first: int, last: int) -> Actions:
         """Of the steps `first:last`, for K sets of `knots` (K, n, G, 3)."""
-        actions, steps = (
-            self._actions.between(first, last).select([0] * len(knots)),
-            np.arange(first, last + 1),
-        )
+        actions = self._actions.between(first, last).select([0] * len(knots))
+        steps = np.arange(first, last + 1)
         if not len(self.releases):
             return actions
         closed = torch.from_numpy((steps[:, None] < self.releases) & ~self.pushes).repeat(len(knots), 1, 1)

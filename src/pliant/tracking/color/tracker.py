@@ -58,10 +58,8 @@ class ColorTracker:
         self._fingertips, self._ground = evidence.fingertips(time), shape.ground
         hands = len(self._fingertips)
         self._points = np.tile(structure.reference, (len(time), 1, 1))
-        self._positions, self._pushes = (
-            np.full((len(time), hands, 3), np.nan),
-            np.zeros((len(time), hands), bool),
-        )
+        self._positions = np.full((len(time), hands, 3), np.nan)
+        self._pushes = np.zeros((len(time), hands), bool)
         self._template = Episode(
             name=capture.name,
             time=time,
@@ -74,7 +72,7 @@ class ColorTracker:
             **(self._gripper_keys(np.zeros_like(self._positions)) if hands else capture.actions),
         )
         self._model = rough_model(structure, measure_stats([self._template], ModelSettings()), radius)
-        # The outline of a cloth or a solid is that of its mesh.
+        # The mesh of a cloth or a solid reaches its outline, to within a pixel.
         self._objective = MeshObjective(evidence, structure, radius if kind == "rope" else shape.pixel_width)
         self._material, self._moves = RoughMaterial(self._model), moves_of(self._fingertips, len(time))
         self._size = float(np.linalg.norm(np.ptp(structure.reference, axis=0)))
@@ -95,8 +93,7 @@ class ColorTracker:
     @torch.no_grad()
     def track(self, progress: Callable[[float], None]) -> ColorTrack:
         for frames in self._moves:
-            # The trial's search still holds for the first move that it found, which starts from the same
-            # pose.
+            # A trial's search for the first contact still holds, since it starts from the same pose.
             is_first = frames == next(iter(self._searched), None)
             move = self._searched[frames] if is_first else self._search(frames)
             self._model.stats = replace(stats := self._model.stats, self_contact=None)
@@ -132,10 +129,9 @@ class ColorTracker:
             pushing.begin(hand, pushes=True)
             pushing.fit_material(self._material, steps=0, search=True)
             pushing.fit_hands(is_first=False)
-            if (
-                other := pushing.fit_material(self._material, steps=1, search=False)
-            ) < _PUSH_PREFERENCE * loss:
-                move, loss = pushing, other
+            pushing_loss = pushing.fit_material(self._material, steps=1, search=False)
+            if pushing_loss < _PUSH_PREFERENCE * loss:
+                move, loss = pushing, pushing_loss
             else:
                 self._material.write(material)
         self.losses[frames], self._searched[frames] = loss, move
@@ -145,17 +141,15 @@ class ColorTracker:
         """A move in which the arriving hands pinch, and its loss in metres."""
         move = self._new_move(frames)
         move.fit_hands(is_first=True)
-        return move, move.fit_material(self._material, steps=1, search=True) if self._is_acted_on(
-            move
-        ) else 0.0
+        if not self._is_acted_on(move):
+            return move, 0.0
+        return move, move.fit_material(self._material, steps=1, search=True)
 
     def _new_move(self, frames: range) -> MoveFit:
         first, start = frames[0], self._template.frames(frames[0], frames[-1] + 1)
         start = start.with_points(np.broadcast_to(self._points[first], start.points.shape))
-        move, arriving = (
-            MoveFit(self._model, self._objective, start, frames, self._fingertips),
-            self._arriving(frames),
-        )
+        move = MoveFit(self._model, self._objective, start, frames, self._fingertips)
+        arriving = self._arriving(frames)
         for hand, fingertip in enumerate(self._fingertips):
             if fingertip.in_contact[first] and hand not in arriving:
                 move.begin(hand, pushes=self._pushes[first, hand], position=self._positions[first, hand])
@@ -194,8 +188,7 @@ class ColorTracker:
 
     def _gripper_keys(self, positions: np.ndarray) -> dict[str, Any]:
         closed = ~np.isnan(self._positions[..., 0]) & ~self._pushes
-        # A gripper that is never seen to close would be taken for a fixture, which always holds the same
-        # nodes.
+        # A gripper that is never seen to close would be taken for a fixture.
         closed[0] = False
         radius = np.full(len(self._fingertips), FINGER_RADIUS)
         return {"gripper_position": positions, "gripper_closed": closed, "gripper_radius": radius}

@@ -66,13 +66,16 @@ def track_color(
     if last_seen < len(capture) - 1:
         _report_loss(capture, last_seen + 1)
 
+    time = capture.time[: last_seen + 1]
+    if not has_actions and not any(each.in_contact.any() for each in evidence.fingertips(time)):
+        raise InputError(
+            f"{capture.label}: no hand is seen to move the object. Check that the clicks are on the object "
+            "and on the hands that move it, and keep their fingers in view."
+        )
     kinds: list[Kind] = [kind] if kind else ["rope"] if shape.is_thin else ["cloth", "solid"]
     with own_torch_state():
         try:
-            trackers = [
-                ColorTracker(capture, capture.time[: last_seen + 1], evidence, shape, each, nodes)
-                for each in kinds
-            ]
+            trackers = [ColorTracker(capture, time, evidence, shape, each, nodes) for each in kinds]
         except InputError as error:
             raise InputError(f"{capture.label}, frame 0: {error}. Check the object's mask.") from error
         best = trackers[0] if len(trackers) == 1 else _likelier(trackers[0], trackers[1], shape)
