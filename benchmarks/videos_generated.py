@@ -26,7 +26,7 @@ FITTED_SHARE, MINUTES, SIZE = 0.7, 0.5, (640, 480)
 def measure(options: Options) -> Result:
     rows, over_still, over_depth = [], [], []
     for kind in KINDS[:1] if options.quick else KINDS:
-        count, seconds = (1, 0.8) if options.quick else (EPISODES, SECONDS)
+        count, seconds = (1, 1.5) if options.quick else (EPISODES, SECONDS)
         folder, truths = generated(options, Specimen(kind), SEED, count, seconds, cameras=3)
         still, one, three = np.mean(
             [_errors(options, Specimen(kind), truth, folder) for truth in truths], axis=0

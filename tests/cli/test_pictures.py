@@ -43,10 +43,10 @@ def overlap(path, mask):
 
 
 def test_the_demo_ends_in_one_page_with_its_videos(tmp_path, run):
-    assert run("demo", "-o", str(tmp_path), "--object", "rope", "--seconds", "0.8", "--steps", "2")[0] == 0
+    assert run("demo", "-o", str(tmp_path), "--object", "rope", "--seconds", "1.3", "--steps", "2")[0] == 0
     page = (tmp_path / "report.html").read_text()
     assert page.count('<video src="data:video/mp4') == 4 and "Mask IoU" in page
-    assert frames_of(tmp_path / "prediction.mp4").shape == (24, 480, 1280, 3)
+    assert frames_of(tmp_path / "prediction.mp4").shape == (39, 480, 1280, 3)
     assert Image.open(tmp_path / "prediction.webp").n_frames > 5
 
 

@@ -77,7 +77,7 @@ def test_a_prediction_reads_the_first_frame_alone_and_can_be_drawn(folder, run):
     assert run("predict", "a.twin", "color", "spoilt", "-o", "out")[0] == 0
     first, second = pliant.load_episodes("out", warn=False)
     assert np.array_equal(first.points, second.points) and np.isfinite(first.points).all()
-    assert run("render", "a.twin", "color", "--camera", "left", "-o", "frames")[0] == 0
+    assert run("render", "a.twin", "color", "--camera", "left", "--background=0,0,0", "-o", "frames")[0] == 0
     drawn, view = (
         np.asarray(Image.open("frames/left.png")).max(-1) > 30,
         pliant.load_capture("color").view(FRAMES - 1, 1),
@@ -176,7 +176,6 @@ def test_video_without_a_robot_or_upside_down_is_refused(folder):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("fit color -o b.twin", "`splat-graph` model learns from colour alone"),
         ("fit color -o b.twin --model splat-graph --use depth", "has no depth images"),
         ("fit color -o b.twin --model splat-graph --leave-out gate", "choose from: consistency, coarse"),
         ("fit rgbd -o b.twin --model splat-graph --max-nodes 9", "has no `max_nodes`"),

@@ -25,7 +25,7 @@ from pliant.fitting import budget, checkpoint, optimisers, point_objective
 from pliant.fitting.parallel import find_gradients
 from pliant.fitting.split import Split
 from pliant.models import ModelSettings, Springs
-from pliant.perception import recording
+from pliant.perception import depth_tracking
 from pliant.splats import reconstruction
 
 RANK = int(os.environ["RANK"])
@@ -54,7 +54,7 @@ def command(text, at=None, then=None):
         contextlib.redirect_stderr(err),
         counted(optimisers.Adam, "step", at, then) as updates,
         counted(point_objective.PointObjective, "residuals") as candidates,
-        counted(recording, "track") as tracked,
+        counted(depth_tracking, "track_depth") as tracked,
     ):
         try:
             main(text.split())
@@ -128,7 +128,7 @@ def unbroken():
     found["auto"] = fitted(episodes, model="auto", steps=8)
     found["softbody"] = fitted(pliant.load_episodes("../beam.npz"), scene="../beam.toml", steps=2)
     found["splat-graph"] = fitted(captures, model="splat-graph", steps=2)
-    with counted(recording, "track") as tracked:
+    with counted(depth_tracking, "track_depth") as tracked:
         found["captures"] = fitted(captures, model="springs", max_nodes=20, steps=2) | {
             "tracked": len(tracked)
         }

@@ -124,6 +124,8 @@ def test_gradients_of_parameters_state_and_actions(shape):
         del inputs[f"constants.log.{name}"]
     model.stats = dataclasses.replace(model.stats, self_contact=False)
     model.contact.pushes_open.fill_(False)
+    # At its default it would change the loss by less than rounding does.
+    model.constants.set(quadratic_drag=0.05)
     state, actions = start_and_actions(model, episode, 14)
     if model.structure.kind != "rope":
         del inputs["clamp_roll"], inputs["clamp_offset"]
