@@ -19,6 +19,7 @@ from benchmarks.common import Options, code_version
 from benchmarks.result import Result, table
 from pliant._util.atomic import write_folder
 from pliant.data.capture.writer import write_capture, write_manifest
+from pliant.twin.inputs import tracking_for
 
 # The material is fitted on this share of the frames.
 FITTED_SHARE = 0.7
@@ -154,7 +155,7 @@ def _scored(twin: Path, clip: Path, video: Path) -> dict[str, Any]:
     kind = loaded.model.object.structure.kind
     with warnings.catch_warnings(action="ignore", category=pliant.PliantWarning):
         film = pliant.Recording(
-            clip, object=[prompts["object"]], hand=prompts["hands"], structure=kind, keep=True
+            clip, object=[prompts["object"]], hand=prompts["hands"], keep=True, **tracking_for(loaded.model)
         )
         animation = loaded.animate(film.episode, views=film.views(1))
     last = len(animation) - 1

@@ -51,6 +51,12 @@ def test_a_lift_becomes_a_twin_that_is_drawn_in_its_scene_and_nothing_is_tracked
     loaded, capture = pliant.load(twin), pliant.load_capture(clip)
     assert errors(loaded.predict(episode), peeled)[-1] < 0.02
 
+    # Another clip's mesh may have as many nodes, in nearly the same order.
+    order = np.r_[np.roll(np.arange(4), 1), 4 : episode.point_count]
+    other = dataclasses.replace(episode, faces=order[episode.faces])
+    own = loaded.model.object
+    assert own.has_same_points(episode, 2) and not own.has_same_points(other, 2)
+
     film = pliant.Recording(clip, points=50, keep=True)
     pliant.render(loaded, tmp_path / "scene", film)
     pliant.render(loaded, tmp_path / "alone", film, background=(255, 0, 0))

@@ -41,11 +41,11 @@ def demo(
     from pliant.report import write_report
     from pliant.report.demo_videos import write_demo_videos
     from pliant.synthetic import Specimen, synthesise
+    from pliant.twin.inputs import tracking_for
 
     show(f"Filming a {object} in MuJoCo.", sys.stderr)
     scene = folder / f"{object}-{seconds:g}s-color"
-    recordings: list[Any] = []
-    for truth in synthesise(
+    truths = synthesise(
         scene,
         Specimen(object),
         episodes=episodes + 1,
@@ -53,17 +53,17 @@ def demo(
         cameras=1,
         size=_IMAGE_SIZE,
         depth=False,
-    ):
-        show(f"Tracking {truth.name}. The first run also compiles the kernels.", sys.stderr)
-        with fraction_progress("tracking") as tracked:
-            # The first clip shows what kind of object it is.
-            kind = recordings[0].model.structure.kind if recordings else None
-            recordings.append(
-                pliant.Recording(scene / "captures" / truth.name, structure=kind, progress=tracked)
-            )
-    *training, test = recordings
+    )
+
+    def tracked(name: str, **options: Any) -> pliant.Recording:
+        show(f"Tracking {name}. The first run also compiles the kernels.", sys.stderr)
+        with fraction_progress("tracking") as progress:
+            return pliant.Recording(scene / "captures" / name, **options, progress=progress)
+
+    training = [tracked(truth.name) for truth in truths[:-1]]
     with fit_progress() as progress:
         twin = pliant.fit(training, steps=steps, progress=progress)
+    test = tracked(truths[-1].name, **tracking_for(twin.model))
     twin.save(folder / f"{object}.twin")
     show_rows(twin.describe())
     show("Drawing.", sys.stderr)

@@ -37,7 +37,7 @@ def export(
     from pliant.cli.progress import fraction_progress
     from pliant.export.gltf import GLTF_SUFFIXES
     from pliant.export.usd import USD_SUFFIXES
-    from pliant.twin.inputs import mesh_of
+    from pliant.twin.inputs import tracking_for
 
     suffix = Path(output).suffix.lower()
     recordings = Recordings(inputs, [], [], stated) if inputs else one_recording(None, [], [], stated)
@@ -57,7 +57,9 @@ def export(
     require_new(output, twin)
     loaded, name = pliant.load(twin), Path(twin).stem
     if suffix == ".xml":
-        episodes = list(map(whole_episode, recordings.tracked(**mesh_of(loaded.model)))) if recordings else []
+        episodes = (
+            list(map(whole_episode, recordings.tracked(**tracking_for(loaded.model)))) if recordings else []
+        )
         with fraction_progress("replaying") as progress:
             report = formats.write_mujoco(
                 output, loaded, episodes, observe=observe, mass=mass, name=name, progress=progress

@@ -67,10 +67,10 @@ class Recordings:
                 require_outside(each.source, output)
         require_new(output, *sources)
 
-    def tracked(self, group: "ProcessGroup | None" = None, **mesh: Any) -> list["Episode | Recording"]:
+    def tracked(self, group: "ProcessGroup | None" = None, **for_color: Any) -> list["Episode | Recording"]:
         """The inputs with their captures tracked. One that another worker tracked is only an episode.
 
-        `mesh` has the `structure` and the `points` for those in colour alone.
+        `for_color` are further options of a `Recording` in colour alone.
         """
         from pliant.distributed import SINGLE_PROCESS
 
@@ -79,7 +79,7 @@ class Recordings:
 
         def track(index: int) -> "Episode":
             show(f"Tracking {captures[index].label}.", sys.stderr)
-            options = {} if captures[index].depth_cameras() else mesh
+            options = {} if captures[index].depth_cameras() else for_color
             found[index] = track_with_progress(self._videos[captures[index]], **options)
             return found[index].episode
 
@@ -97,9 +97,9 @@ class Recordings:
 
     def for_twin(self, twin: "Twin") -> list[Any]:
         """The inputs as video if the twin starts from that, or else tracked as its kind of object."""
-        from pliant.twin.inputs import mesh_of
+        from pliant.twin.inputs import tracking_for
 
-        return self.filmed() if twin.model.supports.video_start else self.tracked(**mesh_of(twin.model))
+        return self.filmed() if twin.model.supports.video_start else self.tracked(**tracking_for(twin.model))
 
     def starts_for(self, twin: "Twin") -> list[Any]:
         """As `for_twin`, with `whole_episode` in place of each tracked capture."""

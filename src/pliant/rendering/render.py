@@ -22,7 +22,7 @@ from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import Picture, rasterise
 from pliant.tracking.recording import Film, Recording
 from pliant.twin.animation import Animation, require_episode_to_observe
-from pliant.twin.inputs import as_episodes, mesh_of
+from pliant.twin.inputs import as_episodes, tracking_for
 from pliant.twin.twin import Twin
 
 
@@ -74,7 +74,7 @@ def render(
     require_episode_to_observe(episode is not None, observe)
     if isinstance(subject, Twin) and isinstance(episode, Capture):
         is_filmed = subject.model.supports.video_start
-        episode = Film(episode) if is_filmed else as_episodes([episode], **mesh_of(subject.model))[1][0]
+        episode = Film(episode) if is_filmed else as_episodes([episode], **tracking_for(subject.model))[1][0]
     source = episode if isinstance(episode, Film) and capture in (None, episode.source) else capture
     rig = RenderCameras(source, [cameras] if isinstance(cameras, str | Camera) else list(cameras), beside)
     target = device_named(device or (subject.device if isinstance(subject, Twin) else "auto"))

@@ -113,19 +113,24 @@ class Film:
         *,
         points: int | None = None,
         structure: Kind | None = None,
+        twin: Springs | None = None,
         tracks: Mapping[str, ArrayLike] | str | os.PathLike[str] | None = None,
         progress: Callable[[float], None] | None = None,
         watch: Callable[[list[View]], None] | None = None,
     ) -> Episode:
         kept = self._kept if tracks is None and watch is None else None
-        if found := kept and kept.tracks((points, structure)):
+        material = twin and [each.numpy(force=True).tobytes() for each in twin.state_dict().values()]
+        # Tracks that were made without a twin serve every twin, such as the one that was fitted on them.
+        if found := kept and (
+            kept.tracks((points, structure, None)) or kept.tracks((points, structure, material))
+        ):
             self._notify("Using the tracks that were kept.")
             for message in found.warnings:
                 warnings.warn(message, PliantWarning, stacklevel=4)
         else:
             with warnings.catch_warnings(record=True, action="always", category=PliantWarning) as caught:
                 episode, model = self._run_tracker(
-                    self._frames(watch), points, structure, tracks, progress or _ignore
+                    self._frames(watch), points, structure, twin, tracks, progress or _ignore
                 )
             for warning in caught or ():
                 warnings.warn(warning.message, stacklevel=4)
@@ -134,7 +139,7 @@ class Film:
             if kept:
                 # A later command may know the structure, from a twin, or not.
                 for kind in {structure, model and model.structure.kind} if model else {None}:
-                    kept.keep_tracks((points, kind), found)
+                    kept.keep_tracks((points, kind, material), found)
         self.model = found.model
         return found.episode
 
@@ -143,6 +148,7 @@ class Film:
         frames: Iterator[list[View]],
         points: int | None,
         structure: Kind | None,
+        twin: Springs | None,
         tracks: Mapping[str, ArrayLike] | str | os.PathLike[str] | None,
         progress: Callable[[float], None],
     ) -> tuple[Episode, Springs | None]:
@@ -150,7 +156,7 @@ class Film:
         if not capture.depth_cameras():
             nodes = points or color_tracking.NODES
             return color_tracking.track_color(
-                capture, frames, hands=hands, kind=structure, nodes=nodes, progress=progress
+                capture, frames, hands=hands, kind=structure, nodes=nodes, twin=twin, progress=progress
             )[:2]
         capture, points = capture.with_cameras(capture.depth_cameras()), points or depth_tracking.POINTS
         frames = ([view for view in views if view.depth is not None] for views in frames)

@@ -33,12 +33,12 @@ def lacks_depth(given: Input) -> bool:
 
 
 def as_episodes(
-    inputs: Inputs, group: ProcessGroup = SINGLE_PROCESS, **mesh: Any
+    inputs: Inputs, group: ProcessGroup = SINGLE_PROCESS, **options: Any
 ) -> tuple[list[Episode], dict[int, Film]]:
     """Their episodes, and by index the videos of those that have one.
 
     Captures are tracked here, shared out over the `group`. Each process gets only the videos that it tracked.
-    `mesh` has the `structure` and the `points` for those in colour alone.
+    `options` are those of a `Recording` in colour alone.
     """
     given = listed(inputs)
     recordings: dict[int, Film] = {
@@ -56,7 +56,7 @@ def as_episodes(
     def track(index: int) -> Episode:
         video = untracked[index]
         recordings[index] = (
-            video if isinstance(video, Film) else Recording(video, **(mesh if lacks_depth(video) else {}))
+            video if isinstance(video, Film) else Recording(video, **(options if lacks_depth(video) else {}))
         )
         return recordings[index].episode
 
@@ -67,9 +67,11 @@ def as_episodes(
     return list(episodes.values()), dict(sorted(recordings.items()))
 
 
-def mesh_of(model: Model) -> dict[str, Any]:
-    """For `as_episodes`, so that colour video is tracked as the `model`'s kind of object."""
-    return {"structure": model.object.structure and model.object.structure.kind}
+def tracking_for(model: Model) -> dict[str, Any]:
+    """For `as_episodes`, so that colour video is tracked as the `model`'s object, with its material."""
+    structure, physics = model.object.structure, model.object.physics
+    has_springs = physics is not None and physics.name == "springs"
+    return {"structure": structure and structure.kind, "twin": physics if has_springs else None}
 
 
 def require_one_object(episodes: Sequence[Episode]) -> None:

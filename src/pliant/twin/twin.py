@@ -20,7 +20,7 @@ from pliant.twin.animation import Animation
 from pliant.twin.description import description_of
 from pliant.twin.editing import with_material
 from pliant.twin.initial_splats import InitialSplats
-from pliant.twin.inputs import Input, Inputs, as_episodes, listed, mesh_of
+from pliant.twin.inputs import Input, Inputs, as_episodes, listed, tracking_for
 from pliant.twin.prediction import RolloutInput, predict_points, repaired_for
 from pliant.twin.storage import TwinData
 from pliant.twin.video_scores import score_video
@@ -91,7 +91,7 @@ class Twin(TwinData):
         sources = listed(episodes)
         if self.model.supports.video_start and not all(isinstance(source, Episode) for source in sources):
             return evaluate_from_video(self, sources, observe)
-        tracked, recordings = as_episodes(sources, **mesh_of(self.model))
+        tracked, recordings = as_episodes(sources, **tracking_for(self.model))
         repairs, observe = repaired_for(self, tracked, observe)
         truths = [repair.episode for repair in repairs]
         predictions = [predict_points(self, truth, observe, carry_cloud=True) for truth in truths]

@@ -11,7 +11,7 @@ from pliant.evaluation.evaluation import Evaluation, evaluate_predictions
 from pliant.tracking.recording import Film
 from pliant.twin.animate import animate_episode
 from pliant.twin.initial_splats import InitialSplats
-from pliant.twin.inputs import Input, as_episodes, lacks_depth, mesh_of
+from pliant.twin.inputs import Input, as_episodes, lacks_depth, tracking_for
 from pliant.twin.prediction import predict_points, repaired_for
 from pliant.twin.storage import TwinData
 from pliant.twin.video_scores import score_video
@@ -34,7 +34,7 @@ def started_from(
     """
     gaussians = twin.model.object.gaussians
     if gaussians is None and isinstance(source, Capture | Film):
-        return twin, as_episodes([source], **mesh_of(twin.model))[0][0], observe
+        return twin, as_episodes([source], **tracking_for(twin.model))[0][0], observe
     if gaussians is None or not isinstance(source, Capture | Film | InitialSplats):
         return twin, source, observe  # type: ignore[return-value]
     initial = source if isinstance(source, InitialSplats) else initial_splats_for(twin, source)

@@ -55,7 +55,11 @@ class SpringsRecipe(PointRecipe):
             return self.create(episodes, settings)
         guess = copy_of(guess)
         # Its grasps are where the hands were put, so they have no offset to fit.
-        own = {"grippers": guess.stats.grippers, "few_grasps": True, "registered": len(seen) < len(episodes)}
+        own: dict[str, Any] = {
+            "grippers": guess.stats.grippers,
+            "few_grasps": True,
+            "registered": len(seen) < len(episodes),
+        }
         guess.stats = replace(measure_stats(episodes, settings), **own | measure_noise(seen, guess.structure))
         return guess.extended(episodes)
 

@@ -121,9 +121,19 @@ def _is_scanned(
     )
 
 
+def _has_another_mesh(episode: Episode, faces: np.ndarray) -> bool:
+    """Each video gets its own mesh. Two of one object can be so alike that lengths do not tell them apart."""
+    if episode.world_from_camera is None or episode.faces is None:
+        return False
+    own, other = (np.unique(np.sort(each), axis=0) for each in (episode.faces, faces))
+    return not np.array_equal(own, other)
+
+
 def _share_points(first: Episode, other: Episode) -> bool:
     """Whether the points that are neighbours in one episode are so in the other."""
     if not (first.tracked and other.tracked and first.point_count == other.point_count):
+        return False
+    if first.faces is not None and _has_another_mesh(other, first.faces):
         return False
     frame = first.points[is_seen(first.points).sum(1).argmax()]
     seen = np.flatnonzero(is_seen(frame))
@@ -144,6 +154,8 @@ def length_ratios(structure: Structure, strain: float, episode: Episode, frames:
     They are not if a fifth of the edges are steadily more out of proportion than their `strain` allows.
     """
     if not episode.tracked or episode.point_count != len(structure.point_owner):
+        return None
+    if structure.nodes_are_points and _has_another_mesh(episode, structure.outer_faces):
         return None
     points = episode.points[frames]
     nodes = nodes_from_points(structure, points[subsample_evenly(np.arange(len(points)), 32)])

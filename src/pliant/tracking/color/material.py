@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from pliant.geometry.structure import Structure
-from pliant.models import Springs
+from pliant.models import Springs, copy_of
 from pliant.models.common.dataset_stats import DatasetStats
 from pliant.solvers.springs.system import GRAVITY
 
@@ -21,6 +21,8 @@ _SPREADS = {
 _GRASP_SIZE, _GRASP_SIZES, _GRASP_SPREAD = 1.4, (0.7, 3.0), 0.5
 # Metres, the bending length (bend / g)^(1/3) that a search starts from: of a knitted fabric, and of a cord.
 _BENDING_LENGTHS = {"cloth": 0.025, "rope": 0.08}
+# Constants that do not carry over to another mesh of the same object.
+_OF_THE_MESH = ("clearance", "skin", "taper")
 # In metres of the loss, what a change by one deviation must gain.
 _PRIOR_COST = 1e-4
 
@@ -40,15 +42,32 @@ def rough_model(structure: Structure, stats: DatasetStats, radius: float) -> Spr
     return model
 
 
+@torch.no_grad()
+def with_material_of(twin: Springs, rough: Springs) -> Springs:
+    """In place of the `rough` model, the `twin` if it has that mesh, or else one with its constants."""
+    if np.array_equal(twin.structure.reference, rough.structure.reference):
+        model = copy_of(twin)
+        model.stats = replace(model.stats, self_contact=False)
+        return model
+    for name, log in rough.constants.log.items():
+        if name in twin.constants.log and name not in _OF_THE_MESH:
+            log.copy_(twin.constants.log[name])
+    radii = [each.grippers.region(1)[1].log().mean() for each in (twin, rough)]
+    rough.grippers.log_size.add_(radii[0] - radii[1])
+    rough.clamp_parameters()
+    return rough
+
+
 class RoughMaterial:
     """The logarithms (n,) of a `model`'s constants and grasp size, with a prior about their values now.
 
     Attributes:
         spreads: (n,) the prior's standard deviations.
+        is_known: Whether it is a twin's, and so is not to be fitted.
     """
 
-    def __init__(self, model: Springs) -> None:
-        self._model, spreads = model, _SPREADS[model.structure.kind]
+    def __init__(self, model: Springs, *, is_known: bool) -> None:
+        self._model, self.is_known, spreads = model, is_known, _SPREADS[model.structure.kind]
         self._parameters = [*(model.constants.log[name] for name in spreads), model.grippers.log_size]
         self._bounds = np.log([*(model.constants.ranges[name][::2] for name in spreads), _GRASP_SIZES]).T
         self._damping = {name: log.item() for name, log in model.constants.log.items() if "viscosity" in name}
@@ -59,6 +78,8 @@ class RoughMaterial:
 
     @torch.no_grad()
     def write(self, x: np.ndarray) -> None:
+        if self.is_known:
+            return
         for parameter, value in zip(self._parameters, x.tolist(), strict=True):
             parameter.fill_(value)
         # The damping's floor follows the stiffness, and must not stay at that of an earlier trial.

@@ -129,6 +129,9 @@ class MoveFit:
 
     def fit_material(self, material: RoughMaterial, *, steps: int, search: bool) -> float:
         """Fit it to the whole move, after a batch of random starts if `search`. Returns the loss in m."""
+        if material.is_known:
+            poses = self.simulate()[None, self._compared]
+            return float(self._objective.residuals(self.frames[0] + self._compared, poses).losses()[0])
         problem = SimulationFit(
             partial(self._material_residuals, material), material.prior, material.allowed, material.spreads
         )

@@ -9,7 +9,6 @@ There are three kinds of residual, all in pixels times the metres that a pixel s
 A fourth keeps the depth from being traded for size: how far each edge is stretched beyond what is plausible.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +77,7 @@ class MeshObjective:
             self._places[camera].select(ids), pixels[is_attached] - self._offsets[camera][ids], weight
         )
 
-    def residuals(self, frames: Sequence[int], poses: np.ndarray) -> Residuals:
+    def residuals(self, frames: np.ndarray, poses: np.ndarray) -> Residuals:
         """Of K rollouts, whose `poses` (K, F, P, 3) m are in the F `frames`. The loss is their mean."""
         values, weights = [], []
         for index, (camera, width) in enumerate(zip(self.evidence.cameras, self.pixel_widths, strict=True)):

@@ -16,7 +16,7 @@ from pliant.tracking.color.correction import corrected
 from pliant.tracking.color.evidence import ImageEvidence
 from pliant.tracking.color.first_shape import FirstShape
 from pliant.tracking.color.hands import FINGER_RADIUS, HandRays, moves_of
-from pliant.tracking.color.material import RoughMaterial, rough_model
+from pliant.tracking.color.material import RoughMaterial, rough_model, with_material_of
 from pliant.tracking.color.move import MoveFit
 from pliant.tracking.color.objective import MeshObjective
 
@@ -41,6 +41,8 @@ class ColorTrack(NamedTuple):
 class ColorTracker:
     """Tracks the object of a `shape` as one `kind`, through the frames at `time` (T,) s of a `capture`.
 
+    With a `twin` of the object, its material is taken as known, and only the hands are fitted.
+
     Attributes:
         losses: For each frame that was tracked so far, the loss of its move in metres.
     """
@@ -53,6 +55,7 @@ class ColorTracker:
         shape: FirstShape,
         kind: Kind,
         max_nodes: int,
+        twin: Springs | None = None,
     ) -> None:
         structure, radius = shape.structure(kind, max_nodes), shape.radius(kind)
         self._fingertips, self._ground = evidence.fingertips(time), shape.ground
@@ -72,9 +75,11 @@ class ColorTracker:
             **(self._gripper_keys(np.zeros_like(self._positions)) if hands else capture.actions),
         )
         self._model = rough_model(structure, measure_stats([self._template], ModelSettings()), radius)
+        self._model = with_material_of(twin, self._model) if twin else self._model
         # The mesh of a cloth or a solid reaches its outline, to within a pixel.
         self._objective = MeshObjective(evidence, structure, radius if kind == "rope" else shape.pixel_width)
-        self._material, self._moves = RoughMaterial(self._model), moves_of(self._fingertips, len(time))
+        self._material = RoughMaterial(self._model, is_known=twin is not None)
+        self._moves = moves_of(self._fingertips, len(time))
         self._size = float(np.linalg.norm(np.ptp(structure.reference, axis=0)))
         self._searched: dict[range, MoveFit] = {}
         self.losses = np.full(len(time), np.nan)
@@ -114,7 +119,10 @@ class ColorTracker:
         if not self._is_acted_on(move):
             return move
         # The hands make up for a wrong material, which is then hard to leave.
-        if loss > _POOR_LOSS * self._size and self._model.structure.kind != "solid" and not self._searched:
+        may_stiffen = (
+            not (self._material.is_known or self._searched) and self._model.structure.kind != "solid"
+        )
+        if may_stiffen and loss > _POOR_LOSS * self._size:
             material = self._material.read()
             self._material.stiffen()
             stiffer, stiffer_loss = self._pinching(frames)

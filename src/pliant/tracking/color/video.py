@@ -12,6 +12,7 @@ from pliant.data.origin import origin_of_cameras
 from pliant.errors import InputError, PliantWarning
 from pliant.geometry.structure import Kind
 from pliant.kernels.torch_state import own_torch_state
+from pliant.models import Springs
 from pliant.perception.images import reduced
 from pliant.perception.steadiness import require_steady
 from pliant.tracking.color.evidence import ImageEvidence
@@ -41,6 +42,7 @@ def track_color(
     hands: Sequence[Sequence[float]],
     kind: Kind | None,
     nodes: int,
+    twin: Springs | None,
     progress: Callable[[float], None],
 ) -> ColorTrack:
     """Track the masked `frames` of a `capture`. `hands` are the clicks, and a `kind` of None is found out."""
@@ -75,7 +77,7 @@ def track_color(
     kinds: list[Kind] = [kind] if kind else ["rope"] if shape.is_thin else ["cloth", "solid"]
     with own_torch_state():
         try:
-            trackers = [ColorTracker(capture, time, evidence, shape, each, nodes) for each in kinds]
+            trackers = [ColorTracker(capture, time, evidence, shape, each, nodes, twin) for each in kinds]
         except InputError as error:
             raise InputError(f"{capture.label}, frame 0: {error}. Check the object's mask.") from error
         best = trackers[0] if len(trackers) == 1 else _likelier(trackers[0], trackers[1], shape)
