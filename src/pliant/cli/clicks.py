@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pliant
 from pliant._util.atomic import write_atomically
 from pliant._util.cache import cache_key, user_cache
-from pliant.cli.options import ScaleOptions, numbers
+from pliant.cli.options import ScaleOptions, numbers, parse_prompts
 from pliant.cli.output import show
 from pliant.errors import InputError
 
@@ -36,11 +36,10 @@ class Clicks:
             raise InputError("--rectangle is the size of what --corner marks. Give its four corners too.")
         board, rectangle = parse_board(scale.board, scale.dictionary), scale.rectangle or "A4"
         return cls(
-            [numbers("object", each) for each in object],
-            [numbers("hand", each) for each in hand],
-            [numbers("corner", each, count=2) for each in scale.corner],
-            numbers("rectangle", rectangle, count=2) if "," in rectangle else rectangle,
-            list(asdict(board).values()) if board else [],
+            **parse_prompts(object, hand),
+            corners=[numbers("corner", each, count=2) for each in scale.corner],
+            rectangle=numbers("rectangle", rectangle, count=2) if "," in rectangle else rectangle,
+            board=list(asdict(board).values()) if board else [],
         )
 
     @property

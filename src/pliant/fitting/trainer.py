@@ -23,6 +23,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pliant._util.array_groups import section, sections
 from pliant.distributed import ProcessGroup
 from pliant.fitting.budget import Budget, FitProgress
 from pliant.fitting.identification.least_squares import LeastSquares
@@ -33,7 +34,6 @@ from pliant.fitting.parallel import as_tensors, broadcast_parameters, on_host
 from pliant.fitting.point_objective import PointObjective
 from pliant.fitting.stages import GradientStage, IdentificationStage, SearchStage, Stage, WindowStage
 from pliant.models import Model
-from pliant.twin.tensor_file import section, sections
 from pliant.twin.training_log import TrainingLog
 
 _VALIDATIONS_PER_STAGE = 20

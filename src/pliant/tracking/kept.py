@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from pliant._util.array_groups import section, sections
 from pliant._util.atomic import write_atomically
 from pliant._util.cache import cache_key, user_cache
 from pliant.data.capture.reader import Capture
@@ -69,9 +70,9 @@ class KeptResults:
                 name=self._capture.name, **{key: arrays[key] for key in FIELDS if key in arrays}
             )
             if values["model"]:
-                model = Springs.from_config(values["model"], _section(arrays, "structure/"))
+                model = Springs.from_config(values["model"], section(dict(arrays), "structure"))
                 model.load_state_dict(
-                    {key: torch.from_numpy(each) for key, each in _section(arrays, "state/").items()}
+                    {key: torch.from_numpy(each) for key, each in section(dict(arrays), "state").items()}
                 )
             return KeptTracks(episode, model, values["warnings"])
         return None
@@ -79,30 +80,18 @@ class KeptResults:
     def keep_tracks(self, options: object, tracks: KeptTracks) -> None:
         arrays = {key: value for key in FIELDS if (value := getattr(tracks.episode, key)) is not None}
         config, structure = tracks.model.config() if tracks.model else (None, {})
-        arrays |= {f"structure/{key}": value for key, value in structure.items()}
-        arrays |= {
-            f"state/{key}": value.numpy()
-            for key, value in (tracks.model.state_dict() if tracks.model else {}).items()
-        }
+        state = tracks.model.state_dict() if tracks.model else {}
+        arrays |= sections(structure=structure, state={key: each.numpy() for key, each in state.items()})
         _write(
             self._tracks_path(options),
             arrays | {"values": json.dumps({"model": config, "warnings": tracks.warnings})},
         )
 
     def _tracks_path(self, options: object) -> Path:
-        sources = sorted(
-            path
-            for package in ("perception", "tracking", "models")
-            for path in (_PACKAGE / package).rglob("*.py")
-        )
-        return self._path(f"tracks-{cache_key(options, files=sources)}")
+        return self._path(f"tracks-{cache_key(options, files=sorted(_PACKAGE.rglob('*.py')))}")
 
     def _path(self, name: str) -> Path:
         return user_cache() / "tracking" / self._key / f"{name}.npz"
-
-
-def _section(arrays: np.lib.npyio.NpzFile, prefix: str) -> dict[str, np.ndarray]:
-    return {key.removeprefix(prefix): arrays[key] for key in arrays.files if key.startswith(prefix)}
 
 
 def _write(path: Path, arrays: dict) -> None:

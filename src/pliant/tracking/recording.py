@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +66,8 @@ class Film:
             OBJECT: _scaled(object, capture.click_scale),
             HAND: _scaled(hand, capture.click_scale),
         }
-        self._hands, self.model = marks[HAND], cast(Springs | None, None)
+        self._hands = marks[HAND]
+        self.model: Springs | None = None
         is_slow = bool(len(object) or len(hand)) or not capture.depth_cameras()
         self._kept = KeptResults(self.capture, (marks, masks)) if keep and is_slow else None
         self._masks: list[list[PackedMasks]] = (self._kept and self._kept.masks()) or []

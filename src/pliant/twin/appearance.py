@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from pliant._util.array_groups import section, sections
 from pliant.data.capture.reader import View
 from pliant.geometry.registration import Template
 from pliant.geometry.registration.symmetry import symmetries
@@ -17,7 +18,6 @@ from pliant.splats.patching import patched
 from pliant.splats.rasteriser import rasterise
 from pliant.splats.skinning import Skinning, outer_anchors
 from pliant.splats.target import ViewTarget, framed
-from pliant.twin.tensor_file import section, sections
 
 # A symmetric pose replaces the registered one only if its colour error is below this fraction of that one's.
 _REQUIRED_ERROR_RATIO = 0.95

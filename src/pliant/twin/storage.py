@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from pliant._util.array_groups import section, sections
 from pliant._version import __version__
 from pliant.data.repair import Profile
 from pliant.errors import InputError
@@ -15,7 +16,7 @@ from pliant.twin.action_range import ActionRange
 from pliant.twin.appearance import Appearance
 from pliant.twin.migrations import FORMAT_VERSION, migrated
 from pliant.twin.posterior import Posterior
-from pliant.twin.tensor_file import read_tensor_file, section, sections, write_tensor_file
+from pliant.twin.tensor_file import read_tensor_file, write_tensor_file
 from pliant.twin.training_log import TrainingLog
 from pliant.twin.uncertainty import ErrorModel
 

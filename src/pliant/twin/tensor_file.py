@@ -71,15 +71,3 @@ def _header(path: str | os.PathLike[str], text: str | None, kind: str, version: 
             f"version {version}. Upgrade Pliant."
         )
     return header
-
-
-def section(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
-    """The arrays named `prefix/...`, without the prefix."""
-    return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
-
-
-def sections(**groups: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The inverse of `section`, for arrays or tensors."""
-    return {
-        f"{prefix}/{name}": np.asarray(a) for prefix, group in groups.items() for name, a in group.items()
-    }

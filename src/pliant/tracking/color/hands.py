@@ -19,6 +19,8 @@ FINGER_RADIUS = 0.008
 _NEAREST = 0.1
 # A hand that is out of contact is taken to rise this steeply along its path, up to so many metres.
 _RISE_SLOPE, _MAX_RISE = 0.7, 0.06
+# Near the horizon a height would put it far off, so its depth grows by at most this factor.
+_MAX_RECESSION = 1.3
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,14 @@ class HandRays:
         pixels, known = fingertip.pixels, np.flatnonzero(~np.isnan(path[:, 0]))
         if not len(known):
             depths = self.depth_at_height(pixels, hover)
-            return self.camera.lift(pixels, np.minimum(depths, 1.3 * depths.min()))
+            return self.camera.lift(pixels, np.minimum(depths, _MAX_RECESSION * depths.min()))
         frames = np.arange(len(path))
         at_contact = np.column_stack([self.unknowns(pixels[known], path[known]), path[known, 2]])
         *unknowns, heights = (np.interp(frames, known, column) for column in at_contact.T)
         travel = self.pixel_width * np.append(0, np.linalg.norm(np.diff(pixels, axis=0), axis=1).cumsum())
         rise = np.minimum(_RISE_SLOPE * np.abs(travel[:, None] - travel[known]).min(1), _MAX_RISE)
         # Its depth is then set by its height, except near the horizon.
-        free = self.positions(pixels, np.column_stack(unknowns) * [1, 1, 1.3], heights + rise)
+        free = self.positions(pixels, np.column_stack(unknowns) * [1, 1, _MAX_RECESSION], heights + rise)
         return np.where(np.isnan(path), free, path)
 
 
