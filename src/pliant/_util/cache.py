@@ -16,3 +16,8 @@ def cache_key(*parts: object, files: Iterable[Path] = ()) -> str:
     """A name that changes with the `repr` of any part, and when one of the `files` is written or moved."""
     stamps = [(str(path.resolve()), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files]
     return hashlib.sha256(repr((parts, stamps)).encode()).hexdigest()[:24]
+
+
+def source_key(folder: Path) -> str:
+    """A name that changes with the Python code in `folder`, and survives installing the same code again."""
+    return cache_key([path.read_bytes() for path in sorted(folder.rglob("*.py"))])

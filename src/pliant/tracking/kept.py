@@ -17,7 +17,7 @@ import torch
 
 from pliant._util.array_groups import section, sections
 from pliant._util.atomic import write_atomically
-from pliant._util.cache import cache_key, user_cache
+from pliant._util.cache import cache_key, source_key, user_cache
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.data.schema import FIELDS
@@ -45,8 +45,8 @@ class KeptResults:
         cameras = [[np.asarray(value).tolist() for value in astuple(camera)] for camera in capture.cameras]
         kinds = [sorted(files.folders) for files in capture.footage]
         segmenter = os.environ.get(MODEL_VARIABLE)
-        sources = sorted((_PACKAGE / "perception" / "masks").glob("*.py"))
-        self._key = cache_key(cameras, kinds, options, segmenter, files=[*capture.files(), *sources])
+        code = source_key(_PACKAGE / "perception" / "masks")
+        self._key = cache_key(cameras, kinds, options, segmenter, code, files=capture.files())
 
     def masks(self) -> list[list[PackedMasks]] | None:
         """For each frame and camera."""
@@ -88,7 +88,7 @@ class KeptResults:
         )
 
     def _tracks_path(self, options: object) -> Path:
-        return self._path(f"tracks-{cache_key(options, files=sorted(_PACKAGE.rglob('*.py')))}")
+        return self._path(f"tracks-{cache_key(options, source_key(_PACKAGE))}")
 
     def _path(self, name: str) -> Path:
         return user_cache() / "tracking" / self._key / f"{name}.npz"
