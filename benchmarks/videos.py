@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
-from itertools import islice
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -23,6 +23,8 @@ from pliant.twin.inputs import tracking_for
 
 # The material is fitted on this share of the frames.
 FITTED_SHARE = 0.7
+# The clip that is timed is the nearest to this length.
+TIMED_SECONDS = 4.0
 KINDS = {"cloth": "Cloth", "solid": "Solids", "rope": "Ropes"}
 _CODE = (
     "data",
@@ -46,11 +48,11 @@ def measure(options: Options) -> Result:
 def _real(options: Options) -> Result:
     clips = sorted(path.parent for path in (options.data / "table-videos").glob("*/prompts.json"))
     folder = options.cache / f"videos-{code_version(*_CODE)}-{options.seed}"
-    # The commands keep their masks and tracks here, so that the first fit of each clip is timed without any.
+    # The commands keep their masks here. Those outlast a change to any other code.
     hub = os.environ.get(
         "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
     )
-    with patch.dict(os.environ, XDG_CACHE_HOME=str(folder / "cache"), HF_HOME=hub):
+    with patch.dict(os.environ, XDG_CACHE_HOME=str(options.cache / "videos-kept"), HF_HOME=hub):
         scores = {
             clip.name: _cell(folder / f"{clip.name}.json", _own_clip, clip, folder, options.seed)
             for clip in clips
@@ -70,6 +72,8 @@ def _real(options: Options) -> Result:
             )
             for lift, fold in pairs
         }
+        timed = min(clips, key=lambda clip: abs(scores[clip.name]["duration"] - TIMED_SECONDS))
+        times = _cell(folder / "times.json", _timed, timed, folder)
     measures = ("still", "phystwin", "twin")
     rows = [
         (
@@ -77,8 +81,6 @@ def _real(options: Options) -> Result:
             each["kind"],
             each["found"],
             *(f"{each[key]:.2f}" for key in measures),
-            f"{each['seconds']:.1f}",
-            f"{each['fit_seconds']:.0f}",
         )
         for name, each in scores.items()
     ]
@@ -97,17 +99,17 @@ def _real(options: Options) -> Result:
             ],
         ),
         "clips": table(
-            (
-                "Clip",
-                "Kind",
-                "Taken for",
-                "Still",
-                "PhysTwin",
-                "Pliant",
-                "Video fitted, s",
-                "`pliant fit`, s",
-            ),
+            ("Clip", "Kind", "Taken for", "Still", "PhysTwin", "Pliant"),
             rows,
+        ),
+        "times": table(
+            ("`pliant fit`, seconds", "From clicks", "With masks given"),
+            [
+                (
+                    f"`{timed.name}`, {scores[timed.name]['duration']:.1f} s",
+                    *(f"{each:.0f}" for each in times.values()),
+                )
+            ],
         ),
         "transfer": table(
             ("Fitted on, and scored on its fold", "Still", "Pliant"),
@@ -117,12 +119,10 @@ def _real(options: Options) -> Result:
             ],
         ),
     }
-    nearest_four = min(scores.values(), key=lambda each: abs(each["seconds"] - 4))
     figures = {f"{kind}_iou": own["twin"] for kind, own in means.items()} | {
         "transfer_iou": float(np.mean([each["twin"] for each in transfers.values()])),
-        "fit_seconds": nearest_four["fit_seconds"],
     }
-    return Result(tables, figures)
+    return Result(tables, figures | times)
 
 
 def _cell(path: Path, work: Any, *arguments: Any) -> dict[str, Any]:
@@ -134,16 +134,35 @@ def _cell(path: Path, work: Any, *arguments: Any) -> dict[str, Any]:
 
 def _own_clip(clip: Path, folder: Path, seed: int) -> dict[str, Any]:
     """The fit gets a copy of the first frames, so that not even its tracking sees the scored ones."""
-    capture, first_part, twin = pliant.load_capture(clip), folder / clip.name, folder / f"{clip.name}.twin"
-    count = round(FITTED_SHARE * len(capture))
-    if not first_part.exists():
-        with write_folder(first_part) as temporary:
-            write_capture(temporary, capture.cameras, capture.fps, islice(capture, count))
-            write_manifest(temporary / "capture.json", capture.fps, capture.cameras, ground=capture.ground)
-    began = time.perf_counter()
+    capture, twin = pliant.load_capture(clip), folder / f"{clip.name}.twin"
+    first_part = _with_masks(clip, folder / clip.name, round(FITTED_SHARE * len(capture)))
     _command("fit", first_part, *_clicks(clip), "--seed", str(seed), "-o", twin)
-    timing = {"fit_seconds": time.perf_counter() - began, "seconds": float(capture.time[count - 1])}
-    return _scored(twin, clip, folder / f"{clip.name}.mp4") | timing
+    return _scored(twin, clip, folder / f"{clip.name}.mp4") | {"duration": float(capture.time[-1])}
+
+
+def _timed(clip: Path, folder: Path) -> dict[str, float]:
+    """Seconds for the command on a whole clip, with nothing kept."""
+    masked = _with_masks(clip, folder / "timed", len(pliant.load_capture(clip)))
+    seconds = {}
+    for name, source in (("fit_seconds", clip), ("fit_seconds_with_masks", masked)):
+        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, XDG_CACHE_HOME=empty):
+            began = time.perf_counter()
+            _command("fit", source, *_clicks(clip), "-o", Path(empty, "timed.twin"))
+            seconds[name] = time.perf_counter() - began
+    return seconds
+
+
+def _with_masks(clip: Path, folder: Path, frames: int) -> Path:
+    """The first `frames` with Pliant's own masks. No mask depends on a later frame."""
+    if not folder.exists():
+        prompts = json.loads((clip / "prompts.json").read_text())
+        film = pliant.Film(clip, object=[prompts["object"]], hand=prompts["hands"], keep=True)
+        capture = film.capture
+        film.views(len(film) - 1)
+        with write_folder(folder) as temporary:
+            write_capture(temporary, capture.cameras, capture.fps, map(film.views, range(frames)))
+            write_manifest(temporary / "capture.json", capture.fps, capture.cameras, ground=capture.ground)
+    return folder
 
 
 def _scored(twin: Path, clip: Path, video: Path) -> dict[str, Any]:

@@ -96,6 +96,10 @@ class Camera:
         """(..., 3) m in the world, from `pixels` (..., 2) and their `depth` (...) m along the axis."""
         return transform(self.pose, self.rays_at(pixels) * depth[..., None])
 
+    def depth_at_height(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
+        """(...) m, where the rays of `pixels` (..., 2) come down to z = `height` m; far off if never."""
+        return (self.pose[2, 3] - height) / np.maximum(-self.rays_at(pixels) @ self.pose[2, :3], 1e-3)
+
     def cloud(self, depth: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """(n, 3) m in the world, the pixels of `depth` (H, W) m that have a reading and lie in `mask`."""
         kept = depth > 0 if mask is None else (depth > 0) & mask

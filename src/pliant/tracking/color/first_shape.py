@@ -101,11 +101,21 @@ class FirstShape:
             return Structure.from_nodes(kind, nodes, **vars(elements))
         raise InputError(f"its outline cannot be meshed as a {kind} of {max_nodes} nodes")
 
+    def thinness(self, structure: Structure) -> np.ndarray:
+        """(E,) for each edge of a solid, the logarithm of its greatest thickness over that at the edge."""
+        if structure.kind != "solid":
+            return np.zeros(len(structure.edges))
+        centres, radii = self._balls()
+        depths = radii - np.linalg.norm(
+            structure.reference[structure.edges].mean(1)[:, None] - centres, axis=-1
+        )
+        is_inside = depths >= depths.max(1, keepdims=True).clip(max=0) - 0.1 * radii
+        return np.log(radii.max() / (radii * is_inside).max(1))
+
     def lifted(self, pixels: np.ndarray, height: np.ndarray | float) -> np.ndarray:
         """(..., 3) m, where the rays of `pixels` (..., 2) are `height` m above the table."""
-        pose = self.view.camera.pose
-        rays = self.view.camera.rays_at(pixels.astype(np.float64)) @ pose[:3, :3].T
-        return pose[:3, 3] + rays * ((self.ground + height - pose[2, 3]) / rays[..., 2])[..., None]
+        camera, pixels = self.view.camera, pixels.astype(np.float64)
+        return camera.lift(pixels, camera.depth_at_height(pixels, self.ground + height))
 
     @cached_property
     def volume(self) -> DistanceField:

@@ -6,25 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.geometry.structure import Kind
 from pliant.models import ModelSettings, Springs
 from pliant.models.common.dataset_stats import measure_stats
+from pliant.tracking.color.clearance import completed
 from pliant.tracking.color.correction import corrected
 from pliant.tracking.color.evidence import ImageEvidence
 from pliant.tracking.color.first_shape import FirstShape
-from pliant.tracking.color.hands import FINGER_RADIUS, HandRays, moves_of
+from pliant.tracking.color.hands import FINGER_RADIUS, moves_of
 from pliant.tracking.color.material import RoughMaterial, rough_model, with_material_of
 from pliant.tracking.color.move import MoveFit
 from pliant.tracking.color.objective import MeshObjective
 
-# A push is the simpler explanation, and is preferred unless its loss is this many times that of a pinch.
-_PUSH_PREFERENCE = 1.3
-# Passes over the hands' paths after the first, each followed by steps on the material.
-_PASSES, _MATERIAL_STEPS = 2, 2
-# If the first move's loss is over this share of the object's size, a stiffer start is tried too.
+# A push is the simpler explanation, and is preferred unless it loses by this share of the object's size.
+_PUSH_PREFERENCE = 0.005
+# Passes over the hands' paths after the search, each followed by steps on the material.
+_PASSES, _MATERIAL_STEPS = 3, 2
+# If the first move's loss is over this share of the object's size, another start is tried too.
 _POOR_LOSS = 0.015
 # Seconds from the first contact, which decide between a cloth and a solid.
 _TRIAL_SECONDS = 6.0
@@ -63,6 +65,7 @@ class ColorTracker:
         self._points = np.tile(structure.reference, (len(time), 1, 1))
         self._positions = np.full((len(time), hands, 3), np.nan)
         self._pushes = np.zeros((len(time), hands), bool)
+        self._rotations = np.tile([1.0, 0, 0, 0], (len(time), hands, 1))
         self._template = Episode(
             name=capture.name,
             time=time,
@@ -78,80 +81,80 @@ class ColorTracker:
         self._model = with_material_of(twin, self._model) if twin else self._model
         # The mesh of a cloth or a solid reaches its outline, to within a pixel.
         self._objective = MeshObjective(evidence, structure, radius if kind == "rope" else shape.pixel_width)
-        self._material = RoughMaterial(self._model, is_known=twin is not None)
+        self._material = None if twin else RoughMaterial(self._model, shape.thinness(structure))
         self._moves = moves_of(self._fingertips, len(time))
         self._size = float(np.linalg.norm(np.ptp(structure.reference, axis=0)))
-        self._searched: dict[range, MoveFit] = {}
         self.losses = np.full(len(time), np.nan)
 
     @torch.no_grad()
     def trial(self) -> float:
-        """The loss in metres of a quick fit to the first moves, by which kinds can be compared."""
+        """Track the first moves, and return their loss in metres, by which kinds can be compared."""
         time = self._template.time
         first_contact = min((time[each.in_contact.argmax()] for each in self._fingertips), default=time[0])
-        moves = [frames for frames in self._moves if time[frames[0]] < first_contact + _TRIAL_SECONDS]
-        for frames in moves:
-            move = self._search(frames)
-            self._record(move, move.simulate() if frames is not moves[-1] else None)
+        while self._moves and time[self._moves[0][0]] < first_contact + _TRIAL_SECONDS:
+            self._track_next_move()
         return float(np.nanmean(self.losses))
 
     @torch.no_grad()
     def track(self, progress: Callable[[float], None]) -> ColorTrack:
-        for frames in self._moves:
-            # A trial's search for the first contact still holds, since it starts from the same pose.
-            is_first = frames == next(iter(self._searched), None)
-            move = self._searched[frames] if is_first else self._search(frames)
-            self._model.stats = replace(stats := self._model.stats, self_contact=None)
-            for done in range(_PASSES if self._is_acted_on(move) else 0):
-                move.fit_hands(is_first=False)
-                self.losses[frames] = move.fit_material(self._material, steps=_MATERIAL_STEPS, search=False)
-                progress((frames[0] + len(frames) * (done + 1) / (_PASSES + 1)) / len(self.losses))
-            self._record(move, move.simulate())
-            self._model.stats = stats
+        """Track the moves that are left."""
+        while self._moves:
+            progress(self._moves[0][0] / len(self.losses))
+            self._track_next_move()
         progress(1.0)
         episode = replace(self._template, points=self._points, **self._hands())
         self._model.stats = measure_stats([episode], ModelSettings())
         return ColorTrack(episode, self._model, float(np.nanmean(self.losses)))
 
-    def _search(self, frames: range) -> MoveFit:
-        """A first estimate of a move: the hands' depths, whether each pushes, and the material."""
-        move, loss = self._pinching(frames)
-        if not self._is_acted_on(move):
-            return move
+    def _track_next_move(self) -> None:
+        move, stats = self._new_move(frames := self._moves.pop(0)), self._model.stats
+        is_acted_on = not self._fingertips or (move.hands.releases > 0).any()
+        if is_acted_on:
+            move = self._search(move)
+        else:
+            move.fit_hands(is_first=True)
+        self._model.stats = replace(stats, self_contact=None)
+        for _ in range(_PASSES if is_acted_on else 0):
+            self.losses[frames] = self._refine(move, _MATERIAL_STEPS)
+        self._record(move)
+        self._model.stats = stats
+
+    def _search(self, move: MoveFit) -> MoveFit:
+        """A first estimate of a `move`: the hands' depths, whether each pushes, and the material."""
+        move.fit_hands(is_first=True)
+        loss = self._estimate(move)
         # The hands make up for a wrong material, which is then hard to leave.
-        may_stiffen = (
-            not (self._material.is_known or self._searched) and self._model.structure.kind != "solid"
-        )
-        if may_stiffen and loss > _POOR_LOSS * self._size:
-            material = self._material.read()
-            self._material.stiffen()
-            stiffer, stiffer_loss = self._pinching(frames)
-            if stiffer_loss < loss:
-                move, loss = stiffer, stiffer_loss
+        if self._material and np.isnan(self.losses).all() and loss > _POOR_LOSS * self._size:
+            material, other = self._material.read(), self._new_move(move.frames)
+            self._material.restart()
+            other.fit_hands(is_first=True)
+            if (other_loss := self._estimate(other)) < loss:
+                move, loss = other, other_loss
             else:
                 self._material.write(material)
         # A fingertip cannot push a flat cloth from the side. It drags it, as a pinch does.
-        for hand in self._arriving(frames) if self._model.structure.kind != "cloth" else ():
-            pushing, material = self._new_move(frames), self._material.read()
-            pushing.continue_from(move)
-            pushing.begin(hand, pushes=True)
-            pushing.fit_material(self._material, steps=0, search=True)
-            pushing.fit_hands(is_first=False)
-            pushing_loss = pushing.fit_material(self._material, steps=1, search=False)
-            if pushing_loss < _PUSH_PREFERENCE * loss:
+        for hand in self._arriving(move.frames) if self._model.structure.kind != "cloth" else ():
+            material = self._material.read() if self._material else np.empty(0)
+            if (pushing := move.pushing(hand)) is None:
+                continue
+            # A push has less freedom to make up for the material, and so settles later.
+            self._estimate(pushing)
+            if (pushing_loss := self._refine(pushing, 1)) < loss + _PUSH_PREFERENCE * self._size:
                 move, loss = pushing, pushing_loss
-            else:
+            elif self._material:
                 self._material.write(material)
-        self.losses[frames], self._searched[frames] = loss, move
         return move
 
-    def _pinching(self, frames: range) -> tuple[MoveFit, float]:
-        """A move in which the arriving hands pinch, and its loss in metres."""
-        move = self._new_move(frames)
-        move.fit_hands(is_first=True)
-        if not self._is_acted_on(move):
-            return move, 0.0
-        return move, move.fit_material(self._material, steps=1, search=True)
+    def _estimate(self, move: MoveFit) -> float:
+        """Try random materials, and refine once. Returns the loss in metres."""
+        if self._material:
+            move.fit_material(self._material, steps=0, search=True)
+        return self._refine(move, 1)
+
+    def _refine(self, move: MoveFit, steps: int) -> float:
+        """A pass over the hands, and so many `steps` on the material. Returns the loss in metres."""
+        move.fit_hands(is_first=False)
+        return move.fit_material(self._material, steps=steps, search=False) if self._material else move.loss()
 
     def _new_move(self, frames: range) -> MoveFit:
         first, start = frames[0], self._template.frames(frames[0], frames[-1] + 1)
@@ -160,9 +163,9 @@ class ColorTracker:
         arriving = self._arriving(frames)
         for hand, fingertip in enumerate(self._fingertips):
             if fingertip.in_contact[first] and hand not in arriving:
-                move.begin(hand, pushes=self._pushes[first, hand], position=self._positions[first, hand])
+                move.begin(hand, self._positions[first, hand], pushes=self._pushes[first, hand])
             else:
-                move.begin(hand, pushes=False)
+                move.begin(hand)
         return move
 
     def _arriving(self, frames: range) -> list[int]:
@@ -174,29 +177,35 @@ class ColorTracker:
             if in_contact[first] and not (first and in_contact[first - 1])
         ]
 
-    def _is_acted_on(self, move: MoveFit) -> bool:
-        return not self._fingertips or bool((move.releases > 0).any())
-
-    def _record(self, move: MoveFit, path: np.ndarray | None) -> None:
+    def _record(self, move: MoveFit) -> None:
         frames = move.frames
-        if path is not None:
-            self._points[frames] = corrected(self._objective, frames, path, self._ground)
+        self._points[frames] = corrected(self._objective, frames, move.simulate(), self._ground)
         if self._fingertips:
-            self._positions[frames], self._pushes[frames] = move.hand_paths(), move.pushes
+            (self._positions[frames], turns), self._pushes[frames] = move.hand_poses(), move.hands.pushes
+            before = Rotation.from_quat(self._rotations[frames[0]], scalar_first=True)
+            self._rotations[frames] = (turns * before).as_quat(scalar_first=True)
 
     def _hands(self) -> dict[str, Any]:
         """The hands as an episode's grippers, also while they are out of contact."""
-        rays = HandRays(self._objective.evidence.cameras[0], self._objective.pixel_widths[0])
-        hover = self._points[0, :, 2].max() + 4 * FINGER_RADIUS
         paths = [
-            rays.completed(fingertip, path, hover)
+            completed(self._objective, fingertip, path, self._template.time, self._points)
             for fingertip, path in zip(self._fingertips, self._positions.swapaxes(0, 1), strict=True)
         ]
-        return self._gripper_keys(np.stack(paths, 1)) if paths else {}
+        if not paths:
+            return {}
+        # Open fingers straddle what they pinch. A ball in their place would catch in a fold as it leaves.
+        return self._gripper_keys(np.stack(paths, 1)) | (
+            {} if self._pushes.any() else {"gripper_radius": None}
+        )
 
     def _gripper_keys(self, positions: np.ndarray) -> dict[str, Any]:
         closed = ~np.isnan(self._positions[..., 0]) & ~self._pushes
         # A gripper that is never seen to close would be taken for a fixture.
         closed[0] = False
         radius = np.full(len(self._fingertips), FINGER_RADIUS)
-        return {"gripper_position": positions, "gripper_closed": closed, "gripper_radius": radius}
+        return {
+            "gripper_position": positions,
+            "gripper_rotation": self._rotations,
+            "gripper_closed": closed,
+            "gripper_radius": radius,
+        }
