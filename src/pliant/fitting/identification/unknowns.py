@@ -21,6 +21,8 @@ _MAX_SCALE = 1.5
 _EFFECTIVE_SAMPLES = 20.0
 # The priors are rough, so they pull the estimate only this much as hard as Bayes' rule would have it.
 _PRIOR_STRENGTH = 0.25
+# A start that was fitted to the images pulls harder. The points were inferred from those, and add little.
+_STRENGTH_FROM_IMAGES = 8.0
 # The standard deviation of a coordinate with no prior, in its scales.
 _VAGUE = 2.0
 
@@ -72,7 +74,8 @@ class GivenConstants:
 class Unknowns:
     """The constants of `model` that the recordings can show, and that the user has not fixed.
 
-    The prior is a Gaussian about their values now. What an `earlier` fit measured adds to it.
+    The prior is a Gaussian about their values now. What an `earlier` fit measured adds to it. With
+    `from_images`, those values are a tracker's fit to colour video.
 
     Attributes:
         scales: (n,) the size of a large but plausible change of each coordinate.
@@ -83,7 +86,13 @@ class Unknowns:
     """
 
     def __init__(
-        self, model: Model, given: GivenConstants, takes: int, earlier: Posterior | None = None
+        self,
+        model: Model,
+        given: GivenConstants,
+        takes: int,
+        earlier: Posterior | None = None,
+        *,
+        from_images: bool = False,
     ) -> None:
         self.model, self._all, self._bounds = model, model.object.constants(), given.for_model(model)
         self.fixed = [key for key, (low, high) in self._bounds.items() if low == high]
@@ -92,6 +101,11 @@ class Unknowns:
         impose(self._all, self._bounds)
         self._mean, priors = self.read(), np.array([each.prior for each in self.constants])
         self.scales, self.precision = np.minimum(priors, _MAX_SCALE), np.diag(priors**-2.0)
+        self._pull = (
+            np.diag(_STRENGTH_FROM_IMAGES * self.scales**-2.0)
+            if from_images
+            else _PRIOR_STRENGTH * self.precision
+        )
         self.samples = _EFFECTIVE_SAMPLES * takes / (takes + 2)
         self.earlier_precision, keys = np.zeros_like(self.precision), [each.key for each in self.constants]
         if earlier and (shared := [key for key in keys if key in earlier.keys]):
@@ -130,7 +144,7 @@ class Unknowns:
     @property
     def prior_hessian(self) -> np.ndarray:
         """(n, n) P, such that the prior adds (x - mean)' P (x - mean) / 2 to the loss."""
-        return (_PRIOR_STRENGTH * self.precision + self.earlier_precision) / self.samples
+        return (self._pull + self.earlier_precision) / self.samples
 
     def prior_gradient(self, x: np.ndarray) -> np.ndarray:
         return self.prior_hessian @ (x - self._mean)

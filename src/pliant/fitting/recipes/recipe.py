@@ -84,8 +84,12 @@ class PointRecipe(Recipe):
             split.start_only_from_rest()
         has_wrenches = model.supports.wrenches and any(span.episode.has_wrenches for span in split.everything)
         weighing = WrenchObjective(split, model, group) if has_wrenches else None
-        problem = self.problem(model, weighing or PointObjective(split), request)
-        unknowns = Unknowns(model, request.given, len(dataset.episodes), start.posterior if start else None)
+        objective = weighing or PointObjective(split)
+        if not (start or dataset.first_guess):
+            self.try_first_guesses(model, objective)
+        problem = self.problem(model, objective, request)
+        earlier, from_images = start.posterior if start else None, bool(dataset.first_guess and not start)
+        unknowns = Unknowns(model, request.given, len(dataset.episodes), earlier, from_images=from_images)
         problem = replace(problem, unknowns=unknowns)
         return replace(problem, finish=weighing.weigh) if weighing else problem
 
@@ -104,6 +108,10 @@ class PointRecipe(Recipe):
     def initialised(self, model: Any, episodes: Sequence[Episode]) -> Model:
         """`model` with initial values estimated from `episodes`, once those are registered to it."""
         return model
+
+    def try_first_guesses(self, model: Any, objective: Objective) -> None:
+        """Give a new `model` the best of some starts, which a local search could not pass between."""
+        return
 
     def starts_from_rest(self, model: Any) -> bool:
         """Whether two frames do not determine the model's state, so that every rollout must start at rest."""

@@ -11,7 +11,6 @@ from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.fitting.dataset import Dataset
 from pliant.fitting.objective import FitProblem, Objective, Phase
-from pliant.fitting.recipes.rods import initialise_rod
 from pliant.fitting.recipes.springs import IDENTIFY, REFIT, SpringsRecipe, local_penalty, refinement
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import Stage, on_all_data
@@ -36,12 +35,17 @@ class ResidualRecipe(SpringsRecipe):
             )
         return super().first_model(dataset, episodes, settings)
 
+    def build(self, dataset: Dataset, request: FitRequest) -> FitProblem:
+        problem = super().build(dataset, request)
+        if dataset.first_guess and len(dataset.episodes) == 1 and not request.start:
+            # A network would learn the errors of one clip's inferred depths, and its end cannot reveal that.
+            return replace(problem, phases=problem.phases[:1])
+        return problem
+
     def problem(self, model: Springs, objective: Objective, request: FitRequest) -> FitProblem:
         settings = request.settings
         earlier: Any = request.start and request.start.model
         ablation = Ablation(detached=settings.detached, **dict.fromkeys(settings.leave_out, False))
-        if not earlier:
-            initialise_rod(model, objective)
         whole = Residual.around(model, ablation)
         backbone_stages, network_stages = residual_stages(model, ablation)
         if earlier and earlier.name == self.name:

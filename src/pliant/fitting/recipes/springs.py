@@ -70,9 +70,10 @@ class SpringsRecipe(PointRecipe):
     def continued(self, earlier: Any, episodes: Sequence[Episode]) -> Springs:
         return earlier.object.physics.extended(episodes)
 
+    def try_first_guesses(self, model: Springs, objective: Objective) -> None:
+        initialise_rod(model, objective)
+
     def problem(self, model: Springs, objective: Objective, request: FitRequest) -> FitProblem:
-        if not request.start:
-            initialise_rod(model, objective)
         refine = refinement(model)
         stages = [IDENTIFY, REFIT, refine, on_all_data(refine)]
         return FitProblem([Phase(model, stages)], objective, local_penalty(model, objective))

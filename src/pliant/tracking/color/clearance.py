@@ -47,7 +47,7 @@ def pusher_starts(
     lowest, top = ground + min(FINGER_RADIUS, 2 * objective.radius), pose[:, 2].max()
     heights = np.unique(np.maximum(ground + (top - ground) * np.array(_PUSH_HEIGHTS), lowest))
     travel = width * np.linalg.norm(pixels - pixels[0], axis=1)
-    ends = pixels[[0, np.argmax(travel >= min(_FIRST_TRAVEL, travel.max()))]]
+    ends = pixels[[0, int(np.argmax(travel >= min(_FIRST_TRAVEL, travel.max())))]]
     starts = []
     for height in heights:
         seen, later = camera.lift(ends, camera.depth_at_height(ends, height))
