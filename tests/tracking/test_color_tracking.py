@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 import struct
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -15,9 +17,12 @@ from pliant.export import write_gltf
 from pliant.geometry.measures import measures
 from pliant.perception.fingertips import FingertipTracker
 from pliant.perception.masks.hands import HandSplitter
+from pliant.perception.masks.packing import PackedMasks
 from pliant.synthetic.skin import TexturedMesh, tool_mesh
 from pliant.synthetic.studio import Studio
+from pliant.tracking import kept
 from pliant.tracking.color.first_shape import FirstShape
+from pliant.tracking.kept import KeptResults
 from tests.hand_videos import CAMERA, CORNERS, FRAMES, backdrop, dragged, filmed, peeled, views_of
 from tests.videos import FPS, REST, SHEET, shifted
 
@@ -51,6 +56,9 @@ def test_a_lift_becomes_a_twin_that_is_drawn_in_its_scene_and_nothing_is_tracked
     loaded, capture = pliant.load(twin), pliant.load_capture(clip)
     assert errors(loaded.predict(episode), peeled)[-1] < 0.02
 
+    status, _, notes = run("predict", str(twin), str(clip), "-o", str(tmp_path / "b.npz"))
+    assert status == 0 and "Using the tracks that were kept" in notes
+
     # Another clip's mesh may have as many nodes, in nearly the same order.
     order = np.r_[np.roll(np.arange(4), 1), 4 : episode.point_count]
     other = dataclasses.replace(episode, faces=order[episode.faces])
@@ -79,6 +87,17 @@ def test_a_lift_becomes_a_twin_that_is_drawn_in_its_scene_and_nothing_is_tracked
     )
     red, _, blue = colors.mean(0)
     assert blue > 1.5 * red and colors[:, 2].std() > 0.03
+
+
+def test_kept_masks_serve_only_the_same_clicks_files_and_segmenter(tmp_path, monkeypatch):
+    capture = pliant.load_capture(filmed(tmp_path, dragged, frames=2))
+    KeptResults(capture, "clicks").keep_masks([[PackedMasks.of(view) for view in each] for each in capture])
+    assert KeptResults(capture, "clicks").masks() and not KeptResults(capture, "others").masks()
+    with monkeypatch.context() as patch:
+        patch.setattr(kept, "find_spec", lambda name: None if find_spec(name) else name)
+        assert not KeptResults(capture, "clicks").masks()
+    os.utime(capture.files()[-1], (0, 0))
+    assert not KeptResults(capture, "clicks").masks()
 
 
 def mask_of(points):

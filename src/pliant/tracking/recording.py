@@ -4,8 +4,9 @@ import copy
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +28,19 @@ from pliant.tracking.color import video as color_tracking
 from pliant.tracking.kept import KeptResults, KeptTracks
 
 Marks = Sequence[Sequence[float]]
+GivenTracks = Mapping[str, ArrayLike] | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class _TrackerOptions:
+    """The arguments of `Recording` that act after the masks are made."""
+
+    points: int | None = None
+    structure: Kind | None = None
+    twin: Springs | None = None
+    tracks: GivenTracks | None = None
+    progress: Callable[[float], None] | None = None
+    watch: Callable[[list[View]], None] | None = None
 
 
 class Film:
@@ -55,13 +69,7 @@ class Film:
         self.source, self._notify = capture, notify or _ignore
         if len(capture) < 2:
             raise InputError(f"{capture.label}: has a single frame, so there is nothing to track.")
-        is_posed = len(capture.cameras) == 1 or all(
-            each.world_from_camera is not None for each in capture.cameras
-        )
-        if not is_posed and not self._tracks_depth(capture):
-            self._notify("Recovering the cameras' poses. `pliant calibrate` does that once for all captures.")
-            capture = recover_poses(capture).in_metres()
-        self.capture, self._ground = consistent_scene(capture)
+        self.capture, self._ground = consistent_scene(self._posed(capture))
         marks: dict[int, Marks] = {
             OBJECT: _scaled(object, capture.click_scale),
             HAND: _scaled(hand, capture.click_scale),
@@ -82,7 +90,7 @@ class Film:
     @cached_property
     def episode(self) -> Episode:
         """The tracked points."""
-        return self._track()
+        return self._track(_TrackerOptions())
 
     def views(self, frame: int) -> list[View]:
         """Each camera's view of `frame`, with its masks."""
@@ -106,63 +114,51 @@ class Film:
             other.episode = shifted_episode(self.episode, shift)
         return other
 
-    def _tracks_depth(self, capture: Capture) -> bool:
-        return False
+    def _posed(self, capture: Capture) -> Capture:
+        """With poses from the colour images, if it has several cameras and one lacks its pose."""
+        if len(capture.cameras) == 1 or all(each.world_from_camera is not None for each in capture.cameras):
+            return capture
+        self._notify("Recovering the cameras' poses. `pliant calibrate` does that once for all captures.")
+        return recover_poses(capture).in_metres()
 
-    def _track(
-        self,
-        *,
-        points: int | None = None,
-        structure: Kind | None = None,
-        twin: Springs | None = None,
-        tracks: Mapping[str, ArrayLike] | str | os.PathLike[str] | None = None,
-        progress: Callable[[float], None] | None = None,
-        watch: Callable[[list[View]], None] | None = None,
-    ) -> Episode:
-        kept = self._kept if tracks is None and watch is None else None
-        material = twin and [each.numpy(force=True).tobytes() for each in twin.state_dict().values()]
-        # Tracks that were made without a twin serve every twin, such as the one that was fitted on them.
-        if found := kept and (
-            kept.tracks((points, structure, None)) or kept.tracks((points, structure, material))
-        ):
+    def _track(self, options: _TrackerOptions) -> Episode:
+        kept = self._kept if options.tracks is None and options.watch is None else None
+        if found := kept and kept.tracks(options.points, options.structure, options.twin):
             self._notify("Using the tracks that were kept.")
             for message in found.warnings:
                 warnings.warn(message, PliantWarning, stacklevel=4)
         else:
             with warnings.catch_warnings(record=True, action="always", category=PliantWarning) as caught:
-                episode, model = self._run_tracker(
-                    self._frames(watch), points, structure, twin, tracks, progress or _ignore
-                )
+                episode, model = self._run_tracker(options)
             for warning in caught or ():
                 warnings.warn(warning.message, stacklevel=4)
             own = [str(each.message) for each in caught or () if issubclass(each.category, PliantWarning)]
             found = KeptTracks(episode, model, own)
             if kept:
-                # A later command may know the structure, from a twin, or not.
-                for kind in {structure, model and model.structure.kind} if model else {None}:
-                    kept.keep_tracks((points, kind, material), found)
+                kept.keep_tracks(options.points, options.structure, options.twin, found)
         self.model = found.model
         return found.episode
 
-    def _run_tracker(
-        self,
-        frames: Iterator[list[View]],
-        points: int | None,
-        structure: Kind | None,
-        twin: Springs | None,
-        tracks: Mapping[str, ArrayLike] | str | os.PathLike[str] | None,
-        progress: Callable[[float], None],
-    ) -> tuple[Episode, Springs | None]:
+    def _run_tracker(self, options: _TrackerOptions) -> tuple[Episode, Springs | None]:
         capture, hands = self.capture, self._hands
+        frames, progress = self._frames(options.watch), options.progress or _ignore
         if not capture.depth_cameras():
-            nodes = points or color_tracking.NODES
             return color_tracking.track_color(
-                capture, frames, hands=hands, kind=structure, nodes=nodes, twin=twin, progress=progress
+                capture,
+                frames,
+                hands=hands,
+                kind=options.structure,
+                nodes=options.points or color_tracking.NODES,
+                twin=options.twin,
+                progress=progress,
             )[:2]
-        capture, points = capture.with_cameras(capture.depth_cameras()), points or depth_tracking.POINTS
+        capture, points = (
+            capture.with_cameras(capture.depth_cameras()),
+            options.points or depth_tracking.POINTS,
+        )
         frames = ([view for view in views if view.depth is not None] for views in frames)
         return depth_tracking.track_depth(
-            capture, self._ground, frames, hands, points, tracks, self._notify, progress
+            capture, self._ground, frames, hands, points, options.tracks, self._notify, progress
         ), None
 
     def _frames(self, watch: Callable[[list[View]], None] | None) -> Iterator[list[View]]:
@@ -174,31 +170,49 @@ class Film:
 
 
 class Recording(Film):
-    """A capture that is tracked at once, with the `options` of `track`.
+    """A capture that is tracked at once, with the arguments of `track`.
 
     It caches the masks, which can be slow to compute again.
+
+    Args:
+        twin: From colour alone, the `springs` model of a twin of this object. Its material is used, and only
+            the hands are fitted. A twin passes its own when it is given a capture.
 
     Attributes:
         episode: The tracked points.
         capture: The cameras that were used, with their poses. If any has depth, those without are left out.
     """
 
-    def __init__(self, capture: Capture | str | os.PathLike[str], **options: Any) -> None:
+    def __init__(
+        self,
+        capture: Capture | str | os.PathLike[str],
+        *,
+        object: Marks = (),
+        hand: Marks = (),
+        masks: Method = "auto",
+        points: int | None = None,
+        structure: Kind | None = None,
+        tracks: GivenTracks | None = None,
+        twin: Springs | None = None,
+        keep: bool = False,
+        notify: Callable[[str], None] | None = None,
+        progress: Callable[[float], None] | None = None,
+        watch: Callable[[list[View]], None] | None = None,
+    ) -> None:
         capture = capture if isinstance(capture, Capture) else load_capture(capture)
-        masking = {
-            key: options.pop(key) for key in ("object", "hand", "masks", "notify", "keep") if key in options
-        }
-        clicks = len(masking.get("object", ())), len(masking.get("hand", ()))
-        super().__init__(_trackable(capture, *clicks, options), **masking)
-        self.source, self.episode = capture, self._track(**options)
+        options = _TrackerOptions(points, structure, twin, tracks, progress, watch)
+        used = _trackable(capture, len(object), len(hand), options)
+        super().__init__(used, object=object, hand=hand, masks=masks, notify=notify, keep=keep)
+        self.source, self.episode = capture, self._track(options)
         # Neither can be pickled, and nothing is left to compute.
         self._pending, self._notify = iter(()), _ignore
 
     def __len__(self) -> int:
         return self.episode.frame_count
 
-    def _tracks_depth(self, capture: Capture) -> bool:
-        return bool(capture.depth_cameras())
+    def _posed(self, capture: Capture) -> Capture:
+        # Depth images are merged only by calibrated poses, so a missing one is refused later.
+        return capture if capture.depth_cameras() else super()._posed(capture)
 
 
 def track(
@@ -209,7 +223,7 @@ def track(
     masks: Method = "auto",
     points: int | None = None,
     structure: Kind | None = None,
-    tracks: Mapping[str, ArrayLike] | str | os.PathLike[str] | None = None,
+    tracks: GivenTracks | None = None,
     keep: bool = False,
     notify: Callable[[str], None] | None = None,
     progress: Callable[[float], None] | None = None,
@@ -239,15 +253,24 @@ def track(
     Raises:
         InputError: The capture or the clicks cannot be used.
     """
-    masking = {"object": object, "hand": hand, "masks": masks, "keep": keep, "notify": notify}
     return Recording(
-        capture, **masking, points=points, structure=structure, tracks=tracks, progress=progress, watch=watch
+        capture,
+        object=object,
+        hand=hand,
+        masks=masks,
+        points=points,
+        structure=structure,
+        tracks=tracks,
+        keep=keep,
+        notify=notify,
+        progress=progress,
+        watch=watch,
     ).episode
 
 
-def _trackable(capture: Capture, object_clicks: int, hand_clicks: int, options: Mapping[str, Any]) -> Capture:
-    """Check the `options` of `track`, and return the capture with only the cameras that it uses."""
-    cameras, points, structure = capture.depth_cameras(), options.get("points"), options.get("structure")
+def _trackable(capture: Capture, object_clicks: int, hand_clicks: int, options: _TrackerOptions) -> Capture:
+    """Check the `options`, and return the capture with only the cameras that the tracker uses."""
+    cameras, points, structure = capture.depth_cameras(), options.points, options.structure
     most = depth_tracking.MAX_POINTS if cameras else color_tracking.MAX_NODES
     if points is not None and not (
         isinstance(points, int | np.integer) and depth_tracking.MIN_POINTS <= points <= most
@@ -257,7 +280,7 @@ def _trackable(capture: Capture, object_clicks: int, hand_clicks: int, options: 
         raise InputError(f"There is no structure {structure!r}. Choose from: {', '.join(KINDS)}.")
     if cameras and structure:
         raise InputError(f"{capture.label}: has depth, whose tracks need no `structure`. Give it to `fit`.")
-    if not cameras and options.get("tracks") is not None:
+    if not cameras and options.tracks is not None:
         raise InputError(f"{capture.label}: has no depth images, which `tracks` need. Leave those out.")
     if cameras and (object_clicks or hand_clicks) and cameras[0] is not capture.cameras[0]:
         raise InputError(
