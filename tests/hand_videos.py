@@ -52,15 +52,15 @@ def backdrop(size):
     return cv2.GaussianBlur(cv2.resize(blocks, size, interpolation=cv2.INTER_NEAREST), (0, 0), 1.5)
 
 
-def phone_video(path, images, *, codec="h264", milliseconds=None, degrees=0):
+def phone_video(path, images, *, codec="h264", milliseconds=None, degrees=0, mirrored=False):
     """`images` as a player shows them. They are stored on their side if it is to turn them by `degrees`."""
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream(
             codec, rate=1000, options={"preset": "ultrafast", "x265-params": "log-level=none"}
         )
-        stream.set_display_rotation(degrees)
+        stream.set_display_rotation(degrees, hflip=mirrored)
         for index, image in enumerate(images):
-            stored = np.ascontiguousarray(np.rot90(image, -degrees // 90))
+            stored = np.ascontiguousarray(np.rot90(image[:, ::-1] if mirrored else image, -degrees // 90))
             if not index:
                 stream.height, stream.width = stored.shape[:2]
             frame = av.VideoFrame.from_ndarray(stored, format="rgb24")

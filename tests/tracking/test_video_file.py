@@ -12,7 +12,9 @@ from playwright.sync_api import expect, sync_playwright
 
 import pliant
 from pliant.cli.clicks import ClickedVideo, Clicks
+from pliant.cli.paths import captures_in
 from pliant.clicking.server import ClickServer
+from pliant.data.capture.plain_video import PlainVideo
 from pliant.perception import Board
 from pliant.perception.masks.prompts import OBJECT
 from pliant.perception.rectangle import camera_from_rectangle
@@ -53,6 +55,29 @@ def test_a_large_shaky_video_with_an_uneven_clock_comes_out_upright_and_steady(
     assert_alike(capture.cameras[0], camera)
     expected = cv2.resize(scene, (540, 960), interpolation=cv2.INTER_AREA).astype(int)
     assert np.abs(capture.view(4, 0).color - expected)[20:-20, 20:-20].mean() < 9
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+def test_frames_are_turned_and_mirrored_as_a_player_shows_them(tmp_path, degrees, mirrored):
+    scene = backdrop((96, 64))
+    video = PlainVideo(phone_video(tmp_path / "a.mov", [scene] * 2, degrees=degrees, mirrored=mirrored))
+    for image in (video.first, next(video.frames(96))[1]):
+        assert np.abs(image.astype(int) - scene).mean() < 12
+
+
+def test_check_describes_a_video_file_and_refuses_a_broken_one(tmp_path, run):
+    path = phone_video(tmp_path / "My clip.MOV", [np.roll(backdrop((240, 320)), 4 * k, 1) for k in range(7)])
+    _, facts, _ = run("check", str(path))
+    assert "240 x 320" in facts and "7 over" in facts and "the camera has moved too much" in facts
+    assert captures_in(str(tmp_path)) == [path]
+    for name, content, message in (
+        ("cut.mp4", path.read_bytes()[:-100], "cut short"),
+        ("other.webm", bytes(range(100)), "convert it to an MP4"),
+    ):
+        (tmp_path / name).write_bytes(content)
+        status, _, error = run("check", str(tmp_path / name))
+        assert status == 2 and message in error
 
 
 def test_a_board_gives_the_camera(tmp_path):

@@ -9,7 +9,7 @@ from pliant.errors import InputError
 
 
 def captures_in(path: str, *, unless_episodes: bool = False) -> list[Path]:
-    """`path` if it is a capture or a video file, or else the captures directly in it.
+    """`path` if it is a capture or a video file, or else the captures in it, or else the video files.
 
     With `unless_episodes`, a folder that also holds episodes gives none.
     """
@@ -24,7 +24,8 @@ def captures_in(path: str, *, unless_episodes: bool = False) -> list[Path]:
             return []
         if unless_episodes and any(each.suffix.lower() == ".npz" for each in folder.iterdir()):
             return []
-        return sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
+        captures = sorted(each.parent for each in folder.glob("[!.]*/capture.json"))
+        return captures or sorted(filter(is_video_file, folder.glob("[!.]*")))
     except (OSError, ValueError):
         return []
 

@@ -53,12 +53,7 @@ def load_video(
     Raises:
         InputError: The video has no scale, is too long, or its camera moves too much.
     """
-    video = PlainVideo(path)
-    if video.seconds > MAX_SECONDS + 1:
-        raise InputError(
-            f"{video.label}: lasts {video.seconds:.0f} s, past the limit of {MAX_SECONDS:g} s. Cut it into "
-            "clips that each start with the object spread out on the table."
-        )
+    video = _short_video(path)
     if board and len(corners):
         raise InputError("`corners` and `board` both give the scale. Give one of them.")
     camera = _by_board(video, board) if board else _by_rectangle(video, corners, rectangle_sides(rectangle))
@@ -73,6 +68,44 @@ def load_video(
     capture.label, capture.name, capture.source = video.label, video.path.stem, video.path
     capture.click_scale = max(capture.cameras[0].size) / max(video.size)
     return capture
+
+
+def describe_video(path: str | os.PathLike[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Read every frame, and return rows of a label and a value, and warnings. It needs no clicks."""
+    video = _short_video(path)
+    problems: list[str] = []
+    first = next(video.frames(WORKING_SIZE))[1]
+    background, times, shake = BackgroundMotion(first), [], 0.0
+    for seconds, image in video.frames(WORKING_SIZE):
+        background.step(image)
+        times.append(seconds)
+        shake = max(shake, background.shift / max(first.shape[:2]))
+        if shake > _MAX_SHAKE and not problems:
+            problems.append(_moved_too_much(video, seconds))
+    rows = [
+        ("frames", f"{len(times):,} over {times[-1]:.4g} s"),
+        ("size", f"{video.size[0]} x {video.size[1]}, in which clicks are given"),
+        ("tracked at", f"{first.shape[1]} x {first.shape[0]}"),
+        ("shake", f"{shake:.1%} of the longer side; the limit is {_MAX_SHAKE:.0%}"),
+    ]
+    return rows, problems
+
+
+def _short_video(path: str | os.PathLike[str]) -> PlainVideo:
+    video = PlainVideo(path)
+    if video.seconds > MAX_SECONDS + 1:
+        raise InputError(
+            f"{video.label}: lasts {video.seconds:.0f} s, past the limit of {MAX_SECONDS:g} s. Cut it into "
+            "clips that each start with the object spread out on the table."
+        )
+    return video
+
+
+def _moved_too_much(video: PlainVideo, seconds: float) -> str:
+    return (
+        f"{video.label}: the camera has moved too much by {seconds:.1f} s. Prop the phone up, or hold it "
+        "still with both hands, and do not zoom."
+    )
 
 
 def _by_rectangle(
@@ -118,10 +151,7 @@ def _convert(video: PlainVideo, camera: Camera, folder: Path) -> None:
         for seconds, image in islice(video.frames(WORKING_SIZE), 1, None):
             background.step(image)
             if background.shift > _MAX_SHAKE * max(size):
-                raise InputError(
-                    f"{video.label}: the camera has moved too much by {seconds:.1f} s. Prop the phone up, or "
-                    "hold it still with both hands, and do not zoom."
-                )
+                raise InputError(_moved_too_much(video, seconds))
             times.append(seconds)
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             yield cv2.warpPerspective(

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+from pliant.data.capture.plain_video import is_video_file
 from pliant.data.capture.reader import is_capture, load_capture
 from pliant.data.description import describe, remarks
 from pliant.data.episode import Episode
@@ -36,7 +37,7 @@ def check(
     time_unit: str | float | None = None,
     up: str | None = None,
 ) -> Inspection:
-    """Look into an episode, a folder of episodes, a twin, a capture or a file of splats.
+    """Look into an episode, a folder of episodes, a twin, a capture, a video file or a file of splats.
 
     The options are for episodes, as in `Episode.converted`.
 
@@ -44,7 +45,9 @@ def check(
         InputError: It cannot be used at all.
     """
     is_twin, is_splats = _is_twin(Path(path)), Path(path).suffix.lower() in (".ply", ".splat")
-    if (units, time_unit, up) != (None,) * 3 and (is_twin or is_splats or is_capture(path)):
+    if (units, time_unit, up) != (None,) * 3 and (
+        is_twin or is_splats or is_capture(path) or is_video_file(path)
+    ):
         raise InputError(f"{path}: is not an episode, so --units, --time-unit and --up do not apply to it.")
     if is_twin:
         # Imported here, so that checking episodes doesn't wait for PyTorch.
@@ -55,6 +58,10 @@ def check(
         return _check_splats(path)
     if is_capture(path):
         return _check_capture(path)
+    if is_video_file(path):
+        from pliant.tracking.video_file import describe_video
+
+        return Inspection(*describe_video(path), [])
     return check_episodes(load_episodes(path, warn=False, units=units, time_unit=time_unit, up=up))
 
 
