@@ -3,6 +3,8 @@
 import shutil
 import urllib.error
 import urllib.request
+from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -15,11 +17,13 @@ from pliant.cli.clicks import ClickedVideo, Clicks
 from pliant.cli.paths import captures_in
 from pliant.clicking.server import ClickServer
 from pliant.data.capture.plain_video import PlainVideo
+from pliant.data.capture.writer import write_capture
 from pliant.perception import Board
+from pliant.perception.masks import source
 from pliant.perception.masks.prompts import OBJECT
 from pliant.perception.rectangle import camera_from_rectangle
 from tests.hand_videos import CAMERA, backdrop, dragged, phone_video, views_of
-from tests.videos import rig
+from tests.videos import FPS, rig
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 SHEET = np.array([[0, 0, 0], [0.297, 0, 0], [0.297, 0.21, 0], [0, 0.21, 0]]) - [0.15, 0.12, 0]
@@ -129,6 +133,47 @@ def test_clicks_are_kept_for_a_copy_and_new_ones_replace_them(tmp_path):
     shutil.copy(path, copy)
     assert ClickedVideo(copy, Clicks()).marks == {"object": [[1, 2]], "hand": [[3, 4]]}
     assert ClickedVideo(copy, Clicks([[5.0, 6.0]])).marks == {"object": [[5, 6]], "hand": []}
+
+
+def test_the_hands_clicks_are_kept_for_a_capture_with_only_the_object_s_masks(tmp_path):
+    write_capture(
+        tmp_path, [CAMERA], FPS, ([replace(view, occluder=None)] for view in views_of(dragged, frames=2))
+    )
+    ClickedVideo(tmp_path, Clicks(hand=[[3.0, 4.0]])).keep()
+    assert ClickedVideo(tmp_path, Clicks()).marks["hand"] == [[3, 4]]
+
+
+@pytest.fixture(scope="module")
+def large_video(tmp_path_factory):
+    """The path and the corners of a full HD video of a faint square on a plain table."""
+    image = np.full((1080, 1920, 3), 200, np.uint8)
+    image[400:800, 800:1200], image[580:620, 980:1020] = 180, 0
+    path = phone_video(tmp_path_factory.mktemp("video") / "a.mp4", [image] * 2)
+    return path, rig(size=(1920, 1080), distance=0.8)[0].project(SHEET)[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("mark", "message"),
+    [
+        ((800, 400, 1200, 800), None),
+        ((100, 100, 500, 500), "no object at 100,100,500,500, only a plain surface"),
+        ((1000, 600), "1000,600 selects only a small patch"),
+        ((2000, 600), "2000,600 is outside the image of 1920 x 1080"),
+    ],
+)
+def test_clicks_on_no_object_are_refused_in_the_file_s_own_pixels(large_video, monkeypatch, mark, message):
+    def start(view, prompts):
+        """As SAM does: a box is filled, and a click selects the print under it."""
+        prompt, labels = prompts[OBJECT], np.zeros(view.color.shape[:2], np.uint8)
+        box = prompt.clicks[0] + [[-10], [10]] if prompt.box is None else prompt.box
+        left, top, right, bottom = box.ravel().astype(int)
+        labels[top:bottom, left:right] = OBJECT
+        return labels
+
+    monkeypatch.setattr(source, "_segmenter_factory", lambda *_: (lambda: SimpleNamespace(start=start), ""))
+    capture = pliant.load_video(large_video[0], corners=large_video[1])
+    with pytest.raises(pliant.InputError, match=message) if message else nullcontext():
+        assert pliant.Film(capture, object=[mark]).views(0)[0].mask[300, 500]
 
 
 def test_the_page_is_on_loopback_under_a_secret_path():

@@ -80,7 +80,7 @@ class ClickedVideo:
         from pliant.perception import Board
 
         if is_plain := is_video_file(path):
-            image, needs_marks = PlainVideo(path).first, True
+            image, needs_marks, needs_hand = PlainVideo(path).first, True, True
         else:
             if given.has_scale:
                 raise InputError(
@@ -90,9 +90,10 @@ class ClickedVideo:
             self.capture = pliant.load_capture(path)
             first = self.capture.view(0, 0)
             image, needs_marks = first.color, first.mask is None
+            needs_hand = first.occluder is None and not (self.capture.actions or self.capture.depth_cameras())
         # Named by the first frame, so that they also serve a copy that was moved or cut short.
         self._path = user_cache() / "clicks" / f"{cache_key(image.shape, image.tobytes())}.json"
-        clicks = given.completed_by(self._kept()) if needs_marks else given
+        clicks = given.completed_by(self._kept()) if needs_marks or needs_hand else given
         if clicks != given:
             show(f"{path}: using the clicks that were kept. New ones replace them.", sys.stderr)
         needs_scale = is_plain and not clicks.has_scale

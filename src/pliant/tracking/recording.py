@@ -70,11 +70,8 @@ class Film:
         if len(capture) < 2:
             raise InputError(f"{capture.label}: has a single frame, so there is nothing to track.")
         self.capture, self._ground = consistent_scene(self._posed(capture))
-        marks: dict[int, Marks] = {
-            OBJECT: _scaled(object, capture.click_scale),
-            HAND: _scaled(hand, capture.click_scale),
-        }
-        self._hands = marks[HAND]
+        marks: dict[int, Marks] = {OBJECT: _as_lists(object), HAND: _as_lists(hand)}
+        self._hands = _as_lists(hand, capture.click_scale)
         self.model: Springs | None = None
         is_slow = bool(len(object) or len(hand)) or not capture.depth_cameras()
         self._kept = KeptResults(self.capture, (marks, masks)) if keep and is_slow else None
@@ -298,7 +295,7 @@ def _trackable(capture: Capture, object_clicks: int, hand_clicks: int, options: 
     return capture.with_cameras(cameras) if cameras else capture
 
 
-def _scaled(marks: Marks, scale: float) -> list[list[float]]:
+def _as_lists(marks: Marks, scale: float = 1.0) -> list[list[float]]:
     return [(scale * np.array(mark, np.float64)).tolist() for mark in marks]
 
 

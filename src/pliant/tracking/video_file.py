@@ -66,7 +66,7 @@ def load_video(
         _convert(video, camera, folder)
     capture = copy.copy(Capture(folder))
     capture.label, capture.name, capture.source = video.label, video.path.stem, video.path
-    capture.click_scale = max(capture.cameras[0].size) / max(video.size)
+    capture.source_size = video.size
     return capture
 
 

@@ -120,7 +120,7 @@ class Capture:
         label: Its path as given, for messages.
         name: The name of its folder.
         source: The folder, or the video file that it was made from.
-        click_scale: Its pixels for each pixel of that source, in which clicks are given.
+        source_size: The width and the height of a video file, in whose pixels clicks are given; else None.
         cameras: In the order of `capture.json`.
         videos: The images of each camera.
         time: (T,) s, the time of each frame.
@@ -133,7 +133,8 @@ class Capture:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self.label = Path(path), os.fspath(path)
-        self.name, self.source, self.click_scale = self.path.resolve().name, self.path, 1.0
+        self.name, self.source = self.path.resolve().name, self.path
+        self.source_size: tuple[int, int] | None = None
         self.fps, self.cameras, extra = manifest.read_manifest(self.path / manifest.NAME)
         self.footage = [self._open_video(camera) for camera in self.cameras]
         self._clocks = [
@@ -169,6 +170,11 @@ class Capture:
         """All the files that it reads."""
         own = [path for name in (manifest.NAME, ACTIONS) if (path := self.path / name).exists()]
         return own + [path for video in self.footage for path in video.files()]
+
+    @property
+    def click_scale(self) -> float:
+        """The first camera's pixels for each pixel in which clicks are given."""
+        return max(self.cameras[0].size) / max(self.source_size or self.cameras[0].size)
 
     def depth_cameras(self) -> list[Camera]:
         """The cameras that have depth images."""

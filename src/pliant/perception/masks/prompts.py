@@ -75,6 +75,11 @@ class Prompt:
         )
         return cls(pixels[[first, *others]])
 
+    def resized(self, scale: float, size: tuple[int, int]) -> "Prompt":
+        """For the image of `size` that is `scale` times as large."""
+        box = None if self.box is None else np.minimum(scale * self.box, [*size, *size])
+        return Prompt(np.minimum(scale * self.clicks, np.subtract(size, 1)), box)
+
     def points_at(self, mask: np.ndarray) -> bool:
         """Whether all clicks are on `mask` (H, W) or next to it, and the box holds some of it."""
         left, top, right, bottom = (0, 0, *mask.shape[::-1]) if self.box is None else self.box.astype(int)

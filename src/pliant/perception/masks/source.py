@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, get_args
 
+import cv2
 import numpy as np
 
 from pliant.data.capture.reader import Capture, Footage, View
 from pliant.errors import InputError
+from pliant.perception.images import grown, reduced
 from pliant.perception.masks.plain import PlainSegmenter
 from pliant.perception.masks.prompts import (
     BACKGROUND,
@@ -27,6 +29,10 @@ _FOLDERS = {OBJECT: "mask", HAND: "occluder"}
 _MIN_PIXELS = 20
 # A mask that fills more of the image, from one side to the other, is the table or a wall.
 _MAX_IMAGE_FRACTION = 0.2
+# In bytes, in an image of so many pixels. A beige plush toy on a beige table has 48, and a bare table 4.
+_MIN_CONTRAST, _CHECKED_SIZE = 12, 960
+# Of the image's longer side. Clicks that select less have hit a detail of the object.
+_MIN_EXTENT = 0.05
 
 
 class Masker:
@@ -35,7 +41,8 @@ class Masker:
     Args:
         capture: Its cameras need poses, by which prompts pass from the first camera to the others.
         ground: The table's height in metres, if there is one.
-        marks: The clicks and boxes in the first camera's first frame, for `OBJECT` and `HAND`.
+        marks: The clicks and boxes in the first camera's first frame, for `OBJECT` and `HAND`. For a
+            video file they are in its own pixels.
         method: The segmenter to use where the capture has no masks.
         notify: Called with a message on how the masks are made.
     """
@@ -54,10 +61,15 @@ class Masker:
             )
         self._capture, first = capture, capture.cameras[0]
         self._where = f"{capture.label}: camera {first.name!r}, frame 0"
-        self._prompts = {
-            label: Prompt.of(self._where, NAMES[label], coordinates, first.size)
+        size = capture.source_size or first.size
+        # Messages repeat the clicks as they were given.
+        self._given = {
+            label: Prompt.of(self._where, NAMES[label], coordinates, size)
             for label, coordinates in marks.items()
             if len(coordinates)
+        }
+        self._prompts = {
+            label: prompt.resized(capture.click_scale, first.size) for label, prompt in self._given.items()
         }
         self._labels = [OBJECT, *([HAND] if HAND in self._prompts else [])]
         self._segmenters: dict[int, Segmenter] = {}
@@ -157,7 +169,7 @@ class Masker:
         return prompts
 
     def _require_found(self, view: View) -> None:
-        for label, prompt in self._prompts.items():
+        for label, prompt in self._given.items():
             mask = getattr(view, _FOLDERS[label])
             if np.count_nonzero(
                 mask if view.depth is None else view.depth[mask]
@@ -166,9 +178,26 @@ class Masker:
                     f"{self._where}: there is no {NAMES[label]} at {prompt}, only the background or no "
                     "depth. Click on it as X,Y, counting from the top left corner."
                 )
+        if view.depth is None and OBJECT in self._given and self._capture.view(0, 0).mask is None:
+            self._require_whole_object(reduced(view, _CHECKED_SIZE), self._given[OBJECT])
         if view.mask is not None and view.mask[[0, 0, -1, -1], [0, -1, 0, -1]].all() and not view.mask.all():
             raise InputError(
                 f"{self._where}: the mask covers all four corners. It must be zero off the object."
+            )
+
+    def _require_whole_object(self, view: View, prompt: Prompt) -> None:
+        """SAM finds a mask anywhere: it fills a box on the bare table, and a click may select a print."""
+        assert view.mask is not None
+        if _outline_contrast(view.color, view.mask) < _MIN_CONTRAST:
+            raise InputError(
+                f"{self._where}: there is no object at {prompt}, only a plain surface. Give a box around it "
+                "as X0,Y0,X1,Y1, from the top left corner, and lay it on a table of another colour."
+            )
+        extent = np.ptp(np.argwhere(view.mask), axis=0).max()
+        if prompt.box is None and extent < _MIN_EXTENT * max(view.camera.size):
+            raise InputError(
+                f"{self._where}: `object` {prompt} selects only a small patch, such as a print. Give a box "
+                "around the whole object as X0,Y0,X1,Y1."
             )
 
 
@@ -181,6 +210,15 @@ def _cloud(view: View, mask: np.ndarray, other: View) -> np.ndarray:
 
 def _is_background(mask: np.ndarray) -> bool:
     return bool(mask.mean() > _MAX_IMAGE_FRACTION and mask[:, :2].any() and mask[:, -2:].any())
+
+
+def _outline_contrast(color: np.ndarray, mask: np.ndarray) -> float:
+    """The range of `color` (H, W, 3) across the outline of `mask` (H, W), in its clearest quarter."""
+    ranges = cv2.morphologyEx(
+        cv2.GaussianBlur(color, (0, 0), 1), cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)
+    )
+    on_outline = ranges[grown(mask, 1) & ~mask].max(-1)
+    return float(np.quantile(on_outline, 0.75)) if len(on_outline) else 0.0
 
 
 def _segmenter_factory(method: Method, ground: float | None) -> tuple[Callable[[], Segmenter], str]:

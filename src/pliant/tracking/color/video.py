@@ -110,7 +110,8 @@ def first_shape(capture: Capture, view: View) -> FirstShape:
     if view.mask[[0, -1]].any() or view.mask[:, [0, -1]].any():
         raise InputError(
             f"{where}: the object reaches past the edge of the image, and its shape is taken from this "
-            "frame. Move the camera back, so that it sees all of it."
+            "frame. Move the camera back, so that it sees all of it. If it does, the clicks selected "
+            "something else: give a box around the object."
         )
     rays = view.camera.rays_at(np.argwhere(view.mask)[::7, ::-1].astype(np.float64))
     descents = -(rays @ view.camera.pose[2, :3]) / np.linalg.norm(rays, axis=1)
