@@ -6,6 +6,7 @@ import os
 import struct
 from importlib.util import find_spec
 
+import mujoco
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,7 +14,7 @@ from PIL import Image
 import pliant
 from pliant.data.capture.reader import View
 from pliant.data.capture.writer import write_capture
-from pliant.export import write_gltf
+from pliant.export import write_gltf, write_mujoco
 from pliant.geometry.measures import measures
 from pliant.perception.fingertips import FingertipTracker
 from pliant.perception.masks.hands import HandSplitter
@@ -24,7 +25,7 @@ from pliant.tracking import kept
 from pliant.tracking.color.first_shape import FirstShape
 from pliant.tracking.kept import KeptResults
 from tests.hand_videos import CAMERA, CORNERS, FRAMES, backdrop, dragged, filmed, peeled, views_of
-from tests.videos import FPS, REST, SHEET, shifted
+from tests.videos import FPS, REST, SHEET, rig, shifted
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
 
@@ -39,6 +40,19 @@ def errors(episode, motion):
 def test_a_drag_is_not_taken_for_a_lift(tmp_path):
     episode = pliant.track(filmed(tmp_path, dragged), points=50, structure="cloth")
     assert errors(episode, dragged)[-1] < 0.01 and episode.gripper_position[-1, :, 2].max() < 0.03
+
+
+def test_two_colour_cameras_follow_a_cloth_that_a_robot_lifts(tmp_path):
+    cameras, frames = rig(2, size=(160, 120), distance=0.6), 16
+    actions = {
+        "gripper_position": np.array([peeled(CORNERS, frame) for frame in range(frames)]),
+        "gripper_closed": np.ones((frames, 2), bool),
+    }
+    views = zip(*(views_of(peeled, camera, frames) for camera in cameras), strict=True)
+    write_capture(tmp_path, cameras, FPS, views, actions)
+    episode = pliant.track(tmp_path, points=30, structure="cloth")
+    assert errors(episode, peeled)[-1] < 0.015
+    assert episode.gripper_position == pytest.approx(actions["gripper_position"], abs=1e-6)
 
 
 def test_a_lift_becomes_a_twin_that_is_drawn_in_its_scene_and_nothing_is_tracked_twice(tmp_path, run):
@@ -77,6 +91,10 @@ def test_a_lift_becomes_a_twin_that_is_drawn_in_its_scene_and_nothing_is_tracked
     assert (alone[0, 0] == [255, 0, 0]).all() and np.abs(scene - last.color)[:20, :20].mean() < 3
     assert np.median(np.abs(scene - last.color)[last.occluder]) < 2
     assert np.abs(scene - last.color)[last.mask & drawn].mean() < 30
+
+    write_mujoco(tmp_path / "a.xml", loaded, episode)
+    red, _, blue = np.asarray(Image.open(tmp_path / "a.texture.png")).mean((0, 1))
+    assert blue > 1.5 * red and mujoco.MjModel.from_xml_path(str(tmp_path / "a.xml")).ntex == 1
 
     write_gltf(tmp_path / "a.glb", loaded)
     data = (tmp_path / "a.glb").read_bytes()

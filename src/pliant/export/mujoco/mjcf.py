@@ -84,6 +84,18 @@ def text_with_keyframe(root: Element, **state: np.ndarray) -> str:
     return to_text(root)
 
 
+def add_texture(root: Element, file: str, coordinates: np.ndarray, indices: np.ndarray) -> None:
+    """Cover the first flex with the image `file`, whose path is relative to the model's.
+
+    `indices` (C, 3 or 4) say which of the texture `coordinates` (n, 2) each vertex of each cell has.
+    """
+    assets, flex = _add(root, "asset"), next(root.iterfind("deformable/flex"))
+    _add(assets, "texture", name="object", type="2d", file=file)
+    _add(assets, "material", name="object", texture="object", specular=0)
+    mapping = _add(None, "flex", texcoord=coordinates.round(5), elemtexcoord=indices)
+    flex.attrib |= {"material": "object", "rgba": "1 1 1 1", **mapping.attrib}
+
+
 def to_text(root: Element) -> str:
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
@@ -173,8 +185,6 @@ def _add_flex(
     parent: Element, name: str, flex: Flex, scene: MujocoScene, vertex_bodies: list[str], offsets: np.ndarray
 ) -> None:
     used = flex_vertices(flex)
-    local_index = np.zeros(len(vertex_bodies), np.int64)
-    local_index[used] = np.arange(len(used))
     element = _add(
         parent,
         "flex",
@@ -185,7 +195,7 @@ def _add_flex(
         group=3 * flex.is_auxiliary,
         body=" ".join(vertex_bodies[vertex] for vertex in used),
         vertex=offsets[used],
-        element=local_index[flex.cells],
+        element=local_cells(flex),
     )
     _add(
         element,
@@ -207,6 +217,14 @@ def _add_flex(
 def flex_vertices(flex: Flex) -> np.ndarray:
     """The flex's vertex indices in order of first use, which for a rope is the order along it."""
     return np.array(list(dict.fromkeys(flex.cells.ravel().tolist())))
+
+
+def local_cells(flex: Flex) -> np.ndarray:
+    """The flex's cells, as indices into `flex_vertices`."""
+    used = flex_vertices(flex)
+    local_index = np.zeros(used.max() + 1, np.int64)
+    local_index[used] = np.arange(len(used))
+    return local_index[flex.cells]
 
 
 def _add_twist_joints(world: Element, scene: MujocoScene) -> None:

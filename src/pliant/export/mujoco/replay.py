@@ -15,7 +15,7 @@ from pliant.errors import InputError
 from pliant.export.common import colors_at
 from pliant.export.mujoco.from_softbody import SoftBodyConverter
 from pliant.export.mujoco.from_springs import SpringsConverter
-from pliant.export.mujoco.scene import FlexConverter
+from pliant.export.mujoco.scene import FlexConverter, MujocoScene
 from pliant.export.mujoco.stepping import MujocoStepper
 from pliant.geometry.sampling import is_seen
 from pliant.models import Model, SoftBody, Springs
@@ -46,15 +46,15 @@ class Replay:
 
     Attributes:
         text: The MJCF.
+        scene: What it was built from.
         points: (F, N, 3) m, MuJoCo's points in the F predicted frames.
         physics: (F, N, 3) m, those of the twin without its learned part.
-        lost: The twin's features that the export lacks.
     """
 
     text: str
+    scene: MujocoScene
     points: np.ndarray
     physics: np.ndarray
-    lost: list[str]
 
     def drift(self, reference: np.ndarray, driven: np.ndarray) -> np.ndarray:
         """(F,) m, the mean distance from `reference` (F, N, 3) m of the points that are never NaN.
@@ -113,7 +113,7 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
         local = point_map(converter.particles(start, vertices).to(start.positions)[None])[0]
         return local.double().numpy() + shift
 
-    return Replay(stepper.text, episode_points(mujoco_path), episode_points(twin_path), scene.lost)
+    return Replay(stepper.text, scene, episode_points(mujoco_path), episode_points(twin_path))
 
 
 def probe_episode(twin: Twin) -> Episode:

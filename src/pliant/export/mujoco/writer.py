@@ -4,7 +4,9 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 
 from pliant._util.atomic import require_writable, write_atomically
@@ -12,9 +14,11 @@ from pliant.data.episode import Episode
 from pliant.errors import InputError, PliantWarning
 from pliant.evaluation.evaluation import Evaluation, evaluate_predictions
 from pliant.export.common import require_twin
-from pliant.export.mujoco.replay import MujocoOptions, physics_of, probe_episode, replay
+from pliant.export.mujoco.replay import MujocoOptions, Replay, physics_of, probe_episode, replay
+from pliant.export.mujoco.texture import textured
 from pliant.geometry.sampling import is_seen
 from pliant.twin.animation import require_episode_to_observe
+from pliant.twin.appearance import Appearance
 from pliant.twin.inputs import as_episodes
 from pliant.twin.prediction import repaired_for
 from pliant.twin.twin import Twin
@@ -87,7 +91,7 @@ def write_mujoco(
     The model has the table, the obstacles and the initial state of the first episode.
 
     Args:
-        path: The `.xml` file to write.
+        path: The `.xml` file to write. A cloth or a solid with splats also gets `NAME.texture.png` beside it.
         twin: A `springs`, `residual` or `softbody` twin. A learned correction is not exported.
         episodes: The episodes to replay in MuJoCo. With none, a test motion lifts and sways the object.
         observe: The number of initial frames that the twin sees; by default as in `Twin.predict`.
@@ -125,10 +129,9 @@ def write_mujoco(
     evaluation = (
         evaluate_predictions(*zip(*pairs, strict=True), model="MuJoCo", observe=observe) if pairs else None
     )
-    with write_atomically(path) as file:
-        file.write(runs[0].text.encode())
+    _write_model(Path(path), runs[0], twin.appearance)
     drift, physical = np.hstack(drifts)
-    lost = ["the learned correction"] * is_learned + runs[0].lost
+    lost = ["the learned correction"] * is_learned + runs[0].scene.lost
     lost += [text for key, text in _LOST_KEYS.items() if any(getattr(e, key) is not None for e in repaired)]
     if options.drag:
         lost.append(
@@ -142,6 +145,18 @@ def write_mujoco(
         evaluation,
         lost,
     )
+
+
+def _write_model(path: Path, run: Replay, looks: Appearance | None) -> None:
+    """With a texture beside it, for a single cloth or solid with splats on its own mesh."""
+    text, (flex, *others) = run.text, run.scene.flexes
+    if looks and len(looks.pose) == len(run.scene.rest) and flex.cells.shape[1] > 2 and not others:
+        texture = path.with_name(f"{path.stem}.texture.png")
+        text, image = textured(text, flex, looks, texture.name)
+        with write_atomically(texture) as file:
+            file.write(cv2.imencode(".png", image[..., ::-1])[1].tobytes())
+    with write_atomically(path) as file:
+        file.write(text.encode())
 
 
 def _with_fitted_drag(twin: Twin, options: MujocoOptions) -> MujocoOptions:
