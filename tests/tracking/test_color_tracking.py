@@ -144,6 +144,9 @@ def test_a_ball_and_a_rope_get_their_size_and_place_from_one_mask():
     assert rope.is_thin and rope.radius("rope") == pytest.approx(0.006, abs=0.002)
     assert rope.structure("rope", 150).node_share.sum() == pytest.approx(0.24, rel=0.06)
 
+    toy = FirstShape(View(CAMERA, blank, mask=rope.mask | mask_of(balls(arc[[50]], 0.016))), 0.0)
+    assert (ball.kinds, rope.kinds, toy.kinds) == (["cloth", "solid"], ["rope"], ["rope", "solid"])
+
 
 def test_the_cloth_behind_an_arm_belongs_to_its_shape():
     view = next(views_of(dragged))

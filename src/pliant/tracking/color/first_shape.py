@@ -62,6 +62,14 @@ class FirstShape:
     def is_thin(self) -> bool:
         return bool(self.mask.sum() > _ROPE_ASPECT * (2 * np.quantile(_circles(self.mask)[1], 0.9)) ** 2)
 
+    @property
+    def kinds(self) -> list[Kind]:
+        """What it may be. A thin outline with one wide part is a knotted rope, or a toy with long limbs."""
+        if not self.is_thin:
+            return ["cloth", "solid"]
+        is_even = self.mask.sum() > _ROPE_ASPECT * (2 * _circles(self.mask)[1].max()) ** 2
+        return ["rope"] if is_even else ["rope", "solid"]
+
     @cached_property
     def contact_shadow(self) -> float:
         """The share of the light that the table loses next to the object. A flat one hardly shades it."""

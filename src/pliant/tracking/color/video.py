@@ -74,7 +74,7 @@ def track_color(
             f"{capture.label}: no hand is seen to move the object. Check that the clicks are on the object "
             "and on the hands that move it, and keep their fingers in view."
         )
-    kinds: list[Kind] = [kind] if kind else ["rope"] if shape.is_thin else ["cloth", "solid"]
+    kinds = [kind] if kind else shape.kinds
     with own_torch_state():
         try:
             trackers = [ColorTracker(capture, time, evidence, shape, each, nodes, twin) for each in kinds]
@@ -86,10 +86,10 @@ def track_color(
     return result
 
 
-def _likelier(cloth: ColorTracker, solid: ColorTracker, shape: FirstShape) -> ColorTracker:
-    """The one that explains the video better. Where both do, the object's shadow decides."""
-    solidity = float(np.interp(shape.contact_shadow, _SHADOWS, _SOLID_FACTORS))
-    return solid if solid.trial() < solidity * cloth.trial() else cloth
+def _likelier(limp: ColorTracker, solid: ColorTracker, shape: FirstShape) -> ColorTracker:
+    """The one that explains the video better. Where a cloth does so too, the object's shadow decides."""
+    solidity = 1.0 if shape.is_thin else float(np.interp(shape.contact_shadow, _SHADOWS, _SOLID_FACTORS))
+    return solid if solid.trial() < solidity * limp.trial() else limp
 
 
 def first_shape(capture: Capture, view: View) -> FirstShape:
