@@ -22,7 +22,7 @@ Name = Literal[
     "tracking",
     "tabletop",
     "videos",
-    "particle-grid",
+    "learned",
     "splats",
     "splat-graph",
     "beam",

@@ -88,9 +88,12 @@ def cached_fit(
 
 @functools.cache
 def code_version(*packages: str) -> str:
-    """A hash of the source of these packages of Pliant, for cache keys."""
+    """A hash of the source and the weights of these packages of Pliant, for cache keys."""
     sources = sorted(
-        path for name in packages for path in (Path(pliant.__file__).parent / name).rglob("*.py")
+        path
+        for name in packages
+        for pattern in ("*.py", "*.safetensors")
+        for path in (Path(pliant.__file__).parent / name).rglob(pattern)
     )
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 

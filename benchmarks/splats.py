@@ -12,7 +12,7 @@ from benchmarks import warp_splats
 from benchmarks.baselines import unfitted_twin
 from benchmarks.common import Options, cached_fit, generated, median_seconds, on_two_cores
 from benchmarks.generated_video import OBSERVE, SECONDS, tracked_at_half_rate
-from benchmarks.particle_grid import CAMERAS, POINTS, TEST_SEED, TRAINING_SEED
+from benchmarks.learned import CAMERAS, POINTS, TEST_SEED, TRAINING_SEED
 from benchmarks.result import Cell, Result, table
 from pliant.evaluation.evaluation import ROWS
 from pliant.splats.rasteriser import Picture

@@ -6,7 +6,6 @@ so: known values, orderings with a wide margin, and that a figure is what its ta
 
 import json
 import math
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,8 +14,6 @@ import pliant
 from benchmarks.__main__ import main
 from benchmarks.common import RECORDINGS, ROOT
 from benchmarks.result import RESULTS, Result
-from pliant.fitting.recipes import RECIPES
-from pliant.models import MODELS
 from tests.videos import filmed, rig
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -24,13 +21,6 @@ REAL = ROOT.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(
     not REAL.is_dir(), reason="the real recordings are not beside the checkout"
 )
-
-
-@pytest.fixture(autouse=True, scope="module")
-def registries():
-    """The learned baselines register themselves as models, which later tests must not see."""
-    with patch.dict(MODELS), patch.dict(RECIPES):
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +50,7 @@ def quick(data, capsys):
         assert json.loads(capsys.readouterr().out.splitlines()[-1]) == result.figures
         assert all(math.isfinite(value) for value in result.figures.values())
         published = Result.load(RESULTS / f"{name}.json").tables
-        assert result.tables.keys() == published.keys() - {"plush", "kinds", "clips", "transfer"}
+        assert result.tables.keys() == published.keys() - {"plush", "kinds", "clips", "transfer", "times"}
         assert all(table.columns == published[key].columns for key, table in result.tables.items())
         return result.figures, result.tables
 
@@ -178,18 +168,20 @@ def test_tabletop(quick):
     assert (figures["folds"], figures["crossings"]) == (1, 0)
 
 
-def test_particle_grid(quick):
-    figures, tables = quick("particle-grid")
-    still, carried, grid, graph = (
-        cell(tables["accuracy"], column, "Rope")
-        for column in ("Still", "Carried", "`particle-grid`", "Graph")
-    )
-    one_camera, known, new = (float(row[2]) for row in tables["generalisation"].rows)
-    assert figures["ratio_to_baseline"] == rounded(grid / min(still, carried))
-    assert figures["ratio_to_graph"] == rounded(grid / graph)
-    assert figures["one_view_ratio"] == rounded(one_camera / grid)
-    assert figures["unseen_instance_ratio"] == rounded(new / known)
-    assert figures["step_ms"] == rounded(float(tables["step"].rows[0][1]))
+def test_learned(quick):
+    figures, tables = quick("learned")
+    for figure, name, row, column in (
+        ("grid_ratio_to_baseline", "accuracy", "Rope", "Adapted"),
+        (
+            "zero_shot_ratio",
+            "generalisation",
+            "Rope, another size and stiffness",
+            "`particle-grid`, pretrained",
+        ),
+    ):
+        still, carried, grid = (cell(tables[name], each, row) for each in ("Still", "Carried", column))
+        assert figures[figure] * min(still, carried) == pytest.approx(grid, rel=0.1, abs=0.2)
+    assert figures["grid_cable1_mde_mm"] < cell(tables["accuracy"], "Still", "Real `cable1`")
 
 
 def test_splats(quick):

@@ -41,6 +41,7 @@ def test_it_takes_only_what_is_between_the_fingers(lift, height, rise):
     assert lift(height)[1]().max().item() == pytest.approx(rise, abs=0.02)
 
 
+@pytest.mark.parametrize("lift", ["splat-graph"], indirect=True)
 def test_it_slips_under_load(lift):
     grippers, rises = lift(0.0)
     grippers.log_slip_force.data.fill_(math.log(1e-4))

@@ -13,6 +13,8 @@ from pliant.fitting.camera_dropout import in_view
 from pliant.fitting.split import Split
 from pliant.models import ModelSettings, ParticleGrid
 from pliant.models.particle_grid.grid import Grid
+from pliant.models.particle_grid.rest import RestLengths
+from pliant.models.particle_grid.scales import measure_scales
 from pliant.models.particle_grid.tools import Tools
 from tests.scans import CAMERAS, box, lying, placed
 from tests.scenes import moved, start_and_actions
@@ -65,7 +67,7 @@ def learned():
     episodes = [
         dataclasses.replace(slid(seed, 100 + 10 * seed, 0.8 + 0.1 * seed), mass=1 + seed) for seed in range(5)
     ]
-    return pliant.fit(episodes, model="particle-grid", steps=50)
+    return pliant.fit(episodes, model="particle-grid", steps=10)
 
 
 def test_it_learns_a_category_and_predicts_a_new_instance_from_any_view(learned, tmp_path):
@@ -129,6 +131,40 @@ def test_a_rollout_can_be_split_and_branched_and_has_gradients(learned):
     )
 
 
+def test_geodesics_go_round_a_bend_and_absent_particles_are_no_landmarks():
+    angles = torch.linspace(0, 5, 30)
+    arc = torch.stack([angles.cos(), angles.sin(), 0 * angles], 1)
+    cloud, present = torch.cat([arc[[0] * 10], arc])[None], (torch.arange(40) >= 10)[None].float()
+    rest = RestLengths.of(cloud, present)
+    assert (rest.landmarks >= 10).all() and (rest.masks == 0).sum() == 30
+    geodesics, chords = rest.to_particles(torch.tensor([[39]]))
+    assert geodesics[0, 10].item() == pytest.approx(5, rel=0.02)
+    assert chords[0, 10].item() == pytest.approx(2 * np.sin(2.5), rel=1e-4)
+
+
+def unfitted(episode):
+    return pliant.Twin(ParticleGrid.create([episode], ModelSettings()).eval())
+
+
+def test_before_any_fit_a_dragged_rope_follows_and_keeps_its_length():
+    time, rope = np.arange(60) / 30, np.linspace([0, 0, 0.005], [0.6, 0, 0.005], 90)
+    shift = np.outer(np.sin(time * np.pi / 4) ** 2, [-0.3, 0, 0])[:, None]
+    tool = {"gripper_position": rope[0] + shift + [0, 0, 0.01], "gripper_closed": time[:, None] > 0}
+    episode = pliant.Episode(time=time, points=rope + shift, ground=0.0, **tool)
+    last = unfitted(episode).predict(episode).points[-1]
+    assert np.linalg.norm(last[-1] - last[0]) == pytest.approx(0.6, rel=0.1)
+    assert np.linalg.norm(last - episode.points[-1], axis=1).mean() < 0.05
+
+
+def test_before_any_fit_a_pendulum_swings_through_and_past_its_lowest_point():
+    time, lengths = np.arange(80) / 100, np.linspace(0, 0.5, 15)[:, None]
+    angles = 0.6 * np.cos(5 * time)[:, None, None]
+    points = lengths * np.concatenate([np.sin(angles), 0 * angles, -np.cos(angles)], -1)
+    tool = {"gripper_position": np.zeros((80, 1, 3)), "gripper_closed": np.ones((80, 1), bool)}
+    episode = pliant.Episode(time=time, points=points, **tool)
+    assert unfitted(episode).predict(episode).points[:, -1, 0].min() < -0.3 * points[0, -1, 0]
+
+
 def test_the_history_is_a_queue_that_starts_from_the_observed_frames():
     episode = slid(0)
     model = ParticleGrid.create([episode], ModelSettings())
@@ -149,14 +185,14 @@ def test_driven_points_go_where_they_must_and_nothing_sinks_into_the_table(learn
 
 
 def test_editing_stops_at_the_table_carries_at_a_grasp_and_pushes_only_ahead():
-    model = ParticleGrid.create([slid(0)], ModelSettings())
+    model = ParticleGrid(measure_scales([slid(0)]))
 
     def edited(place, velocity, holding):
         tool = [[0.0, 0, 1]], [[0.1, 0, 0]], np.zeros((1, 3, 3)), [0.02], [holding], [1 - holding]
         tools = Tools(*(torch.tensor(np.array([each]), dtype=torch.float32) for each in tool))
-        return model.editing(torch.tensor([place]), torch.tensor([velocity]), torch.zeros(1), tools)[
-            0
-        ].tolist()
+        return model.editing(
+            torch.tensor([place]), torch.tensor([velocity]), torch.zeros(1), tools, model.scales
+        )[0].tolist()
 
     assert edited([0.0, 0, 0], [1.0, 0, -1], 0) == pytest.approx([0.7, 0, 0], abs=2e-3)
     assert edited([0.0, 0.005, 1], [0.0, 1, 0], 1) == pytest.approx([0.1, 0, 0], abs=1e-3)

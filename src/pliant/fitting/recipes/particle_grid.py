@@ -1,4 +1,4 @@
-"""Fitting `particle-grid`: Adam on the network, through short rollouts of partial views."""
+"""Fitting `particle-grid`: Adam adapts the pretrained network, through short rollouts of partial views."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,11 @@ from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, on_all_data
 from pliant.models import ModelSettings
 from pliant.models.particle_grid.base import ParticleModel
+
+# The few numbers of the material and the grasp may change much, and the pretrained weights little.
+_NETWORK_RATE, _MATERIAL_RATE, _GRASP_RATE = 1e-3, 0.03, 0.02
+# Points in a window. More cost in proportion, and teach little more.
+_PARTICLES = 96
 
 
 class ParticleRecipe(PointRecipe):
@@ -29,17 +34,21 @@ class ParticleRecipe(PointRecipe):
         return self.model.create(episodes, settings)
 
     def problem(self, model: ParticleModel, objective: Objective, request: FitRequest) -> FitProblem:
-        modules = [name for name, _ in model.named_children() if name != "grippers"]
+        rates = {
+            name: _NETWORK_RATE for name, _ in model.named_parameters() if not name.startswith("grippers")
+        }
+        rates |= {"encoder.material": _MATERIAL_RATE}
+        rates |= dict.fromkeys(["log_radius", "grippers.centre", "grippers.log_radii"], _GRASP_RATE)
+        particles = min(_PARTICLES, max(each.point_count for each in objective.episodes()[0]))
         stage = GradientStage(
             name="network",
             share=1,
-            horizon=(6 * model.time_step, 25 * model.time_step),
-            ramp=400,
-            whole_every=20,
-            batch=8,
-            rates=dict.fromkeys([*modules, "log_radius", "grippers.centre", "grippers.log_radii"], 0.004),
-            decays=dict.fromkeys(modules, 0.03),
+            horizon=(10 * model.time_step, 25 * model.time_step),
+            ramp=100,
+            # With a few markers, more windows cost almost nothing.
+            batch=min(32, 8 * _PARTICLES // particles),
+            rates=rates,
             augment=True,
-            particles=128,
+            particles=particles,
         )
         return FitProblem([Phase(model, [stage, on_all_data(stage)])], objective)

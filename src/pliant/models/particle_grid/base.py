@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from pliant.models.constants import Quantity
 from pliant.models.interface import Model, ObjectModel
 from pliant.models.particle_grid.features import heights
 from pliant.models.particle_grid.grasping import apply_grasp, grasp_during
+from pliant.models.particle_grid.rest import RestLengths
 from pliant.models.particle_grid.scales import Scales, measure_scales
 from pliant.models.particle_grid.state import ParticleState, initial_state
 from pliant.models.particle_grid.tools import Tools, tools_during
@@ -30,6 +31,9 @@ from pliant.models.settings import ModelSettings
 
 # A cloud this many times larger or smaller than those of the fit is in other units, or of another category.
 _MAX_SIZE_RATIO = 5.0
+
+# As `Constraints.imposed`.
+Correction = Callable[[ParticleState, Tools, float, Tensor], tuple[Tensor, RestLengths]]
 
 
 class AnyPoints(ObjectModel):
@@ -110,13 +114,15 @@ class ParticleModel(Model):
         for step in range(actions.steps):
             state = replace(state, grasp=grasp_during(state, actions, step, pads))
             tools = tools_during(state, actions, step, self.scales, self.log_radius.exp() * self.scales.cell)
-            horizontal, vertical = self.velocities(state, tools).split([2, 1], -1)
+            free, correct = self.velocities(state, tools)
+            horizontal, vertical = free.split([2, 1], -1)
             to_table = -heights(state.ground[:, None, None], state.particles[..., 2:]).relu() / dt
             free = state.particles + dt * torch.cat([horizontal, vertical.maximum(to_table)], -1)
-            particles, grasp = apply_grasp(state, actions, step, pads, free, dt)
+            particles, grasp = apply_grasp(state, actions, step, pads, free)
+            particles, rest = correct(state, tools, dt, particles)
             velocities = (particles - state.particles) / dt
             history = torch.cat([velocities[:, :, None], state.velocities[:, :, :-1]], 2)
-            state = replace(state, particles=particles, velocities=history, grasp=grasp)
+            state = replace(state, particles=particles, velocities=history, grasp=grasp, rest=rest)
             path.append(state.particles)
         return torch.stack(path, 1), state
 
@@ -124,8 +130,8 @@ class ParticleModel(Model):
         return replace(state, particles=positions, grasp=state.grasp.map(torch.zeros_like))
 
     @abstractmethod
-    def velocities(self, state: ParticleState, tools: Tools) -> Tensor:
-        """(B, P, 3) m/s over the coming step. The grasp and the table are imposed on them afterwards."""
+    def velocities(self, state: ParticleState, tools: Tools) -> tuple[Tensor, Correction]:
+        """(B, P, 3) m/s over the coming step, and what corrects its end after the table and the grasp."""
 
     @torch.no_grad()
     def clamp_parameters(self) -> None:

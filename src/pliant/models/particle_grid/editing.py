@@ -31,24 +31,25 @@ class VelocityEditing(nn.Module):
         log_push: () likewise, for one that pushes.
     """
 
-    def __init__(self, scales: Scales) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._cell, self._dt = scales.cell, scales.time_step
         self.log_friction = nn.Parameter(torch.tensor(math.log(0.3)))
         self.log_grasp = nn.Parameter(torch.tensor(math.log(0.5)))
         self.log_push = nn.Parameter(torch.tensor(math.log(0.5)))
 
-    def forward(self, positions: Tensor, velocities: Tensor, ground: Tensor, tools: Tools) -> Tensor:
+    def forward(
+        self, positions: Tensor, velocities: Tensor, ground: Tensor, tools: Tools, scales: Scales
+    ) -> Tensor:
         """Edit `velocities` (M, 3) m/s at `positions` (M, 3) m, each with its `ground` (M,) m and `tools`."""
         offsets = positions[:, None] - tools.position
         distances = length(offsets)
-        gaps, normals = (distances - tools.radius[..., None]) / self._cell, offsets / distances
+        gaps, normals = (distances - tools.radius[..., None]) / scales.cell, offsets / distances
         approach = ((tools.velocity - velocities[:, None]) * normals).sum(-1, keepdim=True).relu()
         push_mask = ((self.log_push.exp() - gaps) / _FADE_WIDTH).sigmoid() * tools.near[..., None]
         velocities = velocities + (normals * (approach * push_mask)).sum(1)
 
         horizontal, vertical = velocities.split([2, 1], -1)
-        impulse = (-heights(ground[:, None], positions[:, 2:]).relu() / self._dt - vertical).relu()
+        impulse = (-heights(ground[:, None], positions[:, 2:]).relu() / scales.time_step - vertical).relu()
         kept = (1 - self.log_friction.exp() * impulse / (length(horizontal) + 1e-3)).relu()
         velocities = pad(horizontal * kept, (0, 1)) + pad(vertical + impulse, (2, 0))
 

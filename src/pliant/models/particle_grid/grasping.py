@@ -1,11 +1,8 @@
 """The grasp of `pliant.models.common.grasp_anchors` on particles that have velocities and no masses.
 
 A gripper with the weight w on a particle removes that share of the particle's distance from its anchor in
-each step. With the object's mass shared evenly, that takes the force per kilogram
-
-    f = |mean over the particles of w (anchor - x)| / dt^2,
-
-and the weights are scaled down until it is at most the slip force. Driven points go exactly where they must.
+each step. There are no forces, so it lets go only of material that is pulled out of its region. Driven points
+go exactly where they must.
 """
 
 import torch
@@ -30,7 +27,7 @@ def grasp_during(state: ParticleState, actions: Actions, step: int, pads: Pads) 
 
 
 def apply_grasp(
-    state: ParticleState, actions: Actions, step: int, pads: Pads, free: Tensor, dt: float
+    state: ParticleState, actions: Actions, step: int, pads: Pads, free: Tensor
 ) -> tuple[Tensor, ParticleGrasp]:
     """The positions (B, P, 3) m and the grasp after `step`, from where the particles would be if `free`."""
     grasp, grippers, positions = state.grasp, actions.gripper_closed.shape[2], free
@@ -41,8 +38,6 @@ def apply_grasp(
         axes = q.axes(actions.gripper_rotation[:, step + 1])
         targets = actions.gripper_position[:, step + 1, :, None] + anchors.positions @ axes
         moves = weights[..., None] * (targets - free[:, None])
-        force = (state.mean_weights[:, None] @ moves).norm(dim=-1, keepdim=True) / dt**2
-        moves = moves * (pads.slip_force[:, None, None] / (force + 1e-9)).clamp(max=1)
         positions = free + moves.sum(1) / weights.sum(1).clamp(min=1)[..., None]
         present = _in_tool_axes(positions, actions, step + 1)[:, :grippers]
         slipped = anchors.slipped(pads, present, anchors.positions - present, weights).values

@@ -12,9 +12,10 @@ from pliant.data.sampling import sample_points
 from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_evenly, subsample_randomly
 from pliant.models.common.delay import estimate_delay, find_grasps
+from pliant.solvers.springs.system import GRAVITY
 
 # Grid cells across the object. More resolve finer folds, and need shorter steps and denser clouds.
-_CELLS_ACROSS = 16
+CELLS_ACROSS = 16
 # Seconds. Shorter steps are slow to train through, and the longest is that of the paper.
 _MIN_TIME_STEP, _MAX_TIME_STEP = 0.02, 0.1
 # Enough for medians and quantiles.
@@ -59,7 +60,7 @@ def measure_scales(episodes: Sequence[Episode]) -> Scales:
     size = float(
         np.median([2 * np.nanmax(_distances_from_centre(points), axis=1).mean() for _, points in samples])
     )
-    cell, speeds, gaps = size / _CELLS_ACROSS, [np.zeros(1)], [np.zeros(1)]
+    cell, speeds, gaps = size / CELLS_ACROSS, [np.zeros(1)], [np.zeros(1)]
     delay = estimate_delay(
         find_grasps(episodes, lambda points: points[:, subsample_randomly(np.arange(points.shape[1]), 400)]),
         cell,
@@ -72,7 +73,9 @@ def measure_scales(episodes: Sequence[Episode]) -> Scales:
             np.nanmin(np.linalg.norm(points[:, None] - centres[:, :, None], axis=-1), axis=-1)[closed]
         )
     speed = max(float(np.quantile(np.concatenate(speeds), 0.9)), 0.05 * size)
-    step = round(float(np.clip(cell / speed, _MIN_TIME_STEP, _MAX_TIME_STEP)), 3)
+    # In the air, inertia rules, and a step must resolve a fall. On a table the motion is nearly quasi-static.
+    falling = math.inf if episodes[0].ground is not None else math.sqrt(0.5 * cell / -GRAVITY[2])
+    step = round(float(np.clip(min(cell / speed, falling), _MIN_TIME_STEP, _MAX_TIME_STEP)), 3)
     reach = min(1.3 * float(np.quantile(np.concatenate(gaps), 0.8)), _MAX_REACH * size) + cell
     return Scales(size, cell, speed, step, reach, delay)
 

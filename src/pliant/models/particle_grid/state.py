@@ -9,10 +9,13 @@ from torch import Tensor
 from pliant.models.batch import Batched, Observation, State
 from pliant.models.common.grasp_anchors import Anchors
 from pliant.models.common.sampling import farthest_particles
+from pliant.models.particle_grid.rest import RestLengths
 from pliant.models.particle_grid.scales import Scales
 
 # The past velocities that the network sees. Two give an acceleration, and a third lets it filter noise.
 HISTORY = 3
+# Numbers that tell the network what the object is made of.
+MATERIAL_WIDTH = 8
 # More patches resolve the first shape more finely, at a cost in proportion.
 _PATCH_COUNT = 24
 
@@ -72,7 +75,9 @@ class ParticleState(State):
         scene_axes: (B, 3, 3) as rows: the identity, or in training a random rotation about z or mirroring.
         origin: (B, 1, 3) m, a node of the grid.
         patches: Of the first cloud.
+        rest: Its lengths.
         grasp: What the tools hold.
+        material: (B, MATERIAL_WIDTH) added to the model's own code. It is zero except in pretraining.
     """
 
     particles: Tensor
@@ -83,7 +88,9 @@ class ParticleState(State):
     scene_axes: Tensor
     origin: Tensor
     patches: PointPatches
+    rest: RestLengths
     grasp: ParticleGrasp
+    material: Tensor
 
     @property
     def positions(self) -> Tensor:
@@ -120,6 +127,8 @@ def initial_state(observation: Observation, scales: Scales, scene_axes: Tensor) 
         scene_axes=scene_axes,
         origin=tensor(origin),
         patches=_patches(tensor(positions - origin), tensor(present), scales),
+        rest=RestLengths.of(tensor(positions), tensor(present[..., 0])),
+        material=scene_axes.new_zeros(len(present), MATERIAL_WIDTH),
         grasp=ParticleGrasp(Anchors.empty((*shape, 3), scene_axes.dtype), scene_axes.new_zeros(shape)),
     )
 

@@ -61,3 +61,9 @@ def tools_during(state: ParticleState, actions: Actions, step: int, scales: Scal
     near = pad(((_FADE_END - gaps) / (_FADE_END - _FADE_START)).clamp(0, 1)[:, : first.shape[1]], (0, driven))
     tools = Tools(before, (after - before) / dt, spin, radii, state.grasp.weights.amax(2), near)
     return tools if before.shape[1] else tools.map(lambda part: part.new_zeros(len(part), 1, *part.shape[2:]))
+
+
+def held_particles(state: ParticleState, tools: Tools) -> Tensor:
+    """(B, H) the particle that each tool holds most firmly. It means nothing for one that holds none."""
+    weights = state.grasp.weights
+    return pad(weights, (0, 0, 0, tools.radius.shape[1] - weights.shape[1])).argmax(2)

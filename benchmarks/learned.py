@@ -1,0 +1,128 @@
+"""The pretrained `particle-grid` network, before and after it adapts to one object's recordings."""
+
+from pathlib import Path
+
+import pliant
+from benchmarks import baselines
+from benchmarks.common import RECORDINGS, Options, cached_fit, code_version, held_out_clips, on_two_cores
+from benchmarks.generated_video import (
+    OBSERVE,
+    SECONDS,
+    first_frames,
+    tracked_at_half_rate,
+    training_truths,
+    unseen,
+    with_true_future,
+)
+from benchmarks.result import Result, table
+from pliant.synthetic import Specimen
+
+MODEL, KINDS, REAL = "particle-grid", ("rope", "cloth", "solid"), ("cable1", "cloth")
+# Settings were chosen on the training seed and on seed 1.
+TRAINING_SEED, TEST_SEED = 0, 200
+EPISODES, TEST_EPISODES, CAMERAS, POINTS, MINUTES = 32, 16, 4, 500, 5
+# Each has its size and its stiffness as multiples of those of the object that is fitted.
+UNSEEN = {
+    "rope": Specimen("rope", 1.3, 3.0),
+    "cloth": Specimen("cloth", 0.75, 3.0),
+    "solid": Specimen("solid", 1.3, 3.0),
+}
+_STAGES = {"pretrained": "`particle-grid`, pretrained", "adapted": "Adapted"}
+_CONDITIONS = {"budget": f"fits of {MINUTES} minutes", "cores": 1, "scene_seeds": (TRAINING_SEED, TEST_SEED)}
+
+Errors = dict[str, float]
+
+
+def measure(options: Options) -> Result:
+    kinds, recordings = (names[: 1 if options.quick else None] for names in (KINDS, REAL))
+    # One job for each set, so that no two generate the same episodes at once.
+    jobs = [(name, True) for name in recordings] + [(name, False) for name in kinds]
+    results = on_two_cores(options, _errors, jobs)
+    real = dict(zip(recordings, results, strict=False))
+    generated = dict(zip(kinds, results[len(recordings) :], strict=True))
+
+    def shown(errors: Errors, *keys: str) -> list[str]:
+        return [f"{errors[key]:.1f}" for key in keys]
+
+    rows = {f"Real `{name}`": each for name, each in real.items()}
+    rows |= {name.capitalize(): each for name, each in generated.items()}
+    accuracy = [(label, *baselines.cells(each), *shown(each, *_STAGES)) for label, each in rows.items()]
+    other = [
+        (
+            f"{kind.capitalize()}, {test}",
+            *shown(each, *(f"{test}, {key}" for key in ("still", "carried", *_STAGES))),
+        )
+        for test in ("one camera", "another size and stiffness")
+        for kind, each in generated.items()
+    ]
+    tables = {
+        "accuracy": table(
+            ("MDE, mm", *baselines.BASELINES.values(), *_STAGES.values()), accuracy, **_CONDITIONS
+        ),
+        "generalisation": table(("MDE, mm", "Still", "Carried", *_STAGES.values()), other, **_CONDITIONS),
+    }
+
+    def worst_ratio(key: str, test: str = "") -> float:
+        return max(
+            each[test + key] / min(each[f"{test}still"], each[f"{test}carried"])
+            for each in generated.values()
+        )
+
+    figures = {
+        "grid_ratio_to_baseline": worst_ratio("adapted"),
+        "zero_shot_ratio": worst_ratio("pretrained", "another size and stiffness, "),
+    }
+    return Result(tables, figures | {f"grid_{name}_mde_mm": each["adapted"] for name, each in real.items()})
+
+
+def _errors(options: Options, name: str, is_real: bool) -> Errors:
+    """The MDE in mm by baseline or stage, and for a further test by "TEST, that"."""
+    if is_real:
+        training, observe = pliant.load_episodes(options.data / name / "train"), RECORDINGS[name]
+        tests, errors = (
+            {"": held_out_clips(options, name)},
+            baselines.on_recording(options, name).millimetres("mde"),
+        )
+    else:
+        specimen, observe = Specimen(name), OBSERVE
+        training = tracked_at_half_rate(options, specimen, TRAINING_SEED, EPISODES, CAMERAS, POINTS)
+        tests = {
+            "": _tests(options, specimen, CAMERAS),
+            "one camera, ": _tests(options, specimen, 1),
+            "another size and stiffness, ": _tests(options, UNSEEN[name], CAMERAS),
+        }
+        errors = baselines.score_baselines(
+            training_truths(options, specimen, TRAINING_SEED, EPISODES),
+            tests[""],
+            OBSERVE,
+            baselines.unfitted_twin(training),
+            options.seed,
+            meshes=_truths(options, specimen),
+        ).millimetres("mde")
+    # Unfitted, it takes only its units of length, speed and time from the training episodes.
+    twins = {
+        "pretrained": baselines.unfitted_twin(training, MODEL),
+        "adapted": cached_fit(
+            options, f"{'real' if is_real else 'generated'}-{name}", training, model=MODEL, minutes=MINUTES
+        ),
+    }
+    for test, episodes in tests.items():
+        for stage, twin in twins.items():
+            evaluation = twin.evaluate(episodes, observe=observe)
+            rows = {stage: "twin", "still": "still", "carried": "carried"}
+            errors |= {test + key: 1e3 * evaluation.mean(row).mde for key, row in rows.items()}
+    return errors
+
+
+def _truths(options: Options, specimen: Specimen) -> list[pliant.Episode]:
+    return unseen(options, specimen, TEST_SEED, TEST_EPISODES, 0.6 if options.quick else SECONDS)
+
+
+def _tests(options: Options, specimen: Specimen, cameras: int) -> list[pliant.Episode]:
+    """Test episodes whose first frames are tracked from video, and whose later frames are the truth."""
+    truths, folder = _truths(options, specimen), f"seen-{cameras}-{POINTS}-{code_version('perception')}"
+    paths = [Path(str(truth.source)).parent.parent / folder / f"{truth.name}.npz" for truth in truths]
+    for truth, path in zip(truths, paths, strict=True):
+        if not path.exists():
+            with_true_future(specimen, truth, first_frames(specimen, truth, cameras, POINTS)).save(path)
+    return [pliant.load_episode(path, warn=False) for path in paths]

@@ -1,0 +1,70 @@
+"""The command."""
+
+from pathlib import Path
+from typing import Literal
+
+import torch
+import tyro
+
+from pliant.kernels.torch_state import own_torch_state
+from pliant.models.common.pretrained import load_weights, save_weights, weights_path
+from pretraining import particle_grid
+from pretraining.corpus import SCENES, Takes
+
+_CACHE = Path(__file__).resolve().parent.parent / ".cache" / "pretraining"
+
+# The order of the updates: each kind, on the table or not. Ropes are the hardest, and cheap to simulate.
+_TURNS = (
+    *[("rope", True), ("cloth", True), ("solid", True), ("rope", False)],
+    *[("rope", True), ("cloth", True), ("solid", True), ("rope", False), ("rope", True), ("cloth", False)],
+)
+
+
+def main(
+    model: tyro.conf.Positional[Literal["particle-grid"]],
+    minutes: float = 120.0,
+    objects: int = 560,
+    start: Path | None = None,
+    output: Path | None = None,
+    seed: int = 0,
+    fuse: bool = True,
+    cache: Path = _CACHE,
+) -> None:
+    """Train a model's first weights. They are written once a minute, so an interrupted run can go on.
+
+    Args:
+        model: Which one.
+        minutes: Of training, on one core. Simulating an object takes under a second more, the first time.
+        objects: How many random objects to simulate, each in 16 to 48 takes.
+        start: Weights to go on from. By default the network is new.
+        output: Where to write them. By default in the package, in place of those that it ships.
+        seed: Of the first weights and the batches. Change it to go on from `start`.
+        fuse: Compile the step, which then takes about half the time. It needs a C++ compiler.
+        cache: Where the simulated takes are kept. Delete it after changing how they are made.
+    """
+    with own_torch_state(seed):
+        takes = [Takes.of(number, cache) for number in range(max(objects, len(SCENES)))]
+        # Only now, since SciPy's KDTree can crash without subnormal numbers.
+        torch.set_flush_denormal(True)
+        network, path = particle_grid.new_model(), output or weights_path(model)
+        if start:
+            load_weights(network, start)
+        if fuse:
+            particle_grid.fuse(network)
+
+        def report(updates: int, errors: dict[int, float]) -> None:
+            save_weights(network, path)
+            print(
+                f"{updates} updates; mm by scene:",
+                *(f"{1e3 * error:.1f}" for error in errors.values()),
+                flush=True,
+            )
+
+        sorts = [SCENES[number % len(SCENES)] for number in range(len(takes))]
+        scenes = [[each for each, sort in zip(takes, sorts, strict=True) if sort == turn] for turn in _TURNS]
+        particle_grid.train(network, scenes, 60 * minutes, seed, report)
+        save_weights(network, path)
+
+
+if __name__ == "__main__":
+    tyro.cli(main, prog="python -m pretraining")
