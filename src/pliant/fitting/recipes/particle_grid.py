@@ -11,7 +11,7 @@ from pliant.models import ModelSettings
 from pliant.models.particle_grid.base import ParticleModel
 
 # The few numbers of the material and the grasp may change much, and the pretrained weights little.
-_NETWORK_RATE, _MATERIAL_RATE, _GRASP_RATE = 1e-3, 0.03, 0.02
+_NETWORK_RATE, _MATERIAL_RATE, _GRASP_RATE = 2e-3, 0.03, 0.02
 # Points in a window. More cost in proportion, and teach little more.
 _PARTICLES = 96
 
@@ -45,8 +45,8 @@ class ParticleRecipe(PointRecipe):
             share=1,
             horizon=(10 * model.time_step, 25 * model.time_step),
             ramp=100,
-            # With a few markers, more windows cost almost nothing.
-            batch=min(32, 8 * _PARTICLES // particles),
+            # With a few markers, more windows cost little.
+            batch=min(16, 8 * _PARTICLES // particles),
             rates=rates,
             augment=True,
             particles=particles,

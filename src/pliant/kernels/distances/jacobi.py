@@ -22,6 +22,8 @@ MOMENTUM = 0.5
 # m^2, added to a squared distance so that a particle may be its own key.
 SOFTENING = 1e-8
 
+Vector = tuple[float32, float32, float32]
+
 
 @inlined
 def _gather(points: ndarray, keys: ndarray, at_keys: ndarray) -> None:
@@ -31,7 +33,7 @@ def _gather(points: ndarray, keys: ndarray, at_keys: ndarray) -> None:
 
 
 @reduction
-def _move(point: ndarray, at_keys: ndarray, rest: ndarray, weights: ndarray) -> tuple[float, float, float]:
+def _move(point: ndarray, at_keys: ndarray, rest: ndarray, weights: ndarray) -> Vector:
     """sum_j e_j (k_j - x) / d_j in metres, where e_j is the weighted excess of the distance d_j."""
     x = y = z = float32(0)
     for key in range(at_keys.shape[1]):
@@ -51,9 +53,9 @@ def _move_adjoint(
     at_keys: ndarray,
     rest: ndarray,
     weights: ndarray,
-    d_move: tuple[float, float, float],
+    d_move: Vector,
     by_key: ndarray,
-) -> tuple[float, float, float]:
+) -> Vector:
     """The gradient by the `point`. It adds to the first three rows of `by_key`, and fills the other two."""
     x = y = z = float32(0)
     (ux, uy, uz), px, py, pz = d_move, point[0], point[1], point[2]
