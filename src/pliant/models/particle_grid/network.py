@@ -111,10 +111,9 @@ class Momentum(nn.Module):
     def forward(self, hidden: Tensor, velocities: Tensor, dt: float) -> tuple[Tensor, Tensor]:
         """c (B, P, 3) m/s and `flip` (B, P, 1), for `velocities` (B, P, 3) m/s and a step of `dt` s."""
         # Full momentum must be within reach of a finite logit.
-        gates = (1.1 * self.gates(hidden).sigmoid()).clamp(max=1.05)
-        return gates[..., [0, 0, 1]] * velocities + gates[..., 2:3] * velocities.new_tensor(
-            GRAVITY
-        ) * dt, gates[..., 3:]
+        across, vertical, fall, flip = (1.1 * self.gates(hidden).sigmoid()).clamp(max=1.05).split(1, -1)
+        keep = torch.cat([across, across, vertical], -1)
+        return keep * velocities + fall * velocities.new_tensor(GRAVITY) * dt, flip
 
 
 class VelocityField(nn.Module):
