@@ -134,7 +134,7 @@ def unbroken():
         }
     with counted(point_objective, "recorded") as batches:
         fitted(episodes, model="particle-grid", steps=1)
-        found["windows"] = [[each.first for each in windows] for (windows,) in batches if len(windows) == 8]
+        found["windows"] = [[each.first for each in windows] for (windows,) in batches if len(windows) == 16]
     with patch.object(
         budget, "time", SimpleNamespace(monotonic=itertools.count(0, 0.8 / (1 + 9 * RANK)).__next__)
     ):

@@ -42,7 +42,7 @@ def grid_rope():
     torch.manual_seed(0)
     model = ParticleGrid.create([episode], ModelSettings())
     model.field.output.weight.data.normal_(0, 0.05)
-    return pliant.Twin(model), episode
+    return pliant.Twin(model.eval()), episode
 
 
 def splat_rope():

@@ -68,7 +68,7 @@ class ParticleGrid(ParticleModel):
     def encoded(self, state: ParticleState, tools: Tools) -> EncodedCloud:
         scales, inputs = self.scales, particle_features(state, tools, self.scales)
         situation, axes = situation_features(state, tools, scales), inputs.axes
-        with reduced_precision(state.particles):
+        with reduced_precision(state.particles, training=self.training):
             hidden = self.encoder(state, inputs, situation, scales.cell)
             hidden, codes = hidden.to(axes), self.encoder.code(hidden).to(axes)
         carried, flip = self.momentum(hidden, state.velocities[:, :, 0] @ axes.mT, scales.time_step)
