@@ -3,25 +3,23 @@
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
 import tyro
 
 from pliant.kernels.torch_state import own_torch_state
 from pliant.models.common.pretrained import load_weights, save_weights, weights_path
-from pretraining import particle_grid
+from pretraining import particle_grid, splat_graph
 from pretraining.corpus import SCENES, Takes
+from pretraining.training import train
 
 _CACHE = Path(__file__).resolve().parent.parent / ".cache" / "pretraining"
 
-# The order of the updates: each kind, on the table or not. Ropes are the hardest, and cheap to simulate.
-_TURNS = (
-    *[("rope", True), ("cloth", True), ("solid", True), ("rope", False)],
-    *[("rope", True), ("cloth", True), ("solid", True), ("rope", False), ("rope", True), ("cloth", False)],
-)
+_MODELS = {"particle-grid": particle_grid, "splat-graph": splat_graph}
 
 
 def main(
-    model: tyro.conf.Positional[Literal["particle-grid"]],
+    model: tyro.conf.Positional[Literal["particle-grid", "splat-graph"]],
     minutes: float = 120.0,
     objects: int = 560,
     start: Path | None = None,
@@ -46,11 +44,12 @@ def main(
         takes = [Takes.of(number, cache) for number in range(max(objects, len(SCENES)))]
         # Only now, since SciPy's KDTree can crash without subnormal numbers.
         torch.set_flush_denormal(True)
-        network, path = particle_grid.new_model(), output or weights_path(model)
+        recipe, rng = _MODELS[model], np.random.default_rng(seed)
+        network, path = recipe.new_model(), output or weights_path(model)
         if start:
             load_weights(network, start)
         if fuse:
-            particle_grid.fuse(network)
+            recipe.fuse(network)
 
         def report(updates: int, errors: dict[int, float]) -> None:
             save_weights(network, path)
@@ -61,8 +60,10 @@ def main(
             )
 
         sorts = [SCENES[number % len(SCENES)] for number in range(len(takes))]
-        scenes = [[each for each, sort in zip(takes, sorts, strict=True) if sort == turn] for turn in _TURNS]
-        particle_grid.train(network, scenes, 60 * minutes, seed, report)
+        scenes = [
+            [each for each, sort in zip(takes, sorts, strict=True) if sort == turn] for turn in recipe.TURNS
+        ]
+        train(network, [recipe.chunk_errors(network, rng, each) for each in scenes], 60 * minutes, report)
         save_weights(network, path)
 
 

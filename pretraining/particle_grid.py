@@ -1,13 +1,7 @@
-"""Trains `particle-grid` by truncated backpropagation through long rollouts.
-
-One rollout of each scene is under way at any time. An update continues one of them by a few steps, from the
-state that the model itself has reached, so it learns to live with its own errors.
-"""
+"""Rollouts that train `particle-grid`."""
 
 import math
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -28,59 +22,18 @@ from pretraining.windows import Batch, random_batch
 _WINDOWS, _POINTS, _CHUNK = 12, 80, 6
 # The share of the windows in which the network is not told the material, as before any fit.
 _UNKNOWN_MATERIAL = 0.5
-_RATE, _DECAY, _WARM_UP_UPDATES = 4e-3, 0.02, 60
-# Seconds between two reports.
-_REPORT_INTERVAL = 60.0
+# The order of the updates: each kind, on the table or not. Ropes are the hardest, and cheap to simulate.
+TURNS = (
+    *[("rope", True), ("cloth", True), ("solid", True), ("rope", False)],
+    *[("rope", True), ("cloth", True), ("solid", True), ("rope", False), ("rope", True), ("cloth", False)],
+)
 
 
 def new_model() -> ParticleGrid:
     model = ParticleGrid(Scales(SIZE, SIZE / CELLS_ACROSS, 0.2, 0.1, 0.1 * SIZE))
     model.grippers.requires_grad_(False)
+    model.encoder.material.requires_grad_(False)
     return model
-
-
-def train(
-    model: ParticleGrid,
-    scenes: Sequence[Sequence[Takes]],
-    seconds: float,
-    seed: int,
-    report: Callable[[int, dict[int, float]], None],
-) -> None:
-    """The `scenes` take turns, each with its objects. `report` gets the updates, and their errors in m."""
-    rng, optimisers = np.random.default_rng(seed), _optimisers(model)
-    rollouts = [chunk_errors(model, rng, objects) for objects in scenes]
-    began = reported = time.monotonic()
-    updates, done, errors = 0, 0.0, defaultdict(list)
-    while done < 1:
-        error = next(rollouts[scene := updates % len(scenes)])
-        model.zero_grad()
-        error.log().backward()
-        if torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = _RATE * min(
-                    (updates + 1) / _WARM_UP_UPDATES, 1, 0.01 + (1 - done) / 0.7
-                )
-                optimiser.step()
-        updates, done = updates + 1, (time.monotonic() - began) / seconds
-        errors[scene].append(error.item())
-        if time.monotonic() > reported + _REPORT_INTERVAL:
-            report(updates, {scene: float(np.mean(each)) for scene, each in sorted(errors.items())})
-            reported, errors = time.monotonic(), defaultdict(list)
-
-
-def _optimisers(model: ParticleGrid) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden matrices, which it trains in fewer updates, and AdamW for the rest."""
-    trained = [
-        value
-        for name, value in model.named_parameters()
-        if not name.startswith(("grippers", "encoder.material"))
-    ]
-    matrices = [value for value in trained if value.ndim == 2 and min(value.shape) >= 24]
-    others = [value for value in trained if not any(value is each for each in matrices)]
-    return [
-        torch.optim.Muon(matrices, _RATE, weight_decay=_DECAY, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, _RATE, betas=(0.9, 0.99), weight_decay=0.0),
-    ]
 
 
 def chunk_errors(model: ParticleGrid, rng: np.random.Generator, objects: Sequence[Takes]) -> Iterator[Tensor]:

@@ -1,7 +1,5 @@
 """The shared grasp in the two models that have no mesh."""
 
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -39,13 +37,6 @@ def lift(request):
 @pytest.mark.parametrize(("height", "rise"), [(0.005, RISE), (0.08, 0.0)])
 def test_it_takes_only_what_is_between_the_fingers(lift, height, rise):
     assert lift(height)[1]().max().item() == pytest.approx(rise, abs=0.02)
-
-
-@pytest.mark.parametrize("lift", ["splat-graph"], indirect=True)
-def test_it_slips_under_load(lift):
-    grippers, rises = lift(0.0)
-    grippers.log_slip_force.data.fill_(math.log(1e-4))
-    assert rises().max() < 0.6 * RISE
 
 
 def test_its_place_and_size_have_gradients(lift):

@@ -11,7 +11,6 @@ import pliant
 from pliant.models import ModelSettings, SplatGraph
 from pliant.models.splat_graph.body import ClusteredSplats
 from pliant.models.splat_graph.hierarchy import Hierarchy
-from pliant.solvers import implicit_euler
 from tests.twin.test_appearance import painted
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -37,14 +36,10 @@ def moved(points, start, shift, closed=True, frames=25, **more):
     )
 
 
-def twin_of(points, noise=0.0):
-    """With `noise` in its weights, the network is no longer silent."""
-    torch.manual_seed(0)
+def twin_of(points):
+    """Pretrained, and not fitted."""
     model = SplatGraph.of_splats(painted(points), moved(points, [1, 1, 1], [0, 0, 0]), ModelSettings())
-    with torch.no_grad():
-        for weights in (*model.dynamics.network.parameters(), *model.dynamics.robot.parameters()):
-            weights += noise * torch.randn_like(weights)
-    return pliant.Twin(model)
+    return pliant.Twin(model.eval())
 
 
 def as_reconstructed(twin, episode):
@@ -59,7 +54,7 @@ def rope():
 def test_clusters_of_many_gaussians_are_even_and_take_little_memory():
     splats = painted(RNG.uniform(0, [0.3, 0.3, 0.002], (30_000, 3)))
     tracemalloc.start()
-    hierarchy = Hierarchy.over(splats, 96, 12)
+    hierarchy = Hierarchy.over(splats.centres.double().numpy(), np.ones(len(splats)), "cloth")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     gaps = KDTree(hierarchy.centres).query(hierarchy.centres, [2])[0]
@@ -111,7 +106,7 @@ def test_a_fold_lies_on_the_layer_under_it():
 
 def test_turning_and_moving_the_scene_changes_nothing():
     turn, shift = Rotation.from_rotvec([0, 0, 1.0]), np.array([0.2, -0.1, 0.0])
-    twin, episode = twin_of(ROPE, noise=0.1), moved(ROPE, [0.3, 0, 0.022], [0.03, 0.08, 0.06], frames=12)
+    twin, episode = twin_of(ROPE), moved(ROPE, [0.3, 0, 0.022], [0.03, 0.08, 0.06], frames=12)
     other = dataclasses.replace(
         episode,
         points=episode.points @ turn.as_matrix().T + shift,
@@ -130,7 +125,7 @@ def test_turning_and_moving_the_scene_changes_nothing():
 
 
 def test_the_robots_force_sees_the_opening():
-    twin = twin_of(ROPE, noise=0.3)
+    twin = twin_of(ROPE)
     first, second = (
         as_reconstructed(twin, episode).predict(episode).points[-1]
         for metres in (0.0, 0.06)
@@ -141,8 +136,7 @@ def test_the_robots_force_sees_the_opening():
     assert np.abs(first - second).max() > 1e-4
 
 
-def test_gradients_by_the_actions_agree_with_finite_differences(monkeypatch):
-    monkeypatch.setattr(implicit_euler, "_ROUNDS", 12)
+def test_gradients_by_the_actions_agree_with_finite_differences():
     twin = twin_of(ROPE)
     twin.model.double()
     episode = dataclasses.replace(moved(ROPE, [0.3, 0, 0.022], [0, 0.05, 0.05], frames=7), ground=None)
@@ -161,7 +155,7 @@ def test_gradients_by_the_actions_agree_with_finite_differences(monkeypatch):
 
 
 def test_a_state_can_be_branched_and_advanced_in_parts():
-    twin, episode = twin_of(ROPE, noise=0.1), moved(ROPE, [0.3, 0, 0.022], [0, 0.05, 0.05], frames=8)
+    twin, episode = twin_of(ROPE), moved(ROPE, [0.3, 0, 0.022], [0, 0.05, 0.05], frames=14)
     state, _, actions = as_reconstructed(twin, episode).start(episode)
     whole, _ = twin.model.advance(state, actions)
     _, middle = twin.model.advance(state, actions.between(0, 3))

@@ -19,6 +19,8 @@ TOLERANCE = 1e-4
 GRASP_TOLERANCE = 0.1
 # These two held a single node, and now hold the surface around it, so its neighbours are lifted further.
 WIDER_GRASP_TOLERANCES = {"springs-cloth": 0.9, "particle-grid": 0.5}
+# This one loses its network, whose jitter scaled its friction and its stiffness.
+NETWORK_TOLERANCES = {"splat-graph": 0.15}
 
 
 def distance(points, others):
@@ -35,7 +37,7 @@ def test_a_stored_twin_predicts_as_it_did_and_saves_again(path, tmp_path):
     expected = np.load(path.with_suffix(".expected.npz"))
     assert np.nanmax(np.abs(expected["points"] - episode.points[0])) > 10 * TOLERANCE
     old, motion = pliant.load(path), distance(expected["points"], episode.points[0])
-    share = WIDER_GRASP_TOLERANCES.get(path.stem, GRASP_TOLERANCE)
+    share = (WIDER_GRASP_TOLERANCES | NETWORK_TOLERANCES).get(path.stem, GRASP_TOLERANCE)
     tolerance = share * motion if episode.gripper_count else TOLERANCE
     old.save(tmp_path / "again.twin")
     for twin in (old, pliant.load(tmp_path / "again.twin")):

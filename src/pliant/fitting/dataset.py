@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from pliant.data.capture.reader import ACTIONS, Capture
+from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.data.lazy import lazy_like
 from pliant.data.plausibility.holds import unsupported
@@ -16,13 +16,10 @@ from pliant.fitting.budget import FitProgress
 from pliant.fitting.checkpoint import digest_of
 from pliant.fitting.request import FitRequest
 from pliant.models import Springs
-from pliant.perception.images import reduced
 from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import MINUTES, reconstruct
-from pliant.tracking.color.surface import surface_splats
-from pliant.tracking.color.video import WORKING_SIZE, first_shape
 from pliant.tracking.recording import Film
-from pliant.twin.initial_splats import InitialSplats
+from pliant.twin.initial_splats import InitialSplats, tracked_splats
 from pliant.twin.inputs import Input, as_episodes
 
 
@@ -99,7 +96,13 @@ def video_dataset(
 
     def first_frame(index: int) -> tuple[Splats, Episode]:
         request.report(FitProgress(f"splats {index + 1}/{len(films)}", 0.0, None, None))
-        start = InitialSplats.of(films[index], depth="depth" in use, seed=request.seed, device=request.device)
+        start = InitialSplats.of(
+            films[index],
+            depth="depth" in use,
+            kind=request.settings.structure,
+            seed=request.seed,
+            device=request.device,
+        )
         check(start.episode)
         return start.splats, start.episode
 
@@ -118,8 +121,7 @@ def _with_mass(episode: Episode, mass: float) -> Episode:
 def _first_frame(film: Film, request: FitRequest) -> tuple[Splats, Episode] | None:
     """The Gaussians of the first frame and the video's episode, or None and a warning."""
     if film.model:
-        shape = first_shape(film.capture, reduced(film.views(0)[0], WORKING_SIZE))
-        return surface_splats(shape, film.model.structure), film.episode
+        return tracked_splats(film), film.episode
     minutes = MINUTES if request.steps is None else math.inf
 
     def progress(done: float) -> None:
@@ -145,10 +147,5 @@ def _with_masks(video: Capture | Film, use: Sequence[str]) -> Film:
     if use and not capture.depth_cameras():
         raise InputError(
             f"{capture.label}: has no depth images, so there are no {use[0]} to use. Leave `use` out."
-        )
-    if "gripper_position" not in capture.actions:
-        raise InputError(
-            f"{capture.label}: has no grippers or joints in {ACTIONS}, and `splat-graph` learns what they do "
-            "to the object. Add them, or fit another model, which can take a hand as the gripper."
         )
     return video if isinstance(video, Film) else Film(video if use else video.without_depth())

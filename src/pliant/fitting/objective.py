@@ -35,26 +35,30 @@ class Loss(NamedTuple):
         return self._replace(reduce=lambda total, count: self.reduce(total, count) + penalty())
 
 
-class Objective(Protocol):
-    """Training and validation data, and the distance of a model's rollouts from them.
+class Training(Protocol):
+    """What the optimisers and the validation need of an `Objective`.
 
     The trainer hands its batches back to it, and never looks into them.
     """
 
-    def episodes(self) -> tuple[list[Episode], list[Episode]]:
-        """The training episodes and the validation episodes."""
-
     def batch(self, rng: np.random.Generator, stage: WindowStage, horizon: float) -> Any:
         """At most `stage.batch` random training rollouts, each of `horizon` seconds."""
-
-    def validation_batches(self) -> list[Any]:
-        """Open-loop rollouts of the held-out recordings, the same on every call."""
 
     def loss(self, model: Any, batch: Any, /) -> Loss:
         """The differentiable training loss. It raises `DivergenceError` if a rollout diverges."""
 
     def error_sum(self, model: Any, batches: Sequence[Any], share: Share, /) -> tuple[float, int]:
         """The sum of the errors in metres, and their number. The sum is infinite if a rollout diverges."""
+
+
+class Objective(Training, Protocol):
+    """Training and validation data, and the distance of a model's rollouts from them."""
+
+    def episodes(self) -> tuple[list[Episode], list[Episode]]:
+        """The training episodes and the validation episodes."""
+
+    def validation_batches(self) -> list[Any]:
+        """Open-loop rollouts of the held-out recordings, the same on every call."""
 
     def longest_horizon(self, batches: Sequence[Any], /) -> float:
         """Seconds that the longest rollout of the validation `batches` lasts."""
@@ -74,10 +78,11 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class Phase:
-    """One model, and the stages that fit it."""
+    """One model, the stages that fit it, and a faster way to the objective's own errors if it has one."""
 
     model: Model
     stages: Sequence[Stage]
+    training: Training | None = None
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,10 @@ class PointObjective:
         windows = spans.random_windows(rng, stage.batch, horizon, stage.particles)
         return [replace(window, augment=True) for window in windows] if stage.augment else windows
 
+    def whole_windows(self, limit: int, *, on_all: bool) -> list[Window]:
+        """At most `limit` whole training episodes, or of all episodes."""
+        return (self._split.everything if on_all else self._split.training).whole_windows(limit)
+
     def validation_batches(self) -> list[list[Window]]:
         return self._split.validation_batches()
 

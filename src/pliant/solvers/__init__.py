@@ -4,5 +4,4 @@
 |---|---|---|---|
 | `springs` | Mass-spring with beams, explicit | Hand-written discrete adjoint | `springs`, `residual` |
 | `projective` | Implicit FEM by projective dynamics | Implicit function theorem | `softbody` |
-| `implicit_euler` | Newton's method on a small graph | Autograd of the last iteration | `splat-graph` |
 """

@@ -89,6 +89,14 @@ class Film:
         """The tracked points."""
         return self._track(_TrackerOptions())
 
+    def tracked_as(self, kind: Kind | None) -> Episode:
+        """The `episode`. If colour alone is yet to be tracked, the object is taken to be of that `kind`."""
+        if "episode" not in vars(self):
+            self.episode = self._track(
+                _TrackerOptions(structure=None if self.capture.depth_cameras() else kind)
+            )
+        return self.episode
+
     def views(self, frame: int) -> list[View]:
         """Each camera's view of `frame`, with its masks."""
         for views in self._pending if frame >= len(self._masks) else ():

@@ -22,7 +22,10 @@ AnyTwin = TypeVar("AnyTwin", bound=TwinData)
 def initial_splats_for(twin: TwinData, video: Capture | Film) -> InitialSplats:
     """The first frame as Gaussians. Passing them to the twin in place of the video saves time."""
     film = Film(video) if isinstance(video, Capture) else video
-    return InitialSplats.of(film, depth="depth" in twin.settings.get("use", ()), device=twin.model.device)
+    gaussians, depth = twin.model.object.gaussians, "depth" in twin.settings.get("use", ())
+    return InitialSplats.of(
+        film, depth=depth, kind=gaussians and gaussians.proxy_mesh[0].kind, device=twin.model.device
+    )
 
 
 def started_from(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
@@ -23,17 +24,15 @@ _CHOICES = {"leave_out": ("consistency", "coarse"), "use": ("depth", "tracks")}
 _LONG_STEP = 0.1
 # The weight of the loss that makes the coarse and the fine level agree.
 _CONSISTENCY_WEIGHT = 1.0
-# The initial standard deviations of the search, each in the unit of its parameter of `ClusterPhysics`.
+# The initial standard deviations of the search, each in the unit of its parameter of `ClusterDynamics`.
 _SPREADS = {
-    "log_stretch_stiffness": 0.7,
-    "log_bend_stiffness": 0.8,
-    "log_friction": 0.25,
+    "material": 0.5,
+    "margin": 0.3,
     "log_thickness": 0.3,
-    "rest_curvature_share": 0.25,
-    "log_contact_margin": 0.5,
-    "rolling_logit": 0.7,
+    "grasp.log_focus": 0.6,
+    "grasp.swing": 0.25,
+    "grasp.grippers.log_size": 0.15,
 }
-_GRASP_SPREADS = {"log_focus": 0.6, "swing": 0.25, "grippers.log_size": 0.15}
 
 
 class SplatGraphRecipe(Recipe):
@@ -68,13 +67,22 @@ class SplatGraphRecipe(Recipe):
 
     def build(self, dataset: Dataset, request: FitRequest) -> FitProblem:
         first, group, settings = dataset.videos[0], request.group, request.settings
+        if first.film.model and not settings.structure:
+            settings = replace(settings, structure=first.film.model.structure.kind)
         create = partial(SplatGraph.of_splats, first.splats, first.episode, settings)
-        model = broadcast_model(partial(copy_of, request.start.model) if request.start else create, group)
+        model = broadcast_model(partial(_continued, request.start.model) if request.start else create, group)
         assert isinstance(model, self.model)
         clips = list(group.each(partial(VideoClip.of, model, use=settings.use), dataset.videos))
         return FitProblem(
             [Phase(model, _stages(model))], ImageObjective(clips, model.time_step, request.seed)
         )
+
+
+def _continued(earlier: Any) -> SplatGraph:
+    """An implicit step has no network to go on with, so its Gaussians get the pretrained one."""
+    if earlier.options.is_implicit:
+        return SplatGraph.pretrained(earlier.body, earlier.proxy, earlier.options)
+    return copy_of(earlier)
 
 
 def _stages(model: SplatGraph) -> list[Stage]:
@@ -84,8 +92,15 @@ def _stages(model: SplatGraph) -> list[Stage]:
     consistency = 0.0 if "consistency" in leave_out else _CONSISTENCY_WEIGHT
 
     def rates(factor: float) -> dict[str, float]:
-        base = {"network": 0.001, "robot": 0.001, "physics": 0.03}
-        base |= {f"grasp.{name}": 0.03 for name in ("log_focus", "swing", "grippers.log_stiffness")}
+        base = {
+            "network": 0.001,
+            "robot": 0.001,
+            "material": 0.03,
+            "margin": 0.02,
+            "log_thickness": 0.03,
+            "log_gripper_radius": 0.02,
+        }
+        base |= {f"grasp.{name}": 0.03 for name in ("log_focus", "swing")}
         base |= {"grasp.grippers.centre": 0.005, "grasp.grippers.log_radii": 0.01}
         return {f"dynamics.{name}": factor * rate for name, rate in base.items()}
 
@@ -97,8 +112,7 @@ def _stages(model: SplatGraph) -> list[Stage]:
         stride=stride,
         ramp=20,
         most_steps=100,
-        spreads={f"dynamics.physics.{name}": spread for name, spread in _SPREADS.items()}
-        | {f"dynamics.grasp.{name}": spread for name, spread in _GRASP_SPREADS.items()},
+        spreads={f"dynamics.{name}": spread for name, spread in _SPREADS.items()},
     )
     coarse = ImageStage(
         name="coarse",

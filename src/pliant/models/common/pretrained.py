@@ -17,13 +17,11 @@ def weights_path(model: str) -> Path:
 
 
 def load_weights(network: nn.Module, path: Path) -> None:
-    own = {key: value for key, value in network.state_dict().items() if key.startswith(_NOT_PRETRAINED)}
+    own = {key: value for key, value in network.state_dict().items() if _NOT_PRETRAINED in key}
     network.load_state_dict(load_file(path) | own)
 
 
 def save_weights(network: nn.Module, path: Path) -> None:
-    weights = {
-        key: value for key, value in network.state_dict().items() if not key.startswith(_NOT_PRETRAINED)
-    }
+    weights = {key: value for key, value in network.state_dict().items() if _NOT_PRETRAINED not in key}
     with write_atomically(path) as file:
         file.write(save(weights))

@@ -3,6 +3,9 @@
 It follows Patel et al., "Learning Physics-Guided Residual Dynamics for Deformable Object Simulation" (arXiv
 2607.13451), with a much smaller network and with gradients through the physics.
 
+On a table the network slides the particles after the physics, as `table` describes. In the air it gives
+forces, as follows.
+
 State. That of the backbone, the network's memory, and its last correction.
 
 About every 0.1 s the network gives each particle i two vectors u_i and w_i in (-1, 1)^3, in the particle's
@@ -15,12 +18,14 @@ The model reports the backbone's nodes plus the offsets, which are interpolated 
 The network's output starts at zero, so an untrained model is exactly its backbone.
 
 Files:
+    base.py      what both forms share
     model.py     `Residual`: the loop that alternates the network and the backbone
     state.py     the state
     features.py  the network's 44 inputs per particle
     network.py   its architecture: an encoder, a decoder, attention over recent steps, and a gate
     compiled.py  rollouts without gradients, by `pliant.kernels.residual`, which mirrors the files above
     weights.py   packs the network's weights for those kernels
+    table/       `TableResidual`
 
 `pliant.fitting.recipes.residual` trains it.
 """

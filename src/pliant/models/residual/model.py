@@ -14,12 +14,12 @@ from pliant.kernels.residual.correction import CorrectionLimits
 from pliant.models.batch import Actions, Observation, PointMap
 from pliant.models.common.device_copies import copy_to_device
 from pliant.models.common.divergence import checked
-from pliant.models.constants import Quantity
-from pliant.models.interface import Model, ObjectModel
+from pliant.models.residual.base import CorrectedSprings
 from pliant.models.residual.compiled import solve_compiled
 from pliant.models.residual.features import FEATURE_COUNT, ResidualFeatures
 from pliant.models.residual.network import ResidualNetwork, mix
 from pliant.models.residual.state import ResidualState, StillnessCounter
+from pliant.models.residual.table.model import TableResidual
 from pliant.models.residual.weights import WeightCache
 from pliant.models.springs import BoundaryConditions, Solve, Springs, SpringState, Steps, run_on_device
 from pliant.models.springs.simulator import SpringSimulator
@@ -56,7 +56,7 @@ class Ablation:
     detached: bool = False
 
 
-class Residual(Model):
+class Residual(CorrectedSprings):
     """Physics-guided residual dynamics: a spring `backbone` whose motion a network corrects.
 
     Attributes:
@@ -64,17 +64,11 @@ class Residual(Model):
         period: The backbone's steps between two runs of the network.
     """
 
-    name = "residual"
-    supports = Springs.supports
+    network: ResidualNetwork
 
     def __init__(self, backbone: Springs, ablation: Ablation, period: int) -> None:
-        super().__init__()
-        self.backbone, self.ablation, self.period, self.time_step = (
-            backbone,
-            ablation,
-            period,
-            backbone.time_step,
-        )
+        super().__init__(backbone)
+        self.ablation, self.period = ablation, period
         self.features = ResidualFeatures(backbone, period * self.time_step)
         self.network = ResidualNetwork(
             backbone.structure, FEATURE_COUNT, window=ablation.window, gate=ablation.gate
@@ -97,20 +91,15 @@ class Residual(Model):
         return {"backbone": values, "ablation": asdict(self.ablation), "period": self.period}, arrays
 
     @classmethod
-    def from_config(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+    def from_config(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+        """Either form of the model, since both have one name."""
+        if values.get("correction") == "slide":
+            return TableResidual.from_config(values, arrays)
         if not (isinstance(values["period"], int) and values["period"] >= 1):
             raise ValueError(f"its period is {values['period']!r}")
         return cls(
             Springs.from_config(values["backbone"], arrays), Ablation(**values["ablation"]), values["period"]
         )
-
-    @property
-    def object(self) -> ObjectModel:
-        return self.backbone.object
-
-    @property
-    def action_delay(self) -> float:
-        return self.backbone.action_delay
 
     def start(self, observation: Observation) -> tuple[ResidualState, PointMap]:
         physics, point_map = self.backbone.start(observation)
@@ -254,16 +243,3 @@ class Residual(Model):
         moves = positions - state.positions
         physics = self.backbone.with_positions(state.physics, state.physics.positions + moves)
         return replace(state, physics=physics, previous_positions=state.previous_positions + moves)
-
-    def clamp_parameters(self) -> None:
-        self.backbone.clamp_parameters()
-
-    def describe(self) -> str:
-        weights = sum(value.numel() for value in self.network.parameters())
-        return f"{self.name}: a network of {weights:,} weights on {self.backbone.describe()}"
-
-    def material(self) -> list[Quantity]:
-        return self.backbone.material()
-
-    def log_constants(self) -> dict[str, Tensor]:
-        return self.backbone.log_constants()

@@ -13,13 +13,11 @@ from pliant.geometry.registration import Template, track_template
 from pliant.geometry.registration.cells import CellLocator
 from pliant.geometry.shape import Scan, structure_from_scans
 from pliant.geometry.structure import Structure
-from pliant.models.splat_graph.hierarchy import Hierarchy
+from pliant.models.splat_graph.hierarchy import CLUSTER_COUNTS, Hierarchy, splat_masses
 from pliant.splats.gaussians import Splats
 from pliant.splats.harmonics import turned
 from pliant.splats.skinning import Skinning
 
-# Fine and coarse clusters. Those of a rope are about as long as it is thick, so that they lie in one row.
-_CLUSTER_COUNTS = {"rope": (40, 8), "cloth": (96, 12), "solid": (80, 10)}
 # More nodes follow finer folds, and take longer to register.
 _PROXY_NODES = 150
 # Metres. A cluster's pose is encoded as four control points: its centre, and the tips of axes this long.
@@ -37,13 +35,15 @@ class ClusteredSplats:
     @classmethod
     def of(cls, label: str, splats: Splats, kind: str) -> Self:
         """Cluster the `splats` of a rope, a cloth or a solid. `label` names the recording in an error."""
-        fine, coarse = _CLUSTER_COUNTS[kind]
+        fine = CLUSTER_COUNTS[kind][0]
         if (count := len(splats.centres.unique(dim=0))) < fine:
             raise InputError(
                 f"{label}: the object gives only {count} Gaussians, and {fine} are needed. Film it from "
                 "nearer."
             )
-        return cls(splats, Hierarchy.over(splats, fine, coarse))
+        return cls(
+            splats, Hierarchy.over(splats.centres.double().numpy(force=True), splat_masses(splats), kind)
+        )
 
     @property
     def control_points(self) -> np.ndarray:

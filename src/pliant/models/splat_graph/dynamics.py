@@ -1,137 +1,175 @@
-"""One step of `splat-graph`: the forces, the network on each level, implicit Euler, and the rotations."""
+"""One step of `splat-graph`: the forces, the network and its decoder on each level, and the rotations."""
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, pad
 
-from pliant.geometry import quaternions as q
-from pliant.geometry.neighbour_lists import at_neighbours
+from pliant.geometry.structure import KINDS
 from pliant.models.batch import Actions
 from pliant.models.common.grasp_anchors import Pads
-from pliant.models.splat_graph.energy import ClusterPhysics
+from pliant.models.common.precision import reduced_precision
+from pliant.models.constants import Constant
+from pliant.models.splat_graph.decoder import DecoderInputs, decoded, length
+from pliant.models.splat_graph.features import Clusters, Edges, LevelStep, level_features
 from pliant.models.splat_graph.forces import (
+    GRAVITY,
     GripperMotion,
     RobotForce,
+    environment_force,
     floor_heights,
-    gravity_and_support,
 )
-from pliant.models.splat_graph.grasping import ClusterGrasp, slipped
-from pliant.models.splat_graph.hierarchy import NEAR_NEIGHBOURS
-from pliant.models.splat_graph.network import GRAVITY, SPEED_SCALE, ClusterInputs, ClusterMotion, GraphNetwork
-from pliant.models.splat_graph.state import ClusterGraph, SplatState
-from pliant.solvers.implicit_euler import implicit_euler_step
+from pliant.models.splat_graph.grasping import ClusterGrasp, ClusterHolds, slipped
+from pliant.models.splat_graph.hierarchy import Hierarchy
+from pliant.models.splat_graph.network import GraphNetwork, NodeOutputs
+from pliant.models.splat_graph.outputs import decoder_inputs
+from pliant.models.splat_graph.rotations import turned_axes
+from pliant.models.splat_graph.state import MATERIAL_WIDTH, ClusterGraph, GraphLevel, SplatState
 
-# Seconds. A parent's strain, divided by this, is the strain rate that its children inherit.
-_STRAIN_TIME = 0.3
-# Regularises the fit of a rotation. A rope's edges are collinear, and leave its roll undetermined.
-_ROTATION_REGULARISER = 0.5
+# The entries of `ClusterDynamics.material` that are logarithms of factors on a typical object's values: their
+# keys, names and indices, and the largest factor.
+_FACTORS = (
+    ("stretch", "stretch stiffness", 4, 10),
+    ("bend", "bending stiffness", 3, 300),
+    ("friction", "table friction", 5, 3),
+)
+# From those to the code that pretraining gives the network, in which each is about one in size.
+_CODE_SCALES = (1, 1, 1, 1 / 3, 1, 2, 1, 1)
+
+
+class _Prediction(NamedTuple):
+    """The network's results for one level: its `codes` (B, n, NODE_WIDTH), and `roll` as in `NodeOutputs`."""
+
+    decoder: DecoderInputs
+    codes: Tensor
+    roll: Tensor
 
 
 class ClusterDynamics(nn.Module):
-    """The step that the package's docstring states, with all the model's parameters."""
+    """The step that the package's docstring states, with all the model's parameters.
 
-    def __init__(self, spacing: float, *, is_solid: bool) -> None:
+    Attributes:
+        material: (MATERIAL_WIDTH,) a code that tells the network what the object is made of.
+        log_thickness: () of the metres between two layers.
+        log_gripper_radius: () of the metres that are assumed where the episode gives no radius.
+        margin: () in spacings, added to a pusher's radius.
+    """
+
+    def __init__(self, spacing: float) -> None:
         super().__init__()
-        self.network = GraphNetwork()
-        self.robot = RobotForce()
-        self.physics = ClusterPhysics(is_solid=is_solid)
-        self.grasp = ClusterGrasp(spacing)
+        self.network, self.robot, self.grasp = GraphNetwork(), RobotForce(), ClusterGrasp(spacing)
+        self.material = nn.Parameter(torch.zeros(MATERIAL_WIDTH))
+        self.log_thickness = nn.Parameter(torch.tensor(math.log(0.005)))
+        self.log_gripper_radius = nn.Parameter(torch.tensor(math.log(0.012)))
+        self.margin = nn.Parameter(torch.zeros(()))
+
+    def constants(self) -> list[Constant]:
+        """Factors on a typical object's values. They are inputs of the network, and have no physical unit."""
+
+        def constant(key: str, name: str, index: int, most: float) -> Constant:
+            code, limits = self.material, (-math.log(most), math.log(most))
+            return Constant(
+                key, name, "", code, (index,), lambda: code[index].exp().item(), limits, prior=math.inf
+            )
+
+        return [constant(*each) for each in _FACTORS]
+
+    def started(self, state: SplatState, hierarchy: Hierarchy, kind: str) -> SplatState:
+        """The first `state` of an object of that `kind`, which the network is told."""
+        return replace(state, material=torch.eye(MATERIAL_WIDTH).to(state.material)[[[*KINDS].index(kind)]])
+
+    @torch.no_grad()
+    def clamp_parameters(self) -> None:
+        self.grasp.clamp_parameters()
+        limits = 3 / self.material.new_tensor(_CODE_SCALES)
+        self.material.clamp_(-limits, limits)
+        self.margin.clamp_(-1, 2)
+        for log_length in (self.log_thickness, self.log_gripper_radius):
+            log_length.clamp_(math.log(3e-4), math.log(0.1))
 
     def forward(self, state: SplatState, actions: Actions, step: int, pads: Pads, dt: float) -> SplatState:
         """The state after `step` of the `actions`, which takes `dt` seconds."""
-        physics, graph = self.physics, state.graph
-        radius = state.gripper_radius.where(~state.gripper_radius.isnan(), physics.log_gripper_radius.exp())
-        grippers = GripperMotion.during(actions, step, radius)
+        graph, fall = state.graph, state.centres.new_tensor(GRAVITY * dt**2)
+        radius = state.radii(self.log_gripper_radius.exp())
+        grippers = GripperMotion.during(actions, step, radius + self.margin * graph.fine.spacing[:, 0])
         holds, anchors = self.grasp.holds(state, grippers, pads)
-        floors = floor_heights(state, physics.log_thickness.exp())
-        heights = (state.centres[..., 2] - floors)[..., None]
-        robot_force = self.robot(state, grippers, holds.weights, dt)
+        children, context = self.loaded(state, dt * state.velocities, grippers, holds)
 
-        fine = ClusterInputs(
-            centres=state.centres,
-            velocities=state.velocities,
-            force=gravity_and_support(heights, graph.fine.spacing) + robot_force,
-            inherited_velocities=state.velocities,
-            gripper_velocity=_holding_velocity(holds.weights, grippers, dt),
-            held=holds.weights.sum(2, keepdim=True),
-            heights=heights,
+        parents = _parents_of(graph, children)
+        coarse = self.predicted(graph.coarse, parents, grippers, fall, graph.children @ context, None)
+        coarse_moves = decoded(coarse.decoder) - parents.centres
+
+        children = children._replace(inherited=graph.inheritance @ coarse_moves)
+        fine = self.predicted(
+            graph.fine, children, grippers, fall, context, graph.membership.mT @ coarse.codes
         )
-        coarse = _coarse_inputs(graph, fine)
-        coarse_motion = self.network(graph.coarse, coarse, dt, is_coarse=True)
-        fine = fine._replace(inherited_velocities=_inherited_velocities(state, coarse, coarse_motion))
-        motion = self.network(graph.fine, fine, dt, is_coarse=False)
+        centres = decoded(fine.decoder)
 
-        acceleration = robot_force - robot_force.new_tensor([0, 0, GRAVITY])
-        predicted = state.centres + dt * motion.velocities + dt**2 * acceleration
-        problem = physics.step_problem(state, grippers, motion, predicted, floors, holds, dt)
-        centres = implicit_euler_step(problem, state.centres + dt * state.velocities)
-        velocities = (centres - state.centres) / dt
+        moves = centres - state.centres
+        mismatch = length(graph.children @ moves - coarse_moves) / graph.fine.spacing
         state = replace(
             state,
             grasp=anchors,
             centres=centres,
-            velocities=velocities,
-            rotations=_updated_rotations(state, centres, dt * motion.angular_velocities),
-            strains=motion.strains,
-            consistency_loss=state.consistency_loss
-            + dt * _level_mismatch(graph, velocities, coarse_motion.velocities),
+            velocities=moves / dt,
+            rotations=turned_axes(state, centres, fine.roll),
+            consistency_loss=state.consistency_loss + mismatch.mean((1, 2)),
         )
         return replace(state, grasp=slipped(state, grippers, pads, holds))
 
+    def loaded(
+        self, state: SplatState, moves: Tensor, grippers: GripperMotion, holds: ClusterHolds
+    ) -> tuple[Clusters, Tensor]:
+        """The fine clusters with their forces, and codes (B, K, C) of their contact and their material."""
+        centres, spacing = state.centres, state.graph.fine.spacing
+        floors, material = (
+            floor_heights(state, self.log_thickness.exp()),
+            (self.material * centres.new_tensor(_CODE_SCALES) + state.material)[:, None],
+        )
+        clusters = Clusters(
+            centres, moves, moves, 0 * moves, floors, holds.weights, holds.moves_from(centres)
+        )
+        seen = self._as_input(clusters)
+        force, contact = self.robot(seen.centres, seen.moves, spacing, grippers, seen.holds, material)
+        force = force + environment_force(seen.centres[..., 2:] - seen.floors, spacing)
+        return clusters._replace(force=force), torch.cat(
+            [contact, material.expand(-1, contact.shape[1], -1)], -1
+        )
 
-def _holding_velocity(weights: Tensor, grippers: GripperMotion, dt: float) -> Tensor:
-    """(B, 1, 3) m/s, the mean velocity of the grippers that have any `weights` (B, K, G), or zero."""
-    holding = weights.amax(1, keepdim=True)
-    return holding @ (grippers.after - grippers.before) / (dt * holding.sum(2, keepdim=True).clamp(min=1))
+    def predicted(
+        self,
+        level: GraphLevel,
+        clusters: Clusters,
+        grippers: GripperMotion,
+        fall: Tensor,
+        context: Tensor,
+        parents: Tensor | None,
+    ) -> _Prediction:
+        """Run the network on one `level`. The fine one also gets its `parents`' codes."""
+        step = LevelStep(level, clusters, Edges.of(level, clusters, grippers), grippers, fall)
+        of_nodes, of_edges = level_features(step._replace(clusters=self._as_input(clusters)))
+        with reduced_precision(fall, training=self.training):
+            outputs = self.network(torch.cat([of_nodes, context], -1), of_edges, step.edges, parents)
+        codes, of_nodes, of_edges = (each.to(fall) for each in outputs)
+        nodes = NodeOutputs(*of_nodes.split(1, -1))
+        return _Prediction(decoder_inputs(step, nodes, of_edges), codes, nodes.roll)
+
+    def _as_input(self, clusters: Clusters) -> Clusters:
+        """Training differentiates through time by the decoder alone, which is cheaper and less chaotic."""
+        return clusters.detached() if self.training else clusters
 
 
-def _coarse_inputs(graph: ClusterGraph, fine: ClusterInputs) -> ClusterInputs:
-    """The mass-weighted means over each parent's children. Parents inherit the centre of mass's velocity."""
-    per_child = torch.cat([fine.centres, fine.velocities, fine.force, fine.held, fine.heights], -1)
-    centres, velocities, force, held, heights = (graph.children @ per_child).split([3, 3, 3, 1, 1], -1)
-    mean_velocity = (graph.coarse.masses * velocities).mean(1, keepdim=True).expand_as(velocities)
-    return ClusterInputs(centres, velocities, force, mean_velocity, fine.gripper_velocity, held, heights)
-
-
-def _inherited_velocities(state: SplatState, coarse: ClusterInputs, motion: ClusterMotion) -> Tensor:
-    """(B, K, 3) m/s: u + w x r + S r / _STRAIN_TIME, for each fine cluster at r from its parent's centre.
-
-    u, w and S are the parent's velocity, angular velocity and strain in the coarse `motion`.
-    """
-    per_parent = torch.cat(
-        [coarse.centres, motion.velocities, motion.angular_velocities, motion.strains.flatten(2)], -1
+def _parents_of(graph: ClusterGraph, children: Clusters) -> Clusters:
+    """Mass-weighted means over each parent's children. The parents inherit the whole object's mean move."""
+    means = graph.children @ torch.cat(
+        [children.centres, children.moves, children.force, children.floors], -1
     )
-    per_child = (state.graph.children.mT > 0).to(per_parent) @ per_parent
-    centres, velocities, angular_velocities, strains = per_child.split([3, 3, 3, 9], -1)
-    arms = state.centres - centres
-    return (
-        velocities
-        + angular_velocities.cross(arms, -1)
-        + (strains.unflatten(-1, (3, 3)) * arms[:, :, None]).sum(-1) / _STRAIN_TIME
+    centres, moves, force, floors = means.split([3, 3, 3, 1], -1)
+    membership, held = graph.membership, children.holds.sum(-1, keepdim=True)
+    held_moves = membership @ (held * children.held_moves) / (membership @ held + 1e-6)
+    holds = (membership @ children.holds).clamp(max=1)
+    return Clusters(
+        centres, moves, moves.mean(1, keepdim=True).expand_as(moves), force, floors, holds, held_moves
     )
-
-
-def _level_mismatch(graph: ClusterGraph, fine_velocities: Tensor, coarse_velocities: Tensor) -> Tensor:
-    """(B,) the momentum consistency loss: mean_c m_c log(1 + |mean_children v - u_c|^2 / SPEED_SCALE^2).
-
-    Each parent c is compared on its own, or opposite errors would cancel.
-    """
-    errors = (graph.children @ fine_velocities - coarse_velocities) / SPEED_SCALE
-    return (graph.coarse.masses * errors.square().sum(-1, keepdim=True).log1p()).mean((1, 2))
-
-
-def _updated_rotations(state: SplatState, centres: Tensor, learned_turn: Tensor) -> Tensor:
-    """(B, K, 3, 3) the clusters' axes, rotated with their near edges and by `learned_turn` (B, K, 3) rad.
-
-    The rotation vector t that takes the edges' directions a_j to b_j at the new `centres` (B, K, 3) m is the
-    linearised least-squares one: (sum_j (I - a_j a_j') + _ROTATION_REGULARISER I) t = sum_j a_j x b_j.
-    """
-    with torch.no_grad():
-        neighbours = state.graph.fine.neighbours[..., :NEAR_NEIGHBOURS]
-        before = normalize(state.graph.spans[:, :, :NEAR_NEIGHBOURS] @ state.rotations, dim=-1)
-        after = normalize(at_neighbours(centres, neighbours) - centres[:, :, None], dim=-1)
-        diagonal = (NEAR_NEIGHBOURS + _ROTATION_REGULARISER) * torch.eye(3, device=after.device)
-        turn = torch.linalg.solve_ex(diagonal - before.mT @ before, before.cross(after, -1).sum(2))[0]
-    return state.rotations @ q.axes(q.unit(pad((turn + learned_turn) / 2, (1, 0), value=1.0)))

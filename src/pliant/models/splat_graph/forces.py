@@ -1,4 +1,4 @@
-"""What acts on the fine clusters from outside: gravity, their support and the robot force.
+"""What acts on the fine clusters from outside: gravity, their support and the robot.
 
 A "spacing" is the typical distance between adjacent fine clusters.
 """
@@ -8,21 +8,24 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad, silu
 
 from pliant.geometry import quaternions as q
 from pliant.models.batch import Actions
-from pliant.models.splat_graph.network import GRAVITY, RESPONSE_TIME, SPEED_SCALE, mlp
-from pliant.models.splat_graph.state import SplatState
+from pliant.models.splat_graph.decoder import length
+from pliant.models.splat_graph.state import MATERIAL_WIDTH, SplatState
 
+GRAVITY = 9.81  # m/s^2
+ROBOT_CODE_WIDTH = 16
 # Metres between the fingers of an open gripper whose opening is not given.
 _DEFAULT_OPENING = 0.04
-# In spacings from a gripper's surface, where the robot force fades to zero.
-_GRAPH_REACH = 2.5
+# In spacings from a gripper's surface, where its edges to the clusters have faded to nothing.
+_GRAPH_REACH = 3.0
 # In spacings, the horizontal distance within which a lower layer supports a cluster.
 _LAYER_OVERLAP = 0.8
 # In spacings, the height at which the support has fallen to 1 / e of the weight.
 _SUPPORT_HEIGHT = 0.3
-_WIDTH = 16
+_EDGE_INPUTS = 11
 
 
 @dataclass(frozen=True)
@@ -53,69 +56,98 @@ class GripperMotion:
             opening = actions.gripper_opening[:, step].where(
                 ~actions.gripper_opening[:, step].isnan(), opening
             )
-        before, after = actions.gripper_position[:, now].unbind(1)
-        axes = q.axes(actions.gripper_rotation[:, now])
-        return cls(before, after, axes[:, 0], axes[:, 1], closed, opening, radius)
+        ends = (
+            *actions.gripper_position[:, now].unbind(1),
+            *q.axes(actions.gripper_rotation[:, now]).unbind(1),
+        )
+        # Slices of longer actions have other strides, for which a fused step would be compiled anew.
+        return cls(*(each.contiguous() for each in (*ends, closed, opening, radius)))
+
+    def nearness(self, centres: Tensor, spacing: Tensor) -> Tensor:
+        """(B, n, G) from one for `centres` (B, n, 3) m on a gripper at the step's end, to zero far away."""
+        gaps = length(centres[:, :, None] - self.after[:, None])[..., 0] - self.radius[:, None]
+        return (1 - gaps / (_GRAPH_REACH * spacing)).clamp(0, 1)
 
 
 def floor_heights(state: SplatState, thickness: Tensor) -> Tensor:
-    """(B, K) m, the lowest that each centre can be: on the table, or `thickness` () m over a lower layer."""
+    """(B, K, 1) m, the lowest that each centre can be: on the table, or `thickness` () m over a layer."""
     graph, centres = state.graph, state.centres.detach()
     heights = centres[..., 2]
     overlaps = torch.cdist(centres[..., :2], centres[..., :2]) < _LAYER_OVERLAP * graph.fine.spacing
     supports = overlaps & graph.apart & (heights[:, None] < heights[..., None] - 0.5 * thickness.detach())
-    return graph.floor.maximum(heights[:, None].where(supports, -1e3).amax(-1) + thickness)
+    return graph.floor.maximum(heights[:, None].where(supports, -1e3).amax(-1) + thickness)[..., None]
 
 
-def gravity_and_support(heights: Tensor, spacing: Tensor) -> Tensor:
-    """(B, K, 3) m/s^2, a vertical 9.81 (exp(-(h / h_0)^2) - 1), which is zero for a cluster that lies.
+def environment_force(heights: Tensor, spacing: Tensor) -> Tensor:
+    """(B, K, 3) gravity plus the support, in weights: a vertical exp(-(h / h_0)^2) - 1.
 
-    The `heights` h (B, K, 1) m are over the floors, and h_0 is a share of the `spacing` (B, 1, 1) m. This is
-    only an input of the network. The implicit step enforces the floor itself.
+    The `heights` h (B, K, 1) m are over the floors, and h_0 is a share of the `spacing` (B, 1, 1) m.
     """
     supported = (-(heights / (_SUPPORT_HEIGHT * spacing)).square().clamp(max=20)).exp()
-    return nn.functional.pad(GRAVITY * (supported - 1), (2, 0))
+    return pad(supported - 1, (2, 0))
 
 
 class RobotForce(nn.Module):
-    """A learned force between each cluster and three points of each gripper: its centre and its two fingers.
+    """A learned force on each cluster from the grippers near it, and a code that describes that contact.
 
-    An MLP (8, 16, 2), which starts at zero, gives each pair the gains `push` and `drag` in (-1, 1):
+    An MLP encodes each edge from a gripper to a cluster as e, and a linear layer gives two gains from that:
 
-        r = sum_grippers mean_points (1 - gap / 2.5)^2 (9.81 push d + drag slip / RESPONSE_TIME),
+        force = sum_grippers nearness (push n + drag slip),    code = sum_grippers nearness e,
 
-    where d is the unit vector to the cluster, `gap` the distance from the gripper's surface in spacings (the
-    first factor is clamped to [0, 1]), and `slip` the gripper's velocity relative to the cluster in m/s.
+    where n is the unit vector to the cluster, and `slip` the gripper's move relative to it, in spacings.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.edge = mlp(8, _WIDTH, 2, zero_output=True)
+        self.edge, self.material = nn.Linear(_EDGE_INPUTS, 32), nn.Linear(MATERIAL_WIDTH, 32, bias=False)
+        self.code, self.gains = nn.Linear(32, ROBOT_CODE_WIDTH), nn.Linear(ROBOT_CODE_WIDTH, 2)
+        self.gains.weight.data.mul_(0.1)
+        self.gains.bias.data.zero_()
 
-    def forward(self, state: SplatState, grippers: GripperMotion, weights: Tensor, dt: float) -> Tensor:
-        """The force per unit mass (B, K, 3) m/s^2, given the grasps' `weights` (B, K, G)."""
-        spacing = state.graph.fine.spacing[..., None, None]
-        # The centre, and the two fingers along the gripper's y axis.
-        sides = state.centres.new_tensor([[0], [-1], [1]])
-        finger = 0.5 * grippers.opening[..., None, None] * sides * grippers.axes_after[:, :, 1:2]
-        offsets = state.centres[:, :, None, None] - (grippers.after[:, :, None] + finger)[:, None]
-        distances = (offsets.square().sum(-1, keepdim=True) + 1e-10).sqrt()
-        gaps = (distances - grippers.radius[:, None, :, None, None]) / spacing
-        if gaps.is_cpu and not (gaps < _GRAPH_REACH).any():
-            return torch.zeros_like(state.centres)
-        directions = offsets / distances
-        gripper_velocities = (grippers.after - grippers.before)[:, None] / dt
-        slip = (gripper_velocities - state.velocities[:, :, None])[:, :, :, None]
-        features = (
-            gaps.clamp(-1, _GRAPH_REACH),
-            directions[..., 2:],
-            ((slip * directions).sum(-1, keepdim=True) / SPEED_SCALE).tanh(),
-            (slip.square().sum(-1, keepdim=True) / SPEED_SCALE**2).tanh(),
-            (grippers.opening / _DEFAULT_OPENING)[:, None, :, None, None],
-            grippers.closed.to(gaps)[:, None, :, None, None],
-            weights[..., None, None],
-            sides.abs(),
+    def forward(
+        self,
+        centres: Tensor,
+        moves: Tensor,
+        spacing: Tensor,
+        grippers: GripperMotion,
+        holds: Tensor,
+        material: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The force (B, K, 3) in weights, and the code (B, K, ROBOT_CODE_WIDTH).
+
+        Args:
+            centres: (B, K, 3) m.
+            moves: (B, K, 3) m, their velocities times the step.
+            spacing: (B, 1, 1) m.
+            grippers: Their motion in this step.
+            holds: (B, K, G) the grasps' weights.
+            material: (B, 1, MATERIAL_WIDTH).
+        """
+        offsets, unit = centres[:, :, None] - grippers.before[:, None], spacing[..., None]
+        distances, travel = length(offsets), (grippers.after - grippers.before)[:, None] / unit
+        normals, slip = offsets / distances, travel - moves[:, :, None] / unit
+        radius, opening, closed = (
+            each[:, None, :, None].to(centres)
+            for each in (grippers.radius, grippers.opening, grippers.closed)
         )
-        push, drag = self.edge(torch.cat(torch.broadcast_tensors(*features), -1)).tanh().split(1, -1)
-        falloff = (1 - gaps / _GRAPH_REACH).clamp(0, 1).square()
-        return (falloff * (GRAVITY * push * directions + drag * slip / RESPONSE_TIME)).mean(3).sum(2)
+        # The fingers lie along the gripper's y axis.
+        along_fingers = (normals * grippers.axes_before[:, None, :, 1]).sum(-1, keepdim=True).abs()
+        features = (
+            ((distances - radius) / unit).clamp(-2, 2 * _GRAPH_REACH),
+            2 * normals[..., 2:],
+            (3 * (travel * normals).sum(-1, keepdim=True)).tanh(),
+            (3 * (slip * normals).sum(-1, keepdim=True)).tanh(),
+            (3 * length(slip)).tanh(),
+            (3 * travel[..., 2:]).tanh(),
+            (radius / unit).clamp(max=4),
+            opening / _DEFAULT_OPENING,
+            opening / _DEFAULT_OPENING * along_fingers,
+            closed,
+            holds[..., None],
+        )
+        hidden = (
+            self.edge(torch.cat(torch.broadcast_tensors(*features), -1)) + self.material(material)[:, None]
+        )
+        codes, nearness = self.code(silu(hidden)), grippers.nearness(centres, spacing)[..., None]
+        push, drag = (nearness * self.gains(silu(codes)).tanh()).split(1, -1)
+        return (push * normals + drag * slip.clamp(-2, 2)).sum(2), (nearness * codes).sum(2)

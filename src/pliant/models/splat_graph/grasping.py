@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pliant.models.common.grasp import GraspModel
+from pliant.models.common.grasp import FIRM_PADS, GraspModel
 from pliant.models.common.grasp_anchors import Anchors, Pads, point_holds
 from pliant.models.splat_graph.forces import GripperMotion
 from pliant.models.splat_graph.state import SplatState
@@ -18,8 +18,6 @@ from pliant.models.splat_graph.state import SplatState
 # The region's initial radius: in spacings, the farthest that a surface is from a centre, plus metres for a
 # fingertip.
 _REGION_SPACINGS, _REGION_MARGIN = 0.8, 0.02
-# 1/s^2. The object's weight stretches the pads by 5 mm. Stiffer ones need more than float32 to solve.
-_INITIAL_STIFFNESS, _MAX_STIFFNESS = 2e3, 2e4
 
 
 class ClusterHolds(NamedTuple):
@@ -28,12 +26,15 @@ class ClusterHolds(NamedTuple):
     Attributes:
         weights: (B, K, G) from 0 to 1.
         targets: (B, K, G, 3) m, where each gripper would put each cluster at the step's end.
-        stiffness: (G,) 1/s^2 over the mean cluster's mass, at a weight of one.
     """
 
     weights: Tensor
     targets: Tensor
-    stiffness: Tensor
+
+    def moves_from(self, centres: Tensor) -> Tensor:
+        """(B, K, 3) m from the `centres` to the weighted mean of their targets. Zero for one that is free."""
+        weights = self.weights[..., None]
+        return (weights * (self.targets - centres[:, :, None])).sum(2) / (weights.sum(2) + 1e-12)
 
 
 class ClusterGrasp(nn.Module):
@@ -48,14 +49,13 @@ class ClusterGrasp(nn.Module):
     def __init__(self, spacing: float) -> None:
         super().__init__()
         self.grippers = GraspModel(1, 0, spacing)
-        self.grippers.start_from(_REGION_SPACINGS * spacing + _REGION_MARGIN, _INITIAL_STIFFNESS)
+        self.grippers.start_from(_REGION_SPACINGS * spacing + _REGION_MARGIN, FIRM_PADS)
         self.log_focus = nn.Parameter(torch.tensor(math.log(2.0)))
         self.swing = nn.Parameter(torch.tensor(0.5))
 
     @torch.no_grad()
     def clamp_parameters(self) -> None:
         self.grippers.clamp_parameters()
-        self.grippers.log_stiffness.clamp_(max=math.log(_MAX_STIFFNESS))
         self.log_focus.clamp_(math.log(0.3), math.log(100))
         self.swing.clamp_(0, 1)
 
@@ -69,11 +69,8 @@ class ClusterGrasp(nn.Module):
         weights = point_holds(pads, anchors, focus=self.log_focus.exp())
         centres, pinches, arms = anchors.values.split(3, -1)
         fixed = grippers.after[:, :, None] + centres.lerp(pinches, self.swing) @ grippers.axes_after
-        targets = fixed + self.swing * (arms[..., None, :] @ state.rotations[:, None])[..., 0, :]
-        # The pads weaken so that even clusters that stay behind feel no more than the slip force.
-        stretch = (weights[..., None] * (targets - state.centres[:, None])).sum(2).norm(dim=-1)
-        weights = weights * (pads.slip_force / (pads.stiffness * stretch + 1e-9)).clamp(max=1)[..., None]
-        return ClusterHolds(weights.mT, targets.transpose(1, 2), pads.stiffness * weights.shape[2]), anchors
+        targets = fixed + self.swing * (arms[..., None, :] @ state.rotations[:, None].detach())[..., 0, :]
+        return ClusterHolds(weights.mT, targets.transpose(1, 2)), anchors
 
 
 def slipped(state: SplatState, grippers: GripperMotion, pads: Pads, holds: ClusterHolds) -> Anchors:
@@ -90,5 +87,5 @@ def anchor_values(state: SplatState, tool_centres: Tensor, axes: Tensor) -> Tens
     """
     offsets = state.centres[:, None] - tool_centres[:, :, None]
     vertical = offsets * offsets.new_tensor([0, 0, 1])
-    arms = ((offsets - vertical)[..., None, :] @ state.rotations.mT[:, None])[..., 0, :]
+    arms = ((offsets - vertical)[..., None, :] @ state.rotations.mT[:, None].detach())[..., 0, :]
     return torch.cat([offsets @ axes.mT, vertical @ axes.mT, arms], -1)

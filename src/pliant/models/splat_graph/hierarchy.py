@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
-from pliant.geometry.measures import unit
 from pliant.models.common.sampling import farthest_particles
 from pliant.splats.gaussians import Splats
 
+# Fine and coarse clusters. Those of a rope are about as long as it is thick, so that they lie in one row.
+CLUSTER_COUNTS = {"rope": (40, 8), "cloth": (96, 12), "solid": (80, 10)}
 NEAR_NEIGHBOURS = 8
 # A cluster's far neighbours, as quantiles of the distance to all others. They carry long-range shape.
 _FAR_RANKS = (0.13, 0.17, 0.22, 0.35, 0.6, 0.9)
@@ -19,8 +22,8 @@ _FAR_RANKS = (0.13, 0.17, 0.22, 0.35, 0.6, 0.9)
 _BLENDED_CLUSTERS = 4
 # The seeds are already spread evenly, so a few iterations are enough.
 _KMEANS_ITERATIONS = 8
-# Trades even weights on the near neighbours against reproducing a cluster's centre from them exactly.
-_LAPLACIAN_REGULARISER = 0.03
+# The parents of a rope or a cloth do not determine an affine map across it.
+_AFFINE_REGULARISER = 0.03
 # Bounds on a cluster's mass over the mean. Gaussians crowd where the cameras see well, whatever the mass.
 _MASS_RANGE = (0.5, 2.0)
 
@@ -53,12 +56,9 @@ class Hierarchy:
             raise ValueError("its clusters are malformed")
 
     @classmethod
-    def over(cls, splats: Splats, fine: int, coarse: int) -> Self:
-        """Cluster by k-means into `fine` clusters, and those into `coarse` ones.
-
-        There must be at least `fine` Gaussians with distinct centres.
-        """
-        points, weights = splats.centres.double().numpy(force=True), splat_masses(splats)
+    def over(cls, points: np.ndarray, weights: np.ndarray, kind: str) -> Self:
+        """Cluster the distinct `points` (n, 3) m of a rope, a cloth or a solid by weighted k-means."""
+        fine, coarse = CLUSTER_COUNTS[kind]
         labels = _kmeans(points, weights, fine)
         centres, masses = cluster_means(points, weights, labels), np.bincount(labels, weights)
         masses = (masses / masses.mean()).clip(*_MASS_RANGE)
@@ -92,33 +92,30 @@ def neighbour_indices(centres: np.ndarray) -> np.ndarray:
     return KDTree(centres).query(centres, [rank + 1 for rank in ranks])[1]
 
 
-def laplacian_matrix(centres: np.ndarray, spacing: float) -> np.ndarray:
-    """The Laplacian L (n, n) of clusters at `centres` (n, 3) m: (L x)_i = x_i - sum_j w_ij x_j.
+def geodesic_distances(centres: np.ndarray) -> np.ndarray:
+    """(n, n) m along the edges between near neighbours, or through the air where those leave a gap."""
+    chords, near = cdist(centres, centres), neighbour_indices(centres)[:, :NEAR_NEIGHBOURS]
+    links = np.zeros_like(chords)
+    np.put_along_axis(links, near, np.take_along_axis(chords, near, 1), 1)
+    paths = csgraph.shortest_path(links, directed=False)
+    return np.where(np.isfinite(paths), paths, chords)
 
-    The weights of the near neighbours sum to one and minimise |sum_j w_ij (x_j - x_i)|^2 at rest, with a
-    regulariser that grows with distance. So L x is near zero on a straight rope or a flat cloth, even at its
-    boundary, and measures bending.
+
+def inheritance_weights(children: np.ndarray, parents: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """(K, C) weights that carry the parents' moves to the children, by moving least squares.
+
+    A child follows the affine map that best fits the parents near it, so it also inherits their rotation.
+
+    Args:
+        children: (K, 3) m.
+        parents: (C, 3) m.
+        distances: (K, C) m between them, along the object.
     """
-    near = neighbour_indices(centres)[:, :NEAR_NEIGHBOURS]
-    spans = (centres[near] - centres[:, None]) / spacing
-    gram = spans @ spans.mT + _LAPLACIAN_REGULARISER * np.eye(NEAR_NEIGHBOURS) * (
-        1 + np.square(spans).sum(-1, keepdims=True) ** 2
-    )
-    coefficients, matrix = np.linalg.solve(gram, np.ones(NEAR_NEIGHBOURS)), np.eye(len(centres))
-    np.put_along_axis(matrix, near, -coefficients / coefficients.sum(1, keepdims=True), 1)
-    return matrix
-
-
-def length_directions(centres: np.ndarray) -> np.ndarray:
-    """(n, 3) unit vectors along the object's length at `centres` (n, 3) m, all pointing to the same end.
-
-    They are the gradient of the Fiedler vector of the graph of near neighbours.
-    """
-    near = neighbour_indices(centres)[:, :NEAR_NEIGHBOURS]
-    links = np.zeros((len(centres),) * 2)
-    np.put_along_axis(links, near, 1.0, 1)
-    fiedler = np.linalg.eigh(csgraph.laplacian(links + links.T))[1][:, 1]
-    return unit(((fiedler[near] - fiedler[:, None])[..., None] * (centres[near] - centres[:, None])).sum(1))
+    width = np.median(np.sort(distances, axis=1)[:, 1])
+    weights = softmax(-np.square(distances / width), axis=1)
+    arms = parents - (means := weights @ parents)[:, None]
+    covariances = arms.mT @ (weights[..., None] * arms) + _AFFINE_REGULARISER * width**2 * np.eye(3)
+    return weights * (1 + (arms @ np.linalg.solve(covariances, (children - means)[..., None]))[..., 0])
 
 
 def splat_masses(splats: Splats) -> np.ndarray:

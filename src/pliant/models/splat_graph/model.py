@@ -20,17 +20,19 @@ from pliant.models.batch import Actions, Observation, PointMap, State, joined
 from pliant.models.capabilities import Capabilities
 from pliant.models.common.device_copies import advance_on_device
 from pliant.models.common.divergence import checked
+from pliant.models.common.pretrained import load_weights, weights_path
 from pliant.models.interface import Model
 from pliant.models.settings import ModelSettings
 from pliant.models.splat_graph.body import ClusteredSplats, ProxyMesh
 from pliant.models.splat_graph.dynamics import ClusterDynamics
 from pliant.models.splat_graph.hierarchy import Hierarchy
+from pliant.models.splat_graph.implicit.dynamics import ImplicitDynamics
 from pliant.models.splat_graph.object_model import SplatObject
 from pliant.models.splat_graph.state import SplatState, initial_state
 from pliant.splats.gaussians import Splats
 
 # Seconds. A step is one frame of the video, within these bounds: shorter ones are slow, longer ones coarse.
-_TIME_STEP_RANGE = (1 / 30, 0.1)
+_TIME_STEP_RANGE = (1 / 15, 0.1)
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,13 @@ class SplatGraphConfig:
         time_step: Seconds.
         ground: Metres, the table's height when the body was reconstructed, or None.
         leave_out: The parts of its training that were left out.
+        is_implicit: Whether it has the dynamics of a twin that was stored in format 1.
     """
 
     time_step: float
     ground: float | None
     leave_out: Sequence[str] = ()
+    is_implicit: bool = False
 
     def __post_init__(self) -> None:
         if not (0 < self.time_step <= 1 and np.isfinite(self.ground or 0)):
@@ -75,21 +79,31 @@ class SplatGraph(Model):
     def __init__(self, body: ClusteredSplats, proxy: ProxyMesh, options: SplatGraphConfig) -> None:
         super().__init__()
         self.body, self.proxy, self.options, self.time_step = body, proxy, options, options.time_step
-        self.dynamics = ClusterDynamics(body.hierarchy.spacing, is_solid=proxy.structure.kind == "solid")
+        self.dynamics = (ImplicitDynamics if options.is_implicit else ClusterDynamics)(body.hierarchy.spacing)
         # (N, 3) m, the points of the frame that `body` was reconstructed from, if rollouts start there.
         self._reconstructed_points: np.ndarray | None = None
         self._tracks_control_points = False
 
     @classmethod
     def of_splats(cls, splats: Splats, episode: Episode, settings: ModelSettings) -> Self:
-        """An unfitted model of `splats`, whose centres are among the points of the episode's first frame."""
+        """A pretrained model of `splats`, whose centres are among the points of the episode's first frame."""
         try:
             proxy = ProxyMesh.under(scan_of(episode, slice(1)), settings.structure)
         except InputError as error:
             raise InputError(f"{episode.label}: its Gaussians have no clear shape: {error}.") from error
-        step = float(np.clip(np.median(np.diff(episode.time)), *_TIME_STEP_RANGE))
         body = ClusteredSplats.of(episode.label, splats, proxy.structure.kind)
-        return cls(body, proxy, SplatGraphConfig(step, episode.ground, list(settings.leave_out)))
+        step = float(np.median(np.diff(episode.time)))
+        return cls.pretrained(
+            body, proxy, SplatGraphConfig(min(step, 1.0), episode.ground, list(settings.leave_out))
+        )
+
+    @classmethod
+    def pretrained(cls, body: ClusteredSplats, proxy: ProxyMesh, options: SplatGraphConfig) -> Self:
+        """With the weights that the package ships, and a time step that they were trained for."""
+        step = float(np.clip(options.time_step, *_TIME_STEP_RANGE))
+        model = cls(body, proxy, replace(options, time_step=step, is_implicit=False))
+        load_weights(model.dynamics, weights_path(cls.name))
+        return model
 
     def with_body(self, body: ClusteredSplats, episode: Episode) -> Self:
         """The same network for another `body`, which starts at rest as in the first frame of `episode`."""
@@ -133,7 +147,9 @@ class SplatGraph(Model):
         if not (len(splats) and splats.finite().all()):
             raise ValueError("its splats are not finite")
         proxy = ProxyMesh(Structure(values["kind"], **part("structure")), arrays["pose"])
-        options = SplatGraphConfig(values["time_step"], values["ground"], values["leave_out"])
+        options = SplatGraphConfig(
+            values["time_step"], values["ground"], values["leave_out"], bool(values["is_implicit"])
+        )
         return cls(ClusteredSplats(splats, Hierarchy(**part("hierarchy"))), proxy, options)
 
     @property
@@ -189,8 +205,9 @@ class SplatGraph(Model):
             gripper_radius=observation.gripper_radius[index],
             weights=weights,
             points=points,
-            dtype=self.dynamics.physics.log_friction.dtype,
+            dtype=self.dynamics.grasp.swing.dtype,
         )
+        state = self.dynamics.started(state, hierarchy, self.proxy.structure.kind)
         if self._tracks_control_points:
             state = replace(
                 state, rest_positions=state.rest_positions.new_tensor(self.body.control_points)[None]
@@ -229,18 +246,13 @@ class SplatGraph(Model):
         )
 
     def log_constants(self) -> dict[str, Tensor]:
-        physics = self.dynamics.physics
-        return {
-            "stretch stiffness": physics.log_stretch_stiffness,
-            "bending stiffness": physics.log_bend_stiffness,
-            "table friction": physics.log_friction,
-        }
+        return {each.name: each.parameter.data[each.index] for each in self.dynamics.constants()}
 
     def clamp_parameters(self) -> None:
-        self.dynamics.physics.clamp_parameters()
-        self.dynamics.grasp.clamp_parameters()
+        self.dynamics.clamp_parameters()
 
     def describe(self) -> str:
         hierarchy, weights = self.body.hierarchy, sum(value.numel() for value in self.parameters())
+        dynamics = "an implicit step" if self.options.is_implicit else f"a network of {weights:,} weights"
         clusters = f"{len(hierarchy.centres)} and {hierarchy.parents.max() + 1} clusters"
-        return f"{self.name}: a network of {weights:,} weights on {clusters} of a {self.proxy.structure.kind}"
+        return f"{self.name}: {dynamics} on {clusters} of a {self.proxy.structure.kind}"

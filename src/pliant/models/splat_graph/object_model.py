@@ -1,6 +1,5 @@
 """The object of a `splat-graph` model."""
 
-import math
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from pliant.geometry.structure import Structure
 from pliant.models.constants import Constant
 from pliant.models.interface import ObjectModel
 from pliant.models.splat_graph.body import ClusteredSplats
-from pliant.models.splat_graph.energy import STIFFNESS_RANGE
 from pliant.splats.gaussians import Splats
 
 if TYPE_CHECKING:
@@ -45,18 +43,7 @@ class SplatObject(ObjectModel):
         return self._model.body.control_points
 
     def constants(self) -> list[Constant]:
-        """Its stiffnesses are weights of the implicit step, and have no physical unit."""
-        logs = self._model.log_constants()
-
-        def constant(key: str, name: str, lowest: float, highest: float) -> Constant:
-            log, limits = logs[name], (math.log(lowest), math.log(highest))
-            return Constant(key, name, "", log, (), lambda: log.mean().exp().item(), limits, prior=math.inf)
-
-        return [
-            constant("stretch", "stretch stiffness", *STIFFNESS_RANGE),
-            constant("bend", "bending stiffness", *STIFFNESS_RANGE),
-            constant("friction", "table friction", 0.02, 3),
-        ]
+        return self._model.dynamics.constants()
 
     def posed(self, control_points: Tensor) -> Splats:
         return self._model.body.posed(control_points)

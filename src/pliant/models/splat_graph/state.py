@@ -13,13 +13,15 @@ from pliant.models.batch import Batched, State
 from pliant.models.common.grasp_anchors import Anchors
 from pliant.models.splat_graph.body import AXIS_LENGTH, affine_maps
 from pliant.models.splat_graph.hierarchy import (
+    NEAR_NEIGHBOURS,
     Hierarchy,
-    cluster_means,
-    laplacian_matrix,
-    length_directions,
+    geodesic_distances,
+    inheritance_weights,
     neighbour_indices,
 )
 
+# Numbers that tell the network what the object is. The first three are one for its kind.
+MATERIAL_WIDTH = 8
 # In cluster spacings, the highest that a centre can lie over the table and still rest on it.
 _MAX_CLEARANCE = 0.6
 # In cluster spacings. Clusters that are farther apart at rest are different layers when they meet.
@@ -35,27 +37,24 @@ class GraphLevel(Batched):
 
     Attributes:
         neighbours: (B, n, E) indices.
-        lengths: (B, n, E) m, the edges' rest lengths.
-        masses: (B, n, 1), with a mean of one.
+        chords, geodesics: (B, n, n) m at rest, through the air and along the object.
         spacing: (B, 1, 1) m, the typical distance between adjacent clusters.
     """
 
     neighbours: Tensor
-    lengths: Tensor
-    masses: Tensor
+    chords: Tensor
+    geodesics: Tensor
     spacing: Tensor
 
     @classmethod
-    def of(cls, rest: np.ndarray, start: np.ndarray, masses: np.ndarray, dtype: torch.dtype) -> Self:
+    def of(cls, rest: np.ndarray, start: np.ndarray, geodesics: np.ndarray, dtype: torch.dtype) -> Self:
         """A batch of one, for clusters that were reconstructed at `rest` (n, 3) m and begin at `start`."""
-        neighbours = neighbour_indices(rest)
-        stored, now = (
-            np.linalg.norm(array[neighbours] - array[:, None], axis=-1) + 1e-6 for array in (rest, start)
-        )
-        lengths = np.where(np.abs(now / stored - 1) < _REST_TOLERANCE, now, stored)
-        reals = lengths, masses[:, None] / masses.mean(), np.median(stored[:, :2], keepdims=True)
+        stored, now = cdist(rest, rest), cdist(start, start)
+        chords = np.where(np.abs(now - stored) < _REST_TOLERANCE * stored, now, stored)
+        reals = chords, np.maximum(geodesics, chords), np.median(np.sort(stored)[:, 1:3], keepdims=True)
         return cls(
-            torch.from_numpy(neighbours)[None], *(torch.tensor(array, dtype=dtype)[None] for array in reals)
+            torch.from_numpy(neighbour_indices(rest))[None],
+            *(torch.tensor(array, dtype=dtype)[None] for array in reals),
         )
 
 
@@ -66,11 +65,9 @@ class ClusterGraph(Batched):
     Attributes:
         fine, coarse: The two levels.
         rest: (B, K, 3) m, the centres at the reconstruction.
-        spans: (B, K, E, 3) m, the edge vectors at the start, in each cluster's axes.
-        laplacian: (B, K, K) as in `laplacian_matrix`.
-        rest_laplacian: (B, K, 3) m, the Laplacian of the rest centres, in each cluster's axes.
-        length_directions: (B, K, 3) unit vectors along the object, in each cluster's axes.
+        spans: (B, K, NEAR_NEIGHBOURS, 3) m, the near edges at the start, in each cluster's axes.
         children: (B, C, K) the mass-weighted mean over each parent's children, as a matrix.
+        inheritance: (B, K, C) as `inheritance_weights` gives them.
         floor: (B, K) m, the height of each centre when it rests on the table.
         apart: (B, K, K) whether two clusters are far enough apart at rest to form different layers.
     """
@@ -79,12 +76,15 @@ class ClusterGraph(Batched):
     coarse: GraphLevel
     rest: Tensor
     spans: Tensor
-    laplacian: Tensor
-    rest_laplacian: Tensor
-    length_directions: Tensor
     children: Tensor
+    inheritance: Tensor
     floor: Tensor
     apart: Tensor
+
+    @property
+    def membership(self) -> Tensor:
+        """(B, C, K) one for each parent's children."""
+        return (self.children > 0).to(self.children)
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class SplatState(State):
         centres: (B, K, 3) m.
         velocities: (B, K, 3) m/s.
         rotations: (B, K, 3, 3) whose rows are each cluster's axes.
-        strains: (B, K, 3, 3) in the world's axes.
-        consistency_loss: (B,) s, the time integral of the mismatch between the coarse and the fine level.
+        consistency_loss: (B,) in spacings, the summed mismatch between the moves of the two levels.
+        material: (B, MATERIAL_WIDTH) added to the model's own code: the kind, and more in pretraining.
         grasp: The clusters' anchors, as `grasping.anchor_values` gives them.
         gripper_radius: (B, G) m, or NaN where the episode gives none.
         weights: (B, P, K) the particles' skinning weights.
@@ -108,8 +108,8 @@ class SplatState(State):
     centres: Tensor
     velocities: Tensor
     rotations: Tensor
-    strains: Tensor
     consistency_loss: Tensor
+    material: Tensor
     grasp: Anchors
     gripper_radius: Tensor
     weights: Tensor
@@ -117,12 +117,16 @@ class SplatState(State):
 
     @property
     def maps(self) -> Tensor:
-        """(B, K, 4, 3) the clusters' `affine_maps`, which rotate and then strain."""
-        return affine_maps(self.graph.rest, self.centres, self.rotations + self.rotations @ self.strains)
+        """(B, K, 4, 3) the clusters' `affine_maps`."""
+        return affine_maps(self.graph.rest, self.centres, self.rotations)
 
     @property
     def positions(self) -> Tensor:
         return self.particles_under(self.maps[:, None])[:, 0]
+
+    def radii(self, otherwise: Tensor) -> Tensor:
+        """(B, G) m of the grippers, with () m for those that have none given."""
+        return self.gripper_radius.where(~self.gripper_radius.isnan(), otherwise)
 
     def particles_under(self, maps: Tensor) -> Tensor:
         """(B, T, P, 3) m, the particles under `maps` (B, T, K, 4, 3)."""
@@ -163,23 +167,19 @@ def initial_state(
     centres, tips = control_points[::4], control_points.reshape(-1, 4, 3)[:, 1:]
     rotations = nearest_rotations((tips - centres[:, None]) / AXIS_LENGTH)
     children = (parents == np.arange(parents.max() + 1)[:, None]) * masses
-    coarse_rest, coarse_centres = (
-        cluster_means(rest, masses, parents),
-        cluster_means(centres, masses, parents),
-    )
-    laplacian = laplacian_matrix(rest, spacing)
+    children, geodesics = children / children.sum(1, keepdims=True), geodesic_distances(rest)
+    middles = cdist(children @ rest, rest).argmin(1)
     floor = np.minimum(ground + np.fmin(clearances, _MAX_CLEARANCE * spacing), centres[:, 2])
+    fine = GraphLevel.of(rest, centres, geodesics, dtype)
     graph = ClusterGraph(
-        fine=GraphLevel.of(rest, centres, masses, dtype),
-        coarse=GraphLevel.of(coarse_rest, coarse_centres, children.sum(1), dtype),
+        fine=fine,
+        coarse=GraphLevel.of(children @ rest, children @ centres, geodesics[middles][:, middles], dtype),
         rest=tensor(rest),
-        spans=tensor((centres[neighbour_indices(rest)] - centres[:, None]) @ rotations.mT),
-        laplacian=tensor(laplacian),
-        rest_laplacian=tensor(laplacian @ rest),
-        length_directions=tensor(length_directions(rest)),
-        children=tensor(children / children.sum(1, keepdims=True)),
+        spans=tensor((centres[fine.neighbours[0, :, :NEAR_NEIGHBOURS]] - centres[:, None]) @ rotations.mT),
+        children=tensor(children),
+        inheritance=tensor(inheritance_weights(rest, children @ rest, geodesics[:, middles])),
         floor=tensor(np.nan_to_num(floor, nan=_NO_TABLE)),
-        apart=torch.from_numpy(cdist(rest, rest) > _LAYER_SEPARATION * spacing)[None],
+        apart=torch.from_numpy(geodesics > _LAYER_SEPARATION * spacing)[None],
     )
     maps = affine_maps(*map(torch.from_numpy, (rest, centres, rotations))).numpy()
     blended = np.tensordot(weights, maps, 1)
@@ -188,7 +188,7 @@ def initial_state(
         centres=tensor(centres),
         velocities=tensor(velocities),
         rotations=tensor(rotations),
-        strains=tensor(np.zeros_like(rotations)),
+        material=tensor(np.zeros(MATERIAL_WIDTH)),
         consistency_loss=torch.zeros(1, dtype=dtype),
         grasp=Anchors.empty((1, len(gripper_radius), len(rest), 9), dtype),
         gripper_radius=tensor(gripper_radius),

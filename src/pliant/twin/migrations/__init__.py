@@ -8,6 +8,7 @@ import numpy as np
 from pliant.twin.migrations.grasps import with_shared_grasp
 from pliant.twin.migrations.names import Arrays, Header, with_standard_names
 from pliant.twin.migrations.particle_grid import with_idle_parts
+from pliant.twin.migrations.splat_graph import with_implicit_step
 from pliant.twin.migrations.springs import with_spring_defaults
 from pliant.twin.posterior import Posterior
 from pliant.twin.training_log import TrainingLog
@@ -25,7 +26,14 @@ def _without_a_log(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
 
 # By version, the steps that lead to the next one.
 _MIGRATIONS = {
-    1: (with_standard_names, with_spring_defaults, with_shared_grasp, with_idle_parts, _without_a_log)
+    1: (
+        with_standard_names,
+        with_spring_defaults,
+        with_shared_grasp,
+        with_idle_parts,
+        with_implicit_step,
+        _without_a_log,
+    )
 }
 
 

@@ -1,7 +1,6 @@
 """One implicit Euler step of a small graph of clusters, by Newton's method with a dense Cholesky solve.
 
-A graph network predicts each cluster's free motion and each edge's length, but its messages travel only a few
-edges per step, while a pull must reach the whole object. So the new centres x (m) minimise
+The new centres x (m) minimise
 
     sum_i m_i / 2 |x_i - y_i|^2                           inertia, with y the free prediction
     + sum_ij k_ij / 2 (|x_j - x_i| - l_ij)^2              stretch
@@ -59,13 +58,13 @@ class StepProblem:
         masses: (B, K, 1) m_i, relative to a typical cluster's.
         laplacian: (B, K, K) L.
         no_slip: (B, K, 3) m, where the centres would be with no slip; u is measured from there.
-        predicted: (B, K, 3) m, y: where the network's velocities and the external forces take them.
-        rest_lengths: (B, K, E) m, and `lengths`, the target lengths l.
+        predicted: (B, K, 3) m, y: where their velocities and gravity take them.
+        lengths: (B, K, E) m, the rest lengths l.
         stretch_stiffness: (B, K, E, 2) k, in tension and in compression.
-        rest_laplacian: (B, K, 3) m, the target r of L x, and `bend_stiffness` (B, K, 1) b.
+        rest_laplacian: (B, K, 3) m, the target r of L x, and `bend_stiffness` (B, 1, 1) b.
         grasp_targets: (B, K, 3) m, a: where the grippers take them, and `grasp_stiffness` (B, K, 1) g.
         floors: (B, K) m, the lowest height of each centre.
-        friction: (B, K, 1) Coulomb's coefficient mu.
+        friction: () Coulomb's coefficient mu.
         free_fall: Metres, gravity times dt^2: a typical cluster's weight.
         stiction_slip: Metres, eps: the slip below which friction fades.
     """
@@ -75,7 +74,6 @@ class StepProblem:
     laplacian: Tensor
     no_slip: Tensor
     predicted: Tensor
-    rest_lengths: Tensor
     lengths: Tensor
     stretch_stiffness: Tensor
     rest_laplacian: Tensor
@@ -104,7 +102,7 @@ def _newton_step(problem: StepProblem, centres: Tensor) -> Tensor:
     # `force` is minus the objective's gradient: first the edges, then the other smooth terms.
     spans = at_neighbours(centres, problem.neighbours) - centres[:, :, None]
     lengths = spans.norm(dim=-1).clamp(min=1e-9)
-    directions, scale = spans / lengths[..., None], _TRANSITION * problem.rest_lengths
+    directions, scale = spans / lengths[..., None], _TRANSITION * problem.lengths
     excess = (lengths - problem.lengths) / scale
     tension_stiffness, compression_stiffness = problem.stretch_stiffness.unbind(-1)
     tensions = scale * (

@@ -1,0 +1,40 @@
+"""What the two forms of `residual` share."""
+
+from torch import Tensor, nn
+
+from pliant.models.constants import Quantity
+from pliant.models.interface import Model, ObjectModel
+from pliant.models.springs import Springs
+
+
+class CorrectedSprings(Model):
+    """A spring `backbone`, which has the object and its material, and a `network` that corrects it."""
+
+    name = "residual"
+    supports = Springs.supports
+    network: nn.Module
+
+    def __init__(self, backbone: Springs) -> None:
+        super().__init__()
+        self.backbone, self.time_step = backbone, backbone.time_step
+
+    @property
+    def object(self) -> ObjectModel:
+        return self.backbone.object
+
+    @property
+    def action_delay(self) -> float:
+        return self.backbone.action_delay
+
+    def clamp_parameters(self) -> None:
+        self.backbone.clamp_parameters()
+
+    def describe(self) -> str:
+        weights = sum(value.numel() for value in self.network.parameters())
+        return f"{self.name}: a network of {weights:,} weights on {self.backbone.describe()}"
+
+    def material(self) -> list[Quantity]:
+        return self.backbone.material()
+
+    def log_constants(self) -> dict[str, Tensor]:
+        return self.backbone.log_constants()

@@ -1,0 +1,138 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+import pliant
+from pliant.fitting.point_objective import PointObjective
+from pliant.fitting.replay_objective import ReplayObjective
+from pliant.fitting.split import split_of
+from pliant.models import ModelSettings, Springs
+from pliant.models.residual.table.inputs import SlideInputs, size_of
+from pliant.models.residual.table.model import TableResidual
+
+pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+ROPE = np.linspace([0, 0, 0.005], [0.3, 0, 0.005], 10)
+FRAMES = 28
+
+
+def dragged(heading=1.2, closed=True, reach=0.12):
+    """A gripper drags the rope by its end, and stops. The points stay where they began."""
+    share = np.sin(np.linspace(0, np.pi / 2, 18))[np.arange(-2, FRAMES - 2).clip(0, 17)] ** 2
+    path = ROPE[-1] + reach * np.outer(share, [np.cos(heading), np.sin(heading), 0])
+    return pliant.Episode(
+        name=f"drag {heading}",
+        time=np.arange(FRAMES) / 30,
+        points=np.tile(ROPE, (FRAMES, 1, 1)),
+        gripper_position=path[:, None],
+        gripper_closed=np.broadcast_to(np.reshape(closed, (-1, 1)), (FRAMES, 1)),
+        ground=0.0,
+    )
+
+
+@pytest.fixture(scope="module")
+def backbone():
+    return Springs.create([dragged()], ModelSettings()).eval()
+
+
+def sliding(backbone, scale=0.2):
+    torch.manual_seed(0)
+    model = TableResidual(backbone).eval()
+    model.network.gains.weight.data.normal_(0, scale)
+    return pliant.Twin(model)
+
+
+def test_it_starts_as_its_backbone_and_moves_the_rope_against_friction_once_it_has_gains(backbone):
+    plain, untrained, moved = (
+        twin.predict(dragged()).points
+        for twin in (pliant.Twin(backbone), sliding(backbone, 0), sliding(backbone))
+    )
+    np.testing.assert_allclose(untrained, plain, atol=1e-6)
+    assert np.abs(moved - plain)[-1, :, :2].max() > 0.005
+    np.testing.assert_allclose(moved[..., 2], plain[..., 2], atol=1e-6)
+
+
+def test_an_object_that_is_left_alone_stays_and_no_offset_runs_away(backbone):
+    alone = dragged(closed=False)
+    alone = dataclasses.replace(alone, gripper_position=alone.gripper_position + np.array([0.4, 0, 0]))
+    twin, plain = sliding(backbone, 5.0), pliant.Twin(backbone)
+    np.testing.assert_allclose(twin.predict(alone).points, plain.predict(alone).points, atol=3e-4)
+    offsets = np.linalg.norm(twin.predict(dragged()).points - plain.predict(dragged()).points, axis=-1)
+    assert offsets.max() == pytest.approx(0.12 * size_of(backbone), rel=0.01)
+
+
+def test_the_scenes_heading_and_place_do_not_matter(backbone):
+    turn, episode = Rotation.from_rotvec([0, 0, 2.0]), dragged()
+
+    def placed(points):
+        return points @ turn.as_matrix().T + [0.3, -0.2, 0]
+
+    other = dataclasses.replace(
+        episode,
+        points=placed(episode.points),
+        gripper_position=placed(episode.gripper_position),
+        gripper_rotation=np.tile(turn.as_quat(scalar_first=True), (FRAMES, 1, 1)),
+    )
+    twin = sliding(backbone)
+    np.testing.assert_allclose(twin.predict(other).points, placed(twin.predict(episode).points), atol=1e-3)
+
+
+def test_it_sees_a_layer_and_a_pusher(backbone):
+    state, _, actions = pliant.Twin(backbone).start(dragged(closed=False))
+    flat = state.positions
+    folded = torch.cat([flat[:, :5], flat[:, :5].flip(1) + torch.tensor([0, 0, 0.008])], 1)
+    flat, folded = (
+        SlideInputs.of(
+            backbone, state, each[:, None].repeat(1, 2, 1, 1), actions.between(0, 1), 0.1
+        ).features[0, 0]
+        for each in (flat, folded)
+    )
+    assert (
+        not flat[:, -2:].any() and folded[0, -2] > 0.5 > folded[0, -1] and folded[9, -1] > 0.5 > folded[9, -2]
+    )
+    assert flat[9, -6] > 0.9 and flat[0, -6] < 0.01
+
+
+def test_a_new_grasp_takes_the_material_that_is_seen_there_however_the_rollout_is_cut(backbone):
+    twin, frames = sliding(backbone), np.arange(FRAMES)
+    state, _, actions = twin.start(dragged(closed=(frames < 12) | (frames >= 22)))
+    again = int((actions.gripper_closed[0, 1:, 0] & ~actions.gripper_closed[0, :-1, 0]).nonzero()[0]) + 1
+    with torch.no_grad():
+        whole, last = twin.model.advance(state, actions)
+        _, before = twin.model.advance(state, actions.between(0, again))
+        rest, _ = twin.model.advance(before, actions.between(again, actions.steps))
+        _, after = twin.model.advance(before, actions.between(again, again + 1))
+    torch.testing.assert_close(rest, whole[:, again:], atol=1e-5, rtol=0)
+    assert last.wrenches.shape[1] == actions.steps
+    assert after.offsets[0, -1].norm() < 0.2 * before.offsets[0, -1].norm()
+    assert (after.positions - before.positions).abs().max() < 0.3 * before.offsets[0, -1].norm()
+
+
+def test_the_replay_gives_the_models_own_error(backbone):
+    points = PointObjective(split_of([dragged(heading) for heading in (0.5, 1.0, 1.5)], 0))
+    replay, batches = ReplayObjective(points), points.validation_batches()
+    own = [np.divide(*points.error_sum(sliding(backbone, scale).model, batches)) for scale in (0, 0.2)]
+    replayed = [
+        np.divide(*replay.error_sum(sliding(backbone, scale).model, batches, list)) for scale in (0, 0.2)
+    ]
+    assert replayed[0] == pytest.approx(own[0], rel=1e-3)
+    assert replayed[1] - replayed[0] == pytest.approx(own[1] - own[0], rel=0.35)
+
+
+def test_a_fit_learns_a_drift_that_the_physics_lacks_and_stores_it(backbone, tmp_path):
+    def recorded(heading):
+        """As on a mat that the gripper takes along a little."""
+        episode = dragged(heading)
+        drift = 0.25 * (episode.gripper_position - ROPE[-1]) * np.linspace(1, 0, 10)[:, None]
+        return episode.with_points(pliant.Twin(backbone).predict(episode).points + drift)
+
+    episodes = [recorded(heading) for heading in np.linspace(-1.2, 1.2, 5)]
+    twin = pliant.fit(episodes, steps=60)
+    assert isinstance(twin.model, TableResidual)
+    assert twin.summary["validation_error"] < 0.8 * twin.summary["backbone_error"]
+    twin.save(tmp_path / "a.twin")
+    loaded = pliant.load(tmp_path / "a.twin")
+    np.testing.assert_array_equal(loaded.predict(dragged()).points, twin.predict(dragged()).points)
+    assert isinstance(pliant.fit([recorded(0.3), recorded(-0.6)], start=loaded, steps=2).model, TableResidual)
