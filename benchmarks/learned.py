@@ -1,4 +1,4 @@
-"""The pretrained `particle-grid` network, before and after it adapts to one object's recordings."""
+"""The models that learn from points, on equal budgets, and `particle-grid` before it adapts."""
 
 from pathlib import Path
 
@@ -28,6 +28,8 @@ UNSEEN = {
     "solid": Specimen("solid", 1.3, 3.0),
 }
 _STAGES = {"pretrained": "`particle-grid`, pretrained", "adapted": "Adapted"}
+# These describe one object, so they take no part in the tests on others.
+_PHYSICAL = ("springs", "residual")
 _CONDITIONS = {"budget": f"fits of {MINUTES} minutes", "cores": 1, "scene_seeds": (TRAINING_SEED, TEST_SEED)}
 
 Errors = dict[str, float]
@@ -46,7 +48,9 @@ def measure(options: Options) -> Result:
 
     rows = {f"Real `{name}`": each for name, each in real.items()}
     rows |= {name.capitalize(): each for name, each in generated.items()}
-    accuracy = [(label, *baselines.cells(each), *shown(each, *_STAGES)) for label, each in rows.items()]
+    accuracy = [
+        (label, *baselines.cells(each), *shown(each, *_PHYSICAL, *_STAGES)) for label, each in rows.items()
+    ]
     other = [
         (
             f"{kind.capitalize()}, {test}",
@@ -57,7 +61,14 @@ def measure(options: Options) -> Result:
     ]
     tables = {
         "accuracy": table(
-            ("MDE, mm", *baselines.BASELINES.values(), *_STAGES.values()), accuracy, **_CONDITIONS
+            (
+                "MDE, mm",
+                *baselines.BASELINES.values(),
+                *(f"`{each}`" for each in _PHYSICAL),
+                *_STAGES.values(),
+            ),
+            accuracy,
+            **_CONDITIONS,
         ),
         "generalisation": table(("MDE, mm", "Still", "Carried", *_STAGES.values()), other, **_CONDITIONS),
     }
@@ -68,11 +79,22 @@ def measure(options: Options) -> Result:
             for each in generated.values()
         )
 
+    gains = [each["residual"] / each["springs"] for each in generated.values()]
     figures = {
+        "residual_gain": sum(gains) / len(gains),
+        "worst_residual_gain": max(gains),
         "grid_ratio_to_baseline": worst_ratio("adapted"),
         "zero_shot_ratio": worst_ratio("pretrained", "another size and stiffness, "),
     }
-    return Result(tables, figures | {f"grid_{name}_mde_mm": each["adapted"] for name, each in real.items()})
+    return Result(
+        tables,
+        figures
+        | {
+            f"{model}_{name}_mde_mm": each[key]
+            for name, each in real.items()
+            for model, key in (("grid", "adapted"), ("residual", "residual"))
+        },
+    )
 
 
 def _errors(options: Options, name: str, is_real: bool) -> Errors:
@@ -99,13 +121,17 @@ def _errors(options: Options, name: str, is_real: bool) -> Errors:
             options.seed,
             meshes=_truths(options, specimen),
         ).millimetres("mde")
-    # Unfitted, it takes only its units of length, speed and time from the training episodes.
-    twins = {
-        "pretrained": baselines.unfitted_twin(training, MODEL),
-        "adapted": cached_fit(
-            options, f"{'real' if is_real else 'generated'}-{name}", training, model=MODEL, minutes=MINUTES
-        ),
+
+    def fitted(model: str) -> pliant.Twin:
+        label = f"{'real' if is_real else 'generated'}-{name}"
+        return cached_fit(options, label, training, model=model, minutes=MINUTES)
+
+    errors |= {
+        model: 1e3 * fitted(model).evaluate(tests[""], observe=observe).mean("twin").mde
+        for model in _PHYSICAL
     }
+    # Unfitted, it takes only its units of length, speed and time from the training episodes.
+    twins = {"pretrained": baselines.unfitted_twin(training, MODEL), "adapted": fitted(MODEL)}
     for test, episodes in tests.items():
         for stage, twin in twins.items():
             evaluation = twin.evaluate(episodes, observe=observe)

@@ -15,7 +15,7 @@ import numpy as np
 
 import pliant
 from benchmarks import videos_generated
-from benchmarks.common import Options, code_version
+from benchmarks.common import Options, code_version, on_two_cores
 from benchmarks.result import Result, table
 from pliant._util.atomic import write_folder
 from pliant.data.capture.writer import write_capture, write_manifest
@@ -46,22 +46,12 @@ def measure(options: Options) -> Result:
 
 
 def _real(options: Options) -> Result:
-    clips = sorted(path.parent for path in (options.data / "table-videos").glob("*/prompts.json"))
-    folder = options.cache / f"videos-{code_version(*_CODE)}-{options.seed}"
-    # The commands keep their masks here. Those outlast a change to any other code.
-    hub = os.environ.get(
-        "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
-    )
-    with patch.dict(os.environ, XDG_CACHE_HOME=str(options.cache / "videos-kept"), HF_HOME=hub):
+    clips, folder = _clips(options), _folder(options)
+    with _kept_masks(options):
         scores = {
             clip.name: _cell(folder / f"{clip.name}.json", _own_clip, clip, folder, options.seed)
             for clip in clips
         }
-        pairs = [
-            (clip, fold)
-            for clip in clips
-            if (fold := clip.with_name(clip.name.replace("lift", "fold"))) in clips and fold != clip
-        ]
         transfers = {
             lift.name: _cell(
                 folder / f"{lift.name}-transfer.json",
@@ -70,7 +60,7 @@ def _real(options: Options) -> Result:
                 fold,
                 folder / f"{lift.name}-transfer.mp4",
             )
-            for lift, fold in pairs
+            for lift, fold in _garments(clips)
         }
         timed = min(clips, key=lambda clip: abs(scores[clip.name]["duration"] - TIMED_SECONDS))
         times = _cell(folder / "times.json", _timed, timed, folder)
@@ -125,6 +115,52 @@ def _real(options: Options) -> Result:
     return Result(tables, figures | times)
 
 
+def transfer(options: Options, model: str, minutes: float) -> Result:
+    """Fits the `model` on each garment's whole lift, and scores it on that garment's fold."""
+    garments = _garments(_clips(options))
+    with _kept_masks(options):
+        scores = on_two_cores(options, _transferred, [(model, minutes, *pair) for pair in garments])
+    rows = [
+        (f"`{lift.name}`", f"{each['still']:.2f}", f"{each['twin']:.2f}")
+        for (lift, _), each in zip(garments, scores, strict=True)
+    ]
+    columns = "Fitted on, and scored on its fold", "IoU, still", f"IoU, `{model}`"
+    return Result(
+        {"transfer": table(columns, rows, budget=f"fits of {minutes:g} minutes", cores=1)},
+        {"transfer_iou": float(np.mean([each["twin"] for each in scores]))},
+    )
+
+
+def _transferred(options: Options, model: str, minutes: float, lift: Path, fold: Path) -> dict[str, Any]:
+    twin = _folder(options) / f"{lift.name}-{model}-{minutes:g}.twin"
+    if not twin.exists():
+        budget = "--minutes", str(minutes), "--seed", str(options.seed)
+        _command("fit", lift, *_clicks(lift), "--model", model, *budget, "-o", twin)
+    return _cell(twin.with_suffix(".json"), _scored, twin, fold, twin.with_suffix(".mp4"))
+
+
+def _clips(options: Options) -> list[Path]:
+    return sorted(path.parent for path in (options.data / "table-videos").glob("*/prompts.json"))
+
+
+def _garments(clips: list[Path]) -> list[tuple[Path, Path]]:
+    """Those that have a lift and a fold."""
+    pairs = ((clip, clip.with_name(clip.name.replace("lift", "fold"))) for clip in clips)
+    return [(lift, fold) for lift, fold in pairs if fold in clips and fold != lift]
+
+
+def _folder(options: Options) -> Path:
+    return options.cache / f"videos-{code_version(*_CODE)}-{options.seed}"
+
+
+def _kept_masks(options: Options) -> Any:
+    """A context in which the commands keep their masks in the cache. Those outlast a change to other code."""
+    hub = os.environ.get(
+        "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
+    )
+    return patch.dict(os.environ, XDG_CACHE_HOME=str(options.cache / "videos-kept"), HF_HOME=hub)
+
+
 def _cell(path: Path, work: Any, *arguments: Any) -> dict[str, Any]:
     if not path.exists():
         print(f"Measuring {path.stem}.", file=sys.stderr)
@@ -171,12 +207,13 @@ def _scored(twin: Path, clip: Path, video: Path) -> dict[str, Any]:
     prompts, loaded = json.loads((clip / "prompts.json").read_text()), pliant.load(twin)
     with np.load(clip / "score.npz") as arrays:
         frames, objects, hands, phystwin = (arrays[key] for key in ("frames", "object", "hands", "phystwin"))
-    kind = loaded.model.object.structure.kind
+    tracking = tracking_for(loaded.model)
     with warnings.catch_warnings(action="ignore", category=pliant.PliantWarning):
         film = pliant.Recording(
-            clip, object=[prompts["object"]], hand=prompts["hands"], keep=True, **tracking_for(loaded.model)
+            clip, object=[prompts["object"]], hand=prompts["hands"], keep=True, **tracking
         )
-        animation = loaded.animate(film.episode, views=film.views(1))
+        is_filmed = loaded.model.supports.video_start
+        animation = loaded.animate(film) if is_filmed else loaded.animate(film.episode, views=film.views(1))
     last = len(animation) - 1
     drawn = [
         animation.pictures(min(frame, last), film.capture.cameras)[0].alpha.numpy() > 0.5 for frame in frames
@@ -190,7 +227,7 @@ def _scored(twin: Path, clip: Path, video: Path) -> dict[str, Any]:
         )
         for name, outline in outlines.items()
     }
-    return scores | {"kind": prompts["kind"], "found": kind}
+    return scores | {"kind": prompts["kind"], "found": tracking["structure"]}
 
 
 def _clicks(clip: Path) -> list[str]:

@@ -21,6 +21,7 @@ _MODELS = {"particle-grid": particle_grid, "splat-graph": splat_graph}
 def main(
     model: tyro.conf.Positional[Literal["particle-grid", "splat-graph"]],
     minutes: float = 120.0,
+    rate: float = 4e-3,
     objects: int = 560,
     start: Path | None = None,
     output: Path | None = None,
@@ -33,6 +34,7 @@ def main(
     Args:
         model: Which one.
         minutes: Of training, on one core. Simulating an object takes under a second more, the first time.
+        rate: The highest learning rate. Lower it to go on from `start`.
         objects: How many random objects to simulate, each in 16 to 48 takes.
         start: Weights to go on from. By default the network is new.
         output: Where to write them. By default in the package, in place of those that it ships.
@@ -63,7 +65,9 @@ def main(
         scenes = [
             [each for each, sort in zip(takes, sorts, strict=True) if sort == turn] for turn in recipe.TURNS
         ]
-        train(network, [recipe.chunk_errors(network, rng, each) for each in scenes], 60 * minutes, report)
+        train(
+            network, [recipe.chunk_errors(network, rng, each) for each in scenes], 60 * minutes, rate, report
+        )
         save_weights(network, path)
 
 

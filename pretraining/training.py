@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_RATE, _DECAY, _WARM_UP_UPDATES = 4e-3, 0.02, 60
+_DECAY, _WARM_UP_UPDATES = 0.02, 60
 # Metres. The logarithm evens out the scenes. Without this, the still start of a take would weigh the most.
 _ERROR_FLOOR = 0.015
 # Seconds between two reports.
@@ -23,6 +23,7 @@ def train(
     model: nn.Module,
     rollouts: Sequence[Iterator[Tensor]],
     seconds: float,
+    rate: float,
     report: Callable[[int, dict[int, float]], None],
 ) -> None:
     """The `rollouts` take turns to give an error () m. `report` gets the updates, and their errors."""
@@ -38,7 +39,7 @@ def train(
         (error + _ERROR_FLOOR).log().backward()
         if torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
             for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = _RATE * min(
+                optimiser.param_groups[0]["lr"] = rate * min(
                     (updates + 1) / _WARM_UP_UPDATES, 1, 0.01 + (1 - done) / 0.7
                 )
                 optimiser.step()
@@ -55,6 +56,6 @@ def _optimisers(model: nn.Module) -> list[torch.optim.Optimizer]:
     matrices = [value for value in trained if value.ndim == 2 and min(value.shape) >= 16]
     others = [value for value in trained if not any(value is each for each in matrices)]
     return [
-        torch.optim.Muon(matrices, _RATE, weight_decay=_DECAY, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, _RATE, betas=(0.9, 0.99), weight_decay=0.0),
+        torch.optim.Muon(matrices, weight_decay=_DECAY, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0),
     ]

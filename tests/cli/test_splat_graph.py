@@ -18,6 +18,7 @@ from pliant.fitting.request import FitRequest
 from pliant.models import ModelSettings, SplatGraph
 from pliant.splats import reconstruction
 from pliant.twin.video_start import initial_splats_for
+from tests import hand_videos
 from tests.videos import dome, filmed, rig
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -164,13 +165,36 @@ def test_eval_tracks_with_the_one_camera_that_has_depth(folder, run):
     assert result["observe"] == 1 and result["twin"]["mde_mm"] < result["still"]["mde_mm"]
 
 
-def test_video_without_a_robot_or_upside_down_is_refused(folder):
+def test_video_that_is_upside_down_is_refused(folder):
     capture = pliant.load_capture("color")
     with pytest.raises(pliant.InputError, match="every camera looks upward"):
         pliant.fit(capture.moved(np.diag([1.0, -1, -1, 1])), model="splat-graph")
-    capture.actions = {}
-    with pytest.raises(pliant.InputError, match="has no grippers or joints"):
-        pliant.fit(capture, model="splat-graph")
+
+
+def test_one_colour_camera_and_hands_are_enough(tmp_path, run):
+    clip, twin = hand_videos.filmed(tmp_path / "lift", hand_videos.peeled), tmp_path / "a.twin"
+    assert (
+        run(
+            "fit",
+            str(clip),
+            "--model",
+            "splat-graph",
+            "--structure",
+            "cloth",
+            "--steps",
+            "2",
+            "-o",
+            str(twin),
+        )[0]
+        == 0
+    )
+    assert run("predict", str(twin), str(clip), "-o", str(tmp_path / "a.npz"))[0] == 0
+    points = pliant.load_episode(tmp_path / "a.npz", warn=False).points
+    truth = hand_videos.peeled(points[0] * [1, 1, 0], len(points) - 1)
+    twin_error, still_error = (
+        np.linalg.norm(each - truth, axis=-1).mean() for each in (points[-1], points[0])
+    )
+    assert twin_error < 0.5 * still_error
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,8 @@ def as_episodes(
 
 def tracking_for(model: Model) -> dict[str, Any]:
     """For `as_episodes`, so that colour video is tracked as the `model`'s object, with its material."""
-    structure, physics = model.object.structure, model.object.physics
+    physics, gaussians = model.object.physics, model.object.gaussians
+    structure = gaussians.proxy_mesh[0] if gaussians else model.object.structure
     has_springs = physics is not None and physics.name == "springs"
     return {"structure": structure and structure.kind, "twin": physics if has_springs else None}
 

@@ -22,10 +22,8 @@ AnyTwin = TypeVar("AnyTwin", bound=TwinData)
 def initial_splats_for(twin: TwinData, video: Capture | Film) -> InitialSplats:
     """The first frame as Gaussians. Passing them to the twin in place of the video saves time."""
     film = Film(video) if isinstance(video, Capture) else video
-    gaussians, depth = twin.model.object.gaussians, "depth" in twin.settings.get("use", ())
-    return InitialSplats.of(
-        film, depth=depth, kind=gaussians and gaussians.proxy_mesh[0].kind, device=twin.model.device
-    )
+    kind, depth = tracking_for(twin.model)["structure"], "depth" in twin.settings.get("use", ())
+    return InitialSplats.of(film, depth=depth, kind=kind, device=twin.model.device)
 
 
 def started_from(

@@ -1,4 +1,4 @@
-"""Fitting `splat-graph` on images: CMA-ES on its physics, then Adam with long steps and with short ones."""
+"""Fitting `splat-graph` on images: CMA-ES on a few constants, then Adam with long steps and short ones."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -106,7 +106,7 @@ def _stages(model: SplatGraph) -> list[Stage]:
 
     search = ImageSearch(
         name="search",
-        share=0.5,
+        share=0.1,
         horizon=(2.0, 4.0),
         batch=4,
         stride=stride,
@@ -116,7 +116,7 @@ def _stages(model: SplatGraph) -> list[Stage]:
     )
     coarse = ImageStage(
         name="coarse",
-        share=0.3,
+        share=0.55,
         horizon=(1.5, 4.0),
         ramp=50,
         batch=4,
@@ -125,9 +125,9 @@ def _stages(model: SplatGraph) -> list[Stage]:
         consistency=consistency,
     )
     fine = replace(
-        coarse, name="fine", share=0.2, horizon=(8 * step, 20 * step), stride=1, lead_stride=stride
+        coarse, name="fine", share=0.35, horizon=(8 * step, 20 * step), stride=1, lead_stride=stride
     )
     if "coarse" in leave_out:
-        return [search, replace(fine, share=0.5), on_all_data(fine)]
+        return [search, replace(fine, share=0.9), on_all_data(fine)]
     fine = replace(fine, rates=rates(0.4))
     return [search, coarse, fine, on_all_data(fine)]
