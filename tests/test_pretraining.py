@@ -5,13 +5,23 @@ import pytest
 import torch
 
 from pliant.models.common.pretrained import load_weights, save_weights, weights_path
-from pretraining import particle_grid
+from pretraining import particle_grid, splat_graph
 from pretraining.corpus import SCENES, Takes
+from pretraining.training import train
 from pretraining.windows import random_batch
 
 
-@pytest.mark.parametrize("scene", [("rope", True), ("rope", False)])
-def test_random_takes_move_and_the_shipped_weights_predict_them_better_than_new_ones(scene, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "recipe", "scene"),
+    [
+        ("particle-grid", particle_grid, ("rope", True)),
+        ("particle-grid", particle_grid, ("rope", False)),
+        ("splat-graph", splat_graph, ("rope", True)),
+    ],
+)
+def test_random_takes_move_and_the_shipped_weights_predict_them_better_than_new_ones(
+    name, recipe, scene, tmp_path
+):
     # No object of the shipped weights' training has such a seed.
     seed = 10_000 * len(SCENES) + SCENES.index(scene)
     takes = Takes.of(seed, tmp_path)
@@ -20,11 +30,11 @@ def test_random_takes_move_and_the_shipped_weights_predict_them_better_than_new_
     assert np.nanmean((batch.points[:, -1] - batch.points[:, 0]).norm(dim=-1)) > 0.02
 
     torch.manual_seed(0)
-    new, shipped = particle_grid.new_model(), particle_grid.new_model()
-    load_weights(shipped, weights_path("particle-grid"))
+    new, shipped = recipe.new_model(), recipe.new_model()
+    load_weights(shipped, weights_path(name))
     errors = []
     for model in (new, shipped):
-        chunks = particle_grid.chunk_errors(model, np.random.default_rng(0), [takes])
+        chunks = recipe.chunk_errors(model, np.random.default_rng(0), [takes])
         with torch.no_grad():
             errors.append(sum(next(chunks).item() for _ in range(3)))
     assert errors[1] < 0.7 * errors[0]
@@ -32,7 +42,8 @@ def test_random_takes_move_and_the_shipped_weights_predict_them_better_than_new_
 
 def test_an_update_changes_the_weights_and_they_are_stored_without_the_grasp(tmp_path):
     model, other = particle_grid.new_model(), particle_grid.new_model()
-    particle_grid.train(model, [[Takes.of(SCENES.index(("rope", False)), tmp_path)]], 1e-3, 0, print)
+    takes = Takes.of(SCENES.index(("rope", False)), tmp_path)
+    train(model, [particle_grid.chunk_errors(model, np.random.default_rng(0), [takes])], 1e-3, 1e-3, print)
     save_weights(model, tmp_path / "weights")
     radii = other.grippers.log_radii.clone()
     load_weights(other, tmp_path / "weights")

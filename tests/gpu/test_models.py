@@ -46,8 +46,8 @@ def grid_rope():
 
 
 def splat_rope():
-    episode = clusters.moved(clusters.ROPE, [0.5, 0, 0.01], [0, 0.05, 0.03], frames=8)
-    return clusters.as_reconstructed(clusters.twin_of(clusters.ROPE, 0.02), episode), episode
+    episode = clusters.moved(clusters.ROPE, [0.5, 0, 0.01], [0, 0.05, 0.03], frames=16)
+    return clusters.as_reconstructed(clusters.twin_of(clusters.ROPE), episode), episode
 
 
 def outcome(twin, episode, device):

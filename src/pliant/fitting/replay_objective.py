@@ -53,7 +53,6 @@ class ReplayObjective:
     def __init__(self, points: PointObjective) -> None:
         self._windows = {on_all: points.whole_windows(_WINDOWS, on_all=on_all) for on_all in (False, True)}
         self._replays: dict[tuple, _Replay] = {}
-        self._backbone = b""
 
     def batch(self, rng: np.random.Generator, stage: WindowStage, horizon: float) -> list[Window]:
         """Always of whole windows."""
@@ -74,9 +73,6 @@ class ReplayObjective:
 
     def _sums(self, model: TableResidual, windows: Sequence[Window]) -> Tensor:
         """(3,) over the points that count: their distances and their offsets in metres, and their number."""
-        backbone = b"".join(each.numpy(force=True).tobytes() for each in model.backbone.parameters())
-        if backbone != self._backbone:
-            self._replays, self._backbone = {}, backbone
         sums = torch.zeros(3)
         for window in windows:
             key = window.episode, window.first, window.stop
