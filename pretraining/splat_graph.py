@@ -113,9 +113,8 @@ def chunk_errors(
                 errors.append(length(state.centres - truth[:, step + 1]).mean())
             if not (error := torch.stack(errors).mean()) < SIZE:
                 break
-            yield error + _CONSISTENCY * (
-                state.consistency_loss * state.graph.fine.spacing.ravel()
-            ).mean() / len(steps)
+            mismatch = (state.consistency_loss * state.graph.fine.spacing.ravel()).mean() / (dt * len(steps))
+            yield error + _CONSISTENCY * mismatch
 
 
 def _window(

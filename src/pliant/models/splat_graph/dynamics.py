@@ -115,7 +115,7 @@ class ClusterDynamics(nn.Module):
             centres=centres,
             velocities=moves / dt,
             rotations=turned_axes(state, centres, fine.roll),
-            consistency_loss=state.consistency_loss + mismatch.mean((1, 2)),
+            consistency_loss=state.consistency_loss + dt * mismatch.mean((1, 2)),
         )
         return replace(state, grasp=slipped(state, grippers, pads, holds))
 

@@ -96,7 +96,7 @@ class SplatState(State):
         centres: (B, K, 3) m.
         velocities: (B, K, 3) m/s.
         rotations: (B, K, 3, 3) whose rows are each cluster's axes.
-        consistency_loss: (B,) in spacings, the summed mismatch between the moves of the two levels.
+        consistency_loss: (B,) s, the time integral of the mismatch between the levels' moves, in spacings.
         material: (B, MATERIAL_WIDTH) added to the model's own code: the kind, and more in pretraining.
         grasp: The clusters' anchors, as `grasping.anchor_values` gives them.
         gripper_radius: (B, G) m, or NaN where the episode gives none.
