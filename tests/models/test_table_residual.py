@@ -34,7 +34,12 @@ def dragged(heading=1.2, closed=True, reach=0.12):
 
 @pytest.fixture(scope="module")
 def backbone():
-    return Springs.create([dragged()], ModelSettings()).eval()
+    episode = dragged()
+    model = Springs.create(
+        [episode.with_points(ROPE + episode.gripper_position - ROPE[-1])], ModelSettings()
+    ).eval()
+    assert np.linalg.norm(pliant.Twin(model).predict(episode).points[-1, -1] - ROPE[-1]) > 0.1
+    return model
 
 
 def sliding(backbone, scale=0.2):
@@ -64,7 +69,10 @@ def test_an_object_that_is_left_alone_stays_and_no_offset_runs_away(backbone):
 
 
 def test_the_scenes_heading_and_place_do_not_matter(backbone):
-    turn, episode = Rotation.from_rotvec([0, 0, 2.0]), dragged()
+    turn, episode = Rotation.from_rotvec([0, 0, 2.0]), dragged(closed=np.arange(FRAMES) < 20)
+    # The gripper then leaves to far beyond the object's size.
+    episode.gripper_position[22:, 0, 2] += 0.1
+    episode.gripper_position[24:, 0, 0] += np.linspace(0.2, 0.8, FRAMES - 24)
 
     def placed(points):
         return points @ turn.as_matrix().T + [0.3, -0.2, 0]
@@ -110,15 +118,20 @@ def test_a_new_grasp_takes_the_material_that_is_seen_there_however_the_rollout_i
     assert (after.positions - before.positions).abs().max() < 0.3 * before.offsets[0, -1].norm()
 
 
-def test_the_replay_gives_the_models_own_error(backbone):
+def test_the_replay_of_an_untrained_network_gives_the_backbones_error(backbone):
     points = PointObjective(split_of([dragged(heading) for heading in (0.5, 1.0, 1.5)], 0))
-    replay, batches = ReplayObjective(points), points.validation_batches()
-    own = [np.divide(*points.error_sum(sliding(backbone, scale).model, batches)) for scale in (0, 0.2)]
-    replayed = [
-        np.divide(*replay.error_sum(sliding(backbone, scale).model, batches, list)) for scale in (0, 0.2)
-    ]
-    assert replayed[0] == pytest.approx(own[0], rel=1e-3)
-    assert replayed[1] - replayed[0] == pytest.approx(own[1] - own[0], rel=0.35)
+    (windows,), model = points.validation_batches(), sliding(backbone, 0).model
+    replayed, own = (each.loss(model, windows).value().item() for each in (ReplayObjective(points), points))
+    assert replayed == pytest.approx(own, abs=0.01)
+
+
+def test_nothing_slides_at_a_driven_point_or_in_the_air(backbone):
+    twin, episode = sliding(backbone), dragged()
+    state, _, actions = twin.start(dataclasses.replace(episode, ground=None))
+    assert not twin.model.advance(state, actions)[1].offsets.any()
+    state, _, actions = twin.start(dataclasses.replace(episode, driven=np.array([0])))
+    offsets = twin.model.advance(state, actions)[1].offsets[0].norm(dim=-1)
+    assert offsets[0] < 1e-5 and offsets.max() > 1e-3
 
 
 def test_a_fit_learns_a_drift_that_the_physics_lacks_and_stores_it(backbone, tmp_path):

@@ -90,7 +90,7 @@ class Recordings:
         return [found.get(index, each) for index, each in enumerate(self.opened)]
 
     def filmed(self, *, depth: bool = True) -> list["Episode | Film"]:
-        """The inputs with their captures segmented, and without their depth if `depth` is false."""
+        """The inputs with their captures segmented. Several cameras lose their depth if `depth` is false."""
         return [
             each if isinstance(each, pliant.Episode) else self._segmented(each, depth) for each in self.opened
         ]
@@ -125,7 +125,7 @@ class Recordings:
     def _segmented(self, capture: "Capture", depth: bool) -> "Film":
         video = self._videos[capture]
         film = pliant.Film(
-            capture if depth else capture.without_depth(),
+            capture if depth or len(capture.cameras) == 1 else capture.without_depth(),
             **video.marks,
             keep=True,
             notify=lambda text: show(f"{capture.label}: {text}", sys.stderr),

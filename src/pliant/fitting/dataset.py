@@ -20,7 +20,7 @@ from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import MINUTES, reconstruct
 from pliant.tracking.recording import Film
 from pliant.twin.initial_splats import InitialSplats, tracked_splats
-from pliant.twin.inputs import Input, as_episodes
+from pliant.twin.inputs import Input, as_episodes, tracking_for
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,7 @@ def video_dataset(
 ) -> Dataset:
     """Reconstruct the first frame of each, and `check` the episode that it starts."""
     use = request.settings.use
+    kind = tracking_for(request.start.model)["structure"] if request.start else request.settings.structure
     films = [_with_masks(video, use) for video in videos]
 
     def first_frame(index: int) -> tuple[Splats, Episode]:
@@ -99,7 +100,7 @@ def video_dataset(
         start = InitialSplats.of(
             films[index],
             depth="depth" in use,
-            kind=request.settings.structure,
+            kind=kind,
             seed=request.seed,
             device=request.device,
         )
@@ -148,4 +149,8 @@ def _with_masks(video: Capture | Film, use: Sequence[str]) -> Film:
         raise InputError(
             f"{capture.label}: has no depth images, so there are no {use[0]} to use. Leave `use` out."
         )
-    return video if isinstance(video, Film) else Film(video if use else video.without_depth())
+    return (
+        video
+        if isinstance(video, Film)
+        else Film(video if use or len(video.cameras) == 1 else video.without_depth())
+    )

@@ -36,7 +36,7 @@ class Loss(NamedTuple):
 
 
 class Training(Protocol):
-    """What the optimisers and the validation need of an `Objective`.
+    """What the optimisers need of an `Objective`.
 
     The trainer hands its batches back to it, and never looks into them.
     """
@@ -47,9 +47,6 @@ class Training(Protocol):
     def loss(self, model: Any, batch: Any, /) -> Loss:
         """The differentiable training loss. It raises `DivergenceError` if a rollout diverges."""
 
-    def error_sum(self, model: Any, batches: Sequence[Any], share: Share, /) -> tuple[float, int]:
-        """The sum of the errors in metres, and their number. The sum is infinite if a rollout diverges."""
-
 
 class Objective(Training, Protocol):
     """Training and validation data, and the distance of a model's rollouts from them."""
@@ -59,6 +56,9 @@ class Objective(Training, Protocol):
 
     def validation_batches(self) -> list[Any]:
         """Open-loop rollouts of the held-out recordings, the same on every call."""
+
+    def error_sum(self, model: Any, batches: Sequence[Any], share: Share, /) -> tuple[float, int]:
+        """The sum of the errors in metres, and their number. The sum is infinite if a rollout diverges."""
 
     def longest_horizon(self, batches: Sequence[Any], /) -> float:
         """Seconds that the longest rollout of the validation `batches` lasts."""
@@ -78,7 +78,7 @@ class Objective(Training, Protocol):
 
 @dataclass(frozen=True)
 class Phase:
-    """One model, the stages that fit it, and a faster way to the objective's own errors if it has one."""
+    """One model, the stages that fit it, and a faster `training` than the objective's if it has one."""
 
     model: Model
     stages: Sequence[Stage]

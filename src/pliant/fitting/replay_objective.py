@@ -2,7 +2,8 @@
 
     loss = log(mean(distance to the recorded points + 0.25 |offset|))
 
-The second term corrects only an error that recurs. Much of the error in contact is chance.
+The second term corrects only an error that recurs. Much of the error in contact is chance. The replay has
+longer steps than the model, and no shift at a new grasp, so validation runs the model itself.
 """
 
 import math
@@ -13,9 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pliant.errors import DivergenceError
-from pliant.fitting.objective import Loss, Share
-from pliant.fitting.point_objective import Batches, PointObjective, distances_to_recorded, log_mean_distance
+from pliant.fitting.objective import Loss
+from pliant.fitting.point_objective import PointObjective, distances_to_recorded, log_mean_distance
 from pliant.fitting.stages import WindowStage
 from pliant.models import PointMap
 from pliant.models.residual.table.inputs import SlideInputs
@@ -48,7 +48,7 @@ class _Replay(NamedTuple):
 
 
 class ReplayObjective:
-    """The part of `Objective` that trains and validates, on the windows of the objective on `points`."""
+    """The `Training` on the whole windows of the objective on `points`."""
 
     def __init__(self, points: PointObjective) -> None:
         self._windows = {on_all: points.whole_windows(_WINDOWS, on_all=on_all) for on_all in (False, True)}
@@ -60,20 +60,7 @@ class ReplayObjective:
         return [windows[index] for index in rng.permutation(len(windows))[: stage.batch]]
 
     def loss(self, model: TableResidual, windows: Sequence[Window]) -> Loss:
-        distance, offset, count = self._sums(model, windows)
-        return Loss(distance + _OFFSET_PENALTY * offset, count, log_mean_distance)
-
-    @torch.no_grad()
-    def error_sum(self, model: TableResidual, batches: Batches, share: Share) -> tuple[float, int]:
-        try:
-            distance, _, count = self._sums(model, [each for batch in batches for each in share(batch)])
-        except DivergenceError:
-            return math.inf, 0
-        return float(distance), int(count)
-
-    def _sums(self, model: TableResidual, windows: Sequence[Window]) -> Tensor:
-        """(3,) over the points that count: their distances and their offsets in metres, and their number."""
-        sums = torch.zeros(3)
+        total, count = torch.zeros(()), torch.zeros(())
         for window in windows:
             key = window.episode, window.first, window.stop
             if key not in self._replays:
@@ -84,8 +71,9 @@ class ReplayObjective:
             points = predicted_points([window], ParticlePaths(none, nodes + offsets, point_map, None))
             distances, counted = distances_to_recorded(points, [window])
             offset = (offsets.square().sum(-1) + 1e-8).sqrt().mean()
-            sums = sums + torch.stack([distances.sum(), offset * counted.sum(), counted.sum()])
-        return sums
+            total = total + distances.sum() + _OFFSET_PENALTY * offset * counted.sum()
+            count = count + counted.sum()
+        return Loss(total, count, log_mean_distance)
 
 
 @torch.no_grad()

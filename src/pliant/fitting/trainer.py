@@ -28,7 +28,7 @@ from pliant.distributed import ProcessGroup
 from pliant.fitting.budget import Budget, FitProgress
 from pliant.fitting.identification.least_squares import LeastSquares
 from pliant.fitting.identification.levenberg_marquardt import LevenbergMarquardt
-from pliant.fitting.objective import FitProblem, Loss, Training
+from pliant.fitting.objective import FitProblem, Loss
 from pliant.fitting.optimisers import Adam, CmaEs, Optimiser
 from pliant.fitting.parallel import as_tensors, broadcast_parameters, on_host
 from pliant.fitting.point_objective import PointObjective
@@ -224,9 +224,10 @@ class Trainer:
                 LeastSquares(unknowns, objective, batches, group, self._out_of_time), stage, group
             )
 
+        training = next(each.training or objective for each in self.problem.phases if each.model is model)
+
         def draw_loss(rng: np.random.Generator) -> Callable[[], Loss]:
             assert isinstance(stage, WindowStage)
-            training = self._training_of(model)
             batch = training.batch(rng, stage, stage.horizon_at(self._cursor.step))
             return lambda: training.loss(model, batch).plus(self.problem.regulariser)
 
@@ -234,11 +235,6 @@ class Trainer:
             return CmaEs(model, stage, draw_loss, self._seed, group, self._out_of_time)
         assert isinstance(stage, GradientStage)
         return Adam(model, stage, draw_loss, unknowns.project if unknowns else model.clamp_parameters, group)
-
-    def _training_of(self, model: Model) -> Training:
-        return next(
-            phase.training or self._objective for phase in self.problem.phases if phase.model is model
-        )
 
     def _step_rng(self, stage: Stage) -> np.random.Generator:
         """Seeded by stage and step, so that a resumed fit draws the same batches."""
@@ -338,7 +334,7 @@ class Trainer:
     def _validation_sum(self) -> tuple[float, int]:
         """`Objective.error_sum` over all workers' shares."""
         sums = self.group.gather(
-            self._training_of(self.model).error_sum(self.model.eval(), self.validation, self.group.share)
+            self._objective.error_sum(self.model.eval(), self.validation, self.group.share)
         )
         self.model.train()
         totals, counts = zip(*sums, strict=True)

@@ -1,5 +1,6 @@
 """Fitting `splat-graph` on images: CMA-ES on a few constants, then Adam with long steps and short ones."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
 from pliant.fitting.dataset import Dataset, video_dataset
 from pliant.fitting.image_objective import ImageObjective, VideoClip
 from pliant.fitting.objective import FitProblem, Phase
@@ -79,10 +80,14 @@ class SplatGraphRecipe(Recipe):
 
 
 def _continued(earlier: Any) -> SplatGraph:
-    """An implicit step has no network to go on with, so its Gaussians get the pretrained one."""
-    if earlier.options.is_implicit:
-        return SplatGraph.pretrained(earlier.body, earlier.proxy, earlier.options)
-    return copy_of(earlier)
+    """An implicit step has no network to go on with, so its Gaussians and grasp get the pretrained one."""
+    if not earlier.options.is_implicit:
+        return copy_of(earlier)
+    message = "The twin to start from has no network, so its material is learned anew from these captures."
+    warnings.warn(message, PliantWarning, stacklevel=2)
+    model = SplatGraph.pretrained(earlier.body, earlier.proxy, earlier.options)
+    model.dynamics.grasp.grippers.load_state_dict(earlier.dynamics.grasp.grippers.state_dict())
+    return model
 
 
 def _stages(model: SplatGraph) -> list[Stage]:

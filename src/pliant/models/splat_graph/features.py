@@ -16,6 +16,8 @@ from pliant.models.splat_graph.forces import GripperMotion
 from pliant.models.splat_graph.state import GraphLevel
 
 NODE_INPUTS, EDGE_INPUTS = 21, 15
+# The edges' input that is the logarithm of their geodesic.
+LOG_LENGTH_INPUT = 11
 
 
 class Clusters(NamedTuple):

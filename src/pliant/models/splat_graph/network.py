@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from pliant.geometry.neighbour_lists import at_neighbours
-from pliant.models.splat_graph.features import EDGE_INPUTS, NODE_INPUTS, Edges
+from pliant.models.splat_graph.features import EDGE_INPUTS, LOG_LENGTH_INPUT, NODE_INPUTS, Edges
 from pliant.models.splat_graph.forces import ROBOT_CODE_WIDTH
 from pliant.models.splat_graph.state import MATERIAL_WIDTH
 
@@ -84,8 +84,8 @@ class GraphNetwork(nn.Module):
         for head, biases in ((self.node_head, _FIRST_NODE_OUTPUTS), (self.edge_head, _FIRST_EDGE_OUTPUTS)):
             head.weight.data.mul_(0.1)
             head.bias.data = torch.tensor(biases)
-        # An edge starts with gains that fall with its length.
-        self.edges.weight.data[0, -4], self.edge_head.weight.data[1:5, 0] = 1.0, -2.0
+        # The first channel carries an edge's log length, so that the gains but the first fall with it.
+        self.edges.weight.data[0, LOG_LENGTH_INPUT], self.edge_head.weight.data[1:-1, 0] = 1.0, -2.0
 
     def forward(
         self, of_nodes: Tensor, of_edges: Tensor, edges: Edges, parents: Tensor | None

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from pliant.models.batch import Actions, Batched
 from pliant.models.springs import Springs, SpringState
+from pliant.solvers.springs.system import NO_FLOOR
 
 FEATURES, BASES = 27, 6
 # Of the object's size per second, the speed of unhurried handling.
@@ -41,7 +42,7 @@ class SlideInputs(Batched):
         """For a `path` (B, T + 1, P, 3) m from the `start`, with `actions` at its times, `dt` s apart."""
         spacing, size = backbone.constants.spacing, size_of(backbone)
         nodes, moves = path[:, :-1], path.diff(dim=1)
-        arms, lead, gaps, acting, closed = _nearest_tools(nodes, start, actions, spacing)
+        arms, lead, gaps, acting, closed = _nearest_tools(nodes, start, actions, spacing, size)
         centre, step = nodes.mean(2, keepdim=True), _TYPICAL_SPEED * size * dt
         lever, sideways = centre - nodes + arms, _perpendicular(arms)
         turn = _dot(sideways, moves - lead).sum(2, keepdim=True) / (
@@ -69,7 +70,9 @@ class SlideInputs(Batched):
             (_length(reference - reference.mean(0)) * (3 / size)).expand_as(gaps),
             _layers(nodes.detach(), reference, spacing),
         )
-        horizontal = torch.stack(bases, 3) * path.new_tensor([1, 1, 0])
+        horizontal = (
+            torch.stack(bases, 3) * path.new_tensor([1, 1, 0]) * _freedom(nodes, start, actions, spacing)
+        )
         return cls(torch.cat([invariants, *scalars], -1), horizontal, (-gaps).softmax(2).mT)
 
 
@@ -79,10 +82,13 @@ def size_of(backbone: Springs) -> float:
     return 2 * float((reference - reference.mean(0)).norm(dim=1).max())
 
 
-def _nearest_tools(nodes: Tensor, start: SpringState, actions: Actions, spacing: float) -> list[Tensor]:
+def _nearest_tools(
+    nodes: Tensor, start: SpringState, actions: Actions, spacing: float, size: float
+) -> list[Tensor]:
     """For `nodes` (B, T, P, 3) m: r and p in metres, the gap in spacings, `acting`, and whether it is closed.
 
-    acting = exp(-the tool's smallest gap from any node), which is the factor by which p fades.
+    acting = exp(-the tool's smallest gap from any node), which is the factor by which p fades. r is at most
+    twice the object's `size`, and zero where there is no tool.
     """
     others = len(actions.driven) + 1
     tools = pad(torch.cat([actions.gripper_position, actions.driven_position], 2), (0, 0, 0, 1), value=_FAR)
@@ -93,13 +99,22 @@ def _nearest_tools(nodes: Tensor, start: SpringState, actions: Actions, spacing:
     nearest, gaps = gaps.argmin(3, keepdim=True), gaps.clamp(max=20)
     acting = (-gaps.amin(2, keepdim=True)).exp()
     of_tools = (
-        arms.clamp(-20 * spacing, 20 * spacing),
+        arms * (2 * size / _length(arms)).clamp(max=1) * (_length(arms) < _FAR / 2),
         acting * tools.diff(dim=1)[:, :, None],
         gaps,
         acting,
         closed,
     )
     return [each.expand(*gaps.shape[:4], -1).take_along_dim(nearest, 3)[:, :, :, 0] for each in of_tools]
+
+
+def _freedom(nodes: Tensor, start: SpringState, actions: Actions, spacing: float) -> Tensor:
+    """A factor on the bases: zero with no table, and at a driven point, which must go where it is told."""
+    on_table = (start.ground > NO_FLOOR).to(nodes)[:, None, None, None, None]
+    if not actions.driven:
+        return on_table
+    gaps = _length(nodes[:, :, :, None] - nodes[:, :, None, list(actions.driven)]).amin(3, keepdim=True)
+    return on_table * (gaps / (3 * spacing)).clamp(max=1)
 
 
 def _layers(nodes: Tensor, reference: Tensor, spacing: float) -> Tensor:

@@ -88,9 +88,10 @@ class TableResidual(CorrectedSprings):
 def _handed_over(state: TableState, actions: Actions, grasps: Tensor) -> TableState:
     """In the rollouts where a gripper `grasps` (B,) now, shift the backbone by the offset under that gripper.
 
-    A shift strains nothing, and leaves the particles where they are.
+    A shift strains nothing, and leaves the particles where they are. It cannot be made while another gripper
+    or a driven point holds the object.
     """
-    if not grasps.any():
+    if actions.driven or not grasps.any():
         return state
     distances = (state.positions[:, None] - actions.gripper_position[:, 0, :, None]).norm(dim=-1)
     nearest = distances.where(actions.gripper_closed[:, 0, :, None], torch.inf).amin(1).argmin(1)
