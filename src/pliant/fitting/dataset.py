@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
@@ -92,7 +93,9 @@ def video_dataset(
 ) -> Dataset:
     """Reconstruct the first frame of each, and `check` the episode that it starts."""
     use = request.settings.use
-    kind = tracking_for(request.start.model)["structure"] if request.start else request.settings.structure
+    kind: Any = (
+        tracking_for(request.start.model)["structure"] if request.start else request.settings.structure
+    )
     films = [_with_masks(video, use) for video in videos]
 
     def first_frame(index: int) -> tuple[Splats, Episode]:

@@ -20,6 +20,7 @@ from pliant.fitting.stages import WindowStage
 from pliant.models import PointMap
 from pliant.models.residual.table.inputs import SlideInputs
 from pliant.models.residual.table.model import TableResidual
+from pliant.models.springs import SpringState
 from pliant.rollout.windows import (
     ParticlePaths,
     Window,
@@ -82,6 +83,7 @@ def _replay(model: TableResidual, window: Window) -> _Replay:
     stride = max(1, round(_INTERVAL / model.time_step))
     clock = step_clock(model, stride * math.ceil(steps.max() / stride) * model.time_step)
     state, point_map = start_of(backbone, [window])
+    assert isinstance(state, SpringState)
     actions = sample_actions(backbone, [window], clock, state.positions.dtype)
     nodes, last = backbone.advance(state, actions)
     path = torch.cat([state.positions[:, None], nodes], 1)

@@ -11,6 +11,7 @@ Arrays of one sample. Each `d_` array holds the gradient by the array of that na
 """
 
 import math
+from typing import Any
 
 from numpy import float32, ndarray
 
@@ -28,7 +29,7 @@ _ZERO, _ONE = float32(0), float32(1)
 
 
 @inlined
-def _between(start: ndarray, end: ndarray) -> tuple[Vector, float32]:
+def _between(start: ndarray, end: ndarray) -> tuple[Vector, Any]:
     """The unit vector from `start` to `end`, and their distance in metres."""
     x, y, z = end[0] - start[0], end[1] - start[1], end[2] - start[2]
     distance = math.sqrt(x * x + y * y + z * z + float32(SOFTENING))
@@ -160,7 +161,7 @@ def _pushed_adjoint(
 
 
 @inlined
-def _slip(point: Vector, node: ndarray) -> tuple[Vector, float32, float32, float32]:
+def _slip(point: Vector, node: ndarray) -> tuple[Vector, Any, float32, float32]:
     """The horizontal move since the step began, its length, the depth under the floor, and the share kept."""
     slip = point[0] - node[START], point[1] - node[START + 1], _ZERO
     length, depth = math.sqrt(_dot(slip, slip) + float32(SOFTENING)), max(node[FLOOR] - point[2], _ZERO)

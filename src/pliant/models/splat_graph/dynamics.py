@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pliant.geometry.structure import KINDS
+from pliant.geometry.structure import KINDS, Kind
 from pliant.models.batch import Actions
 from pliant.models.common.grasp_anchors import Pads
 from pliant.models.common.precision import reduced_precision
@@ -76,7 +76,7 @@ class ClusterDynamics(nn.Module):
 
         return [constant(*each) for each in _FACTORS]
 
-    def started(self, state: SplatState, hierarchy: Hierarchy, kind: str) -> SplatState:
+    def started(self, state: SplatState, hierarchy: Hierarchy, kind: Kind) -> SplatState:
         """The first `state` of an object of that `kind`, which the network is told."""
         return replace(state, material=torch.eye(MATERIAL_WIDTH).to(state.material)[[[*KINDS].index(kind)]])
 

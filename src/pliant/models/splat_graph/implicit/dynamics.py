@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 from torch import nn
 
 from pliant.geometry.measures import unit
+from pliant.geometry.structure import Kind
 from pliant.models.batch import Actions
 from pliant.models.common.grasp_anchors import Pads
 from pliant.models.constants import Constant
@@ -33,7 +34,7 @@ class ImplicitDynamics(nn.Module):
         super().__init__()
         self.physics, self.grasp = ClusterPhysics(), ClusterGrasp(spacing)
 
-    def started(self, state: SplatState, hierarchy: Hierarchy, kind: str) -> ImplicitState:
+    def started(self, state: SplatState, hierarchy: Hierarchy, kind: Kind) -> ImplicitState:
         rest = hierarchy.centres
         laplacian = _laplacian_matrix(rest, hierarchy.spacing)
         arrays = hierarchy.masses[:, None], laplacian, laplacian @ rest, _length_directions(rest)
