@@ -18,7 +18,6 @@ from pliant.fitting.request import FitRequest
 from pliant.fitting.spans import LONGEST_WINDOW
 from pliant.fitting.stages import GradientStage, Stage, on_all_data
 from pliant.models import ModelSettings, Residual, Springs
-from pliant.models.residual.base import CorrectedSprings
 from pliant.models.residual.model import Ablation
 from pliant.models.residual.table.model import TableResidual
 
@@ -51,19 +50,24 @@ class ResidualRecipe(SpringsRecipe):
         settings = request.settings
         earlier: Any = request.start and request.start.model
         ablation = Ablation(detached=settings.detached, **dict.fromkeys(settings.leave_out, False))
-        earlier = earlier if isinstance(earlier, CorrectedSprings) else None
-        # The options and an earlier twin's weights are those of the network of forces.
-        slides = model.stats.table and ablation == Ablation() and not isinstance(earlier, Residual)
-        phases = _slide_phases(model, objective) if slides else _force_phases(model, ablation, earlier)
-        if slides and earlier:
-            phases[1].model.get_submodule("network").load_state_dict(earlier.network.state_dict())
+        if earlier and earlier.name == self.name:
+            whole = earlier.with_backbone(model)
+        elif model.stats.table and ablation == Ablation():
+            whole = TableResidual(model)
+        else:
+            # The ablations are those of the network of forces.
+            whole = Residual.around(model, ablation)
+        if whole.acts_on_backbone:
+            phases = list(map(Phase, (model, whole), residual_stages(model, ablation)))
+        else:
+            phases = _slide_phases(whole, objective)
         return FitProblem(phases, objective, local_penalty(model, objective))
 
 
-def _slide_phases(backbone: Springs, objective: Objective) -> list[Phase]:
+def _slide_phases(whole: TableResidual, objective: Objective) -> list[Phase]:
     """The backbone is identified for as long as in `springs`. The network takes only from its refinement."""
     assert isinstance(objective, PointObjective)
-    refine = refinement(backbone)
+    refine = refinement(whole.backbone)
     network = GradientStage(
         name="network",
         share=0.7 * refine.share,
@@ -74,19 +78,9 @@ def _slide_phases(backbone: Springs, objective: Objective) -> list[Phase]:
         decays={"network": 0.05},
     )
     return [
-        Phase(backbone, [IDENTIFY, REFIT, replace(refine, share=refine.share - network.share)]),
-        Phase(TableResidual(backbone), [network, on_all_data(network)], ReplayObjective(objective)),
+        Phase(whole.backbone, [IDENTIFY, REFIT, replace(refine, share=refine.share - network.share)]),
+        Phase(whole, [network, on_all_data(network)], ReplayObjective(objective)),
     ]
-
-
-def _force_phases(backbone: Springs, ablation: Ablation, earlier: CorrectedSprings | None) -> list[Phase]:
-    whole = (
-        earlier.with_backbone(backbone)
-        if isinstance(earlier, Residual)
-        else Residual.around(backbone, ablation)
-    )
-    backbone_stages, network_stages = residual_stages(backbone, ablation)
-    return [Phase(backbone, backbone_stages), Phase(whole, network_stages)]
 
 
 def residual_stages(backbone: Springs, ablation: Ablation) -> tuple[list[Stage], list[Stage]]:

@@ -1,5 +1,7 @@
 """What the two forms of `residual` share."""
 
+from typing import ClassVar
+
 from torch import Tensor, nn
 
 from pliant.models.constants import Quantity
@@ -8,10 +10,15 @@ from pliant.models.springs import Springs
 
 
 class CorrectedSprings(Model):
-    """A spring `backbone`, which has the object and its material, and a `network` that corrects it."""
+    """A spring `backbone`, which has the object and its material, and a `network` that corrects it.
+
+    Attributes:
+        acts_on_backbone: Whether the backbone feels the correction, so that its rollouts cannot be replayed.
+    """
 
     name = "residual"
     supports = Springs.supports
+    acts_on_backbone: ClassVar[bool]
     network: nn.Module
 
     def __init__(self, backbone: Springs) -> None:

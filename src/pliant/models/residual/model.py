@@ -64,6 +64,7 @@ class Residual(CorrectedSprings):
         period: The backbone's steps between two runs of the network.
     """
 
+    acts_on_backbone = True
     network: ResidualNetwork
 
     def __init__(self, backbone: Springs, ablation: Ablation, period: int) -> None:

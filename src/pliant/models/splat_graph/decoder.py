@@ -65,7 +65,7 @@ def decoded(inputs: DecoderInputs) -> Tensor:
     if not inputs.free.is_cpu:
         return reference(inputs)
     free, neighbours, edges, nodes, contacts, pushers = inputs
-    return _Compiled.apply(free, neighbours, edges, torch.cat(nodes, -1), contacts, pushers)
+    return _CompiledRounds.apply(free, neighbours, edges, torch.cat(nodes, -1), contacts, pushers)
 
 
 def reference(inputs: DecoderInputs) -> Tensor:
@@ -98,7 +98,7 @@ def length(vectors: Tensor) -> Tensor:
     return (vectors.square().sum(-1, keepdim=True) + SOFTENING).sqrt()
 
 
-class _Compiled(torch.autograd.Function):
+class _CompiledRounds(torch.autograd.Function):
     """The kernels as a PyTorch function."""
 
     @staticmethod

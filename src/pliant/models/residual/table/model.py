@@ -38,11 +38,18 @@ class TableState(State):
 class TableResidual(CorrectedSprings):
     """A spring `backbone` whose particles a network slides along the table."""
 
+    acts_on_backbone = False
     network: SlideNetwork
 
     def __init__(self, backbone: Springs) -> None:
         super().__init__(backbone)
         self.network = SlideNetwork(size_of(backbone))
+
+    def with_backbone(self, backbone: Springs) -> "TableResidual":
+        """The same network around another `backbone` of the same object."""
+        model = TableResidual(backbone)
+        model.network.load_state_dict(self.network.state_dict())
+        return model
 
     def config(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         values, arrays = self.backbone.config()
