@@ -16,8 +16,8 @@ from pliant.geometry.structure import KINDS
 from pliant.models import Actions
 from pliant.models.batch import joined
 from pliant.models.common.grasp import FIRM_PADS
+from pliant.models.common.vectors import length
 from pliant.models.splat_graph.body import AXIS_LENGTH
-from pliant.models.splat_graph.decoder import length
 from pliant.models.splat_graph.dynamics import ClusterDynamics
 from pliant.models.splat_graph.hierarchy import Hierarchy, cluster_means
 from pliant.models.splat_graph.network import NodeOutputs

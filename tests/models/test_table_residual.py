@@ -10,7 +10,8 @@ from pliant.fitting.point_objective import PointObjective
 from pliant.fitting.replay_objective import ReplayObjective
 from pliant.fitting.split import split_of
 from pliant.models import ModelSettings, Springs
-from pliant.models.residual.table.inputs import SlideInputs, size_of
+from pliant.models.residual.base import size_of
+from pliant.models.residual.table.inputs import SlideInputs
 from pliant.models.residual.table.model import TableResidual
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")

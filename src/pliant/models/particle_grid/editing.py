@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from pliant.models.particle_grid.features import heights, length
+from pliant.models.common.vectors import length
+from pliant.models.particle_grid.features import heights
 from pliant.models.particle_grid.scales import Scales
 from pliant.models.particle_grid.tools import Tools
 

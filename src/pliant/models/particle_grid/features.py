@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from pliant.models.common.vectors import length
 from pliant.models.particle_grid.scales import Scales
 from pliant.models.particle_grid.state import HISTORY, ParticleState
 from pliant.models.particle_grid.tools import Tools
@@ -65,11 +66,6 @@ def step_axes(state: ParticleState, tools: Tools, scales: Scales) -> Tensor:
 def heights(ground: Tensor, z: Tensor) -> Tensor:
     """The heights in metres of `z` above the table. They are very large where `ground` is NaN."""
     return z - ground.nan_to_num(-_NO_TABLE)
-
-
-def length(vectors: Tensor) -> Tensor:
-    """The norms (..., 1) of `vectors`, with a finite gradient at zero."""
-    return (vectors.square().sum(-1, keepdim=True) + 1e-10).sqrt()
 
 
 class _ToolTerms(NamedTuple):

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import numpy as np
 from torch import Tensor, nn
 
 from pliant.models.constants import Quantity
@@ -45,3 +46,9 @@ class CorrectedSprings(Model):
 
     def log_constants(self) -> dict[str, Tensor]:
         return self.backbone.log_constants()
+
+
+def size_of(backbone: Springs) -> float:
+    """Metres across its reference pose."""
+    reference = backbone.structure.reference
+    return 2 * float(np.linalg.norm(reference - reference.mean(0), axis=1).max())

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from pliant.geometry import quaternions as q
 from pliant.kernels.residual.features import FeatureScales
+from pliant.models.residual.base import size_of
 from pliant.models.residual.network import mix
 from pliant.models.springs import Springs, SpringState
 from pliant.solvers.springs.system import GRAVITY
@@ -35,7 +36,7 @@ class ResidualFeatures(nn.Module):
     def __init__(self, backbone: Springs, interval: float) -> None:
         super().__init__()
         reference = backbone.structure.reference - backbone.structure.reference.mean(0)
-        self.size = 2 * float(np.linalg.norm(reference, axis=1).max())
+        self.size = size_of(backbone)
         self._length_scale = 0.15 * self.size
         # Pendulum speeds go with sqrt(g size).
         self._speed_scale = 0.25 * (-GRAVITY[2] * self.size) ** 0.5

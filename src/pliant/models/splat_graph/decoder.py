@@ -24,7 +24,8 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 
 from pliant.geometry.neighbour_lists import at_neighbours
-from pliant.kernels.messages.rounds import SOFTENING, rounds, rounds_adjoint
+from pliant.kernels.messages.rounds import rounds, rounds_adjoint
+from pliant.models.common.vectors import length
 
 
 class NodeTerms(NamedTuple):
@@ -91,11 +92,6 @@ def reference(inputs: DecoderInputs) -> Tensor:
         lying = torch.cat([nodes.start[..., :2] + slip, pushed[..., 2:] + depth], -1)
         before, now = now, lying.lerp(nodes.target, nodes.hold)
     return now
-
-
-def length(vectors: Tensor) -> Tensor:
-    """The norms (..., 1) of `vectors` in metres, with a gradient even at zero."""
-    return (vectors.square().sum(-1, keepdim=True) + SOFTENING).sqrt()
 
 
 class _CompiledRounds(torch.autograd.Function):

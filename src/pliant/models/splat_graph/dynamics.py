@@ -11,8 +11,9 @@ from pliant.geometry.structure import KINDS, Kind
 from pliant.models.batch import Actions
 from pliant.models.common.grasp_anchors import Pads
 from pliant.models.common.precision import reduced_precision
+from pliant.models.common.vectors import length
 from pliant.models.constants import Constant
-from pliant.models.splat_graph.decoder import DecoderInputs, decoded, length
+from pliant.models.splat_graph.decoder import DecoderInputs, decoded
 from pliant.models.splat_graph.features import Clusters, Edges, LevelStep, level_features
 from pliant.models.splat_graph.forces import (
     GRAVITY,

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pliant.geometry.neighbour_lists import at_neighbours
-from pliant.models.splat_graph.decoder import length
+from pliant.models.common.vectors import length
 from pliant.models.splat_graph.forces import GripperMotion
 from pliant.models.splat_graph.state import GraphLevel
 

@@ -12,7 +12,7 @@ from torch.nn.functional import pad, silu
 
 from pliant.geometry import quaternions as q
 from pliant.models.batch import Actions
-from pliant.models.splat_graph.decoder import length
+from pliant.models.common.vectors import length
 from pliant.models.splat_graph.state import MATERIAL_WIDTH, SplatState
 
 GRAVITY = 9.81  # m/s^2

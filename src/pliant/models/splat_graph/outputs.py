@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from pliant.geometry.neighbour_lists import at_neighbours
-from pliant.models.splat_graph.decoder import DecoderInputs, NodeTerms, length
+from pliant.models.common.vectors import length
+from pliant.models.splat_graph.decoder import DecoderInputs, NodeTerms
 from pliant.models.splat_graph.features import LevelStep
 from pliant.models.splat_graph.network import NodeOutputs
 

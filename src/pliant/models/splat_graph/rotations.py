@@ -6,6 +6,7 @@ from torch.nn.functional import normalize, pad
 
 from pliant.geometry import quaternions as q
 from pliant.geometry.neighbour_lists import at_neighbours
+from pliant.models.common.vectors import perpendicular
 from pliant.models.splat_graph.hierarchy import NEAR_NEIGHBOURS
 from pliant.models.splat_graph.state import SplatState
 
@@ -29,6 +30,6 @@ def turned_axes(state: SplatState, centres: Tensor, roll: Tensor) -> Tensor:
         )
         diagonal = (NEAR_NEIGHBOURS + _REGULARISER) * torch.eye(3, device=after.device)
         turn = torch.linalg.solve_ex(diagonal - before.mT @ before, before.cross(after, -1).sum(2))[0]
-        sideways = pad((centres - state.centres)[..., :2].flip(-1) * centres.new_tensor([-1, 1]), (0, 1))
+        sideways = perpendicular(centres - state.centres)
     turn = turn + _MAX_ROLL * roll.tanh() * sideways / level.spacing
     return state.rotations @ q.axes(q.unit(pad(turn / 2, (1, 0), value=1.0)))

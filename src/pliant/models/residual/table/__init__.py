@@ -6,7 +6,7 @@ network gives each particle i six gains g_ik in (-1, 1), for six horizontal vect
     offset_i <- offset_i + sum_k g_ik b_ik,    particle_i = node_i + offset_i.
 
 The backbone does not feel the offsets while it is handled. So its rollouts can be computed once, and the
-network gets hundreds of updates in the time that one takes through contact. When the object is grasped anew,
+network gets dozens of updates in the time that one takes through contact. When the object is grasped anew,
 the backbone is moved to where its particles are seen, so that the gripper takes the same material.
 
 Files:

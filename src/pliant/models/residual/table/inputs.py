@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pliant.models.batch import Actions, Batched
+from pliant.models.common.vectors import perpendicular
+from pliant.models.residual.base import size_of
 from pliant.models.springs import Springs, SpringState
 from pliant.solvers.springs.system import NO_FLOOR
 
@@ -44,7 +46,7 @@ class SlideInputs(Batched):
         nodes, moves = path[:, :-1], path.diff(dim=1)
         arms, lead, gaps, acting, closed = _nearest_tools(nodes, start, actions, spacing, size)
         centre, step = nodes.mean(2, keepdim=True), _TYPICAL_SPEED * size * dt
-        lever, sideways = centre - nodes + arms, _perpendicular(arms)
+        lever, sideways = centre - nodes + arms, perpendicular(arms)
         turn = _dot(sideways, moves - lead).sum(2, keepdim=True) / (
             _dot(sideways, sideways).sum(2, keepdim=True) + 1e-9
         )
@@ -53,7 +55,7 @@ class SlideInputs(Batched):
             lead,
             moves.mean(2, keepdim=True).expand_as(moves),
             turn * sideways,
-            _dot(_perpendicular(lever), lead) * sideways * (3 / size) ** 2,
+            _dot(perpendicular(lever), lead) * sideways * (3 / size) ** 2,
             _length(moves) * arms / (_length(arms) + spacing),
         )
         x, y, z = torch.stack(
@@ -74,12 +76,6 @@ class SlideInputs(Batched):
             torch.stack(bases, 3) * path.new_tensor([1, 1, 0]) * _freedom(nodes, start, actions, spacing)
         )
         return cls(torch.cat([invariants, *scalars], -1), horizontal, (-gaps).softmax(2).mT)
-
-
-def size_of(backbone: Springs) -> float:
-    """Metres across its reference pose."""
-    reference = torch.from_numpy(backbone.structure.reference)
-    return 2 * float((reference - reference.mean(0)).norm(dim=1).max())
 
 
 def _nearest_tools(
@@ -126,11 +122,6 @@ def _layers(nodes: Tensor, reference: Tensor, spacing: float) -> Tensor:
     # Blended over a tenth of the reach, so that parts which lie side by side count as half of each.
     above = ((nodes[:, :, None, ::stride, 2] - nodes[..., 2:]) * (10 / reach) + 0.5).clamp(0, 1) * nearness
     return torch.stack([above.amax(3), (nearness - above).amax(3)], -1)
-
-
-def _perpendicular(vectors: Tensor) -> Tensor:
-    """z x `vectors`."""
-    return pad(vectors[..., :2].flip(-1) * vectors.new_tensor([-1, 1]), (0, 1))
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:

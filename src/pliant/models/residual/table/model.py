@@ -10,8 +10,8 @@ from torch import Tensor
 
 from pliant.models.batch import Actions, Observation, PointMap, State
 from pliant.models.common.divergence import checked
-from pliant.models.residual.base import CorrectedSprings
-from pliant.models.residual.table.inputs import SlideInputs, size_of
+from pliant.models.residual.base import CorrectedSprings, size_of
+from pliant.models.residual.table.inputs import SlideInputs
 from pliant.models.residual.table.network import SlideNetwork
 from pliant.models.springs import Springs, SpringState
 

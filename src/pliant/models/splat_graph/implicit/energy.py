@@ -17,9 +17,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from pliant.models.common.grasp_anchors import Pads
+from pliant.models.common.vectors import perpendicular
 from pliant.models.splat_graph.forces import GRAVITY, GripperMotion
 from pliant.models.splat_graph.grasping import ClusterHolds
 from pliant.models.splat_graph.implicit.solver import Pushers, StepProblem
@@ -144,7 +145,7 @@ def _rolling_velocities(state: ImplicitState, floors: Tensor) -> Tensor:
     One speed serves all, because a rope rolls as a whole.
     """
     along = (state.length_directions[:, :, None] @ state.rotations.detach())[:, :, 0]
-    across = pad(along[..., :2].flip(-1) * along.new_tensor([-1, 1]), (0, 1))
+    across = perpendicular(along)
     heights = state.centres[..., 2:] - floors[..., None]
     lying = (heights < _LYING_HEIGHT * state.graph.fine.spacing).to(across)
     summed_speed = (lying * across * state.velocities).sum((1, 2), keepdim=True)
