@@ -9,5 +9,7 @@ Files:
     moves.py          random gripper motions
     corpus.py         simulates them, and keeps the result
     windows.py        batches of that, as a camera or markers would show it
-    particle_grid.py  the training loop
+    particle_grid.py  the rollouts that train that model
+    splat_graph.py    likewise
+    training.py       the training loop
 """

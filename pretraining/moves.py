@@ -89,6 +89,11 @@ def air_move(rng: np.random.Generator, starts: np.ndarray, steps: int, *, is_rop
         np.zeros((steps + 1, 2), bool),
     )
     positions[:, : len(starts)], turns[:, : len(starts)], closed[:, : len(starts)] = path, turn, True
+    if len(starts) == 2 and rng.random() < 0.15:
+        # One lets go and leaves, so that half of the object falls and swings.
+        release = rng.integers(steps // 2, steps)
+        closed[release:, 1] = False
+        positions[release:, 1] += (time[release:, None] - time[release]) ** 2 * _UP
     return Move(positions, turns, closed)
 
 

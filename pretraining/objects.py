@@ -19,6 +19,7 @@ from pliant.geometry.structure.cloth import cloth_elements
 from pliant.geometry.structure.tracks import static_tracks
 from pliant.models import Springs
 from pliant.models.common.dataset_stats import DatasetStats
+from pliant.models.common.material_code import material_code
 from pliant.solvers.springs.system import GRAVITY
 
 # Metres.
@@ -37,7 +38,7 @@ class RandomObject(NamedTuple):
     Attributes:
         radius: Metres from the `model`'s nodes to its surface.
         tool_radius: Metres, of each gripper as a ball.
-        code: (8,) its kind and material, each about one in size.
+        code: Its `material_code`.
     """
 
     model: Springs
@@ -71,7 +72,9 @@ def random_object(rng: np.random.Generator, kind: Kind, *, on_table: bool) -> Ra
         if is_plastic:
             constants.set(yield_strain=log_uniform(rng, 1.0, 3.0) / stiffness / 4)
     else:
-        bending = log_uniform(rng, *_BENDING_LENGTHS[kind])
+        softest, stiffest = _BENDING_LENGTHS[kind]
+        # What is swung by two clamps is mostly a cable.
+        bending = log_uniform(rng, softest * (1 + (kind == "rope" and not on_table)), stiffest)
         constants.set(bend=gravity * (bending * SIZE) ** 3)
     if "rolling_friction" in constants.log:
         constants.set(rolling_friction=log_uniform(rng, 0.03, 1.0))
@@ -82,15 +85,10 @@ def random_object(rng: np.random.Generator, kind: Kind, *, on_table: bool) -> Ra
     grasp_radius = 1.5 * (tool_radius + radius) + SIZE * rng.uniform(0.03, 0.08)
     model.grippers.log_radii.fill_(math.log(grasp_radius / constants.spacing))
     model.clamp_parameters()
-    code = [
-        *(kind == each for each in ("rope", "cloth", "solid")),
-        math.log(bending / 0.12) * (kind != "solid"),
-        math.log(stiffness / 20) * (kind == "solid"),
-        2 * math.log(friction / 0.5),
-        math.log(drag / 0.5),
-        2 * is_plastic,
-    ]
-    return RandomObject(model, radius, tool_radius, np.array(code, np.float32))
+    code = material_code(
+        kind, bending=bending, stiffness=stiffness, friction=friction, drag=drag, is_plastic=is_plastic
+    )
+    return RandomObject(model, radius, tool_radius, code)
 
 
 def _rope(rng: np.random.Generator) -> Structure:

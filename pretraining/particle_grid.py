@@ -21,7 +21,7 @@ from pretraining.windows import Batch, random_batch
 # Windows in a batch, the points of each, and the steps that one update differentiates through.
 _WINDOWS, _POINTS, _CHUNK = 12, 80, 6
 # The share of the windows in which the network is not told the material, as before any fit.
-_UNKNOWN_MATERIAL = 0.5
+_UNKNOWN_MATERIAL = 0.4
 # The order of the updates: each kind, on the table or not. Ropes are the hardest, and cheap to simulate.
 TURNS = (
     *[("rope", True), ("cloth", True), ("solid", True), ("rope", False)],

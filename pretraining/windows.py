@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from pliant.fitting.camera_dropout import in_view
 from pliant.geometry.measures import measures, unit
 from pliant.models import Actions, Observation
 from pretraining.corpus import FRAME_INTERVAL, Takes
-from pretraining.objects import SIZE
+from pretraining.objects import SIZE, log_uniform
 
 # Points that are drawn on the surface, before cameras hide some.
 _CANDIDATES = 400
@@ -33,7 +34,7 @@ def random_batch(rng: np.random.Generator, objects: Sequence[Takes], size: int, 
     """Of `size` windows, padded to so many `columns` of points. The `objects` are all of one scene."""
     on_table, is_rope = bool(objects[0].on_table), objects[0].skin.shape[1] == 2
     is_solid, frames = objects[0].code[2] > 0, objects[0].nodes.shape[1]
-    stride = int(rng.choice(([2, 3, 4, 4] if is_solid else [2, 2, 3, 3, 4]) if on_table else [1, 1, 1, 2]))
+    time_step = _time_step(rng, on_table=on_table, is_solid=is_solid)
     has_markers = not is_solid and rng.random() < (0.1 if on_table else 0.6)
     count = int(rng.integers(*((9, 25) if is_rope else (25, columns)))) if has_markers else columns
     # A rope in the air is often given by the markers in its clamps, with no grippers.
@@ -42,16 +43,14 @@ def random_batch(rng: np.random.Generator, objects: Sequence[Takes], size: int, 
     )
     # Most predictions start at rest, and most windows of a fit do not.
     first = 0 if on_table and rng.random() < 0.6 else int(rng.integers(frames // (2 if on_table else 4)))
-    chosen = np.arange(first, frames, stride)[: _STEPS + 1]
+    chosen = np.arange(first, frames - 1, time_step / FRAME_INTERVAL)[: _STEPS + 1]
     observed = np.arange(first - int(rng.choice([1, 1, 3])), first + 1).clip(0)
 
     takes = [objects[index] for index in rng.integers(len(objects), size=size)]
     picks = [_pick(rng, each, has_two_holds=bool(clamped)) for each in takes]
     paths = np.array(
         [
-            _points(
-                rng, each, each.nodes[pick, np.r_[observed, chosen]].astype(np.float32), count, has_markers
-            )
+            _points(rng, each, _at(each.nodes[pick], np.r_[observed, chosen]), count, has_markers)
             for each, pick in zip(takes, picks, strict=True)
         ]
     )
@@ -63,7 +62,9 @@ def random_batch(rng: np.random.Generator, objects: Sequence[Takes], size: int, 
     seen += noise * rng.standard_normal(seen.shape)
 
     def of_grippers(key: str) -> Tensor:
-        values = np.array([getattr(each, key)[pick, chosen] for each, pick in zip(takes, picks, strict=True)])
+        values = np.array(
+            [_at(getattr(each, key)[pick], chosen) for each, pick in zip(takes, picks, strict=True)]
+        )
         return torch.from_numpy(values[:, :, : 0 if clamped else 2])
 
     driven = (*range(clamped), *range(count - clamped, count))
@@ -83,13 +84,27 @@ def random_batch(rng: np.random.Generator, objects: Sequence[Takes], size: int, 
         augment=True,
     )
     keys = ("gripper_position", "gripper_rotation", "gripper_closed")
-    actions = Actions(driven, points[:, :, list(driven)], *map(of_grippers, keys))
+    position, rotation, closed = map(of_grippers, keys)
+    actions = Actions(driven, points[:, :, list(driven)], position, normalize(rotation, dim=-1), closed > 0.5)
     codes = torch.from_numpy(np.array([each.code for each in takes]))
-    return Batch(observation, actions, points[:, 1:], codes, stride * FRAME_INTERVAL)
+    return Batch(observation, actions, points[:, 1:], codes, time_step)
+
+
+def _time_step(rng: np.random.Generator, *, on_table: bool, is_solid: bool) -> float:
+    """Seconds, over the range that `measure_scales` gives once an object is scaled to `SIZE`."""
+    return log_uniform(rng, *((0.09, 0.18) if is_solid else (0.06, 0.16)) if on_table else (0.028, 0.046))
+
+
+def _at(samples: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """The `samples` (T, ...) at fractional `frames`, by Catmull-Rom splines. Lines would jerk."""
+    whole, t = np.divmod(frames, 1)
+    weights = [-t * (1 - t) ** 2, 2 - 5 * t**2 + 3 * t**3, t + 4 * t**2 - 3 * t**3, -(t**2) * (1 - t)]
+    around = samples[(whole.astype(int) + np.arange(-1, 3)[:, None]).clip(0, len(samples) - 1)]
+    return np.einsum("kt,kt...->t...", np.array(weights, np.float32) / 2, around.astype(np.float32))
 
 
 def _pick(rng: np.random.Generator, takes: Takes, *, has_two_holds: bool) -> int:
-    return int(rng.choice(np.flatnonzero(takes.gripper_closed[:, 0].all(1) | (not has_two_holds))))
+    return int(rng.choice(np.flatnonzero(takes.gripper_closed.all((1, 2)) | (not has_two_holds))))
 
 
 def _points(
@@ -101,7 +116,7 @@ def _points(
         along = np.linspace(0, len(skin) - 1e-6, count)
         along[1:-1] += rng.uniform(-0.15, 0.15, count - 2) * along[1]
         if rng.random() < 0.6:
-            along[[1, -2]] = along[[0, -1]] + rng.uniform(0.4, 1.0) * along[1] * np.array([1, -1])
+            along[[1, -2]] = along[[0, -1]] + rng.uniform(0.15, 1.0) * along[1] * np.array([1, -1])
         cells, weights = skin[along.astype(int)], np.column_stack([1 - along % 1, along % 1])
         return np.einsum("nk,tnki->tni", weights, nodes[:, cells]).astype(np.float32)
     areas = measures(nodes[0].astype(np.float64), skin)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 # Of the last stage's share of the budget and of its learning rates, for going on with all the data.
 _FINAL_SHARE, _FINAL_RATE = 0.15, 0.2
@@ -77,6 +77,10 @@ class GradientStage(WindowStage):
     rates: dict[str, float]
     decays: dict[str, float] = field(default_factory=dict)
 
+    def slowed(self, factor: float) -> Self:
+        """With every learning rate multiplied by `factor`."""
+        return replace(self, rates={name: factor * rate for name, rate in self.rates.items()})
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnImages:
@@ -109,8 +113,5 @@ AdamStage = TypeVar("AdamStage", bound=GradientStage)
 
 def on_all_data(last: AdamStage) -> AdamStage:
     """A short and gentle continuation of the `last` stage, so that the held-out recordings serve too."""
-    rates = {name: _FINAL_RATE * rate for name, rate in last.rates.items()}
-    longest = (last.horizon[1],) * 2
-    return replace(
-        last, name="all data", share=_FINAL_SHARE * last.share, on_all=True, rates=rates, horizon=longest
-    )
+    share, longest = _FINAL_SHARE * last.share, (last.horizon[1],) * 2
+    return replace(last.slowed(_FINAL_RATE), name="all data", share=share, on_all=True, horizon=longest)

@@ -7,7 +7,8 @@
 
 The budget decides when a stage stops, and how fast Adam's learning rate falls. It never changes the loss or
 the validation. A stage of Adam whose validation error stops falling cools down: it runs the rest of its
-schedule in half as many steps as it has taken.
+schedule in half as many steps as it has taken. One that blows up goes back to its best parameters, with half
+the learning rates.
 
 A stage `on_all` also trains on the held-out recordings. Their error then looks too good, and so the factor by
 which it fell is kept as the `optimism` of all later validations.
@@ -54,6 +55,8 @@ _MIN_GAIN = 0.005
 _TOLERANCE = 0.02
 # Adam goes on with all the data for at most this share of the steps that it took before.
 _FINAL_STEPS = 0.25
+# A validation score of this many times the best is a blow-up, from which Adam does not come back.
+_BLOW_UP = 2.0
 
 
 @dataclass
@@ -74,6 +77,7 @@ class StageProgress:
     # The step and the progress at which the cooldown began, once the stage has converged.
     cooldown_step: int | None = None
     cooldown_progress: float = 0.0
+    blow_ups: int = 0
 
 
 @dataclass(frozen=True)
@@ -167,9 +171,12 @@ class Trainer:
             self.log.diverged += report.diverged
             self.log.dropped_gradients += report.dropped_gradients
             if not stage.on_all and self._validation_is_due(progress):
-                self._check_convergence(
-                    self._validate(always_keep=isinstance(stage, IdentificationStage)), progress
-                )
+                score = self._validate(always_keep=isinstance(stage, IdentificationStage))
+                self._check_convergence(score, progress)
+                if isinstance(stage, GradientStage) and score > _BLOW_UP * self.best.score:
+                    self.model.load_state_dict(self.best.parameters)
+                    cursor.blow_ups += 1
+                    self._optimiser = self._optimiser_for(cursor.stage)
             after_step(self.budget.progress(stage.name, self.best_error))
 
     def outcome(self) -> tuple[Model, BestParameters, BestParameters | None]:
@@ -234,7 +241,8 @@ class Trainer:
         if isinstance(stage, SearchStage):
             return CmaEs(model, stage, draw_loss, self._seed, group, self._out_of_time)
         assert isinstance(stage, GradientStage)
-        return Adam(model, stage, draw_loss, unknowns.project if unknowns else model.clamp_parameters, group)
+        slowed = stage.slowed(0.5**self._cursor.blow_ups)
+        return Adam(model, slowed, draw_loss, unknowns.project if unknowns else model.clamp_parameters, group)
 
     def _step_rng(self, stage: Stage) -> np.random.Generator:
         """Seeded by stage and step, so that a resumed fit draws the same batches."""

@@ -8,7 +8,7 @@ from pliant.fitting.recipes.residual import ResidualRecipe
 from pliant.fitting.recipes.softbody import SoftBodyRecipe
 from pliant.fitting.recipes.splat_graph import SplatGraphRecipe
 from pliant.fitting.recipes.springs import SpringsRecipe
-from pliant.models import ModelSettings, ParticleGrid
+from pliant.models import ModelSettings
 from pliant.twin.inputs import unsuited_error
 
 AUTO = "auto"
@@ -17,7 +17,7 @@ RECIPES: dict[str, Recipe] = {
     for recipe in (
         SpringsRecipe(),
         ResidualRecipe(),
-        ParticleRecipe(ParticleGrid),
+        ParticleRecipe(),
         SplatGraphRecipe(),
         SoftBodyRecipe(),
     )

@@ -18,8 +18,8 @@ One step of dt seconds:
 7. Attention to 44 landmark particles restores the lengths that the network thinks matter.
 
 Files:
-    model.py      `ParticleGrid`: steps 1 to 5 in order
-    base.py       `ParticleModel`: the start of a rollout and its loop, with step 6
+    model.py      `ParticleGrid`: the start of a rollout, and the steps in order
+    object_model.py  which episodes it accepts
     features.py   step 1: the vectors
     situation.py  step 1: the scalars
     network.py    steps 2 and 4

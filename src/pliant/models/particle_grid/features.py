@@ -204,6 +204,6 @@ def _restoring_moves(state: ParticleState, position: Tensor, patch_centres: Tens
     )
     # The offset keeps a particle that is on a patch's centre from dividing by zero.
     excess = 1 - ((state.patches.distances.square() + 1e-5) / (squares.relu() + 1e-5)).sqrt()
-    count = patch_centres.shape[1]
-    weightings = (excess * state.patches.interpolate, excess / count, excess.relu() / count)
+    patches = state.patches
+    weightings = (excess * patches.interpolate, excess * patches.shares, excess.relu() * patches.shares)
     return [weights @ patch_centres - weights.sum(-1, keepdim=True) * position for weights in weightings]

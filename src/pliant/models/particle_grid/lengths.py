@@ -18,14 +18,16 @@ from torch.nn.functional import pad
 
 from pliant.models.common.distance_projection import projected
 from pliant.models.particle_grid.features import heights
-from pliant.models.particle_grid.rest import OFF, RestLengths
+from pliant.models.particle_grid.rest import OFF, RestLengths, picked
 from pliant.models.particle_grid.scales import Scales
 from pliant.models.particle_grid.state import ParticleState
-from pliant.models.particle_grid.tools import Tools, held_particles
+from pliant.models.particle_grid.tools import Tools
 
 _ITERATIONS, _GAIN = 10, 1.3
 # One head for each weight: beyond the geodesic, short of it, beyond the chord, and short of it.
 _HEADS, _HEAD_WIDTH = 4, 8
+# Where the logit of idling stands among the outputs of `LengthAttention.scalars`.
+IDLING = 2 * _HEADS
 # Each head starts from the logit bias - decay log(distance), and the first favours a particle that is held.
 _INITIAL_BIASES, _INITIAL_DECAYS, _HELD_BIAS = (0.0, -2.5, -1.5, -1.5), (1.0, 2.0, 1.5, 1.5), 3.0
 # In cells, the largest margin around a pusher. It stands for the surface that no particle samples.
@@ -83,7 +85,7 @@ class LengthAttention(nn.Module):
 
     def forward(self, state: ParticleState, tools: Tools, scales: Scales, hidden: Tensor) -> Constraints:
         """For the coming step, from the particles' `hidden` codes (B, P, width)."""
-        rest, held = state.rest, held_particles(state, tools)
+        rest, held = state.rest, tools.held
         biases, decays, idling, creep, margin = self.scalars(hidden).split([_HEADS, _HEADS, 1, 1, 1], -1)
         geodesics, chords = rest.to_particles(held)
         reach = tools.radius[:, None] + _MAX_MARGIN * scales.cell * margin.sigmoid()
@@ -92,31 +94,27 @@ class LengthAttention(nn.Module):
 
         own = torch.cat([rest.landmarks, held], 1)
         nearness = pad(-(geodesics[:, :, None, : own.shape[1]] / scales.cell + 0.5).log(), (0, held.shape[1]))
-        logits = self._affinities(hidden, own, rest.masks, tools, biases, idling).addcmul(
-            decays[..., None], nearness
-        )
-        return Constraints(own, lengths, logits.flatten(2).softmax(-1).view_as(logits), creep.sigmoid())
+        logits = self._affinities(hidden, rest.landmarks, held) + self._key_biases(rest.masks, tools)
+        logits = (logits + biases[..., None]).addcmul(decays[..., None], nearness)
+        # Idling takes a share of the attention, and moves nothing.
+        weights = torch.cat([logits.flatten(2), idling], -1).softmax(-1)[..., :-1]
+        return Constraints(own, lengths, weights.unflatten(-1, (_HEADS, -1)), creep.sigmoid())
 
-    def _affinities(
-        self, hidden: Tensor, own: Tensor, masks: Tensor, tools: Tools, biases: Tensor, idling: Tensor
-    ) -> Tensor:
-        """(B, P, heads, J) logits for the particles `own` (B, L + H), and then for the H pushers.
+    def _affinities(self, hidden: Tensor, landmarks: Tensor, held: Tensor) -> Tensor:
+        """(B, P, heads, J), each query times each key. A pusher's key is only that of its role."""
+        queries, keys = self.query_and_key(hidden).chunk(2, -1)
+        of_landmarks, of_held = picked(keys, landmarks), picked(keys, held)
+        as_held, as_pusher = self.tool_keys.flatten(1)
+        keys = torch.cat([of_landmarks, of_held + as_held, as_pusher.expand_as(of_held)], 1)
+        queries, keys = (each.unflatten(-1, (_HEADS, _HEAD_WIDTH)) for each in (queries, keys))
+        return torch.einsum("bphd,bjhd->bphj", queries, keys / _HEAD_WIDTH**0.5)
 
-        Each is one dot product: of (query, bias, 1, idling) with (key, 1, the key's bias, whether it idles).
-        """
-        queries, keys = self.query_and_key(hidden).unflatten(-1, (2, _HEADS, _HEAD_WIDTH)).unbind(2)
-        count, rows = tools.radius.shape[1], torch.arange(len(own), device=own.device)[:, None]
-        landmarks = own.shape[1] - count
-        keys = pad(keys[rows, own], (0, 0, 0, 0, 0, count))
-        keys = keys + pad(self.tool_keys.repeat_interleave(count, 0), (0, 0, 0, 0, landmarks, 0))
-        activity = (torch.cat([tools.holding, tools.pushing], 1).detach() + math.exp(OFF)).log()
-        of_tools = activity[..., None] + (self.tool_biases + hidden.new_tensor(_USED)).repeat_interleave(
-            count, 0
+    def _key_biases(self, masks: Tensor, tools: Tools) -> Tensor:
+        """(B, 1, heads, J), which switch off a repeated landmark, and a tool in a role that it lacks."""
+        of_tools = (
+            (activity.detach()[:, None] + math.exp(OFF)).log() + (bias + bias.new_tensor(used))[:, None]
+            for activity, bias, used in zip(
+                (tools.holding, tools.pushing), self.tool_biases, _USED, strict=True
+            )
         )
-        key_biases = torch.cat([masks[..., None].expand(-1, -1, _HEADS), of_tools], 1)[..., None]
-        keys = torch.cat([keys / _HEAD_WIDTH**0.5, torch.ones_like(key_biases), key_biases], -1)
-        # No distance exceeds a pusher's a, so a particle idles by attending to its first head.
-        keys = pad(keys, (0, 1))
-        keys[:, -1, 0] = keys.new_tensor([0] * (keys.shape[-1] - 1) + [1])
-        extras = torch.stack(torch.broadcast_tensors(biases, biases.new_ones(()), idling), -1)
-        return torch.einsum("bphd,bjhd->bphj", torch.cat([queries, extras], -1), keys)
+        return torch.cat([masks[:, None].expand(-1, _HEADS, -1), *of_tools], -1)[:, None]

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from pliant.models.common.material_code import MATERIAL_WIDTH
 from pliant.models.particle_grid.features import BASE_GROUPS, BASES, FEATURES, ParticleFeatures
 from pliant.models.particle_grid.rest import picked
 from pliant.models.particle_grid.situation import SITUATION_FEATURES
-from pliant.models.particle_grid.state import MATERIAL_WIDTH, ParticleState
+from pliant.models.particle_grid.state import ParticleState
 from pliant.solvers.springs.system import GRAVITY
 
 CODE_WIDTH = 24
@@ -18,6 +19,8 @@ WIDTH, _FIELD_WIDTH = 64, 32
 _BLOCKS = 2
 # In cells, the distance along the object over which each head's attention falls by a factor of e.
 _RANGES = (1.0, 2.5, 6.0, 100.0)
+# Above one, so that free fall is within reach of a finite logit.
+_MOST_FALL = 1.1
 
 
 class _LandmarkAttention(nn.Module):
@@ -99,7 +102,8 @@ class Momentum(nn.Module):
     """How much of its velocity v and of gravity g a particle carries into a step: c = keep v + fall g dt.
 
     `keep` has one value across and one along the vertical. A third output, `flip`, is the share of its
-    difference from the grid that the particle retains: zero is PIC, which damps, and one is FLIP.
+    difference from the grid that the particle retains: zero is PIC, which damps, and one is FLIP. Neither
+    can exceed one, so no step multiplies a velocity.
     """
 
     def __init__(self) -> None:
@@ -108,12 +112,11 @@ class Momentum(nn.Module):
         self.gates.weight.data.mul_(0.1)
         self.gates.bias.data = torch.tensor([0.0, 0.0, -2.0, 0.0])
 
-    def forward(self, hidden: Tensor, velocities: Tensor, dt: float) -> tuple[Tensor, Tensor]:
-        """c (B, P, 3) m/s and `flip` (B, P, 1), for `velocities` (B, P, 3) m/s and a step of `dt` s."""
-        # Full momentum must be within reach of a finite logit.
-        across, vertical, fall, flip = (1.1 * self.gates(hidden).sigmoid()).clamp(max=1.05).split(1, -1)
+    def forward(self, hidden: Tensor, velocities: Tensor, dt: float) -> tuple[Tensor, Tensor, Tensor]:
+        """c (B, P, 3) m/s, `keep` (B, P, 3) and `flip` (B, P, 1), for `velocities` (B, P, 3) m/s."""
+        across, vertical, fall, flip = self.gates(hidden).sigmoid().split(1, -1)
         keep = torch.cat([across, across, vertical], -1)
-        return keep * velocities + fall * velocities.new_tensor(GRAVITY) * dt, flip
+        return keep * velocities + _MOST_FALL * fall * velocities.new_tensor(GRAVITY) * dt, keep, flip
 
 
 class VelocityField(nn.Module):

@@ -44,24 +44,17 @@ class RestLengths(Batched):
     @classmethod
     def of(cls, cloud: Tensor, present: Tensor) -> Self:
         """Of the particles of a `cloud` (B, P, 3) m that are `present` (B, P)."""
-        rows, shares = torch.arange(len(cloud))[:, None], (present / present.sum(1, keepdim=True))[:, None]
+        shares = (present / present.sum(1, keepdim=True))[:, None]
         centred = cloud - shares @ cloud
         spreads = torch.linalg.eigvalsh(centred.mT * shares @ centred).relu().sqrt()
         landmarks = farthest_particles(centred, min(_LANDMARKS, cloud.shape[1]))
         # One that is absent stands where the first present one does.
-        landmarks = landmarks.where(present[rows, landmarks] > 0, present.argmax(1, keepdim=True))
-        chords = distances(centred, centred[rows, landmarks])
-        between, nearest = chords[rows, landmarks], chords.argmin(2)
+        landmarks = landmarks.where(present.gather(1, landmarks) > 0, present.argmax(1, keepdim=True))
+        chords = distances(centred, picked(centred, landmarks))
+        between, nearest = picked(chords, landmarks), chords.argmin(2)
         masks = OFF * (between < _SAME_PLACE).tril(-1).any(2).to(cloud)
-        return cls(
-            cloud,
-            spreads,
-            landmarks,
-            masks,
-            nearest,
-            chords + (_shortest_paths(between) - between)[rows, nearest],
-            chords,
-        )
+        detours = picked(_shortest_paths(between) - between, nearest)
+        return cls(cloud, spreads, landmarks, masks, nearest, chords + detours, chords)
 
     def to_particles(self, others: Tensor) -> tuple[Tensor, Tensor]:
         """The geodesics and the chords (B, P, H) m to those particles (B, H), by way of their landmarks."""
@@ -70,10 +63,8 @@ class RestLengths(Batched):
             distances(self.first, picked(self.first, each))
             for each in (others, self.landmarks.gather(1, beside))
         )
-        columns = beside[:, None].expand_as(direct)
-        return self.geodesics.gather(2, columns) + direct - indirect, self.chords.gather(
-            2, columns
-        ) + direct - indirect
+        columns, further = beside[:, None].expand_as(direct), direct - indirect
+        return self.geodesics.gather(2, columns) + further, self.chords.gather(2, columns) + further
 
     def crept(self, cloud: Tensor, shares: Tensor) -> Self:
         """With the chords moved by `shares` (B, P, 1) towards those of the `cloud` (B, P, 3) m."""

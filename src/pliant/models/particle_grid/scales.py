@@ -74,7 +74,8 @@ def measure_scales(episodes: Sequence[Episode]) -> Scales:
         )
     speed = max(float(np.quantile(np.concatenate(speeds), 0.9)), 0.05 * size)
     # In the air, inertia rules, and a step must resolve a fall. On a table the motion is nearly quasi-static.
-    falling = math.inf if episodes[0].ground is not None else math.sqrt(0.5 * cell / -GRAVITY[2])
+    in_air = any(episode.ground is None for episode in episodes)
+    falling = math.sqrt(0.5 * cell / -GRAVITY[2]) if in_air else math.inf
     step = round(float(np.clip(min(cell / speed, falling), _MIN_TIME_STEP, _MAX_TIME_STEP)), 3)
     reach = min(1.3 * float(np.quantile(np.concatenate(gaps), 0.8)), _MAX_REACH * size) + cell
     return Scales(size, cell, speed, step, reach, delay)

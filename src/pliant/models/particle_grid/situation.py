@@ -7,7 +7,7 @@ from pliant.models.particle_grid.features import heights
 from pliant.models.particle_grid.rest import distances, picked
 from pliant.models.particle_grid.scales import Scales
 from pliant.models.particle_grid.state import ParticleState
-from pliant.models.particle_grid.tools import Tools, held_particles
+from pliant.models.particle_grid.tools import Tools
 from pliant.solvers.springs.system import GRAVITY
 
 SITUATION_FEATURES = 20
@@ -52,7 +52,7 @@ def _shape_features(state: ParticleState, scales: Scales) -> tuple[Tensor, ...]:
 
 def _grasp_features(state: ParticleState, tools: Tools, scales: Scales) -> tuple[Tensor, ...]:
     """The way along the object to the nearest grasp, how much of it will be slack, and how steep it is."""
-    particles, held, holding = state.particles, held_particles(state, tools), tools.holding[:, None]
+    particles, held, holding = state.particles, tools.held, tools.holding[:, None]
     geodesics, grasps = state.rest.to_particles(held)[0], picked(particles, held)
     spare = geodesics - distances(particles, grasps + scales.time_step * tools.velocity)
     way, slack = (

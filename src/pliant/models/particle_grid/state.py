@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from pliant.models.batch import Batched, Observation, State
 from pliant.models.common.grasp_anchors import Anchors
+from pliant.models.common.material_code import MATERIAL_WIDTH
 from pliant.models.common.sampling import farthest_particles
-from pliant.models.particle_grid.rest import RestLengths
+from pliant.models.particle_grid.rest import RestLengths, picked
 from pliant.models.particle_grid.scales import Scales
 
 # The past velocities that the network sees. Two give an acceleration, and a third lets it filter noise.
 HISTORY = 3
-# Numbers that tell the network what the object is made of.
-MATERIAL_WIDTH = 8
 # More patches resolve the first shape more finely, at a cost in proportion.
 _PATCH_COUNT = 24
 
@@ -28,11 +27,13 @@ class PointPatches(Batched):
         pool: (B, A, P) takes each patch's mean.
         interpolate: (B, P, A) blends the patches at each particle.
         distances: (B, P, A) m, from each particle to each patch's centre in that cloud.
+        shares: (B, 1, A) takes the mean over the patches. A cloud of few points repeats some, which get zero.
     """
 
     pool: Tensor
     interpolate: Tensor
     distances: Tensor
+    shares: Tensor
 
     def smooth(self, values: Tensor) -> Tensor:
         """(B, P, C) the means of `values` (B, P, C) around each particle."""
@@ -163,7 +164,7 @@ def _mean_move(moves: np.ndarray) -> np.ndarray:
 
 def _patches(positions: Tensor, present: Tensor, scales: Scales) -> PointPatches:
     """Gaussian weights about farthest-point samples of `positions` (B, P, 3) m."""
-    anchors = positions[torch.arange(len(positions))[:, None], farthest_particles(positions, _PATCH_COUNT)]
+    anchors = picked(positions, farthest_particles(positions, _PATCH_COUNT))
     squares = (positions[:, :, None] - anchors[:, None]).square().sum(-1)
     nearest = squares.amin(-1, keepdim=True)
     weights = (-(squares - nearest) / (nearest.amax(1, keepdim=True) + scales.cell**2)).exp()
@@ -172,4 +173,6 @@ def _patches(positions: Tensor, present: Tensor, scales: Scales) -> PointPatches
     pool = (weights * present).mT
     pool = pool / pool.sum(-1, keepdim=True)
     distances = (positions[:, :, None] - (pool @ positions)[:, None]).norm(dim=-1)
-    return PointPatches(pool, weights / weights.sum(-1, keepdim=True), distances)
+    is_new = ~(anchors[:, :, None] == anchors[:, None]).all(-1).tril(-1).any(2)[:, None]
+    interpolate, shares = (normalize(each * is_new, p=1, dim=-1) for each in (weights, weights.new_ones(())))
+    return PointPatches(pool, interpolate, distances, shares)

@@ -27,6 +27,7 @@ class Tools(Batched):
         radius: (B, H) m.
         holding: (B, H) from zero for a tool that holds nothing to one for a firm grasp.
         near: (B, H) one for a gripper that is near the object, fading to zero as it leaves.
+        held: (B, H) the particle that each holds most firmly. It means nothing for one that holds none.
     """
 
     position: Tensor
@@ -35,6 +36,7 @@ class Tools(Batched):
     radius: Tensor
     holding: Tensor
     near: Tensor
+    held: Tensor
 
     @property
     def pushing(self) -> Tensor:
@@ -57,13 +59,9 @@ def tools_during(state: ParticleState, actions: Actions, step: int, scales: Scal
     first, second = q.axes(actions.gripper_rotation[:, now]).unbind(1)
     spin = pad((first.mT @ second - torch.eye(3, device=first.device)) / dt, (0, 0, 0, 0, 0, driven))
     radii = pad(torch.where(state.gripper_radius.isnan(), radius, state.gripper_radius), (0, driven))
-    gaps = ((state.particles[:, :, None] - after[:, None]).norm(dim=-1).amin(1) - radii) / scales.cell
+    distances = (state.particles[:, :, None] - after[:, None]).norm(dim=-1)
+    gaps = (distances.where(state.present > 0, torch.inf).amin(1) - radii) / scales.cell
     near = pad(((_FADE_END - gaps) / (_FADE_END - _FADE_START)).clamp(0, 1)[:, : first.shape[1]], (0, driven))
-    tools = Tools(before, (after - before) / dt, spin, radii, state.grasp.weights.amax(2), near)
+    holding, held = state.grasp.weights.amax(2), state.grasp.weights.argmax(2)
+    tools = Tools(before, (after - before) / dt, spin, radii, holding, near, held)
     return tools if before.shape[1] else tools.map(lambda part: part.new_zeros(len(part), 1, *part.shape[2:]))
-
-
-def held_particles(state: ParticleState, tools: Tools) -> Tensor:
-    """(B, H) the particle that each tool holds most firmly. It means nothing for one that holds none."""
-    weights = state.grasp.weights
-    return pad(weights, (0, 0, 0, tools.radius.shape[1] - weights.shape[1])).argmax(2)

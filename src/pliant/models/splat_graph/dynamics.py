@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from pliant.geometry.structure import KINDS, Kind
 from pliant.models.batch import Actions
 from pliant.models.common.grasp_anchors import Pads
+from pliant.models.common.material_code import MATERIAL_WIDTH
 from pliant.models.common.precision import reduced_precision
 from pliant.models.common.vectors import length
 from pliant.models.constants import Constant
@@ -27,7 +28,7 @@ from pliant.models.splat_graph.hierarchy import Hierarchy
 from pliant.models.splat_graph.network import GraphNetwork, NodeOutputs
 from pliant.models.splat_graph.outputs import decoder_inputs
 from pliant.models.splat_graph.rotations import turned_axes
-from pliant.models.splat_graph.state import MATERIAL_WIDTH, ClusterGraph, GraphLevel, SplatState
+from pliant.models.splat_graph.state import ClusterGraph, GraphLevel, SplatState
 
 # The entries of `ClusterDynamics.material` that are logarithms of factors on a typical object's values: their
 # keys, names and indices, and the largest factor.

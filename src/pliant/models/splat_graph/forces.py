@@ -12,8 +12,9 @@ from torch.nn.functional import pad, silu
 
 from pliant.geometry import quaternions as q
 from pliant.models.batch import Actions
+from pliant.models.common.material_code import MATERIAL_WIDTH
 from pliant.models.common.vectors import length
-from pliant.models.splat_graph.state import MATERIAL_WIDTH, SplatState
+from pliant.models.splat_graph.state import SplatState
 
 GRAVITY = 9.81  # m/s^2
 ROBOT_CODE_WIDTH = 16

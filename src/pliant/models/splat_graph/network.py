@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from pliant.geometry.neighbour_lists import at_neighbours
+from pliant.models.common.material_code import MATERIAL_WIDTH
 from pliant.models.splat_graph.features import EDGE_INPUTS, LOG_LENGTH_INPUT, NODE_INPUTS, Edges
 from pliant.models.splat_graph.forces import ROBOT_CODE_WIDTH
-from pliant.models.splat_graph.state import MATERIAL_WIDTH
 
 # Small enough to train on a CPU. The decoder's rounds, not more blocks, carry a pull across the object.
 NODE_WIDTH, _EDGE_WIDTH, _BLOCKS = 64, 16, 2

@@ -11,6 +11,7 @@ from torch import Tensor
 from pliant.geometry.measures import nearest_rotations
 from pliant.models.batch import Batched, State
 from pliant.models.common.grasp_anchors import Anchors
+from pliant.models.common.material_code import MATERIAL_WIDTH
 from pliant.models.splat_graph.body import AXIS_LENGTH, affine_maps
 from pliant.models.splat_graph.hierarchy import (
     NEAR_NEIGHBOURS,
@@ -20,8 +21,6 @@ from pliant.models.splat_graph.hierarchy import (
     neighbour_indices,
 )
 
-# Numbers that tell the network what the object is. The first three are one for its kind.
-MATERIAL_WIDTH = 8
 # In cluster spacings, the highest that a centre can lie over the table and still rest on it.
 _MAX_CLEARANCE = 0.6
 # In cluster spacings. Clusters that are farther apart at rest are different layers when they meet.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pliant.models import ParticleGrid
+from pliant.models.particle_grid.lengths import IDLING
 from pliant.twin.migrations.names import Arrays, Header
 
 # A logit that saturates a sigmoid or a softmax.
@@ -21,5 +22,5 @@ def with_idle_parts(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
         if key.startswith(parts)
     }
     added["parameters/momentum.gates.bias"][:] = -_SATURATED
-    added["parameters/lengths.scalars.bias"][-3] = _SATURATED
+    added["parameters/lengths.scalars.bias"][IDLING] = _SATURATED
     return header, arrays | added
