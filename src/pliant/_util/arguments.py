@@ -1,7 +1,9 @@
 """Checks of the numbers that a caller passes, as to a scene or a planner."""
 
+import contextlib
 import math
 import warnings
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -62,3 +64,18 @@ def numbers(name: str, value: Any, *shape: int) -> np.ndarray:
         expected = f"{count}numbers" if len(shape) == 1 else f"rows of {count or 'as many '}numbers"
         raise InputError(f"`{name}` is {' '.join(repr(value).split())[:60]}. Give {expected}.")
     return array.astype(np.float64)
+
+
+def checked_flag(key: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"`{key}` is {value!r}. Give true or false.")
+    return value
+
+
+@contextlib.contextmanager
+def error_prefix(part: str) -> Iterator[None]:
+    """Start the message of any `InputError` with the `part` that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{part}: {error}") from error

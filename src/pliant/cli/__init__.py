@@ -75,6 +75,7 @@ def commands_by_name() -> dict[str, Callable[..., None]]:
     """The subcommands, in the order of `--help`. Their signatures and docstrings define the options."""
     from pliant.cli.calibrate import calibrate
     from pliant.cli.check import check
+    from pliant.cli.collect import collect
     from pliant.cli.demo import demo
     from pliant.cli.edit import edit
     from pliant.cli.eval import evaluate
@@ -85,6 +86,7 @@ def commands_by_name() -> dict[str, Callable[..., None]]:
     from pliant.cli.plan import plan
     from pliant.cli.predict import predict
     from pliant.cli.render import render
+    from pliant.cli.score import score
     from pliant.cli.splat import splat
     from pliant.cli.synth import synth
     from pliant.cli.track import track
@@ -105,6 +107,8 @@ def commands_by_name() -> dict[str, Callable[..., None]]:
         "eval": evaluate,
         "render": render,
         "plan": plan,
+        "collect": collect,
+        "score": score,
         "view": view,
         "export": export,
         "synth": synth,

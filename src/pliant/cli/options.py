@@ -9,6 +9,7 @@ from tyro.conf import Positional, UseAppendAction, arg
 from pliant.errors import InputError
 
 Inputs = Annotated[Positional[list[str]], arg(metavar="INPUT...")]
+RobotPath = Annotated[str | None, arg(metavar="URDF_OR_MJCF")]
 TwinPath = Annotated[Positional[str], arg(metavar="TWIN")]
 CapturePath = Annotated[Positional[str], arg(metavar="CAPTURE")]
 Prompts = Annotated[UseAppendAction[list[str]], arg(metavar="X,Y")]

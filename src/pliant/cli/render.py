@@ -8,7 +8,7 @@ from tyro.conf import Positional, arg
 import pliant
 from pliant.cli.clicks import ClickedVideo, Clicks
 from pliant.cli.inputs import one_recording, whole_episode
-from pliant.cli.options import NO_SCALE, UNSTATED, Names, Observe, Prompts, Scale, Stated, numbers
+from pliant.cli.options import NO_SCALE, UNSTATED, Names, Observe, Prompts, RobotPath, Scale, Stated, numbers
 from pliant.cli.output import show_rows
 from pliant.cli.paths import require_outside
 from pliant.errors import InputError
@@ -22,6 +22,7 @@ def render(
     camera: Annotated[Names, arg(metavar="NAME...")] = [],  # noqa: B006
     beside: bool = False,
     background: Annotated[str | None, arg(metavar="R,G,B")] = None,
+    robot: RobotPath = None,
     observe: Observe = None,
     object: Prompts = [],  # noqa: B006
     hand: Prompts = [],  # noqa: B006
@@ -43,6 +44,7 @@ def render(
         beside: Put the recorded image to the left of each rendered one.
         background: Red, green and blue, from 0 to 255, to draw the object alone on. By default a twin is
             drawn in the capture's own scene, or on black if there are no images.
+        robot: A robot to draw, with its base at the origin and its tools on the episode's grippers.
         observe: The number of initial frames that the twin sees. By default two, or 10 ms if that is more.
         object: A click on the object, or a box around it, as for `track`. For one capture that has no masks.
         hand: A click on a hand, or a box around it, as for `track`.
@@ -88,6 +90,7 @@ def render(
             cameras=names,
             beside=beside,
             background=colour,
+            robot=robot,
             observe=observe,
             device=device,
             progress=progress,

@@ -1,5 +1,6 @@
 """`pliant view`. The function's signature and docstring are the command line."""
 
+import itertools
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,37 +11,47 @@ import pliant
 from pliant._util.atomic import require_writable
 from pliant.cli.inputs import one_recording
 from pliant.cli.option_checks import require_effective
-from pliant.cli.options import UNSTATED, Prompts, Stated, TwinPath
+from pliant.cli.options import UNSTATED, Prompts, RobotPath, Stated
 from pliant.cli.output import show
+from pliant.cli.policies import chosen_policy, is_task
+from pliant.errors import InputError
 
 _NEEDS = {"--object": ("EPISODE",), "--hand": ("EPISODE",)}
 
 
 def view(
-    twin: TwinPath,
+    twin: Annotated[Positional[str], arg(metavar="TWIN_OR_TASK")],
     episode: Annotated[Positional[str | None], arg(metavar="EPISODE")] = None,
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = ".",
     host: str = "127.0.0.1",
     port: int = 8080,
+    robot: RobotPath = None,
     object: Prompts = [],  # noqa: B006
     hand: Prompts = [],  # noqa: B006
     device: str = "auto",
     stated: Stated = UNSTATED,
 ) -> None:
-    """Show a twin in the browser, to drag and to play back.
+    """Show a twin in the browser, to drag and to play back, or a task with its robot to drive.
 
     Args:
-        twin: A .twin file.
+        twin: A .twin file, or a task as for `score`.
         episode: An episode or a capture to start from and to play back. By default the twin at rest.
         output: The folder in which drags are saved as episodes, and twins with a changed material.
         host: The address to listen on. Anyone who can reach it can drag the twin and save episodes.
         port: The port to listen on. If it is taken, the next free one is used.
+        robot: For a task, a URDF or an MJCF in place of its robot's.
         object: For a capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
         device: cpu, cuda, cuda:N, or auto for a GPU where it has proved right and faster.
     """
     options = {"EPISODE": episode, "--object": object, "--hand": hand, "--output": output}
     require_effective(options, _NEEDS, {})
+    if is_task(twin):
+        if episode or output != ".":
+            raise InputError("A task has its own starts, and `pliant collect --policy viewer` saves them.")
+        return _drive(twin, robot, host, port)
+    if robot:
+        raise InputError("--robot is for a task, which says where it stands. Give one in place of the twin.")
     if output != ".":
         require_writable(Path(output, "drag-000.npz"))
     opened = one_recording(episode, object, hand, stated)
@@ -53,3 +64,16 @@ def view(
         show(f"Open {viewer.url}, and stop with Ctrl-C.")
         sys.stdout.flush()
         viewer.run()
+    return None
+
+
+def _drive(path: str, robot: str | None, host: str, port: int) -> None:
+    from pliant.tasks import load_task
+    from pliant.tasks.policies import run_trial
+    from pliant.tasks.workcells import Workcells
+
+    task = load_task(path, robot=robot)
+    with chosen_policy("viewer", task, None, host, port) as policy:
+        scenes = Workcells(task)
+        for seed in itertools.count():
+            run_trial(scenes, policy, seed)

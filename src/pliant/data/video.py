@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -23,11 +24,19 @@ def frame_rate(time: np.ndarray) -> float:
     return float(np.clip(1 / np.median(np.diff(time)), 1, 240)) if len(time) > 1 else 1.0
 
 
-def write_video(path: str | os.PathLike[str], images: Iterable[np.ndarray], fps: float) -> None:
-    """An H.264 MP4 of `images` (H, W, 3) in RGB bytes. Odd sizes gain a row or a column."""
-    with write_atomically(path) as file, av.open(file, "w", format="mp4") as container:
+def write_video(
+    path: str | os.PathLike[str], images: Iterable[np.ndarray], fps: float, **options: str
+) -> None:
+    """An H.264 MP4 of `images` (H, W, 3) in RGB bytes, with x264's `options`. Odd sizes are padded by one."""
+    with write_atomically(path) as file:
+        encode_video(file, images, fps, **options)
+
+
+def encode_video(file: BinaryIO, images: Iterable[np.ndarray], fps: float, **options: str) -> None:
+    """As `write_video`, into an open `file`."""
+    with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", rate=Fraction(fps).limit_denominator(1001) or Fraction(1))
-        stream.pix_fmt, stream.options = "yuv420p", {"crf": "18", "preset": "veryfast"}
+        stream.pix_fmt, stream.options = "yuv420p", {"crf": "18", "preset": "veryfast"} | options
         for index, image in enumerate(images):
             even = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
             if not index:

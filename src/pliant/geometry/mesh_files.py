@@ -47,6 +47,23 @@ def read_shape_file(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return _read(path, _SHAPE_SUFFIXES)
 
 
+def read_collada_file(path: Path) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Each part's vertices (V, 3) m, triangles (F, 3) and RGB (3,) from 0 to 1, if it has a material."""
+    import trimesh
+
+    content, parts = read_bytes(path, _MAX_FILE_BYTES), []
+    with _parsing(".dae"):
+        for mesh in trimesh.load_scene(io.BytesIO(content), "dae").dump():
+            assert isinstance(mesh, trimesh.Trimesh)
+            material, metres = (
+                getattr(mesh.visual, "material", None),
+                trimesh.units.unit_conversion(mesh.units or "m", "m"),
+            )
+            color = None if material is None else material.main_color[:3] / 255
+            parts.append((metres * np.array(mesh.vertices), np.array(mesh.faces), color))
+    return parts
+
+
 def require_metres(name: object, vertices: np.ndarray, remedy: str) -> None:
     """Refuse the `vertices` (N, 3) of the file `name` if they span too much to be in metres."""
     if (span := np.ptp(vertices, axis=0).max()) > _LARGEST_UNSTATED:

@@ -79,6 +79,8 @@ class Actions(Batched):
         gripper_closed: (B, T + 1, G), during the step that starts at the sample.
         gripper_opening: (B, T + 1, G) m, NaN where it is not known, or None if it is nowhere.
         controls: (B, T + 1, A), or None for none.
+        links: (B, T + 1, K, 7) m, the two ends and the radius of capsules that push, such as a robot's arm.
+            Only a model that supports fingers feels them.
     """
 
     driven: tuple[int, ...]
@@ -88,6 +90,7 @@ class Actions(Batched):
     gripper_closed: Tensor
     gripper_opening: Tensor | None = None
     controls: Tensor | None = None
+    links: Tensor | None = None
 
     @property
     def steps(self) -> int:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pliant._util.arguments import require_whole, within
 from pliant._util.extras import from_extra
+from pliant._util.text import listing
 from pliant.errors import InputError
 from pliant.planning.environment_batch import EpisodeBatch
 from pliant.planning.environment_task import OBSERVATION_BOUND, STEP_SECONDS
@@ -50,16 +51,14 @@ class TwinEnv(gymnasium.Env):
     metadata = _METADATA
 
     def __init__(self, *task: Any, render_mode: str | None = None, **options: Any) -> None:
-        if os.getpid() != _IMPORTING_PROCESS:
-            # A forked worker has none of its parent's OpenMP threads, and PyTorch would wait for them.
-            torch.set_num_threads(1)
-        self.render_mode = _checked_render_mode(render_mode)
+        use_one_thread_if_forked()
+        self.render_mode = checked_render_mode(render_mode)
         self._worlds = EpisodeBatch(1, 1, None, *task, **options)
         self.action_space, self.observation_space = _spaces_of(self._worlds)
         self.origin = self._worlds.origin
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
-        start = _checked_options(options, "start").get("start")
+        start = checked_options(options, "start").get("start")
         super().reset(seed=seed)
         self._worlds.reset(self.np_random, _ALL, start)
         return self._worlds.observations[0].copy(), self._info()
@@ -108,7 +107,7 @@ class TwinVectorEnv(gymnasium.vector.VectorEnv):
         for name, value in (("num_envs", num_envs), ("materials", materials)):
             require_whole(name, value, 1)
             within(name, value, 1, 65_536)
-        self.num_envs, self.render_mode = num_envs, _checked_render_mode(render_mode)
+        self.num_envs, self.render_mode = num_envs, checked_render_mode(render_mode)
         # As for `gymnasium.make`, -1 is no limit.
         max_steps = None if max_episode_steps == -1 else max_episode_steps
         self._worlds = EpisodeBatch(num_envs, materials, max_steps, *task, **options)
@@ -118,12 +117,8 @@ class TwinVectorEnv(gymnasium.vector.VectorEnv):
         self.origin = self._worlds.origin
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
-        given = _checked_options(options, "start", "reset_mask")
-        selected = np.asarray(given.get("reset_mask", np.ones(self.num_envs, bool)))
-        if not (selected.dtype == bool and selected.shape == (self.num_envs,) and selected.any()):
-            raise InputError(
-                f"`reset_mask` is {selected}. Give {self.num_envs} booleans, of which at least one is true."
-            )
+        given = checked_options(options, "start", "reset_mask")
+        selected = checked_reset_mask(given, self.num_envs)
         super().reset(seed=seed)
         self._worlds.reset(self.np_random, selected, given.get("start"))
         return self._worlds.observations.copy(), self._info(selected, selected)
@@ -158,17 +153,31 @@ def _spaces_of(worlds: EpisodeBatch) -> tuple[gymnasium.spaces.Box, gymnasium.sp
     )
 
 
-def _checked_render_mode(render_mode: str | None) -> str | None:
+def use_one_thread_if_forked() -> None:
+    """A forked worker has none of its parent's OpenMP threads, and PyTorch would wait for them."""
+    if os.getpid() != _IMPORTING_PROCESS:
+        torch.set_num_threads(1)
+
+
+def checked_reset_mask(options: Mapping[str, Any], count: int) -> np.ndarray:
+    """(count,) which environments to reset."""
+    selected = np.asarray(options.get("reset_mask", np.ones(count, bool)))
+    if not (selected.dtype == bool and selected.shape == (count,) and selected.any()):
+        raise InputError(f"`reset_mask` is {selected}. Give {count} booleans, of which at least one is true.")
+    return selected
+
+
+def checked_render_mode(render_mode: str | None) -> str | None:
     if render_mode not in (None, "rgb_array"):
         raise InputError(f"`render_mode` is {render_mode!r}. Give 'rgb_array' or None.")
     return render_mode
 
 
-def _checked_options(options: Any, *known: str) -> Mapping[str, Any]:
+def checked_options(options: Any, *known: str) -> Mapping[str, Any]:
     if not isinstance(options, Mapping | None):
         raise InputError(f"`options` is {type(options).__name__}. Give a dictionary of: {', '.join(known)}.")
     if unknown := [key for key in options or {} if key not in known]:
-        raise InputError(f"`reset` has no option {unknown[0]!r}. It takes: {', '.join(known)}.")
+        raise InputError(f"`reset` has no option {unknown[0]!r}. It takes: {listing(known)}.")
     return options or {}
 
 

@@ -18,6 +18,8 @@ from pliant.kernels.devices import device_named
 from pliant.rendering.cameras import RenderCameras, require_in_view
 from pliant.rendering.files import require_render_output, tile_images, write_images
 from pliant.rendering.real_scene import RealScene
+from pliant.rendering.robot import RobotAnimation, merged
+from pliant.robot.arm import Arm
 from pliant.splats.gaussians import Splats
 from pliant.splats.rasteriser import Picture, rasterise
 from pliant.tracking.recording import Film, Recording
@@ -35,6 +37,7 @@ def render(
     cameras: Iterable[str | Camera] = (),
     beside: bool = False,
     background: Sequence[float] | None = None,
+    robot: Arm | Sequence[Arm] | str | os.PathLike[str] | None = None,
     observe: int | None = None,
     device: str | None = None,
     progress: Callable[[float], None] | None = None,
@@ -55,6 +58,8 @@ def render(
         background: Red, green and blue, from 0 to 255, to draw the object alone on. By default a twin is
             drawn in the capture's own scene with its shadow, and behind the hands if it replays that
             recording. Without the capture's images, the default is black.
+        robot: An `Arm` or two, or a URDF or an MJCF whose base is at the origin. It is drawn with its tools on
+            the episode's grippers, by inverse kinematics.
         observe: The number of initial frames that the twin sees; by default as in `Twin.predict`.
         device: Where to render, as in `Twin.to`. By default the twin's device, or "auto" for splats.
         progress: Called with the fraction of the frames that is done.
@@ -85,7 +90,10 @@ def render(
     else:
         animation = replace(_animation(subject, episode, observe, rig), device=target)
         time, points, draw = animation.time, animation.path.reshape(-1, 3), animation.pictures
-    chosen = rig.cameras or [overview(points)]
+    arms = None if robot is None else RobotAnimation(robot, episode)
+    chosen = rig.cameras or [
+        overview(points if arms is None else np.vstack([points[:: len(time)], arms.extent]))
+    ]
     require_in_view(points, chosen)
     if beside and episode is not None:
         rig.require_overlap(time)
@@ -96,10 +104,14 @@ def render(
         ground = recorded.ground if isinstance(recorded, Episode) else None
         scenes = rig.real_scenes(ground, lambda: draw(0, chosen))
         is_replay = isinstance(source, Film) or (isinstance(recorded, Episode) and rig.is_source_of(recorded))
+        # The recorded robot would be drawn over the one that is asked for.
+        is_replay &= not arms
 
     def frames() -> Iterator[list[np.ndarray]]:
         for frame, now in enumerate(time if episode else [-np.inf]):
             pictures = draw(frame, chosen)
+            if arms:
+                pictures = list(map(merged, pictures, arms.pictures(frame, chosen)))
             views = rig.recorded_views(now) if beside or (scenes and is_replay) else []
             if scenes:
                 replayed: Sequence[View | None] = views if is_replay else [None] * len(scenes)

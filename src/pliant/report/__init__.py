@@ -1,5 +1,6 @@
 """An evaluation as one self-contained HTML page."""
 
 from pliant.report.page import write_report
+from pliant.report.score_page import write_score
 
-__all__ = ["write_report"]
+__all__ = ["write_report", "write_score"]

@@ -69,7 +69,7 @@ def write_report(
     """
     clips = pack_clips(evaluation, None if edges is None else _checked_edges(edges))
     count = len(evaluation.episodes)
-    page = Template(_asset("page.html")).substitute(
+    page = Template(asset("page.html")).substitute(
         title=escape(title),
         model=escape(evaluation.model),
         episode_count=counted(count, "episode"),
@@ -84,8 +84,8 @@ def write_report(
         episodes=_episode_table(evaluation),
         # Without "<", no name can close the script element or open a comment in it.
         clips=json.dumps(clips, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
-        style=_asset("style.css"),
-        player=_asset("player.js"),
+        style=asset("style.css"),
+        player=asset("player.js"),
     )
     with write_atomically(path) as file:
         # Names come from file names, which need not be valid Unicode.
@@ -194,5 +194,5 @@ def _note(text: str) -> str:
     return f'<p class="note">{escape(text)}</p>'
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return files("pliant.report").joinpath(name).read_text(encoding="utf-8")

@@ -28,6 +28,7 @@ class Joint(NamedTuple):
         axis: (3,) unit vector in the joint's frame. It is zero for a fixed joint.
         mimic: The coupling to an independent joint, if any.
         limits: Lower and upper, in radians or metres.
+        speed: The limit in rad/s or m/s, if it is known.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Joint(NamedTuple):
     axis: np.ndarray
     mimic: Mimic | None = None
     limits: tuple[float, float] = (-math.inf, math.inf)
+    speed: float | None = None
 
 
 class MassDistribution(NamedTuple):

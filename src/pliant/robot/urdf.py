@@ -8,6 +8,7 @@ order of joints, which is the column order of a joint log that has no names.
 import math
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -52,7 +53,7 @@ class _JointElement(NamedTuple):
 
 def load_urdf(path: str | os.PathLike[str]) -> Robot:
     """Load a robot. Anything but a tree of fixed, revolute, continuous and prismatic joints is refused."""
-    label, root = os.fspath(path), _read_xml(Path(path))
+    label, root = os.fspath(path), read_urdf_xml(Path(path))
     elements = _joint_elements(label, root)
     base = _base_link(label, elements)
     joints = _parse_joints(label, base, elements)
@@ -63,13 +64,16 @@ def load_urdf(path: str | os.PathLike[str]) -> Robot:
     return Robot(label, base, resolved, masses)
 
 
-def _read_xml(path: Path) -> Element:
+def xml_root(path: Path) -> Element:
     content = read_bytes(path, MAX_BYTES)
     try:
-        root = ElementTree.fromstring(content.lstrip())
+        return ElementTree.fromstring(content.lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"{path}: is not XML ({error}). Give the robot's URDF.") from error
-    if root.tag != "robot":
+
+
+def read_urdf_xml(path: Path) -> Element:
+    if (root := xml_root(path)).tag != "robot":
         raise InputError(f"{path}: is not a URDF, since it starts with <{root.tag}> and not with <robot>.")
     if any("xacro" in str(element.tag) for element in root):
         raise InputError(f"{path}: has xacro macros. Run `xacro` on it, and give the URDF that it writes.")
@@ -192,7 +196,7 @@ def _joint(label: str, element: _JointElement, body: Any, mimic: np.ndarray | No
         raise InputError(
             f"{label}: joint {joint.name!r}: its <axis> has no direction. Give one, such as 0 0 1."
         )
-    joint = joint._replace(axis=axis / length)
+    joint = joint._replace(axis=axis / length, speed=_speed_limit(element.xml))
     if mimic is not None:
         offset, multiplier = mimic.tolist()
         require(math.isfinite(multiplier), "mimic", "multiplier")
@@ -201,6 +205,14 @@ def _joint(label: str, element: _JointElement, body: Any, mimic: np.ndarray | No
     require(lower < math.inf, "limit", "lower")
     require(upper > -math.inf, "limit", "upper")
     return joint._replace(limits=(lower, upper)) if element.type != "continuous" and lower < upper else joint
+
+
+def _speed_limit(joint: Element) -> float | None:
+    """MuJoCo does not read it. Exporters write zero where it is not known."""
+    with suppress(ValueError):
+        if 0 < (speed := float(_attribute(joint, "limit", "velocity"))) < math.inf:
+            return speed
+    return None
 
 
 def _bad_number(label: str, joint: _JointElement, tag: str, key: str) -> InputError:

@@ -62,6 +62,15 @@ def table_under(points: np.ndarray, height: float | None) -> list[Piece]:
     return [(corners[[[0, 1, 2], [1, 3, 2]]], (1.0, 1.0, 1.0))]
 
 
+def z_buffer(camera: Camera, vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest of the `faces` (F, 3) on `vertices` (V, 3) m in each pixel (H, W) or -1, and its depth in m."""
+    shape = camera.size[::-1]
+    depth, face = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
+    pixels, depths = map(np.ascontiguousarray, camera.project(vertices))
+    rasterise(pixels, depths, faces, depth, face, np.empty((*shape, 3), np.float32))
+    return face, depth
+
+
 def draw_triangles(triangles: np.ndarray, camera: Camera, colors: np.ndarray = _DEFAULT_COLOR) -> Picture:
     """Render `triangles` (F, 3, 3) m in `colors` (3,) or (F, 3). One with a NaN is left out.
 
@@ -70,11 +79,7 @@ def draw_triangles(triangles: np.ndarray, camera: Camera, colors: np.ndarray = _
     """
     supersampled = camera.resized((2 * camera.size[0], 2 * camera.size[1]))
     shape, corners = supersampled.size[::-1], triangles.reshape(-1, 3).astype(np.float64)
-    depth, face = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
-    pixels, depths = map(np.ascontiguousarray, supersampled.project(corners))
-    rasterise(
-        pixels, depths, np.arange(len(corners)).reshape(-1, 3), depth, face, np.empty((*shape, 3), np.float32)
-    )
+    face, depth = z_buffer(supersampled, corners, np.arange(len(corners)).reshape(-1, 3))
     drawn = face >= 0
     a, b, c = triangles[face[drawn]].swapaxes(0, 1)
     light = 0.35 + 0.65 * np.abs(unit(np.cross(b - a, c - a)) @ unit(camera.pose[:3, :3] @ [0.3, 0.6, 1]))

@@ -21,11 +21,13 @@ class TexturedMesh(NamedTuple):
         vertices: (V, 3) m.
         faces: (F, 3) vertex indices.
         material: (V, 3) m, where each vertex samples the texture. It stays the same as the mesh deforms.
+        colors: (V, 3) RGB from 0 to 1, in place of the texture.
     """
 
     vertices: np.ndarray
     faces: np.ndarray
     material: np.ndarray
+    colors: np.ndarray | None = None
 
 
 class Skin:

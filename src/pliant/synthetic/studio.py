@@ -114,9 +114,11 @@ class Studio:
             corners, barycentric = mesh.faces[face[drawn]], weights[drawn][:, None]
             normals = (barycentric @ _normals(mesh)[corners])[:, 0]
             light = 0.65 + 0.35 * np.abs(normals @ _LIGHT) / (np.linalg.norm(normals, axis=1) + 1e-12)
-            colour[drawn] = (
-                self._textures[kind]((barycentric @ mesh.material[corners])[:, 0]) * light[:, None]
-            )
+            if mesh.colors is None:
+                albedo = self._textures[kind]((barycentric @ mesh.material[corners])[:, 0])
+            else:
+                albedo = (barycentric @ mesh.colors[corners])[:, 0]
+            colour[drawn] = albedo * light[:, None]
             label[drawn] = kind
 
         subpixels = np.stack([depth[row::2, column::2] for row in (0, 1) for column in (0, 1)])

@@ -1,13 +1,9 @@
 """The viewer's server and controls. Callbacks only queue work, which `tick` does on one thread."""
 
-import contextlib
-import errno
-import io
 import itertools
 import math
 import os
 import queue
-import socket
 import time
 from collections.abc import Callable
 from functools import partial
@@ -16,14 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from pliant._util.extras import from_extra
 from pliant.data.episode import Episode
-from pliant.errors import DivergenceError, InputError, PliantError
+from pliant.errors import DivergenceError, PliantError
 from pliant.geometry.sampling import is_seen
 from pliant.models.constants import Constant
 from pliant.planning.start import repaired_start
 from pliant.planning.visualisation import obstacle_triangles
 from pliant.twin.twin import Twin
+from pliant.viewer.listening import close_server, open_server
 from pliant.viewer.object_view import ObjectView
 from pliant.viewer.session import DragSession
 
@@ -56,8 +52,6 @@ class Viewer:
         port: int = 8080,
         folder: str | os.PathLike[str] = ".",
     ) -> None:
-        viser = from_extra("viser", "viewer", "The viewer")
-        port = _free_port(host, port)
         self._twin, self._folder, self.session = twin, Path(folder), DragSession(twin, episode)
         # The browser works in float32, so it gets the local frame.
         self._origin = self.session.simulation.scene.frame.origin
@@ -66,11 +60,7 @@ class Viewer:
         self._recorded = repaired_start(twin, self._episode)[0].episode.points if self._episode else None
         self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._playback_time, self._is_outdated = 0.0, False
-        with contextlib.redirect_stdout(io.StringIO()):
-            self._server = viser.ViserServer(host=host, port=port, label="Pliant", verbose=False)
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.get_port()}"
-        # Sharing would send the scene through a third party's relay.
-        self._server.gui.configure_theme(show_share_button=False, show_logo=False)
+        self._server, self.url = open_server(host, port)
         self._add_scene()
         self._add_controls()
         self._draw()
@@ -83,8 +73,7 @@ class Viewer:
 
     def close(self) -> None:
         """Stop the server."""
-        with contextlib.redirect_stdout(io.StringIO()):
-            self._server.stop()
+        close_server(self._server)
 
     def run(self) -> None:
         """Simulate at up to real time until interrupted. It pauses while no browser is connected."""
@@ -264,21 +253,3 @@ def _material_slider(gui: Any, constant: Constant, unit: float) -> Any:
         step,
         start,
     )
-
-
-def _free_port(host: str, port: int) -> int:
-    """The first free port from `port` up. With a bad address, viser's own search would never end."""
-    try:
-        if not (host and 0 <= port <= 65535):
-            raise OSError("give a host, and a port up to 65535")
-        for each in range(port, 65536):
-            family, _, _, _, address = socket.getaddrinfo(host, each, type=socket.SOCK_STREAM)[0]
-            try:
-                with socket.create_server(address, family=family):
-                    return each
-            except OSError as error:
-                if error.errno != errno.EADDRINUSE:
-                    raise
-        raise OSError("it and all higher ones are taken")
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"The viewer cannot listen on {host!r}, port {port} ({error}).") from error

@@ -128,3 +128,11 @@ class LeRobotDataset:
             )
         time = checked_array(f"{label}: `timestamp`", [row.get("timestamp") for row in rows], -1)
         return time, checked_array(f"{label}: `{_STATE}`", [row.get(_STATE) for row in rows], -1, -1)
+
+    def command_log(self, episode: dict[str, Any]) -> list[np.ndarray]:
+        """An episode's times (T,) s, its actions (T, J), and its states (T, J) in the same units."""
+        if self.features.get("action", {}).get("names") != self.features.get(_STATE, {}).get("names"):
+            raise InputError(f"{self.label}: its `action` and `{_STATE}` are not of the same joints.")
+        (time, states), rows = self.log(episode), islice(self.rows(episode, "action"), MAX_FRAMES)
+        label = f"{self.path(episode)}: `action`"
+        return [time, checked_array(label, [row.get("action") for row in rows], -1, -1), states]

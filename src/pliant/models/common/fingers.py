@@ -74,4 +74,4 @@ def _local_ends(capsules: Tensor, openings: Tensor, opening: Tensor) -> Tensor:
     lower, widths = openings[:, None, :, :-1], openings.diff()[:, None].clamp(min=1e-9)
     ramps = ((opening[..., None] - lower) / widths).clamp(0, 1)
     ends = capsules[..., :6].unflatten(-1, (2, 3)).flatten(3, 4)
-    return ends[:, None, :, 0] + torch.einsum("btgm,bgmkc->btgkc", ramps, ends.diff(dim=2))
+    return ends[:, None, :, 0] + (ramps[..., None, None] * ends.diff(dim=2)[:, None]).sum(3)

@@ -124,6 +124,16 @@ class GraspModel(nn.Module):
         self.log_radii.fill_(math.log(radius / self.spacing))
         self.log_stiffness.fill_(math.log(stiffness))
 
+    @torch.no_grad()
+    def set_pads(self, radii: tuple[float, float, float], *, swivels: bool) -> None:
+        """Replace the recorded tools' grasps by that of known pads, with `radii` m about their centre."""
+        for fitted in (self.centre, self.log_size, self.fixture_nodes):
+            fitted.zero_()
+        self.log_radii[:] = (torch.tensor(radii) / self.spacing).clamp(min=_MIN_RADIUS).log()
+        self.log_stiffness.fill_(math.log(SOFT_PADS))
+        self.log_slip_force.fill_(math.log(_SLIP_FORCE))
+        self.swivel.fill_(0.0 if swivels else -1.0)
+
     def loosen(self) -> None:
         """Start from soft pads that swivel, as for a pinch on an object that lies on a table."""
         self.swivel.data.zero_()

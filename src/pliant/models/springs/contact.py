@@ -2,7 +2,8 @@
 
 Tools and obstacles are *props*: nodes that follow a prescribed path, each with a radius, and cells between
 them. In order, they are each gripper's centre, the ends of the fingers' capsules, the nodes of
-`solvers.springs.colliders`, and the vertices of a mesh. A gripper with no fingers is a ball about its centre.
+`solvers.springs.colliders`, the vertices of a mesh, and the ends of the links' capsules. A gripper with no
+fingers is a ball about its centre.
 """
 
 import math
@@ -48,10 +49,11 @@ class PropShapes:
     mesh_faces: bytes
     self_contact: bool
     exclusion_distance: float
+    links: int
 
     @property
     def node_count(self) -> int:
-        return self._tool_nodes + self.obstacle_nodes + self.mesh_vertices
+        return self._tool_nodes + self.obstacle_nodes + self.mesh_vertices + 2 * self.links
 
     @property
     def _tool_nodes(self) -> int:
@@ -72,8 +74,11 @@ class PropShapes:
         mesh = (
             np.frombuffer(self.mesh_faces, np.int64).reshape(-1, 3) + self._tool_nodes + self.obstacle_nodes
         )
+        capsules = np.append(tools, np.arange(self.node_count - 2 * self.links, self.node_count))
         return ContactSurface(
-            np.vstack([edges, first + np.vstack([tools.reshape(-1, 2), obstacle_edges, unique_edges(mesh)])]),
+            np.vstack(
+                [edges, first + np.vstack([capsules.reshape(-1, 2), obstacle_edges, unique_edges(mesh)])]
+            ),
             np.vstack([faces, first + np.vstack([obstacle_faces, mesh])]),
             structure.rest,
             self.self_contact,
@@ -174,12 +179,12 @@ class Contact(nn.Module):
             return None
         skin, node_count = material.value("skin"), len(self._structure.rest)
         ends, finger_radii = finger_ends(scene.finger_capsules, scene.finger_openings, actions)
-        path = torch.cat(
-            [actions.gripper_position, ends, fixed[:, None, :, :3].expand(-1, actions.steps + 1, -1, -1)], 2
-        )
-        radius = torch.cat(
-            [skin.expand(len(fixed), node_count), self.radii(state), finger_radii, fixed[..., 3]], 1
-        )
+        links = ends.new_zeros(*ends.shape[:2], 0, 7) if actions.links is None else actions.links
+        link_ends = links[..., :6].unflatten(-1, (2, 3)).flatten(2, 3)
+        still = fixed[:, None, :, :3].expand(-1, actions.steps + 1, -1, -1)
+        path = torch.cat([actions.gripper_position, ends, still, link_ends], 2)
+        radii = self.radii(state), finger_radii, fixed[..., 3], links[:, 0, :, 6].repeat_interleave(2, 1)
+        radius = torch.cat([skin.expand(len(fixed), node_count), *radii], 1)
         own = material.value("self_friction").sqrt()
         roughness = torch.cat(
             [own.expand(node_count), (material.value("prop_friction") / own).expand(path.shape[2])]
@@ -200,6 +205,7 @@ class Contact(nn.Module):
             scene.mesh_faces,
             scene.self_contact,
             _EXCLUSION_STEP**power,
+            links.shape[2],
         )
         return Props(shapes, path, radius, roughness, commands.to(path))
 

@@ -144,6 +144,12 @@ class Springs(Model):
                 model.grippers.loosen()
         return model
 
+    def retimed(self, time_step: float) -> Self:
+        """A copy whose steps last `time_step` s."""
+        model = type(self)(self.structure, dataclasses.replace(self.stats, time_step=time_step)).eval()
+        model.load_state_dict(self.state_dict())
+        return model
+
     def config(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return {"kind": self.structure.kind, "stats": dataclasses.asdict(self.stats)}, self.structure.arrays()
 
@@ -180,15 +186,23 @@ class Springs(Model):
 
     @torch.no_grad()
     def start(self, observation: Observation) -> tuple[SpringState, PointMap]:
+        lengths = self.simulator(observation.driven).rest_lengths
+        state = self.state_at(*estimate_motion(self.structure, self.stats, lengths, observation), observation)
+        return state, self._point_map(state, observation)
+
+    @torch.no_grad()
+    def state_at(
+        self, positions: np.ndarray, velocities: np.ndarray, observation: Observation
+    ) -> SpringState:
+        """With the nodes at `positions` (B, P, 3) m and `velocities` m/s, in the `observation`'s scene."""
         structure, tensor = self.structure, self.gravity.new_tensor
         simulator = self.simulator(observation.driven)
-        positions, velocities = estimate_motion(structure, self.stats, simulator.rest_lengths, observation)
         heading = estimate_heading(structure.reference, positions, simulator.driven.nodes)
         self_contact = self.stats.self_contact
         if self_contact is None:
             self_contact = observation.has_obstacles or not np.isnan(observation.ground).all()
         held = held_frames(structure, positions, observation.gripper_poses)
-        state = SpringState(
+        return SpringState(
             motion=simulator.initial_motion(positions, velocities, heading, held),
             heading=tensor(heading),
             ground=tensor(np.where(np.isnan(observation.ground), NO_FLOOR, observation.ground)),
@@ -200,7 +214,6 @@ class Springs(Model):
                 len(positions), 0, observation.grippers + len(simulator.driven.clamp_members), 6
             ),
         )
-        return state, self._point_map(state, observation)
 
     def _point_map(self, state: SpringState, observation: Observation) -> PointMap:
         structure, tensor = self.structure, self.gravity.new_tensor

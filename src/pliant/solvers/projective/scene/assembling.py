@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from pliant._util.arguments import error_prefix
 from pliant.errors import InputError
 from pliant.geometry.measures import unit
 from pliant.solvers.projective.assembly import FLESH, MAX_LINKS, PINNED, Assembly, WorldSettings
 from pliant.solvers.projective.attachments import mass_shares
 from pliant.solvers.projective.scene.body_meshes import BodyMeshes
 from pliant.solvers.projective.scene.joints import build_links, torque_axis
-from pliant.solvers.projective.scene.parts import Muscle, Parts, error_prefix
+from pliant.solvers.projective.scene.parts import Muscle, Parts
 from pliant.solvers.projective.scene.shapes import format_point
 
 # (10, 4) barycentric sample points, from which the muscle fraction of a tetrahedron is estimated.

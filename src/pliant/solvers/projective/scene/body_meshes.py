@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from pliant._util.arguments import error_prefix
 from pliant.errors import InputError
 from pliant.geometry.graphs import components, outward_faces, unique_edges
 from pliant.geometry.measures import edge_lengths
 from pliant.solvers.projective.assembly import MAX_NODES
 from pliant.solvers.projective.scene.lattice import lattice_mesh, snap_to_surface
 from pliant.solvers.projective.scene.meshes import Mesh
-from pliant.solvers.projective.scene.parts import BodySpec, Parts, Region, error_prefix
+from pliant.solvers.projective.scene.parts import BodySpec, Parts, Region
 from pliant.solvers.projective.scene.shapes import Shape
 
 # Without a `size`, a solid is divided into about this many cubes, of five tetrahedra each.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pliant._util.arguments import numbers, within
+from pliant._util.arguments import checked_flag, error_prefix, numbers, within
 from pliant.errors import InputError
 from pliant.geometry.measures import unit
 from pliant.solvers.projective.assembly import FITTED, UNLIMITED, Assembly, WorldSettings
@@ -21,7 +21,6 @@ from pliant.solvers.projective.scene.parts import (
     Parts,
     Region,
     Torque,
-    error_prefix,
 )
 from pliant.solvers.projective.scene.shapes import LENGTHS, Shape, as_obstacle, require_shape
 
@@ -244,12 +243,6 @@ def _unused_name(name: str, known: dict) -> str:
     if _checked_text("name", name) in known:
         raise InputError("There are two of that name.")
     return name
-
-
-def checked_flag(key: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"`{key}` is {value!r}. Give true or false.")
-    return value
 
 
 def _choice(key: str, value: Any, choices: Sequence[str]) -> str:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pliant._util.arguments import error_prefix
 from pliant.errors import InputError
-from pliant.solvers.projective.scene.parts import Bone, Torque, error_prefix
+from pliant.solvers.projective.scene.parts import Bone, Torque
 
 # The arguments that each type of joint requires.
 JOINTS = {"free": (), "fixed": (), "revolute": ("pivot", "axis"), "prismatic": ("axis",), "ball": ("pivot",)}

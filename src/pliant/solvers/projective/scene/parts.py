@@ -1,12 +1,9 @@
 """The validated parts of a scene, before meshing. The methods of `Scene` document their fields."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pliant.errors import InputError
 from pliant.solvers.projective.scene.meshes import Mesh
 from pliant.solvers.projective.scene.shapes import Shape
 
@@ -92,12 +89,3 @@ class Parts:
     chambers: list[Chamber] = field(default_factory=list)
     obstacles: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     markers: list[np.ndarray] = field(default_factory=list)
-
-
-@contextlib.contextmanager
-def error_prefix(part: str) -> Iterator[None]:
-    """Start the message of any `InputError` with the `part` that it is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{part}: {error}") from error

@@ -1,21 +1,18 @@
 """Scenes in TOML. Each array of tables is a method of `Scene`, and its keys are that method's arguments."""
 
-import inspect
 import operator
 import os
-import tomllib
-import unicodedata
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from pliant._util.text import key_of, listing, named_in, plain, read_text, with_decimal_points
+from pliant._util.arguments import checked_flag, error_prefix
+from pliant._util.toml_tables import call_with_table, path_in, read_toml
 from pliant.errors import InputError
 from pliant.solvers.projective.assembly import Assembly
-from pliant.solvers.projective.scene.builder import Scene, checked_flag
+from pliant.solvers.projective.scene.builder import Scene
 from pliant.solvers.projective.scene.meshes import Mesh
-from pliant.solvers.projective.scene.parts import error_prefix
 from pliant.solvers.projective.scene.shapes import (
     Box,
     Capsule,
@@ -27,7 +24,6 @@ from pliant.solvers.projective.scene.shapes import (
 )
 
 VERSION = 1
-_MAX_FILE_BYTES = 1_000_000
 # Shapes in one union, whose distance function recurses through all of them.
 _MAX_PIECES = 100
 _PARTS = ("solid", "cloth", "pin", "mass", "marker", "obstacle", "bone", "torque", "muscle", "chamber")
@@ -46,7 +42,7 @@ _SHAPES: dict[str, Callable[..., Shape | Mesh]] = {
 
 def load_scene(path: str | os.PathLike) -> Scene:
     """Read a scene from a TOML file. The paths of its meshes are relative to the file's folder."""
-    table = _read(Path(path))
+    table = read_toml(Path(path), _TEXT_KEYS)
     with error_prefix(str(path)):
         if (version := table.pop("version", VERSION)) != VERSION:
             raise InputError(f"Its `version` is {version!r}, and this Pliant reads {VERSION}.")
@@ -64,7 +60,7 @@ def load_scene(path: str | os.PathLike) -> Scene:
                 with error_prefix(f"[[{kind}]] {number}"):
                     if isinstance(entry, dict) and "shape" in entry:
                         entry["shape"] = _shape(entry["shape"], Path(path).parent)
-                    _call_with_table(getattr(scene, kind), entry)
+                    call_with_table(getattr(scene, kind), entry)
         return scene
 
 
@@ -77,49 +73,6 @@ def assembly_of(scene: Scene | str | os.PathLike) -> Assembly:
     loaded = load_scene(scene)
     with error_prefix(str(scene)):
         return loaded.assemble()
-
-
-def _read(path: Path) -> dict[str, Any]:
-    text = read_text(path, _MAX_FILE_BYTES)
-    with error_prefix(str(path)):
-        try:
-            return _normalised(tomllib.loads(text))
-        except InputError:
-            raise
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"It cannot be read as TOML: {error}.") from error
-
-
-def _normalised(value: Any, key: str = "") -> Any:
-    """A TOML value with keys and choices in lower case, strings stripped, and quoted numbers parsed."""
-    if isinstance(value, list):
-        return [_normalised(each, key) for each in value]
-    if isinstance(value, dict):
-        table = {key_of(name): _normalised(each, key_of(name)) for name, each in value.items()}
-        if len(table) < len(value):
-            raise InputError(f"One of the keys {listing(value)} is given twice. Keep one.")
-        return table
-    if not isinstance(value, str):
-        return value
-    if key in _TEXT_KEYS:
-        return value.strip() if key == "path" else unicodedata.normalize("NFC", value.strip())
-    try:
-        number = float(with_decimal_points(value))
-    except ValueError:
-        return plain(value)
-    return int(number) if value.strip().isdecimal() and number < 1e15 else number
-
-
-def _call_with_table(function: Callable[..., Any], arguments: Any) -> Any:
-    """Call `function` with a TOML table as its keyword arguments, naming any unknown or missing key."""
-    known = inspect.signature(function).parameters
-    if not isinstance(arguments, dict):
-        raise InputError(f"Give a table with the keys: {', '.join(known)}.")
-    if unknown := [key for key in arguments if key not in known]:
-        raise InputError(f"There is no key {unknown[0]!r}. Choose from: {', '.join(known)}.")
-    if missing := [key for key, each in known.items() if each.default is each.empty and key not in arguments]:
-        raise InputError(f"`{missing[0]}` is missing.")
-    return function(**arguments)
 
 
 def _shape(value: Any, folder: Path) -> Shape | Mesh:
@@ -142,9 +95,6 @@ def _shape(value: Any, folder: Path) -> Shape | Mesh:
         )
     ((kind, arguments),) = value.items()
     if kind == "mesh" and isinstance(arguments, dict) and "path" in arguments:
-        if not isinstance(arguments["path"], str):
-            raise InputError("A mesh's `path` must be a text.")
-        given = folder / arguments["path"].replace("\\", "/")
-        arguments["path"] = named_in(given.parent, given.name)
+        arguments["path"] = path_in(folder, "path", arguments["path"])
     with error_prefix(f"shape.{kind}"):
-        return _call_with_table(_SHAPES[kind], arguments)
+        return call_with_table(_SHAPES[kind], arguments)

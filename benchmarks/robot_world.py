@@ -1,0 +1,202 @@
+"""The stand-in for reality: a task's robot and object in MuJoCo, with nothing but friction to hold a grasp.
+
+The robot has its own dynamics, position servos, a transport delay and a limited grip force. Its links touch
+by the convex hulls of their collision meshes. Only the controller's inverse kinematics and the task's starts
+and success are Pliant's.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import mujoco
+import numpy as np
+
+from pliant.data.capture.reader import View
+from pliant.geometry.poses import quaternions_of
+from pliant.robot.looks import RobotLooks
+from pliant.synthetic import Specimen, World
+from pliant.synthetic.mujoco_warnings import caught_warnings
+from pliant.synthetic.skin import Skin, TexturedMesh, box_mesh
+from pliant.synthetic.studio import Studio
+from pliant.tasks import Task
+from pliant.tasks.shape import ObjectShape
+from pliant.tasks.workcells import SETTLING_TIME, SUCCESS_TIME, Observations, observations_of
+
+# Seconds: the transport delay, and the servos' time constant. The twin is told neither.
+DELAY, _TIME_CONSTANT = 0.04, 0.07
+# N m/rad and kg m^2 of the arm's joints, and of the fingers'.
+_ARM, _FINGER = (3000.0, 1.0), (20.0, 0.004)
+# N m on the fingers' motor. More would crush the toy.
+_GRIP_TORQUE = {"rope": 0.2, "cloth": 1.0, "solid": 0.1}
+_RUBBER_FRICTION = 1.5
+_HULL_VERTICES = 48
+
+
+class RobotWorld:
+    """One scene of a `task` with the `specimen` in place of the twin. It can stand for `Workcells`.
+
+    Attributes:
+        shape: The specimen's.
+    """
+
+    def __init__(self, task: Task, specimen: Specimen, *, has_images: bool = False) -> None:
+        self.task, self._has_images = task, has_images
+        self._boxes = [box for each in task.obstacles for box in each.keys["boxes"]]
+        self._bare = bare = World(specimen)
+        skin = bare.edges if specimen.kind == "rope" else bare.faces
+        self.shape = ObjectShape.of(task.shape.kind, skin, bare.rest, specimen.parameters.radius)
+        spec = mujoco.MjSpec.from_string(specimen.mjcf(0, self._boxes))
+        _add_robot(spec, task)
+        self._model = model = spec.compile()
+        self._data = mujoco.MjData(model)
+        self._joints = np.array([model.joint(name).qposadr[0] for name in task.rig.tree.joints])
+        self._looks, self._mesher = RobotLooks(task.rig), Skin(bare)
+        self._studios: dict[tuple, Studio] = {}
+
+    @property
+    def nodes(self) -> np.ndarray:
+        """(P, 3) m."""
+        return self._data.flexvert_xpos.copy()
+
+    @property
+    def joints(self) -> np.ndarray:
+        """(J,)."""
+        return self._data.qpos[self._joints].copy()
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        model, data, task = self._model, self._data, self.task
+        mujoco.mj_resetData(model, data)
+        for joint in task.rig.robot.joints.values():
+            if joint.type != "fixed":
+                leader, multiplier, offset = joint.mimic or (joint.name, 1, 0)
+                data.joint(joint.name).qpos = (
+                    multiplier * task.home[task.rig.tree.joints.index(leader)] + offset
+                )
+        slides = model.jnt_qposadr[model.body_jntadr[model.flex_vertbodyid]][:, None] + np.arange(3)
+        data.qpos[slides] = task.start_pose(seeds[0], self.shape) + np.array([0, 0, 1e-4]) - self._bare.rest
+        data.ctrl[:] = self._target = task.home
+        self._under_way = deque([task.home] * round(DELAY / model.opt.timestep))
+        self._steps = self._steps_done = 0
+        self.is_success, self.has_diverged = np.zeros((2, 1), bool)
+        self.advance(SETTLING_TIME)
+
+    def command(self, actions: np.ndarray) -> np.ndarray:
+        """Send `actions` (1, A) to the controller, and return the joint targets (J,)."""
+        self._target = self.task.layout.joint_targets(actions, self._target[None])[0]
+        return self._target
+
+    def step(self, actions: np.ndarray) -> None:
+        task = self.task
+        self.command(actions)
+        self.advance(1 / task.rate)
+        is_done = task.success.holds(self.shape, self.nodes[None])[0] and not self.is_holding
+        self._steps, self._steps_done = self._steps + 1, (self._steps_done + 1) * is_done
+        self.is_success[0] = self._steps_done >= SUCCESS_TIME * task.rate and not self.has_diverged[0]
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether the fingers are told to close further than they are, or to shut, with the object at them."""
+        rig = self.task.rig
+        told, opening = rig.openings(self._target)[0], rig.openings(self.joints)[0]
+        pads = rig.pad_poses(rig.tree.poses(self.joints))[0, :3, 3]
+        is_near = np.linalg.norm(self.shape.surface(self.nodes) - pads, axis=1).min() < opening / 2 + 0.015
+        return bool(is_near and told < max(opening - 0.004, 0.004))
+
+    def advance(self, seconds: float) -> None:
+        model, data = self._model, self._data
+        most = self.task.rig.speed * model.opt.timestep
+        with caught_warnings():
+            for _ in range(round(seconds / model.opt.timestep)):
+                self._under_way.append(self._target)
+                data.ctrl += (self._under_way.popleft() - data.ctrl).clip(-most, most)
+                mujoco.mj_step(model, data)
+        self.has_diverged[0] = data.warning.number.any()
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_flex(model, data)
+
+    def observe(self) -> Observations:
+        cameras = self.task.cameras if self._has_images else []
+        images = {f"observation.images.{view.camera.name}": view.color for view in self.views(cameras)}
+        return observations_of(self.task, self.joints[None], self.nodes[None], [images] if images else [])
+
+    def views(self, cameras: Sequence) -> list[View]:
+        """Through a task's `cameras`, by the renderer of the generated captures."""
+        poses = self.task.rig.tree.poses(self.joints)
+        mounts = [camera.mount(self.task.rig) for camera in cameras]
+        lenses = [
+            replace(camera.lens, world_from_camera=poses[link] @ pose)
+            for camera, (link, pose) in zip(cameras, mounts, strict=True)
+        ]
+        return [
+            self.photograph(lens, is_fixed=not link) for lens, (link, _) in zip(lenses, mounts, strict=True)
+        ]
+
+    def photograph(self, camera: object, *, is_fixed: bool = True) -> View:
+        key = camera.name, camera.size
+        if not (is_fixed and key in self._studios):
+            self._studios[key] = Studio([camera], seed=self._steps)
+        poses, looks = self.task.rig.tree.poses(self.joints), self._looks
+        vertices = looks.vertices(poses)
+        # Each face has its own corners, so that it has one colour.
+        corners = vertices[looks.faces].reshape(-1, 3)
+        # A real robot is not the colour that its description says.
+        paint = (looks.colors * [0.8, 0.78, 0.7]).repeat(3, 0)
+        robot = TexturedMesh(corners, np.arange(len(corners)).reshape(-1, 3), corners, paint)
+        walls = [
+            box_mesh(box)._replace(colors=np.tile(each.color, (8, 1)))
+            for each in self.task.obstacles
+            for box in each.keys["boxes"]
+        ]
+        return self._studios[key].photograph(self._mesher(self.nodes), [robot, *walls])[0]
+
+
+def _add_robot(spec: mujoco.MjSpec, task: Task) -> None:
+    rig, bodies = task.rig, {"": spec.worldbody}
+    arm_joints = {rig.tree.joints[joint] for joint in rig.arm_joints}
+    spec.compiler.degree = False
+    for link in rig.tree.links[1:]:
+        joint = rig.robot.links[link]
+        pose, is_arm = joint.parent_from_joint, joint.name in arm_joints
+        bodies[link] = body = bodies[joint.parent].add_body(
+            pos=pose[:3, 3], quat=quaternions_of(pose), gravcomp=1
+        )
+        body.explicitinertial, body.mass, body.inertia = (
+            True,
+            1.0 if is_arm else 0.05,
+            [1e-3 if is_arm else 2e-5] * 3,
+        )
+        if joint.type == "fixed":
+            continue
+        kind = mujoco.mjtJoint.mjJNT_HINGE if joint.type == "revolute" else mujoco.mjtJoint.mjJNT_SLIDE
+        # A slide is taken as the end of a finger of 5 cm.
+        lever = 1.0 if joint.type == "revolute" else 0.05
+        stiffness, armature = np.array(_ARM if is_arm else _FINGER) / lever**2
+        body.add_joint(name=joint.name, type=kind, axis=joint.axis, armature=armature)
+        if joint.mimic:
+            equality = spec.add_equality(
+                type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name, name2=joint.mimic.leader
+            )
+            equality.objtype, equality.data[:5] = (
+                mujoco.mjtObj.mjOBJ_JOINT,
+                [joint.mimic.offset, joint.mimic.multiplier, 0, 0, 0],
+            )
+    for name in rig.tree.joints:
+        lever = 1.0 if rig.robot.joints[name].type == "revolute" else 0.05
+        stiffness = (_ARM if name in arm_joints else _FINGER)[0] / lever**2
+        actuator = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        actuator.set_to_position(kp=stiffness, kv=_TIME_CONSTANT * stiffness)
+        if name not in arm_joints:
+            actuator.forcerange = _GRIP_TORQUE[task.shape.kind] / lever * np.array([-1, 1])
+    for number, mesh in enumerate(rig.collision_meshes):
+        if rig.tree.drives[rig.tree.links.index(mesh.link)].any():
+            spec.add_mesh(name=f"hull{number}", uservert=mesh.vertices.ravel(), maxhullvert=_HULL_VERTICES)
+            # The links touch everything but each other.
+            geom = bodies[mesh.link].add_geom(
+                type=mujoco.mjtGeom.mjGEOM_MESH, meshname=f"hull{number}", contype=1, conaffinity=0
+            )
+            # A contact's stiffness scales with a vertex's mass, so by default the fingers would sink in.
+            geom.priority, geom.friction[0] = 1, _RUBBER_FRICTION
+            geom.solref, geom.solimp[:3] = [2 * spec.option.timestep, 1], [0.999, 0.9999, 0.001]
+    assert math.isclose(task.table, 0)

@@ -1,0 +1,97 @@
+"""The layout of an action, and the joint targets that it means."""
+
+from typing import Any
+
+import numpy as np
+
+from pliant.errors import InputError
+from pliant.geometry.poses import pose_matrices, quaternions_of
+from pliant.robot.rig import Rig
+from pliant.tasks.starts import MAX_COORDINATE
+
+ACTION_KINDS = ("tool", "joints")
+_TOOL_NAMES = ("x", "y", "z", "qw", "qx", "qy", "qz", "opening")
+
+
+class ActionLayout:
+    """Actions of A numbers, of one `kind`, for a `rig` whose joints start at `home` (J,).
+
+    "tool": for each hand, its tool's position in metres, its quaternion (world from tool, w first), and the
+    opening in metres. "joints": the arms' joint targets in radians or metres, and then each hand's opening.
+
+    Attributes:
+        names: Of the A numbers.
+        low, high: (A,) their bounds.
+    """
+
+    def __init__(self, rig: Rig, kind: str, home: np.ndarray) -> None:
+        self.rig, self.kind, tree, hands = rig, kind, rig.tree, rig.hands
+        self._home_rotations = quaternions_of(rig.tool_poses(tree.poses(home)))
+        prefixes = [f"{index}/" * (len(hands) > 1) for index in range(len(hands))]
+        if kind == "tool":
+            self.names = [prefix + name for prefix in prefixes for name in _TOOL_NAMES]
+            self.low = np.tile([-MAX_COORDINATE] * 3 + [-1] * 4 + [0], len(hands))
+            self.high = np.ravel([[MAX_COORDINATE] * 3 + [1] * 4 + [hand.openings[-1]] for hand in hands])
+        else:
+            self.names = [tree.joints[joint] for joint in rig.arm_joints] + [
+                f"{each}opening" for each in prefixes
+            ]
+            self.low = np.append(tree.lower[rig.arm_joints].clip(-1e3), np.zeros(len(hands)))
+            self.high = np.append(
+                tree.upper[rig.arm_joints].clip(max=1e3), [hand.openings[-1] for hand in hands]
+            )
+
+    def checked(self, actions: Any, *batch: int) -> np.ndarray:
+        """(*batch, A) finite numbers, from whatever a policy has returned."""
+        shape = (*batch, len(self.names))
+        try:
+            array = np.array(actions.numpy(force=True) if hasattr(actions, "detach") else actions, np.float64)
+        except (TypeError, ValueError):
+            array = None
+        if array is None or actions is None or array.shape not in (shape, (1, *shape)):
+            found = (
+                f"is a {type(actions).__name__}"
+                if array is None or actions is None
+                else f"has shape {array.shape}"
+            )
+            raise InputError(f"The action {found}. Give numbers of shape {shape}: {', '.join(self.names)}.")
+        if len(bad := np.argwhere(~np.isfinite(array))):
+            name, value = self.names[bad[0, -1]], array[tuple(bad[0])]
+            raise InputError(f"The action's `{name}` is {value}. Give finite numbers.")
+        if self.kind == "tool" and (np.abs(array.reshape(-1, 8)[:, 3:7]).max(1) < 1e-6).any():
+            raise InputError("The action's quaternion is zero. Give the tool's rotation, w first.")
+        return array.reshape(shape)
+
+    def joint_targets(self, actions: np.ndarray, previous: np.ndarray) -> np.ndarray:
+        """(B, J) within the limits, for `actions` (B, A). Inverse kinematics goes on from `previous` (B, J)."""
+        rig = self.rig
+        if self.kind == "joints":
+            arms, openings = np.split(actions.clip(self.low, self.high), [len(rig.arm_joints)], 1)
+            targets = rig.with_openings(previous, openings)
+            targets[:, rig.arm_joints] = arms
+            return targets
+        parts = actions.reshape(len(actions), -1, len(_TOOL_NAMES))
+        tools = pose_matrices(parts[..., :3].clip(-MAX_COORDINATE, MAX_COORDINATE), parts[..., 3:7])
+        return rig.inverse_kinematics(tools, rig.with_openings(previous, parts[..., 7]))
+
+    def of_joints(self, joints: np.ndarray) -> np.ndarray:
+        """(..., A), the action that would hold the `joints` (..., J) where they are."""
+        rig = self.rig
+        if self.kind == "joints":
+            return np.concatenate([joints[..., rig.arm_joints], rig.openings(joints)], -1)
+        return self._packed(rig.tool_poses(rig.tree.poses(joints)), rig.openings(joints))
+
+    def of_tools(self, tools: np.ndarray, openings: np.ndarray, joints: np.ndarray) -> np.ndarray:
+        """(A,) for the `tools` (H, 4, 4) m and `openings` (H,) m, with the robot now at `joints` (J,)."""
+        if self.kind == "tool":
+            return self._packed(tools, openings)
+        reached = self.rig.inverse_kinematics(tools[None], joints[None].astype(np.float64))[0]
+        return np.append(reached[self.rig.arm_joints], openings)
+
+    def _packed(self, tools: np.ndarray, openings: np.ndarray) -> np.ndarray:
+        # q and -q are one rotation. Near the start's, the numbers that a policy learns do not jump.
+        rotations = quaternions_of(tools)
+        rotations *= np.where((rotations * self._home_rotations).sum(-1, keepdims=True) < 0, -1, 1)
+        return np.concatenate([tools[..., :3, 3], rotations, openings[..., None]], -1).reshape(
+            *tools.shape[:-3], -1
+        )

@@ -1,0 +1,82 @@
+"""Where the robot starts, and whether it can reach the object at all."""
+
+import numpy as np
+
+from pliant.errors import InputError
+from pliant.robot.postures import pointing_down, random_postures, strain, tools_for
+from pliant.robot.rig import TABLE_TOLERANCE, Rig
+from pliant.tasks.starts import Starts
+
+_GUESSES, _ITERATIONS = 48, 60
+# Metres from a target that count as reached, and the cosine of the largest tilt that counts as pointing down.
+_REACHED, _DOWN = 0.005, 0.9
+# Metres above the object at which a hand starts, in order of preference, and between two hands.
+_HEIGHTS, _APART = (0.15, 0.1, 0.06, 0.03), 0.25
+
+
+def home_posture(rig: Rig, starts: Starts, table: float, top: float) -> np.ndarray:
+    """(J,) the joints at the start: those that are given, or with the hands over an object up to z = `top` m."""
+    given = np.full(len(rig.tree.joints), np.nan)
+    for index, arm in enumerate(rig.arms):
+        if arm.joints is not None:
+            given[rig.arm_joints[rig.owners[rig.arm_joints] == index]] = arm.joints
+    is_given, joints = ~np.isnan(given), np.nan_to_num(given)
+    if not is_given[rig.arm_joints].all():
+        joints = np.where(is_given, given, _hovering(rig, starts.position, table, top))
+    joints = rig.with_openings(joints, np.array([hand.openings[-1] for hand in rig.hands]))
+    links, points = rig.lowest(rig.tree.poses(joints[None]))
+    if points[0, 2] < table - TABLE_TOLERANCE:
+        raise InputError(
+            f"At the start, the link {rig.tree.links[links[0]]!r} is {table - points[0, 2]:.3f} m under the "
+            "table. Check the robot's `joints` and `position`, and the `table`."
+        )
+    return joints
+
+
+def require_reach(rig: Rig, starts: Starts, home: np.ndarray, height: float) -> None:
+    """Refuse `starts` that can put the object's middle, at z = `height` m, where no hand comes."""
+    for corner in starts.position + starts.spread * np.array([[0, 0], [1, 1], [1, -1], [-1, 1], [-1, -1]]):
+        pads = np.tile(rig.pad_poses(rig.tree.poses(home)), (_GUESSES // 4, 1, 1, 1))
+        pads[..., :3, 3] = place = np.append(corner, height)
+        guesses = np.vstack([home, random_postures(rig, _GUESSES)[: len(pads) - 1]])
+        reached = rig.pad_poses(rig.tree.poses(rig.inverse_kinematics(tools_for(rig, pads), guesses, 30)))
+        if (gap := np.linalg.norm(reached[..., :3, 3] - place, axis=-1).min()) > 4 * _REACHED:
+            raise _out_of_reach(rig, place, gap)
+
+
+def _out_of_reach(rig: Rig, place: np.ndarray, gap: float) -> InputError:
+    base = ", ".join(f"{each:.2f}" for each in rig.arms[0].world_from_base[:3, 3])
+    return InputError(
+        f"The object can start at ({place[0]:.2f}, {place[1]:.2f}), which is {gap:.2f} m beyond the reach of "
+        f"the robot at ({base}). Change the start's `position` or `spread`, or the robot's `position`."
+    )
+
+
+def _hovering(rig: Rig, middle: np.ndarray, table: float, top: float) -> np.ndarray:
+    """(J,) with each hand above `middle` (2,) m, or with two beside it. Of many, the most relaxed posture."""
+    tree, guesses = rig.tree, random_postures(rig, _GUESSES)
+    usual = rig.pad_poses(tree.poses(guesses))[..., :2, 3].mean(0)
+    sides = usual - usual.mean(0)
+    places = middle + sides * _APART / 2 / (np.linalg.norm(sides, axis=1, keepdims=True) + 1e-9)
+    bases = np.array(
+        [rig.arms[rig.owners[tree.drives[hand.link].argmax()]].world_from_base for hand in rig.hands]
+    )
+    # The fingers close across the line from the base, either way round.
+    outward = np.arctan2(*(places - bases[:, :2, 3]).T[::-1])
+    yaws = outward + np.pi * np.random.default_rng(0).choice([-0.5, 0.5], (_GUESSES, len(places)))
+    for height in _HEIGHTS:
+        pads = pointing_down(np.tile(np.insert(places, 2, top + height, 1), (_GUESSES, 1, 1)), yaws)
+        joints = rig.inverse_kinematics(tools_for(rig, pads), guesses, _ITERATIONS)
+        poses = tree.poses(joints)
+        reached = rig.pad_poses(poses)
+        gaps = np.linalg.norm(reached[..., :3, 3] - pads[..., :3, 3], axis=-1).max(1)
+        is_good = (
+            (gaps < _REACHED) & (-reached[..., 2, 2] > _DOWN).all(1) & (rig.lowest(poses)[1][:, 2] > table)
+        )
+        if is_good.any():
+            return joints[np.where(is_good, strain(rig, joints), np.inf).argmin()]
+    if gaps.min() > _REACHED:
+        raise _out_of_reach(rig, middle, gaps.min())
+    raise InputError(
+        "The robot cannot point down at the object. Move the start, or give the robot's `joints`."
+    )
