@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 FAST_TESTS := tests/test_design.py tests/test_api.py tests/data tests/geometry tests/kernels \
 	tests/models/test_closed_forms.py tests/released tests/twin/test_twin.py
 
-.PHONY: docs demo install check test lint types fast suite format release snapshot
+.PHONY: docs demo install check test lint types fast suite format release snapshot lerobot
 
 demo: .venv/.core
 	$(BIN)/pliant demo
@@ -40,6 +40,9 @@ format: install
 
 release:
 	PYTHON=$(PYTHON) .ci/release
+
+lerobot: install
+	PYTHON=$(PYTHON) .ci/lerobot
 
 docs: install
 	$(BIN)/python -m docs.generate

@@ -28,6 +28,7 @@ Name = Literal[
     "beam",
     "softbody",
     "planning",
+    "policy",
     "import",
     "export",
     "gpu",

@@ -1,9 +1,12 @@
 """The models that learn from points, on equal budgets, and `particle-grid` before it adapts."""
 
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+
 import pliant
-from benchmarks import baselines
+from benchmarks import baselines, without_grid
 from benchmarks.common import RECORDINGS, Options, cached_fit, code_version, held_out_clips, on_two_cores
 from benchmarks.generated_video import (
     OBSERVE,
@@ -30,6 +33,8 @@ UNSEEN = {
 _STAGES = {"pretrained": "`particle-grid`, pretrained", "adapted": "Adapted"}
 # These describe one object, so they take no part in the tests on others.
 _PHYSICAL = ("springs", "residual")
+_NO_GRID = "no grid"
+_FITTED = (*_PHYSICAL, "adapted", _NO_GRID)
 _CONDITIONS = {"budget": f"fits of {MINUTES} minutes", "cores": 1, "scene_seeds": (TRAINING_SEED, TEST_SEED)}
 
 Errors = dict[str, float]
@@ -39,7 +44,13 @@ def measure(options: Options) -> Result:
     kinds, recordings = (names[: 1 if options.quick else None] for names in (KINDS, REAL))
     # One job for each set, so that no two generate the same episodes at once.
     jobs = [(name, True) for name in recordings] + [(name, False) for name in kinds]
-    results = on_two_cores(options, _errors, jobs)
+    without_grid.pretrained_weights(options)
+    results = on_two_cores(options, errors_on, jobs)
+    return tables_of(recordings, kinds, results)
+
+
+def tables_of(recordings: Sequence[str], kinds: Sequence[str], results: Sequence[Errors]) -> Result:
+    """From the `results` on the `recordings` and then on the generated `kinds`."""
     real = dict(zip(recordings, results, strict=False))
     generated = dict(zip(kinds, results[len(recordings) :], strict=True))
 
@@ -54,7 +65,7 @@ def measure(options: Options) -> Result:
     other = [
         (
             f"{kind.capitalize()}, {test}",
-            *shown(each, *(f"{test}, {key}" for key in ("still", "carried", *_STAGES))),
+            *shown(each, *(f"{test}, {key}" for key in ("still", "carried", *_STAGES, _NO_GRID))),
         )
         for test in ("one camera", "another size and stiffness")
         for kind, each in generated.items()
@@ -70,7 +81,9 @@ def measure(options: Options) -> Result:
             accuracy,
             **_CONDITIONS,
         ),
-        "generalisation": table(("MDE, mm", "Still", "Carried", *_STAGES.values()), other, **_CONDITIONS),
+        "generalisation": table(
+            ("MDE, mm", "Still", "Carried", *_STAGES.values(), "Adapted, no grid"), other, **_CONDITIONS
+        ),
     }
 
     def worst_ratio(key: str, test: str = "") -> float:
@@ -84,6 +97,11 @@ def measure(options: Options) -> Result:
         "residual_gain": sum(gains) / len(gains),
         "worst_residual_gain": max(gains),
         "grid_ratio_to_baseline": worst_ratio("adapted"),
+        "grid_over_no_grid": float(
+            np.mean(
+                [each["one camera, adapted"] / each[f"one camera, {_NO_GRID}"] for each in generated.values()]
+            )
+        ),
         "zero_shot_ratio": worst_ratio("pretrained", "another size and stiffness, "),
     }
     return Result(
@@ -97,8 +115,8 @@ def measure(options: Options) -> Result:
     )
 
 
-def _errors(options: Options, name: str, is_real: bool) -> Errors:
-    """The MDE in mm by baseline or stage, and for a further test by "TEST, that"."""
+def errors_on(options: Options, name: str, is_real: bool, models: Collection[str] = _FITTED) -> Errors:
+    """The MDE in mm by baseline, model or stage, and for a further test by "TEST, that"."""
     if is_real:
         training, observe = pliant.load_episodes(options.data / name / "train"), RECORDINGS[name]
         tests, errors = (
@@ -129,9 +147,14 @@ def _errors(options: Options, name: str, is_real: bool) -> Errors:
     errors |= {
         model: 1e3 * fitted(model).evaluate(tests[""], observe=observe).mean("twin").mde
         for model in _PHYSICAL
+        if model in models
     }
     # Unfitted, it takes only its units of length, speed and time from the training episodes.
-    twins = {"pretrained": baselines.unfitted_twin(training, MODEL), "adapted": fitted(MODEL)}
+    twins = {"pretrained": baselines.unfitted_twin(training, MODEL)}
+    if "adapted" in models:
+        twins["adapted"] = fitted(MODEL)
+    if _NO_GRID in models and not is_real:
+        twins[_NO_GRID] = without_grid.fitted(options, training, MINUTES)
     for test, episodes in tests.items():
         for stage, twin in twins.items():
             evaluation = twin.evaluate(episodes, observe=observe)

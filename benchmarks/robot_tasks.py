@@ -81,20 +81,8 @@ def _film(world: RobotWorld, policy: Policy, seed: int, folder: Path) -> None:
             joints.append(world.joints)
             commands.append(target)
             world.advance(1 / _FRAME_RATE)
-    cameras = [
-        pliant.Camera(
-            **{key: getattr(each.lens, key) for key in ("name", "size", "K", "world_from_camera")},
-            depth_scale=0.001,
-        )
-        for each in task.cameras
-    ]
-    write_capture(
-        folder,
-        cameras,
-        _FRAME_RATE,
-        frames,
-        {"joint_positions": np.array(joints), "joint_names": np.array(task.rig.tree.joints)},
-    )
+    log = {"joint_positions": np.array(joints), "joint_names": np.array(task.rig.tree.joints)}
+    write_capture(folder, [view.camera for view in frames[0]], _FRAME_RATE, frames, log)
     np.savez(
         folder / "servo.npz", time=np.arange(len(joints)) / _FRAME_RATE, commanded=commands, measured=joints
     )
@@ -104,11 +92,16 @@ def fitted_lag(options: Options, name: str) -> Lag:
     return tasks.fit_lag(**np.load(videos(options, name)[0] / "servo.npz"))
 
 
+def twin_paths(options: Options, name: str) -> dict[str, Path]:
+    key = f"{options.seed}-{code_version('geometry', 'perception', 'models/springs', 'fitting')}"
+    return {
+        stage: videos(options, name)[0].parent / f"{stage}-{key}.twin" for stage in ("fitted", "unfitted")
+    }
+
+
 def twins(options: Options, name: str) -> dict[str, pliant.Twin]:
     """The twin that is fitted to the videos, and the one that its fit starts from."""
-    captures = videos(options, name)
-    key = f"{options.seed}-{code_version('geometry', 'perception', 'models', 'fitting')}"
-    paths = {stage: captures[0].parent / f"{stage}-{key}.twin" for stage in ("fitted", "unfitted")}
+    captures, paths = videos(options, name), twin_paths(options, name)
     if not all(path.exists() for path in paths.values()):
         recordings = [pliant.Recording(each) for each in captures]
         budget = {"steps": 2, "max_nodes": 40} if options.quick else {"minutes": MINUTES}

@@ -5,7 +5,6 @@ by the convex hulls of their collision meshes. Only the controller's inverse kin
 and success are Pliant's.
 """
 
-import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from pliant.synthetic import Specimen, World
 from pliant.synthetic.mujoco_warnings import caught_warnings
 from pliant.synthetic.skin import Skin, TexturedMesh, box_mesh
 from pliant.synthetic.studio import Studio
-from pliant.tasks import Task
+from pliant.tasks import Task, TaskCamera
 from pliant.tasks.shape import ObjectShape
 from pliant.tasks.workcells import SETTLING_TIME, SUCCESS_TIME, Observations, observations_of
 
@@ -43,17 +42,24 @@ class RobotWorld:
 
     def __init__(self, task: Task, specimen: Specimen, *, has_images: bool = False) -> None:
         self.task, self._has_images = task, has_images
-        self._boxes = [box for each in task.obstacles for box in each.keys["boxes"]]
+        boxes = [box for each in task.obstacles for box in each.keys["boxes"]]
         self._bare = bare = World(specimen)
         skin = bare.edges if specimen.kind == "rope" else bare.faces
         self.shape = ObjectShape.of(task.shape.kind, skin, bare.rest, specimen.parameters.radius)
-        spec = mujoco.MjSpec.from_string(specimen.mjcf(0, self._boxes))
+        spec = mujoco.MjSpec.from_string(specimen.mjcf(0, boxes))
         _add_robot(spec, task)
         self._model = model = spec.compile()
         self._data = mujoco.MjData(model)
         self._joints = np.array([model.joint(name).qposadr[0] for name in task.rig.tree.joints])
         self._looks, self._mesher = RobotLooks(task.rig), Skin(bare)
-        self._studios: dict[tuple, Studio] = {}
+        # A real robot is not the colour that its description says.
+        self._paint = (self._looks.colors * [0.8, 0.78, 0.7]).repeat(3, 0)
+        self._walls = [
+            box_mesh(box)._replace(colors=np.tile(each.color, (8, 1)))
+            for each in task.obstacles
+            for box in each.keys["boxes"]
+        ]
+        self._studios: dict[TaskCamera, Studio] = {}
 
     @property
     def nodes(self) -> np.ndarray:
@@ -97,7 +103,7 @@ class RobotWorld:
 
     @property
     def is_holding(self) -> bool:
-        """Whether the fingers are told to close further than they are, or to shut, with the object at them."""
+        """Whether the fingers are told to close further, or to stay shut, with the object at them."""
         rig = self.task.rig
         told, opening = rig.openings(self._target)[0], rig.openings(self.joints)[0]
         pads = rig.pad_poses(rig.tree.poses(self.joints))[0, :3, 3]
@@ -121,35 +127,21 @@ class RobotWorld:
         images = {f"observation.images.{view.camera.name}": view.color for view in self.views(cameras)}
         return observations_of(self.task, self.joints[None], self.nodes[None], [images] if images else [])
 
-    def views(self, cameras: Sequence) -> list[View]:
-        """Through a task's `cameras`, by the renderer of the generated captures."""
-        poses = self.task.rig.tree.poses(self.joints)
-        mounts = [camera.mount(self.task.rig) for camera in cameras]
-        lenses = [
-            replace(camera.lens, world_from_camera=poses[link] @ pose)
-            for camera, (link, pose) in zip(cameras, mounts, strict=True)
-        ]
-        return [
-            self.photograph(lens, is_fixed=not link) for lens, (link, _) in zip(lenses, mounts, strict=True)
-        ]
-
-    def photograph(self, camera: object, *, is_fixed: bool = True) -> View:
-        key = camera.name, camera.size
-        if not (is_fixed and key in self._studios):
-            self._studios[key] = Studio([camera], seed=self._steps)
-        poses, looks = self.task.rig.tree.poses(self.joints), self._looks
-        vertices = looks.vertices(poses)
+    def views(self, cameras: Sequence[TaskCamera]) -> list[View]:
+        """Through a task's `cameras`, by the renderer of the generated captures, with its noise."""
+        poses, views = self.task.rig.tree.poses(self.joints), []
         # Each face has its own corners, so that it has one colour.
-        corners = vertices[looks.faces].reshape(-1, 3)
-        # A real robot is not the colour that its description says.
-        paint = (looks.colors * [0.8, 0.78, 0.7]).repeat(3, 0)
-        robot = TexturedMesh(corners, np.arange(len(corners)).reshape(-1, 3), corners, paint)
-        walls = [
-            box_mesh(box)._replace(colors=np.tile(each.color, (8, 1)))
-            for each in self.task.obstacles
-            for box in each.keys["boxes"]
-        ]
-        return self._studios[key].photograph(self._mesher(self.nodes), [robot, *walls])[0]
+        corners = (
+            self._looks.vertices(poses)[self._looks.faces].reshape(-1, 3) if cameras else np.empty((0, 3))
+        )
+        robot = TexturedMesh(corners, np.arange(len(corners)).reshape(-1, 3), corners, self._paint)
+        for camera in cameras:
+            link, mount = camera.mount(self.task.rig)
+            if link or camera not in self._studios:
+                lens = replace(camera.lens, world_from_camera=poses[link] @ mount, depth_scale=0.001)
+                self._studios[camera] = Studio([lens], seed=self._steps)
+            views += self._studios[camera].photograph(self._mesher(self.nodes), [robot, *self._walls])
+        return views
 
 
 def _add_robot(spec: mujoco.MjSpec, task: Task) -> None:
@@ -199,4 +191,3 @@ def _add_robot(spec: mujoco.MjSpec, task: Task) -> None:
             # A contact's stiffness scales with a vertex's mass, so by default the fingers would sink in.
             geom.priority, geom.friction[0] = 1, _RUBBER_FRICTION
             geom.solref, geom.solimp[:3] = [2 * spec.option.timestep, 1], [0.999, 0.9999, 0.001]
-    assert math.isclose(task.table, 0)

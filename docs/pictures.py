@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -23,15 +24,28 @@ GOAL_MISSED = 3  # The exit status of a plan that falls short, which the tutoria
 
 
 def run_blocks(text: str) -> dict[str, Any]:
-    """Run a page's shell and Python blocks in order, and return the Python variables."""
+    """Run a page's shell and Python blocks in order, and return the Python variables.
+
+    A TOML block is saved as `task.toml`, and `examples/` is that of the checkout.
+    """
     variables = {}
-    for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+    for language, block in re.findall(r"```(sh|python|toml)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(block, variables)
             continue
+        if language == "toml":
+            Path("task.toml").write_text(block, "utf-8")
+            continue
         for command in block.splitlines():
+            program, *arguments = (
+                str(TUTORIALS.parents[1] / word) if word.startswith("examples/") else word
+                for word in shlex.split(command)
+            )
+            if program == "python":
+                subprocess.run([sys.executable, *arguments], check=True)
+                continue
             try:
-                main(shlex.split(command)[1:])
+                main(arguments)
             except SystemExit as stop:
                 if stop.code not in (0, None, GOAL_MISSED):
                     raise RuntimeError(f"`{command}` exited with {stop.code}") from None

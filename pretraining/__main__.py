@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-import torch
 import tyro
 
 from pliant.kernels.torch_state import own_torch_state
 from pliant.models.common.pretrained import load_weights, save_weights, weights_path
 from pretraining import particle_grid, splat_graph
-from pretraining.corpus import SCENES, Takes
-from pretraining.training import train
+from pretraining.corpus import OBJECTS
+from pretraining.training import pretrain
 
 _CACHE = Path(__file__).resolve().parent.parent / ".cache" / "pretraining"
 
@@ -22,7 +20,7 @@ def main(
     model: tyro.conf.Positional[Literal["particle-grid", "splat-graph"]],
     minutes: float = 120.0,
     rate: float = 4e-3,
-    objects: int = 560,
+    objects: int = OBJECTS,
     start: Path | None = None,
     output: Path | None = None,
     seed: int = 0,
@@ -43,32 +41,21 @@ def main(
         cache: Where the simulated takes are kept. Delete it after changing how they are made.
     """
     with own_torch_state(seed):
-        takes = [Takes.of(number, cache) for number in range(max(objects, len(SCENES)))]
-        # Only now, since SciPy's KDTree can crash without subnormal numbers.
-        torch.set_flush_denormal(True)
-        recipe, rng = _MODELS[model], np.random.default_rng(seed)
+        recipe = _MODELS[model]
         network, path = recipe.new_model(), output or weights_path(model)
-        if start:
-            load_weights(network, start)
-        if fuse:
-            recipe.fuse(network)
+    if start:
+        load_weights(network, start)
+    if fuse:
+        recipe.fuse(network)
 
-        def report(updates: int, errors: dict[int, float]) -> None:
-            save_weights(network, path)
-            print(
-                f"{updates} updates; mm by scene:",
-                *(f"{1e3 * error:.1f}" for error in errors.values()),
-                flush=True,
-            )
-
-        sorts = [SCENES[number % len(SCENES)] for number in range(len(takes))]
-        scenes = [
-            [each for each, sort in zip(takes, sorts, strict=True) if sort == turn] for turn in recipe.TURNS
-        ]
-        train(
-            network, [recipe.chunk_errors(network, rng, each) for each in scenes], 60 * minutes, rate, report
-        )
+    def report(updates: int, errors: dict[int, float]) -> None:
         save_weights(network, path)
+        print(
+            f"{updates} updates; mm by scene:", *(f"{1e3 * each:.1f}" for each in errors.values()), flush=True
+        )
+
+    pretrain(network, recipe, minutes, rate, objects, seed, cache, report)
+    save_weights(network, path)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from pretraining.objects import SIZE, TIME_STEP, RandomObject, random_object
 # Simulation steps in a stored frame, and its seconds.
 _STRIDE = 2
 FRAME_INTERVAL = _STRIDE * TIME_STEP
+OBJECTS = 560
 # Takes of one object. They are simulated as one batch, which fills the vector registers.
 _TAKES = 16
 # Moves in a take on the table. Each gives a take of its own, so that the later ones start from a used shape.

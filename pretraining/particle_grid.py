@@ -29,8 +29,8 @@ TURNS = (
 )
 
 
-def new_model() -> ParticleGrid:
-    model = ParticleGrid(Scales(SIZE, SIZE / CELLS_ACROSS, 0.2, 0.1, 0.1 * SIZE))
+def new_model(kind: type[ParticleGrid] = ParticleGrid) -> ParticleGrid:
+    model = kind(Scales(SIZE, SIZE / CELLS_ACROSS, 0.2, 0.1, 0.1 * SIZE))
     model.grippers.requires_grad_(False)
     model.encoder.material.requires_grad_(False)
     return model

@@ -7,16 +7,53 @@ state that the model itself has reached, so it learns to live with its own error
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from pliant.kernels.torch_state import own_torch_state
+from pretraining.corpus import SCENES, Takes
 
 _DECAY, _WARM_UP_UPDATES = 0.02, 60
 # Metres. The logarithm evens out the scenes. Without this, the still start of a take would weigh the most.
 _ERROR_FLOOR = 0.015
 # Seconds between two reports.
 _REPORT_INTERVAL = 60.0
+
+
+def pretrain(
+    network: nn.Module,
+    recipe: ModuleType,
+    minutes: float,
+    rate: float,
+    objects: int,
+    seed: int,
+    cache: Path,
+    report: Callable[[int, dict[int, float]], None],
+) -> None:
+    """`train` on so many `objects`, with the rollouts of a `recipe` such as `pretraining.particle_grid`."""
+    with own_torch_state(seed):
+        takes = [Takes.of(number, cache) for number in range(max(objects, len(SCENES)))]
+        scenes = [
+            [each for number, each in enumerate(takes) if SCENES[number % len(SCENES)] == turn]
+            for turn in recipe.TURNS
+        ]
+        rng = np.random.default_rng(seed)
+        # Only for this long, since SciPy's KDTree can crash without subnormal numbers.
+        torch.set_flush_denormal(True)
+        try:
+            train(
+                network,
+                [recipe.chunk_errors(network, rng, each) for each in scenes],
+                60 * minutes,
+                rate,
+                report,
+            )
+        finally:
+            torch.set_flush_denormal(False)
 
 
 def train(

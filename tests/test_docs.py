@@ -47,6 +47,18 @@ QUICK_TUTORIALS = {
         },
         ["tracks.mp4", "cloth.mp4"],
     ),
+    "robot": (
+        {
+            "--episodes 3 --seconds 3": "--episodes 1 --seconds 0.3 --width 160 --height 120",
+            "--steps 40 ": "--steps 2 --max-nodes 40 ",
+            "seconds = 10": "seconds = 10\nrate = 4",
+            "--starts 3": "--starts 1",
+            "--episodes 60": "--episodes 1",
+            "--steps 4000": "--steps 2",
+            "--starts 20": "--starts 1",
+        },
+        ["expert.html", "demonstrations/meta/info.json", "policy.html"],
+    ),
     "planning": (
         {
             "--episodes 8": "--episodes 2 --seconds 1",

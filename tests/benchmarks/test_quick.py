@@ -186,6 +186,15 @@ def test_learned(quick):
     assert figures["grid_cable1_mde_mm"] < cell(tables["accuracy"], "Still", "Real `cable1`")
 
 
+@needs_real_data
+def test_policy(quick):
+    figures, tables = quick("policy", REAL)
+    # The expert that makes no errors does the task in every world.
+    assert tables["rates"].rows[0][-3:] == ["1.00"] * 3
+    twin, _, mujoco = (float(row[1].replace(",", "")) for row in tables["speed"].rows)
+    assert figures["steps_over_mujoco"] == rounded(twin / mujoco)
+
+
 def test_splats(quick):
     figures, tables = quick("splats")
     for way in ("forward", "backward"):

@@ -80,6 +80,9 @@ def test_it_learns_a_category_and_predicts_a_new_instance_from_any_view(learned,
         assert evaluation.mean("twin").mde < 0.5 * min(
             evaluation.mean(row).mde for row in ("still", "carried")
         )
+    assert (
+        twin.evaluate(episode).mean("twin").mde < 0.8 * unfitted(episode).evaluate(episode).mean("twin").mde
+    )
     np.testing.assert_array_equal(twin.predict(episode).points, learned.predict(episode).points)
 
 
@@ -165,6 +168,17 @@ def test_before_any_fit_a_pendulum_swings_through_and_past_its_lowest_point():
     assert unfitted(episode).predict(episode).points[:, -1, 0].min() < -0.3 * points[0, -1, 0]
 
 
+def test_the_order_of_a_few_markers_does_not_matter():
+    time, lengths = np.arange(30) / 100, np.linspace(0, 1, 9)[:, None] ** 1.2
+    points = np.tile(lengths * [0.4, 0, -0.2], (30, 1, 1))
+    tool = {"gripper_position": np.zeros((30, 1, 3)), "gripper_closed": np.ones((30, 1), bool)}
+    forward, backward = (pliant.Episode(time=time, points=points[:, ::step], **tool) for step in (1, -1))
+    twin = unfitted(forward)
+    np.testing.assert_allclose(
+        twin.predict(backward).points[:, ::-1], twin.predict(forward).points, atol=1e-4
+    )
+
+
 def test_the_history_is_a_queue_that_starts_from_the_observed_frames():
     episode = slid(0)
     model = ParticleGrid.create([episode], ModelSettings())
@@ -188,7 +202,7 @@ def test_editing_stops_at_the_table_carries_at_a_grasp_and_pushes_only_ahead():
     model = ParticleGrid(measure_scales([slid(0)]))
 
     def edited(place, velocity, holding):
-        tool = [[0.0, 0, 1]], [[0.1, 0, 0]], np.zeros((1, 3, 3)), [0.02], [holding], [1 - holding]
+        tool = [[0.0, 0, 1]], [[0.1, 0, 0]], np.zeros((1, 3, 3)), [0.02], [holding], [1 - holding], [0]
         tools = Tools(*(torch.tensor(np.array([each]), dtype=torch.float32) for each in tool))
         return model.editing(
             torch.tensor([place]), torch.tensor([velocity]), torch.zeros(1), tools, model.scales

@@ -230,3 +230,18 @@ def test_episodes_that_cannot_be_fitted_are_refused(recordings):
     for message, episodes in cases.items():
         with pytest.raises(pliant.InputError, match=message):
             fit(episodes, steps=1)
+
+
+def test_a_stage_that_blows_up_goes_back_to_its_best_parameters(recordings, monkeypatch):
+    step, calls = trainer.Adam.step, itertools.count()
+
+    def ruinous_once(self, rng, progress):
+        report = step(self, rng, progress)
+        if next(calls) == 1:
+            self._model.field.output.bias.data[-3:] += 5
+        return report
+
+    monkeypatch.setattr(trainer.Adam, "step", ruinous_once)
+    monkeypatch.setattr("pliant.fitting.verdict.loses_on_validation", lambda summary: False)
+    errors = [error for _, error in pliant.fit(recordings, model="particle-grid", steps=5).log.validations]
+    assert errors[2] > 2 * min(errors) and errors[3] < 1.2 * errors[1]

@@ -6,7 +6,14 @@ from tyro.conf import arg
 
 from pliant.cli.options import RobotPath
 from pliant.cli.output import show_rows
-from pliant.cli.policies import Interpreter, OtherTwin, PolicyName, TaskPath, chosen_policy
+from pliant.cli.policies import (
+    SLOW_DEMONSTRATORS,
+    Interpreter,
+    OtherTwin,
+    PolicyName,
+    TaskPath,
+    chosen_policy,
+)
 from pliant.cli.workers import as_worker
 from pliant.errors import InputError
 
@@ -46,7 +53,15 @@ def collect(
             chosen_policy(policy, loaded, python, port=port) as chosen,
             fraction_progress("collecting") as progress,
         ):
-            done = tasks.collect(loaded, chosen, output, episodes=episodes, seed=seed, progress=progress)
+            done = tasks.collect(
+                loaded,
+                chosen,
+                output,
+                episodes=episodes,
+                seed=seed,
+                seconds=SLOW_DEMONSTRATORS.get(policy),
+                progress=progress,
+            )
         show_rows(
             [
                 ("Episodes", f"{done.episodes:,}, with {done.frames:,} frames"),

@@ -20,6 +20,9 @@ PolicyName = Annotated[str, arg(metavar="POLICY")]
 OtherTwin = Annotated[str | None, arg(metavar="TWIN")]
 Interpreter = Annotated[str | None, arg(metavar="PYTHON")]
 
+# The time limits in seconds of those who demonstrate more slowly than a task allows.
+SLOW_DEMONSTRATORS = {"viewer": 120.0, "planner": 40.0}
+
 
 def is_task(path: str) -> bool:
     """Whether a command's argument means a task, and not a twin."""

@@ -29,7 +29,8 @@ def score(
 
     Args:
         task: A TOML file, or rope-clip, fold-cloth or toy-box.
-        policy: FILE.py:NAME or MODULE:NAME of a function or a class, the folder of a LeRobot checkpoint, expert or planner.
+        policy: FILE.py:NAME or MODULE:NAME of a function or a class, the folder of a LeRobot
+            checkpoint, expert or planner.
         output: The HTML page to write.
         starts: How many.
         twin: A twin in place of the task's.

@@ -13,7 +13,7 @@ from pliant.cli.inputs import one_recording
 from pliant.cli.option_checks import require_effective
 from pliant.cli.options import UNSTATED, Prompts, RobotPath, Stated
 from pliant.cli.output import show
-from pliant.cli.policies import chosen_policy, is_task
+from pliant.cli.policies import SLOW_DEMONSTRATORS, chosen_policy, is_task
 from pliant.errors import InputError
 
 _NEEDS = {"--object": ("EPISODE",), "--hand": ("EPISODE",)}
@@ -47,8 +47,8 @@ def view(
     options = {"EPISODE": episode, "--object": object, "--hand": hand, "--output": output}
     require_effective(options, _NEEDS, {})
     if is_task(twin):
-        if episode or output != ".":
-            raise InputError("A task has its own starts, and `pliant collect --policy viewer` saves them.")
+        if episode or output != "." or device not in ("auto", "cpu"):
+            raise InputError("A task has its own starts, and runs on the CPU. `pliant collect` saves them.")
         return _drive(twin, robot, host, port)
     if robot:
         raise InputError("--robot is for a task, which says where it stands. Give one in place of the twin.")
@@ -76,4 +76,4 @@ def _drive(path: str, robot: str | None, host: str, port: int) -> None:
     with chosen_policy("viewer", task, None, host, port) as policy:
         scenes = Workcells(task)
         for seed in itertools.count():
-            run_trial(scenes, policy, seed)
+            run_trial(scenes, policy, seed, SLOW_DEMONSTRATORS["viewer"])

@@ -58,8 +58,8 @@ def render(
         background: Red, green and blue, from 0 to 255, to draw the object alone on. By default a twin is
             drawn in the capture's own scene with its shadow, and behind the hands if it replays that
             recording. Without the capture's images, the default is black.
-        robot: An `Arm` or two, or a URDF or an MJCF whose base is at the origin. It is drawn with its tools on
-            the episode's grippers, by inverse kinematics.
+        robot: An `Arm` or two, or a URDF or an MJCF whose base is at the origin. It is drawn with its tools
+            on the episode's grippers, by inverse kinematics.
         observe: The number of initial frames that the twin sees; by default as in `Twin.predict`.
         device: Where to render, as in `Twin.to`. By default the twin's device, or "auto" for splats.
         progress: Called with the fraction of the frames that is done.

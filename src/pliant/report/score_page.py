@@ -45,17 +45,12 @@ def _causes(failed: Sequence[Outcome]) -> str:
         f'<tr><th>{escape(cause)}</th><td>{len(own):,}</td><td class="starts">{listing(own, 4)}</td></tr>'
         for cause, own in sorted(starts.items(), key=lambda item: -len(item[1]))
     )
-    return f'<table><thead><tr><th></th><th>Count</th><td class="starts">Seeds</td></tr></thead><tbody>{rows}</tbody></table>'
+    head = '<thead><tr><th></th><th>Count</th><td class="starts">Seeds</td></tr></thead>'
+    return f"<table>{head}<tbody>{rows}</tbody></table>"
 
 
 def _section(heading: str, outcomes: Sequence[Outcome], summary: str = "") -> str:
-    figures = [
-        f'<figure><video src="data:video/mp4;base64,{base64.b64encode(each.video).decode()}" controls muted loop '
-        f"playsinline></video><figcaption>Seed {each.start}, {each.seconds:.1f} s. {escape(each.failure)}"
-        "</figcaption></figure>"
-        for each in outcomes
-        if each.video
-    ]
+    figures = [_figure(each, each.video) for each in outcomes if each.video]
     note = (
         f"There are videos of {len(figures)} of the {len(outcomes):,}."
         if len(figures) < len(outcomes)
@@ -63,3 +58,10 @@ def _section(heading: str, outcomes: Sequence[Outcome], summary: str = "") -> st
     )
     videos = f'<div class="videos">{"".join(figures)}</div><p class="note">{note}</p>'
     return f"<section><h2>{heading}</h2>{summary}{videos}</section>" if outcomes else ""
+
+
+def _figure(outcome: Outcome, video: bytes) -> str:
+    source = f"data:video/mp4;base64,{base64.b64encode(video).decode()}"
+    caption = f"Seed {outcome.start}, {outcome.seconds:.1f} s. {escape(outcome.failure)}"
+    player = f'<video src="{source}" controls muted loop playsinline></video>'
+    return f"<figure>{player}<figcaption>{caption}</figcaption></figure>"

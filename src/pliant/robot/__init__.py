@@ -6,7 +6,7 @@ grippers, gripper_detection     which links are a gripper, and its state in a jo
 arm                             `Arm`: a description, placed in the world
 rig                             `Rig`: all arms of a scene as one tree, with inverse kinematics
 tree                            forward kinematics and Jacobians of all links at once
-hand, capsules                  the fingers' pads and the links, as the capsules that touch a twin
+hand, pads, capsules            the fingers' pads and the links, as the capsules that touch a twin
 postures                        which of many solutions of inverse kinematics to take
 looks                           the visual meshes, simplified
 servo                           the lag between a command and the motion, and its fit

@@ -31,8 +31,8 @@ class Arm:
         position: (3,) m, where its base is in the world.
         yaw: Radians by which the base is turned about the vertical.
         world_from_base: (4, 4) in place of those two.
-        joints: Where its joints start, in the file's order and without the fingers'. By default each hand
-            starts above the object, pointing down.
+        joints: Where its joints start, from the base to the tool and without the fingers'. By default each
+            hand starts above the object, pointing down.
         tools: The links that are the tool centres. By default they are found as for a joint log.
         delay: Seconds until a command begins to act. `fit_lag` measures this and the next.
         time_constant: Seconds in which a joint then covers 63% of the way.
@@ -65,22 +65,33 @@ class Arm:
         self.meshes = meshes or urdf_meshes(self.path, self.robot)
         if not self.meshes.collision:
             raise InputError(f"{self.path}: has no geometry, so it could touch nothing. Give its links some.")
-        tools = [tools] if isinstance(tools, str) else list(tools)
+        tools = list(tools) if isinstance(tools, list | tuple) else [tools]
         if unknown := [name for name in tools if not isinstance(name, str) or name not in self.robot.links]:
             raise InputError(f"{self.path}: has no link {unknown[0]!r}. It has: {listing(self.robot.links)}.")
         self.grippers = [gripper_at(self.robot, LinkPoint(name)) for name in tools] or find_grippers(
             self.robot
         )
         fingers = {joint for gripper in self.grippers for joint in gripper.finger_joints(self.robot)}
-        self.joint_names = [name for name in self.robot.movable_joints() if name not in fingers]
+        # From the base outwards, which a file that was exported from CAD may have in reverse.
+        chains = [name for gripper in self.grippers for name in gripper.driving_joints(self.robot)]
+        self.joint_names = [
+            name for name in dict.fromkeys(chains + self.robot.movable_joints()) if name not in fingers
+        ]
         self.joints = None if joints is None else numbers("joints", joints, len(self.joint_names))
         for name, value in zip(self.joint_names, [] if self.joints is None else self.joints, strict=False):
             lower, upper = self.robot.joints[name].limits
             if not lower <= value <= upper:
                 raise InputError(
-                    f"`joints` has {value:g} for {name!r}, whose limits are {lower:.3g} and {upper:.3g}. Give "
-                    "radians or metres."
+                    f"`joints` has {value:g} for {name!r}, whose limits are {lower:.3g} and {upper:.3g}. "
+                    "Give radians or metres."
                 )
+
+    @property
+    def reach(self) -> float:
+        """Metres from the base, beyond which no link comes."""
+        joints = self.robot.joints.values()
+        slides = sum(min(np.abs(each.limits).max(), 10) for each in joints if each.type == "prismatic")
+        return float(slides + sum(np.linalg.norm(each.parent_from_joint[:3, 3]) for each in joints))
 
 
 def _base_pose(position: ArrayLike | None, yaw: float | None, whole: ArrayLike | None) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import find_objects, label
 from scipy.signal import find_peaks, peak_widths
 from scipy.spatial.transform import Rotation
 
@@ -19,6 +20,8 @@ _STEADY_METRES = 0.008
 # The smallest dip in the opening that counts as a grasp of something thick, as a fraction of the log's range.
 # A lower value finds thicker objects, and takes more hesitations for grasps.
 _MIN_GRASP_DEPTH = 0.25
+# The log's range is divided into so many levels, to find those at which the fingers wait.
+_LEVELS = 30
 _MIN_STROKE = 1e-6  # m
 
 
@@ -126,4 +129,18 @@ def _is_closed(opening: np.ndarray, stroke: float) -> np.ndarray:
     for minimum, width, flat_width, start, end in zip(minima, widths, flat_widths, starts, ends, strict=True):
         if flat_width > max(0.6 * width, 2) and not closed[minimum]:
             closed[int(np.ceil(start)) : int(end) + 1] = True
+    for (stretch,) in find_objects(label(closed)[0]):
+        closed[stretch] = opening[stretch] < _below_pauses(opening[stretch], extent)
     return closed
+
+
+def _below_pauses(opening: np.ndarray, extent: float) -> float:
+    """Metres, halfway from the least `opening` (S,) to the lowest at which the fingers wait well above that.
+
+    A robot often approaches with its fingers half shut, and lets go by opening them only a little.
+    """
+    step = extent / _LEVELS
+    counts = np.bincount(((opening - opening.min()) / step).astype(int))
+    pauses = np.flatnonzero(counts >= 4 * max(np.median(counts), 1))
+    above = pauses[pauses >= _MIN_GRASP_DEPTH * _LEVELS]
+    return opening.min() + step * above[0] / 2 if len(above) else np.inf

@@ -6,8 +6,8 @@ from pliant.geometry.poses import transformed
 from pliant.robot.link_meshes import LinkMesh
 from pliant.robot.rig import Rig
 
-# Triangles for a whole robot. At a policy's image size, more are smaller than a pixel. Each mesh gets as many,
-# since the small ones are the fingers, which a wrist camera sees closely.
+# Triangles for a whole robot. At a policy's image size, more are smaller than a pixel. Each mesh gets as
+# many, since the small ones are the fingers, which a wrist camera sees closely.
 _TRIANGLES = 18_000
 
 

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from pliant._util.text import read_text
 from pliant.errors import InputError
 from pliant.geometry.poses import pose_matrices, transformed
 from pliant.robot.kinematics import Joint, JointType, MassDistribution, Mimic, Robot
 from pliant.robot.link_meshes import LARGEST_LINK, LinkMesh, RobotMeshes, primitive_mesh
+from pliant.robot.urdf import MAX_BYTES
 
 # MuJoCo's viewer shows the geoms of lower groups.
 _HIDDEN_GROUP = 3
@@ -26,7 +28,15 @@ def load_mjcf(path: Path) -> tuple[Robot, RobotMeshes]:
     import mujoco
 
     try:
-        model = mujoco.MjSpec.from_file(str(path)).compile()
+        # MuJoCo reads a file only if its name ends in .xml.
+        is_xml = path.suffix == ".xml"
+        spec = (
+            mujoco.MjSpec.from_file(str(path))
+            if is_xml
+            else mujoco.MjSpec.from_string(read_text(path, MAX_BYTES))
+        )
+        spec.modelfiledir = f"{path.resolve().parent}/"
+        model = spec.compile()
     except ValueError as error:
         raise InputError(f"{path}: MuJoCo cannot load it ({' '.join(str(error).split())}).") from error
     props = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]

@@ -26,7 +26,7 @@ def random_postures(rig: Rig, count: int) -> np.ndarray:
 
 
 def strain(rig: Rig, joints: np.ndarray) -> np.ndarray:
-    """(B,) of `joints` (B, J): low near the middle of their ranges, and with the elbow up and out of the way."""
+    """(B,) of `joints` (B, J): low near the middle of their ranges, and with the elbow up."""
     tree = rig.tree
     spans = (tree.upper - tree.lower).clip(max=4 * np.pi)
     centres = np.where(spans < 4 * np.pi, np.nan_to_num(tree.lower, neginf=0) + spans / 2, 0)

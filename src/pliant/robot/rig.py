@@ -20,6 +20,7 @@ from pliant.robot.grippers import Gripper
 from pliant.robot.hand import RobotHand
 from pliant.robot.kinematics import Joint, Robot
 from pliant.robot.link_meshes import LinkMesh
+from pliant.robot.pads import Surfaces, measure_hand
 from pliant.robot.tree import KinematicTree
 
 MAX_HANDS = 2
@@ -36,7 +37,7 @@ class Rig:
     """The `arms` together. With several, each name starts with its arm's number, as in "1/elbow".
 
     Attributes:
-        arm_joints: The indices of the joints that are no fingers'.
+        arm_joints: The indices of the joints that are no fingers', each arm's from its base to its tool.
         owners: (J,) the index of each joint's arm.
         speed: (J,) the limits in rad/s or m/s.
         meshes: What cameras see of the links, and `collision_meshes` what touches.
@@ -61,13 +62,15 @@ class Rig:
         by_link: dict[int, list[LinkMesh]] = {}
         for mesh in self.collision_meshes:
             by_link.setdefault(tree.links.index(mesh.link), []).append(mesh)
-        self._surfaces = {link: surface_points(meshes) for link, meshes in by_link.items()}
+        self._surfaces: Surfaces = {link: surface_points(meshes) for link, meshes in by_link.items()}
         self.hands: list[RobotHand] = []
         for gripper in grippers:
-            hand, self._surfaces = RobotHand.of(self.robot, tree, gripper, self._surfaces)
+            hand, self._surfaces = measure_hand(self.robot, tree, gripper, self._surfaces)
             self.hands.append(hand)
-        fingers = np.concatenate([hand.finger_joints for hand in self.hands])
-        self.arm_joints = np.setdiff1d(np.arange(len(tree.joints)), fingers)
+        names = [
+            prefix + name for arm, prefix in zip(arms, prefixes, strict=True) for name in arm.joint_names
+        ]
+        self.arm_joints = np.array([tree.joints.index(name) for name in names], int)
 
         # A base stands on the table, or even below it.
         moving = [link for link in by_link if tree.drives[link].any()]

@@ -63,7 +63,7 @@ def table_under(points: np.ndarray, height: float | None) -> list[Piece]:
 
 
 def z_buffer(camera: Camera, vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest of the `faces` (F, 3) on `vertices` (V, 3) m in each pixel (H, W) or -1, and its depth in m."""
+    """(H, W) the nearest of the `faces` (F, 3) on `vertices` (V, 3) m or -1, and its depth in metres."""
     shape = camera.size[::-1]
     depth, face = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
     pixels, depths = map(np.ascontiguousarray, camera.project(vertices))

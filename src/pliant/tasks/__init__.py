@@ -10,7 +10,7 @@ table, the pads and links move as capsules through the twin's physics, and the c
 Files
 -----
 A description   task, task_file, shipped/, starts, success, obstacles, cameras, shape, posture
-One step        workcells, control, pinching, environment (Gymnasium)
+One step        workcells, drive, control, pinching, environment (Gymnasium)
 Images          imaging, backdrop, color_matching
 Policies        policies (loading and running), motions, expert, planned, lerobot_policy, lerobot_worker
 Results         collecting, lerobot_files, scoring

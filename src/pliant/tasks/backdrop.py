@@ -1,8 +1,8 @@
 """What a camera sees of the empty scene, from any pose.
 
 The recorded background is taken to lie on the table's plane. A camera sees the plane's point (x, y) at the
-pixel H (x, y, 1), with the homography H = K [r_x, r_y, table r_z + t] of its camera-from-world [R t]. So a view
-from another pose is a warp of a recorded image, which is exact on the table.
+pixel H (x, y, 1), with the homography H = K [r_x, r_y, table r_z + t] of its camera-from-world [R t]. So a
+view from another pose is a warp of a recorded image, which is exact on the table.
 """
 
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ class Backdrop:
         self._map = self._map.round().astype(np.uint8)
 
     def seen_by(self, lens: Camera, pose: np.ndarray, plate: Plate | None) -> tuple[np.ndarray, np.ndarray]:
-        """RGB bytes (H, W, 3) and the depth (H, W) m, for a pinhole `lens` at a `pose` near its own `plate`."""
+        """RGB bytes (H, W, 3) and the depth (H, W) m, for a pinhole `lens` at a `pose` (4, 4) m."""
         descent = -(lens.rays @ pose[2, :3].astype(np.float32))
         depth = np.minimum(np.float32(pose[2, 3] - self._table) / np.maximum(descent, 1e-6), np.float32(FAR))
         to_plane = np.linalg.pinv(self._homography(lens.K, pose))

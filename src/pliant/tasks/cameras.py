@@ -16,7 +16,7 @@ from pliant.errors import InputError
 from pliant.geometry.measures import unit
 from pliant.robot.arm import rigid_transform
 from pliant.robot.rig import Rig
-from pliant.tasks.starts import place
+from pliant.tasks.starts import MAX_COORDINATE, place
 from pliant.tracking.recording import Film
 
 _SIZE, _FIELD_OF_VIEW, _MAX_SIDE = (224, 224), 1.0, 2048
@@ -94,6 +94,10 @@ class TaskCamera:
         matrix = numbers("intrinsics", matrix if intrinsics is None else intrinsics, 3, 3)
         if not (matrix.diagonal()[:2] > 0).all() or matrix[2].tolist() != [0, 0, 1]:
             raise InputError("`intrinsics` is no camera matrix. Give [[fx, 0, cx], [0, fy, cy], [0, 0, 1]].")
+        if not (0 < matrix[0, 2] < width and 0 < matrix[1, 2] < height) or (
+            intrinsics is not None and size is None
+        ):
+            raise InputError("Give as `size` that of the images which the `intrinsics` were calibrated on.")
         self.lens = Camera(
             name=name,
             size=(width, height),
@@ -104,6 +108,11 @@ class TaskCamera:
 
     def mount(self, rig: Rig) -> tuple[int, np.ndarray]:
         """The index of the `rig`'s link that it rides on, and its pose (4, 4) m on that. 0 is the world."""
+        offset = float(np.linalg.norm(self.lens.pose[:3, 3]))
+        if offset > (MAX_COORDINATE if self.hand is None and self.link is None else 2):
+            raise InputError(
+                f"Camera {self.name!r}: is {offset:.0f} m from what it is placed on. Give metres."
+            )
         if self.hand is not None:
             require_whole("hand", self.hand, 0)
             if self.link is not None or self.hand >= len(rig.hands):

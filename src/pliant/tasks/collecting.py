@@ -16,7 +16,7 @@ import numpy as np
 from pliant._util.arguments import require_whole, within
 from pliant._util.atomic import require_writable, write_atomically
 from pliant._util.text import counted, read_json
-from pliant.distributed import find_process_group
+from pliant.distributed import ProcessGroup, find_process_group
 from pliant.errors import InputError, PliantError
 from pliant.tasks.lerobot_files import (
     Demonstration,
@@ -49,6 +49,7 @@ def collect(
     *,
     episodes: int = 50,
     seed: int = 0,
+    seconds: float | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Collection:
     """Run a policy from one start after another, and write its successes as a LeRobot data set.
@@ -62,6 +63,7 @@ def collect(
         folder: The data set's.
         episodes: How many successes it is to hold.
         seed: That of the first start. The next start has the next.
+        seconds: An episode's time limit in place of the task's, for a slow demonstrator.
         progress: Called with the fraction of the episodes that it holds.
 
     Raises:
@@ -70,11 +72,12 @@ def collect(
     require_whole("episodes", episodes, 1)
     within("episodes", episodes, 1, MAX_EPISODES)
     require_whole("seed", seed, 0)
+    seconds = None if seconds is None else within("seconds", seconds, 1, 600, "s")
     require_pyarrow()
     folder, group, scenes = Path(folder), find_process_group(), Workcells(task)
 
     def attempt(start: int) -> bool:
-        trial = run_trial(scenes, policy, start)
+        trial = run_trial(scenes, policy, start, seconds)
         record = {}
         if not trial.failure:
             seen = trial.observations[:-1]
@@ -86,30 +89,50 @@ def collect(
             record = Demonstration(
                 start, states, trial.actions, np.reshape(histograms, (-1, 3, 256))
             )._asdict()
+            # Video would blur depths and labels, so they stay with the record.
+            exact = [key for key in seen[0] if key.startswith(("observation.depth.", "observation.masks."))]
+            record |= {key: np.array([each[key] for each in seen]) for key in exact}
         with write_atomically(_record_path(folder, start)) as file:
-            np.savez(file, **record)
+            np.savez_compressed(file, **record)
         return not trial.failure
 
     with group.together():
         outcomes = group.of_leader(lambda: _claim(folder, task))
         if not _marker(folder).exists():
             raise InputError(f"{folder}: is not shared by all the workers. Give a folder that they all see.")
-        fresh, failures = (start for start in itertools.count(seed) if start not in outcomes), 0
-        while (missing := episodes - sum(outcomes.values())) > 0 and failures < _MAX_FAILURES:
-            # No more than could all be needed, so that the result does not depend on the number of workers.
-            starts = list(itertools.islice(fresh, min(missing, group.size)))
-            for start, is_success in zip(starts, group.each(attempt, starts), strict=True):
-                outcomes[start], failures = is_success, 0 if is_success else failures + 1
-            if progress:
-                progress(sum(outcomes.values()) / episodes)
-        kept = sorted(start for start, is_success in outcomes.items() if is_success)
-        frames = group.of_leader(lambda: _finish(folder, task, kept), patient=True)
-    if missing > 0:
+        try:
+            has_given_up = not _attempt_until(episodes, outcomes, seed, attempt, group, progress)
+        finally:
+            # After Ctrl-C or a policy's error too, so that what there is can be loaded.
+            held = _finish(folder, task) if group.leads else None
+        collection = group.gather(held, patient=True)[0]
+    assert collection
+    if has_given_up:
         raise PliantError(
-            f"The policy failed {failures} times in a row, with {counted(len(kept), 'episode')} in {folder}. "
-            "`pliant score` shows how it fails."
+            f"The policy failed {_MAX_FAILURES} times in a row, and {folder} has "
+            f"{counted(collection.episodes, 'episode')}. `pliant score` shows how it fails."
         )
-    return Collection(len(kept), frames, len(outcomes) - len(kept))
+    return collection
+
+
+def _attempt_until(
+    episodes: int,
+    outcomes: dict[int, bool],
+    first: int,
+    attempt: Callable[[int], bool],
+    group: ProcessGroup,
+    progress: Callable[[float], None] | None,
+) -> bool:
+    """Add to the `outcomes` by start, from the `first` on. Returns whether so many `episodes` succeeded."""
+    fresh, failures = (start for start in itertools.count(first) if start not in outcomes), 0
+    while (missing := episodes - sum(outcomes.values())) > 0 and failures < _MAX_FAILURES:
+        # No more than could all be needed, so that the result does not depend on the number of workers.
+        starts = list(itertools.islice(fresh, min(missing, group.size)))
+        for start, is_success in zip(starts, group.each(attempt, starts), strict=True):
+            outcomes[start], failures = is_success, 0 if is_success else failures + 1
+        if progress:
+            progress(sum(outcomes.values()) / episodes)
+    return missing <= 0
 
 
 def _marker(folder: Path) -> Path:
@@ -131,18 +154,26 @@ def _claim(folder: Path, task: Task) -> dict[int, bool]:
             file.write(json.dumps(own).encode())
     if read_json(marker) != own:
         raise InputError(f"{folder}: has episodes of another task, twin or robot. Choose another folder.")
-    starts = [int(path.stem.removeprefix("start-")) for path in marker.parent.glob("start-*[0-9].npz")]
-    return {start: _record(folder, start) is not None for start in starts}
+    return {start: record is not None for start, record in _records(folder).items()}
 
 
-def _record(folder: Path, start: int) -> Demonstration | None:
-    with np.load(_record_path(folder, start)) as arrays:
-        return Demonstration(**dict(arrays) | {"start": start}) if arrays else None
+def _records(folder: Path) -> dict[int, Demonstration | None]:
+    """By start, in order. A failure's is None."""
+    records = {}
+    for path in _marker(folder).parent.glob("start-*[0-9].npz"):
+        with np.load(path) as arrays:
+            start = int(path.stem.removeprefix("start-"))
+            records[start] = (
+                Demonstration(start, *(arrays[key] for key in Demonstration._fields[1:])) if arrays else None
+            )
+    return dict(sorted(records.items()))
 
 
-def _finish(folder: Path, task: Task, starts: list[int]) -> int:
-    """Write the tables for those `starts`, and return the number of frames."""
-    episodes = [record for start in starts if (record := _record(folder, start))]
-    if episodes:
+def _finish(folder: Path, task: Task) -> Collection:
+    """Write the tables."""
+    records = _records(folder)
+    if episodes := [each for each in records.values() if each]:
         write_tables(folder, task, episodes)
-    return sum(len(each.actions) for each in episodes)
+    return Collection(
+        len(episodes), sum(len(each.actions) for each in episodes), len(records) - len(episodes)
+    )

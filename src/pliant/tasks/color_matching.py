@@ -37,7 +37,7 @@ class Colors(NamedTuple):
 
 
 def recorded_views(camera: TaskCamera) -> dict[int, View]:
-    """By frame, some views from all of the camera's capture. Without masks, they are found as for tracking."""
+    """By frame, some views from all of the capture. Missing masks are found as for tracking."""
     if not (camera.capture and camera.source):
         return {}
     capture = camera.capture.with_cameras([camera.source])

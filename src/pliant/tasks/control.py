@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from pliant.errors import InputError
 from pliant.geometry.poses import pose_matrices, quaternions_of
 from pliant.robot.rig import Rig
-from pliant.tasks.starts import MAX_COORDINATE
 
 ACTION_KINDS = ("tool", "joints")
 _TOOL_NAMES = ("x", "y", "z", "qw", "qx", "qy", "qz", "opening")
+# A number that is further than this beyond its bounds is in other units. A nearer one is clipped.
+_OTHER_UNITS = 2.0
 
 
 class ActionLayout:
@@ -30,8 +32,10 @@ class ActionLayout:
         prefixes = [f"{index}/" * (len(hands) > 1) for index in range(len(hands))]
         if kind == "tool":
             self.names = [prefix + name for prefix in prefixes for name in _TOOL_NAMES]
-            self.low = np.tile([-MAX_COORDINATE] * 3 + [-1] * 4 + [0], len(hands))
-            self.high = np.ravel([[MAX_COORDINATE] * 3 + [1] * 4 + [hand.openings[-1]] for hand in hands])
+            bases = np.array([arm.world_from_base[:3, 3] for arm in rig.arms])
+            reach = max(arm.reach for arm in rig.arms)
+            self.low = np.tile([*bases.min(0) - reach, -1, -1, -1, -1, 0], len(hands))
+            self.high = np.ravel([[*bases.max(0) + reach, 1, 1, 1, 1, hand.openings[-1]] for hand in hands])
         else:
             self.names = [tree.joints[joint] for joint in rig.arm_joints] + [
                 f"{each}opening" for each in prefixes
@@ -44,26 +48,29 @@ class ActionLayout:
     def checked(self, actions: Any, *batch: int) -> np.ndarray:
         """(*batch, A) finite numbers, from whatever a policy has returned."""
         shape = (*batch, len(self.names))
+        wanted = f"Give numbers of shape {shape}: {', '.join(self.names)}."
         try:
-            array = np.array(actions.numpy(force=True) if hasattr(actions, "detach") else actions, np.float64)
-        except (TypeError, ValueError):
-            array = None
-        if array is None or actions is None or array.shape not in (shape, (1, *shape)):
-            found = (
-                f"is a {type(actions).__name__}"
-                if array is None or actions is None
-                else f"has shape {array.shape}"
+            array = np.array(
+                actions.numpy(force=True) if isinstance(actions, Tensor) else actions, np.float64
             )
-            raise InputError(f"The action {found}. Give numbers of shape {shape}: {', '.join(self.names)}.")
-        if len(bad := np.argwhere(~np.isfinite(array))):
-            name, value = self.names[bad[0, -1]], array[tuple(bad[0])]
-            raise InputError(f"The action's `{name}` is {value}. Give finite numbers.")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The action is a {type(actions).__name__}. {wanted}") from error
+        if array.shape not in (shape, (1, *shape)):
+            raise InputError(
+                f"The action {'is None' if actions is None else f'has shape {array.shape}'}. {wanted}"
+            )
+        if len(bad := np.argwhere(~((array > self.low - _OTHER_UNITS) & (array < self.high + _OTHER_UNITS)))):
+            column = bad[0, -1]
+            raise InputError(
+                f"The action's `{self.names[column]}` is {array[tuple(bad[0])]:g}. Give a number from "
+                f"{self.low[column]:.3g} to {self.high[column]:.3g}, in metres or radians."
+            )
         if self.kind == "tool" and (np.abs(array.reshape(-1, 8)[:, 3:7]).max(1) < 1e-6).any():
             raise InputError("The action's quaternion is zero. Give the tool's rotation, w first.")
         return array.reshape(shape)
 
     def joint_targets(self, actions: np.ndarray, previous: np.ndarray) -> np.ndarray:
-        """(B, J) within the limits, for `actions` (B, A). Inverse kinematics goes on from `previous` (B, J)."""
+        """(B, J) within the limits, for `actions` (B, A), near the `previous` targets (B, J)."""
         rig = self.rig
         if self.kind == "joints":
             arms, openings = np.split(actions.clip(self.low, self.high), [len(rig.arm_joints)], 1)
@@ -71,7 +78,7 @@ class ActionLayout:
             targets[:, rig.arm_joints] = arms
             return targets
         parts = actions.reshape(len(actions), -1, len(_TOOL_NAMES))
-        tools = pose_matrices(parts[..., :3].clip(-MAX_COORDINATE, MAX_COORDINATE), parts[..., 3:7])
+        tools = pose_matrices(parts[..., :3], parts[..., 3:7])
         return rig.inverse_kinematics(tools, rig.with_openings(previous, parts[..., 7]))
 
     def of_joints(self, joints: np.ndarray) -> np.ndarray:

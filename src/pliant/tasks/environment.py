@@ -1,6 +1,7 @@
 """A task as a Gymnasium environment, single or vectorised. It needs the `gym` extra."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from pliant._util.arguments import require_whole, within
 from pliant._util.extras import from_extra
+from pliant.kernels.compiling import thread_count
+from pliant.kernels.torch_state import one_torch_thread
 from pliant.planning.environment import (
     checked_options,
     checked_render_mode,
@@ -90,7 +93,7 @@ class TaskVectorEnv(gymnasium.vector.VectorEnv):
         num_envs: int,
         task: Task | str | os.PathLike[str],
         *,
-        materials: int = 2,
+        materials: int = 4,
         render_mode: str | None = None,
     ) -> None:
         for name, value in (("num_envs", num_envs), ("materials", materials)):
@@ -115,9 +118,14 @@ class TaskVectorEnv(gymnasium.vector.VectorEnv):
         self, actions: ArrayLike
     ) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         given, was_over = self.task.layout.checked(actions, self.num_envs), self._joined("is_over")
-        for rows, batch in zip(self._rows, self._batches, strict=True):
-            if not was_over[rows].all():
-                batch.step(given[rows])
+        going = [
+            (batch, given[rows])
+            for rows, batch in zip(self._rows, self._batches, strict=True)
+            if not was_over[rows].all()
+        ]
+        # One batch's kernel runs while another's Python does.
+        with one_torch_thread(), ThreadPoolExecutor(thread_count()) as pool:
+            list(pool.map(lambda job: job[0].step(job[1]), going))
         self._restart(was_over, None)
         is_success = self._joined("is_success")
         return (

@@ -24,19 +24,19 @@ class Expert(Script):
 
     Args:
         task: The task.
-        grasp_error: (2,) m on the table, added to where it grasps. This and the next make a worse policy.
+        grasp_error: (3,) m, added to where it grasps. This and the next make a worse policy.
         place_error: (2,) m, added to where it takes the object.
     """
 
     def __init__(
-        self, task: Task, *, grasp_error: ArrayLike = (0, 0), place_error: ArrayLike = (0, 0)
+        self, task: Task, *, grasp_error: ArrayLike = (0, 0, 0), place_error: ArrayLike = (0, 0)
     ) -> None:
         if not isinstance(task.success, Inside | Through | Folded):
             raise InputError(
                 "The expert cannot do a task whose `success` is a function. Give your own policy."
             )
         super().__init__(task)
-        self._grasp_error = np.append(numbers("grasp_error", grasp_error, 2), 0)
+        self._grasp_error = numbers("grasp_error", grasp_error, 3)
         self._place_error = np.append(numbers("place_error", place_error, 2), 0)
 
     def run(self) -> Steps:
@@ -50,7 +50,7 @@ class Expert(Script):
 
     def _put(self, region: Inside) -> Steps:
         nodes = self.nodes
-        yield from self.pick((nodes.min(0) + nodes.max(0)) / 2 + self._grasp_error)
+        yield from self.pick((nodes.min(0) + nodes.max(0)) / 2, error=self._grasp_error)
         # A rope or a cloth hangs from the fingers.
         below = self.tips[2] - nodes[:, 2].min() if self.shape.kind == "solid" else self.shape.size / 2
         walls = max((each.triangles[..., 2].max() for each in self.task.obstacles), default=self.task.table)
@@ -67,7 +67,7 @@ class Expert(Script):
         from_head, forward = np.abs(along - along[gate.head(self.shape, nodes)]), gate.forward(nodes)
         order = np.argsort(from_head)
         place = np.array([np.interp(_INSET, from_head[order], each) for each in nodes[order].T])
-        yield from self.pick(place + self._grasp_error)
+        yield from self.pick(place, error=self._grasp_error)
         middle, reach = gate.middle + self._place_error, min(0.3 * self.shape.size, 0.15)
         over = middle + (gate.height + _CLEARANCE / 2) * _UP
         yaw = math.atan2(forward[0], -forward[1])
@@ -83,7 +83,7 @@ class Expert(Script):
         inward = unit((end - start) * [1, 1, 0])
         # One finger drags the corner up against the other, so that it hangs from them and can swing over.
         yield from self.pick(
-            start + _INSET / 2 * inward + self._grasp_error, math.atan2(inward[1], inward[0])
+            start + _INSET / 2 * inward, math.atan2(inward[1], inward[0]), error=self._grasp_error
         )
         start, end = (
             self.tips,

@@ -1,4 +1,4 @@
-"""Writes the tables and the description of a LeRobot data set, version 3.0, around videos that are in place."""
+"""Writes the videos, the tables and the description of a LeRobot data set, version 3.0."""
 
 import json
 from collections.abc import Sequence

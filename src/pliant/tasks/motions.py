@@ -36,6 +36,11 @@ class Script(ABC):
         self.task, self.shape = task, task.shape
         self._steps: Steps | None = None
         self.has_ended = False
+        # The commanded pad frames (H, 4, 4) m and openings (H,) m, and the hand that acts.
+        self._pads, self._openings, self._hand = np.empty((0, 4, 4)), np.empty(0), 0
+        # Where that hand's tips are sent, (3,) m, and the metres that are expected between its fingers.
+        self.tips, self._span = np.zeros(3), 0.0
+        self._observation: Observations = {}
 
     def reset(self) -> None:
         """Begin anew at the next call."""
@@ -59,8 +64,11 @@ class Script(ABC):
         """(P, 3) m now."""
         return self._observation["nodes"].astype(np.float64)
 
-    def pick(self, place: np.ndarray, yaw: float | None = None) -> Steps:
-        """Grasp at `place` (3,) m with the nearest hand. By default the fingers close where it is narrowest."""
+    def pick(self, place: np.ndarray, yaw: float | None = None, error: np.ndarray | float = 0.0) -> Steps:
+        """Grasp at `place` (3,) m with the nearest hand, off by an `error` (3,) m.
+
+        By default the fingers close where it is narrowest.
+        """
         surface, table = self.shape.surface(self.nodes), self.task.table
         near = surface[
             np.linalg.norm((surface - place)[:, :2], axis=1) < (0.02 if self.shape.kind == "rope" else 0.1)
@@ -73,8 +81,8 @@ class Script(ABC):
         width = 0.0 if is_cloth else min(float(widths.min()), widest)
         opening = min(_PINCH if is_cloth else width + 2 * _ROOM, widest)
         top = near[:, 2].max() if self.shape.kind == "solid" else table
-        tips = np.append(place[:2], max(table + _TIP_HEIGHT, top - _DEPTH))
-        above = np.append(place[:2], max(tips[2], top) + _APPROACH)
+        tips = np.append(place[:2], max(table + _TIP_HEIGHT, top - _DEPTH)) + error
+        above = np.append(tips[:2], max(tips[2], top) + _APPROACH)
         yield from self._move([above], _FREE_SPEED, opening, opening, float(yaws[widths.argmin()]))
         yield from self._move([tips], _FREE_SPEED / 2, opening, opening)
         yield from self._wait(_PAUSE)

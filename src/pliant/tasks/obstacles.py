@@ -3,17 +3,21 @@
 import math
 import os
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from pliant._util.arguments import numbers, within
 from pliant.errors import InputError
-from pliant.geometry.registration.cells import CellLocator
 from pliant.robot.link_meshes import primitive_mesh
 from pliant.tasks.starts import place
 from pliant.twin.obstacle_file import load_obstacle
+
+# The points on a surface are at most so many metres apart, unless that makes more than so many across it.
+_SPACING, _MOST_ACROSS = 0.008, 80
 
 
 class Obstacle:
@@ -77,31 +81,26 @@ class Obstacle:
             triangles.append((turn.apply(vertices) + boxes[-1][:3])[faces])
         self.keys, self.triangles = {"boxes": np.array(boxes)}, np.vstack(triangles)
 
-    def touches(self, points: np.ndarray, margin: float) -> bool:
-        """Whether any of the `points` (n, 3) m is within about `margin` m of its surface, or inside a box."""
-        near = points[
-            (
-                (points > self.triangles.min((0, 1)) - margin)
-                & (points < self.triangles.max((0, 1)) + margin)
-            ).all(1)
-        ]
-        if not len(near):
-            return False
-        if "boxes" in self.keys:
-            return any(
-                (
-                    np.abs(Rotation.from_quat(box[6:], scalar_first=True).apply(near - box[:3], inverse=True))
-                    < box[3:6] / 2 + margin
-                )
-                .all(1)
-                .any()
-                for box in self.keys["boxes"]
-            )
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2, 3) m, the corners of the box around it."""
+        return np.array([self.triangles.min((0, 1)), self.triangles.max((0, 1))])
+
+    @cached_property
+    def surface(self) -> np.ndarray:
+        """(n, 3) m, points all over it."""
+        from trimesh.remesh import subdivide_to_size
+
         corners = self.triangles.reshape(-1, 3)
-        nearest = (
-            CellLocator(np.arange(len(corners)).reshape(-1, 3), corners).locate(near, among=32).on(corners)
-        )
-        return bool(np.linalg.norm(nearest - near, axis=1).min() < margin + 0.003)
+        spacing = max(_SPACING, np.ptp(corners, axis=0).max() / _MOST_ACROSS)
+        points = subdivide_to_size(corners, np.arange(len(corners)).reshape(-1, 3), spacing)[0]
+        return points[np.unique((points / (spacing / 2)).round(), axis=0, return_index=True)[1]]
+
+    def touches(self, points: np.ndarray, margin: float) -> bool:
+        """Whether any of the `points` (n, 3) m is within about `margin` m of its surface."""
+        reach = margin + _SPACING / 2
+        near = points[((points > self.bounds[0] - reach) & (points < self.bounds[1] + reach)).all(1)]
+        return bool(len(near) and KDTree(self.surface).query(near)[0].min() < reach)
 
 
 def checked_color(color: ArrayLike) -> np.ndarray:

@@ -7,14 +7,17 @@ Until then they only push.
 
 import numpy as np
 
-from pliant.robot.hand import PAD_LENGTH, RobotHand
+from pliant.robot.hand import RobotHand
+from pliant.robot.pads import PAD_LENGTH
 from pliant.tasks.shape import ObjectShape
 
 # The share of its width to which the fingers squeeze the material. A cloth is gathered up.
 _SQUEEZED = {"rope": 0.9, "cloth": 0.0, "solid": 0.85}
-# Metres: how far beyond the tips material is still caught, how near the pads must be to have closed on it,
-# and by how much the command must exceed the stall to let go.
-_TIP_REACH, _CLOSED_ON, _RELEASE = 0.002, 0.001, 0.004
+# Metres: how near the pads must be to have closed on the material, and by how much the command must exceed
+# the stall to let go.
+_CLOSED_ON, _RELEASE = 0.001, 0.004
+# Metres by which the tips must be past the top of a solid. Above it they catch nothing.
+_LEAST_DEPTH = 0.005
 # Metres of cloth that must lie between the fingers. They slide off less.
 _LEAST_CLOTH = 0.02
 
@@ -63,8 +66,10 @@ class Pinches:
         """Metres across the material between the pads, or zero, for `nodes` (P, 3) m in their frame."""
         radius, tips = self._shape.radius, hand.tips_at(opening)
         front = tips[:, 2].max() + hand.capsules[0, :, 6].max()
+        # The tips need only touch a cloth, but must be about level with a rope's centreline.
+        reach = {"cloth": radius + _CLOSED_ON, "rope": radius / 4, "solid": -_LEAST_DEPTH}[self._shape.kind]
         low = np.array([-hand.half_width - radius, tips[0, 1], front - PAD_LENGTH])
-        high = np.array([hand.half_width + radius, tips[1, 1], front + radius + _TIP_REACH])
+        high = np.array([hand.half_width + radius, tips[1, 1], front + reach])
         if (nodes.max(0) < low).any() or (nodes.min(0) > high).any():
             return 0.0
         samples = self._shape.surface(nodes)

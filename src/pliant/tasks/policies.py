@@ -20,8 +20,7 @@ from pliant.tasks.planned import PlannerPolicy
 from pliant.tasks.task import Task
 from pliant.tasks.workcells import Observations
 
-# From an observation to an action. Its `reset`, if it has one, begins each episode, and its `seconds` replace
-# the task's time limit.
+# From an observation to an action. Its `reset`, if it has one, begins each episode.
 Policy = Callable[[Observations], Any]
 _BUILT_IN: dict[str, Callable[[Task], Policy]] = {"expert": Expert, "planner": PlannerPolicy}
 
@@ -58,15 +57,15 @@ class Trial(NamedTuple):
     failure: str
 
 
-def run_trial(scenes: Scenes, policy: Policy, seed: int) -> Trial:
-    """An episode of the `policy` in a batch of one, from the start with that `seed`."""
+def run_trial(scenes: Scenes, policy: Policy, seed: int, seconds: float | None = None) -> Trial:
+    """An episode in a batch of one, from the start with that `seed`, for at most `seconds`."""
     task, actions = scenes.task, []
     scenes.reset([seed])
     if callable(reset := getattr(policy, "reset", None)):
         reset()
     observations = [{key: value[0] for key, value in scenes.observe().items()}]
     failure = ""
-    steps = task.steps_in(getattr(policy, "seconds", task.seconds))
+    steps = task.steps_in(seconds or task.seconds)
     while not (scenes.is_success[0] or scenes.has_diverged[0] or len(actions) >= steps):
         try:
             # Copies, since a policy may change what it is given.
@@ -111,8 +110,8 @@ def _imported(name: str, task: Task) -> Policy:
     source, colon, attribute = name.rpartition(":")
     if not (colon and source and attribute.isidentifier()):
         raise InputError(
-            f"The policy is {name!r}. Give {', '.join(_BUILT_IN)}, FILE.py:NAME, MODULE:NAME, or the folder of "
-            "a LeRobot checkpoint."
+            f"The policy is {name!r}. Give {', '.join(_BUILT_IN)}, FILE.py:NAME, MODULE:NAME, or the "
+            "folder of a LeRobot checkpoint."
         )
     if source.endswith(".py"):
         require_file(source)
@@ -128,4 +127,10 @@ def _imported(name: str, task: Task) -> Policy:
         raise InputError(f"{source}: has no function or class called {attribute!r}.")
     if not inspect.isclass(found):
         return found
-    return found(task) if "task" in inspect.signature(found).parameters else found()
+    signature = inspect.signature(found)
+    arguments = {"task": task} if "task" in signature.parameters else {}
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"{source}: {attribute} is {error}. It may need only `task`.") from error
+    return found(**arguments)

@@ -15,7 +15,7 @@ _HEIGHTS, _APART = (0.15, 0.1, 0.06, 0.03), 0.25
 
 
 def home_posture(rig: Rig, starts: Starts, table: float, top: float) -> np.ndarray:
-    """(J,) the joints at the start: those that are given, or with the hands over an object up to z = `top` m."""
+    """(J,) at the start: those that are given, or with the hands over an object up to z = `top` m."""
     given = np.full(len(rig.tree.joints), np.nan)
     for index, arm in enumerate(rig.arms):
         if arm.joints is not None:
@@ -33,22 +33,22 @@ def home_posture(rig: Rig, starts: Starts, table: float, top: float) -> np.ndarr
     return joints
 
 
-def require_reach(rig: Rig, starts: Starts, home: np.ndarray, height: float) -> None:
-    """Refuse `starts` that can put the object's middle, at z = `height` m, where no hand comes."""
-    for corner in starts.position + starts.spread * np.array([[0, 0], [1, 1], [1, -1], [-1, 1], [-1, -1]]):
-        pads = np.tile(rig.pad_poses(rig.tree.poses(home)), (_GUESSES // 4, 1, 1, 1))
-        pads[..., :3, 3] = place = np.append(corner, height)
-        guesses = np.vstack([home, random_postures(rig, _GUESSES)[: len(pads) - 1]])
+def require_reach(rig: Rig, home: np.ndarray, places: np.ndarray, subject: str) -> None:
+    """Refuse `places` (n, 3) m that no hand comes to. The message begins with the `subject`."""
+    guesses = np.vstack([home, random_postures(rig, _GUESSES // 4)])
+    pads = np.tile(rig.pad_poses(rig.tree.poses(home)), (len(guesses), 1, 1, 1))
+    for place in places:
+        pads[..., :3, 3] = place
         reached = rig.pad_poses(rig.tree.poses(rig.inverse_kinematics(tools_for(rig, pads), guesses, 30)))
         if (gap := np.linalg.norm(reached[..., :3, 3] - place, axis=-1).min()) > 4 * _REACHED:
-            raise _out_of_reach(rig, place, gap)
+            raise _out_of_reach(rig, subject, place, gap)
 
 
-def _out_of_reach(rig: Rig, place: np.ndarray, gap: float) -> InputError:
+def _out_of_reach(rig: Rig, subject: str, place: np.ndarray, gap: float) -> InputError:
     base = ", ".join(f"{each:.2f}" for each in rig.arms[0].world_from_base[:3, 3])
     return InputError(
-        f"The object can start at ({place[0]:.2f}, {place[1]:.2f}), which is {gap:.2f} m beyond the reach of "
-        f"the robot at ({base}). Change the start's `position` or `spread`, or the robot's `position`."
+        f"{subject} at ({place[0]:.2f}, {place[1]:.2f}), which is {gap:.2f} m beyond the reach of the "
+        f"robot at ({base}). Move one of them."
     )
 
 
@@ -76,7 +76,7 @@ def _hovering(rig: Rig, middle: np.ndarray, table: float, top: float) -> np.ndar
         if is_good.any():
             return joints[np.where(is_good, strain(rig, joints), np.inf).argmin()]
     if gaps.min() > _REACHED:
-        raise _out_of_reach(rig, middle, gaps.min())
+        raise _out_of_reach(rig, "The object starts", middle, gaps.min())
     raise InputError(
         "The robot cannot point down at the object. Move the start, or give the robot's `joints`."
     )

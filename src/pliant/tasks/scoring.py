@@ -21,7 +21,7 @@ from pliant.tasks.workcells import Workcells
 # Far from the starts of `collect`, so that a policy is not scored on what it was shown.
 FIRST_START = 1_000_000
 MAX_STARTS = 10_000
-# Videos are kept of so many successes, and of as many failures. They are this many pixels high, and this fast.
+# Videos are kept of so many successes, and of as many failures. Then their height in pixels, and rate.
 _VIDEOS, _VIDEO_HEIGHT, _VIDEO_RATE = 24, 224, 15
 
 
@@ -67,7 +67,8 @@ class Score:
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"{self.successes} of {len(self.outcomes)}: {self.rate:.0%} (95% interval {low:.0%} to {high:.0%})"
+        count = f"{self.successes} of {len(self.outcomes)}"
+        return f"{count}: {self.rate:.0%} (95% interval {low:.0%} to {high:.0%})"
 
 
 def score(

@@ -48,7 +48,8 @@ class Starts:
         yaw: Radians about the vertical. At zero the object's longer side is along x.
         yaw_spread: Radians.
         bend: Radians, the most that a wave turns a rope, or that a wrinkle tilts a cloth.
-        material: Whether each episode draws its material from the fit's posterior.
+        material: Whether each episode draws its material from the fit's posterior. A twin that was not
+            fitted has each constant scaled by up to 1.5.
         light: The spread of the brightness, as a share of it. The tint, the light's direction and the shadows
             vary in proportion.
         camera_shift: Metres, the spread of each camera's position.

@@ -61,6 +61,11 @@ class Inside(Success):
                 f"`low` is {self.low} and `high` {self.high}. Give a `low` that is lower in all."
             )
 
+    @property
+    def middle(self) -> np.ndarray:
+        """(3,) m."""
+        return (self.low + self.high) / 2
+
     def holds(self, shape: ObjectShape, nodes: np.ndarray) -> np.ndarray:
         return ((nodes >= self.low) & (nodes <= self.high)).all(-1).mean(-1) >= self.share
 

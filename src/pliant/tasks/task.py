@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, cast
@@ -10,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from pliant._util.arguments import require_whole, within
-from pliant.errors import InputError
+from pliant.errors import InputError, RepairWarning
 from pliant.geometry.measures import apply_rigid_fit, unit
 from pliant.models import Springs
 from pliant.robot.arm import Arm
@@ -22,7 +23,7 @@ from pliant.tasks.obstacles import Obstacle
 from pliant.tasks.posture import home_posture, require_reach
 from pliant.tasks.shape import ObjectShape
 from pliant.tasks.starts import MAX_COORDINATE, PLAIN_LOOK, Starts
-from pliant.tasks.success import Condition, Success
+from pliant.tasks.success import Condition, Inside, Success, Through
 from pliant.twin.twin import Twin, load
 
 MAX_CAMERAS, MAX_OBSTACLES = 8, 50
@@ -92,7 +93,11 @@ class Task:
             camera.mount(self.rig)
         top = self.table + self.shape.flat[:, 2].max()
         self.home = home_posture(self.rig, self.start, self.table, top)
-        require_reach(self.rig, self.start, self.home, top)
+        corners = self.start.position + self.start.spread * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+        require_reach(self.rig, self.home, np.insert(corners, 2, top, 1), "The object can start")
+        if isinstance(self.success, Inside | Through):
+            goal = np.append(self.success.middle[:2], top)
+            require_reach(self.rig, self.home, goal[None], "The goal is")
         self.layout = ActionLayout(self.rig, actions, self.home)
         self.action_names = self.layout.names
         if self.success.holds(self.shape, np.array([self.start_pose(seed) for seed in range(8)])).all():
@@ -147,18 +152,23 @@ class Task:
         for camera in self.cameras:
             parts += [
                 camera.name,
-                camera.lens.size,
-                camera.lens.K,
-                camera.lens.pose,
-                camera.link,
-                camera.hand,
+                camera.mount(self.rig)[0],
+                camera.depth,
+                camera.mask,
+                camera.capture and camera.capture.name,
             ]
+            parts += [camera.lens.size, camera.lens.K, camera.lens.distortion, camera.lens.pose]
         parts += [part for each in self.obstacles for part in (each.triangles, each.color)]
-        plain = [
-            each.tolist() if isinstance(each, np.ndarray) else getattr(each, "__name__", each)
-            for each in parts
-        ]
-        return hashlib.sha256(repr(plain).encode()).hexdigest()
+        parts += [self.twin.posterior.covariance, self.twin.appearance and len(self.twin.appearance.splats)]
+        return hashlib.sha256(repr(list(map(_lasting, parts))).encode()).hexdigest()
+
+
+def _lasting(value: Any) -> Any:
+    """Something that prints in full, and the same in every process."""
+    if not callable(value):
+        return value.tolist() if isinstance(value, np.ndarray) else value
+    function = getattr(value, "func", value)
+    return function.__code__.co_code if hasattr(function, "__code__") else type(function).__name__
 
 
 def _listed(name: str, given: Any, kind: type, least: int, most: int) -> list[Any]:
@@ -174,8 +184,11 @@ def _physics_of(twin: Twin) -> tuple[Springs, ObjectShape]:
     own = twin.model.object
     if not (own.physics and own.physics.supports.fingers and (structure := own.structure)):
         raise InputError(
-            f"A `{twin.model.name}` twin does not feel a robot's fingers. Fit a `springs` or a `residual` twin."
+            f"A `{twin.model.name}` twin does not feel a robot's fingers. Fit `springs` or `residual`."
         )
+    if own.physics is not twin.model:
+        message = "The twin's network was trained with other tools, so a task runs its physics alone."
+        warnings.warn(message, RepairWarning, stacklevel=3)
     is_cloth = structure.kind == "cloth"
     nodes = (
         apply_rigid_fit(structure.rest, structure.rest, structure.reference)

@@ -54,13 +54,14 @@ def load_task(
         )
     file = Path(label) if os.path.isfile(label) else SHIPPED.get(label, Path(label))  # noqa: PTH113
     table, folder = read_toml(file, _TEXT_KEYS), file.parent
-    with error_prefix(label):
+    with error_prefix(str(file)):
         if (version := table.pop("version", VERSION)) != VERSION:
             raise InputError(f"Its `version` is {version!r}, and this Pliant reads {VERSION}.")
         if unknown := [key for key in table if key not in _KEYS + _SETTINGS]:
             raise InputError(f"There is no key {unknown[0]!r}. Choose from: {', '.join(_KEYS + _SETTINGS)}.")
-        if missing := [key for key in ("twin",) * (twin is None) + ("start", "success") if key not in table]:
-            raise InputError(f"`{missing[0]}` is missing.")
+        for key in ("start", "success") if twin is not None else ("twin", "start", "success"):
+            if key not in table:
+                raise InputError(f"`{key}` is missing.")
 
         def built(key: str, build: Callable[[dict[str, Any]], Any], default: tuple = ()) -> list[Any]:
             entries, items = table.get(key, list(default)), []

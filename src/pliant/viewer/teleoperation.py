@@ -30,10 +30,7 @@ class Teleoperation:
 
     Attributes:
         url: The page's address.
-        seconds: The time limit of an episode, in place of the task's.
     """
-
-    seconds = 120.0
 
     def __init__(self, task: Task, *, host: str = "127.0.0.1", port: int = 8080) -> None:
         self._task, self._looks = task, RobotLooks(task.rig)

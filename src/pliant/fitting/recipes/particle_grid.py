@@ -32,10 +32,8 @@ _MATERIALS = (
 class ParticleRecipe(PointRecipe):
     """One stage with a growing horizon, from the material code that suits the recordings best."""
 
+    model: type[ParticleGrid] = ParticleGrid
     settings = ()
-
-    def __init__(self, model: type[ParticleGrid] = ParticleGrid) -> None:
-        self.model: type[ParticleGrid] = model
 
     def unsupported_reason(self, episode: Episode) -> str | None:
         if not episode.tracked:
