@@ -130,7 +130,7 @@ class Teleoperation:
         gui.add_button("Discard, and start anew").on_click(self._give_up)
         self._status = gui.add_text("Status", _WAITING, disabled=True, multiline=True)
         self._images = {
-            camera.name: gui.add_image(np.zeros((2, 2, 3), np.uint8), camera.name, format="jpeg")
+            camera.name: gui.add_image(np.zeros((2, 2, 3), np.uint8), label=camera.name, format="jpeg")
             for camera in self._task.cameras
         }
 
