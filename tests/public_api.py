@@ -62,6 +62,7 @@ def surface():
             found[f"{name}.{member}"] = arguments(value) if is_method else []
     vector = resolve_name("pliant.planning.environment:TwinVectorEnv")
     found["pliant/Twin-v0"] = arguments(vector, "pliant/Twin-v0")
+    found["pliant/Task-v0"] = arguments(resolve_name("pliant.tasks.environment:TaskVectorEnv"))
     return found | {f"pliant {command}": flags(command) for command in commands_by_name()}
 
 

@@ -125,7 +125,7 @@ class Recordings:
     def _segmented(self, capture: "Capture", depth: bool) -> "Film":
         video = self._videos[capture]
         film = pliant.Film(
-            capture if depth or len(capture.cameras) == 1 else capture.without_depth(),
+            capture.for_reconstruction(depth=depth),
             **video.marks,
             keep=True,
             notify=lambda text: show(f"{capture.label}: {text}", sys.stderr),

@@ -36,7 +36,7 @@ def encode_video(file: BinaryIO, images: Iterable[np.ndarray], fps: float, **opt
     """As `write_video`, into an open `file`."""
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", rate=Fraction(fps).limit_denominator(1001) or Fraction(1))
-        stream.pix_fmt, stream.options = "yuv420p", {"crf": "18", "preset": "veryfast"} | options
+        stream.pix_fmt, stream.options = "yuv420p", {"crf": "18", "preset": "veryfast", **options}
         for index, image in enumerate(images):
             even = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
             if not index:

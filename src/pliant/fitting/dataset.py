@@ -152,8 +152,4 @@ def _with_masks(video: Capture | Film, use: Sequence[str]) -> Film:
         raise InputError(
             f"{capture.label}: has no depth images, so there are no {use[0]} to use. Leave `use` out."
         )
-    return (
-        video
-        if isinstance(video, Film)
-        else Film(video if use or len(video.cameras) == 1 else video.without_depth())
-    )
+    return video if isinstance(video, Film) else Film(video.for_reconstruction(depth=bool(use)))

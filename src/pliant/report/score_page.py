@@ -63,5 +63,5 @@ def _section(heading: str, outcomes: Sequence[Outcome], summary: str = "") -> st
 def _figure(outcome: Outcome, video: bytes) -> str:
     source = f"data:video/mp4;base64,{base64.b64encode(video).decode()}"
     caption = f"Seed {outcome.start}, {outcome.seconds:.1f} s. {escape(outcome.failure)}"
-    player = f'<video src="{source}" controls muted loop playsinline></video>'
+    player = f'<video src="{source}" controls autoplay muted loop playsinline></video>'
     return f"<figure>{player}<figcaption>{caption}</figcaption></figure>"

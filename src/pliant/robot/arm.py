@@ -65,7 +65,7 @@ class Arm:
         self.meshes = meshes or urdf_meshes(self.path, self.robot)
         if not self.meshes.collision:
             raise InputError(f"{self.path}: has no geometry, so it could touch nothing. Give its links some.")
-        tools = list(tools) if isinstance(tools, list | tuple) else [tools]
+        tools = np.ravel(np.array(tools, object)).tolist()
         if unknown := [name for name in tools if not isinstance(name, str) or name not in self.robot.links]:
             raise InputError(f"{self.path}: has no link {unknown[0]!r}. It has: {listing(self.robot.links)}.")
         self.grippers = [gripper_at(self.robot, LinkPoint(name)) for name in tools] or find_grippers(

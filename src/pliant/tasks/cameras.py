@@ -90,8 +90,8 @@ class TaskCamera:
         focal = (
             width / 2 / math.tan(within("fov", _FIELD_OF_VIEW if fov is None else fov, 0.05, 2.8, "rad") / 2)
         )
-        matrix = [[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]
-        matrix = numbers("intrinsics", matrix if intrinsics is None else intrinsics, 3, 3)
+        centred = [[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]
+        matrix = numbers("intrinsics", centred if intrinsics is None else intrinsics, 3, 3)
         if not (matrix.diagonal()[:2] > 0).all() or matrix[2].tolist() != [0, 0, 1]:
             raise InputError("`intrinsics` is no camera matrix. Give [[fx, 0, cx], [0, fy, cy], [0, 0, 1]].")
         if not (0 < matrix[0, 2] < width and 0 < matrix[1, 2] < height) or (

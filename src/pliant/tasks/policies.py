@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Trial(NamedTuple):
 
 def run_trial(scenes: Scenes, policy: Policy, seed: int, seconds: float | None = None) -> Trial:
     """An episode in a batch of one, from the start with that `seed`, for at most `seconds`."""
-    task, actions = scenes.task, []
+    task, actions = scenes.task, list[np.ndarray]()
     scenes.reset([seed])
     if callable(reset := getattr(policy, "reset", None)):
         reset()
@@ -133,4 +133,4 @@ def _imported(name: str, task: Task) -> Policy:
         signature.bind(**arguments)
     except TypeError as error:
         raise InputError(f"{source}: {attribute} is {error}. It may need only `task`.") from error
-    return found(**arguments)
+    return cast(Policy, found(**arguments))

@@ -91,7 +91,7 @@ class Workcells:
         rows = np.arange(len(self.steps)) if rows is None else rows
         if len(rows) == len(self.steps):
             if task.start.material:
-                self._materials[np.random.default_rng([seeds[0], 1]).integers(_MATERIALS)]()
+                self._materials[int(np.random.default_rng([seeds[0], 1]).integers(_MATERIALS))]()
             width = max(hand.half_width for hand in task.rig.hands)
             model.grippers.set_pads((1.5 * width, width, PAD_LENGTH), swivels=task.shape.kind == "cloth")
         self._drive.reset(rows)

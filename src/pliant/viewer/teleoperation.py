@@ -126,7 +126,7 @@ class Teleoperation:
         ]
         for box in self._closed:
             # Its own resets come with no client.
-            box.on_update(lambda event: event.client and self._act())
+            box.on_update(lambda event: self._act() if event.client else None)
         gui.add_button("Discard, and start anew").on_click(self._give_up)
         self._status = gui.add_text("Status", _WAITING, disabled=True, multiline=True)
         self._images = {

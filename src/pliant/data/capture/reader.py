@@ -201,6 +201,10 @@ class Capture:
             video.folders = {kind: images for kind, images in video.folders.items() if kind != "depth"}
         return other
 
+    def for_reconstruction(self, *, depth: bool) -> Self:
+        """With its `depth` if that is wanted, or if a single camera would show no shape without it."""
+        return self if depth or len(self.cameras) == 1 else self.without_depth()
+
     def moved(self, new_from_old: np.ndarray) -> Self:
         """The same capture in another world frame, by the rigid (4, 4) `new_from_old`. Needs camera poses."""
         other = self.with_cameras(
