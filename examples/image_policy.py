@@ -19,8 +19,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, l1_loss
 
-# Actions in a chunk, and how many of them are carried out before it looks again.
-CHUNK, CARRIED_OUT = 16, 6
+# Actions in a chunk, and how many are carried out before it looks again. With fewer than the demonstrations
+# pause for, it would wait for ever.
+CHUNK, CARRIED_OUT = 16, 14
 # Pixels along each side of the images that the network sees, and the keypoints in each.
 SIDE, KEYPOINTS = 64, 16
 WEIGHTS = Path("policy.safetensors")
