@@ -244,4 +244,4 @@ def test_a_stage_that_blows_up_goes_back_to_its_best_parameters(recordings, monk
     monkeypatch.setattr(trainer.Adam, "step", ruinous_once)
     monkeypatch.setattr("pliant.fitting.verdict.loses_on_validation", lambda summary: False)
     errors = [error for _, error in pliant.fit(recordings, model="particle-grid", steps=5).log.validations]
-    assert errors[2] > 2 * min(errors) and errors[3] < 1.2 * errors[1]
+    assert errors[1] > 2 * errors[0] and errors[2] < 1.2 * errors[0]
