@@ -19,7 +19,12 @@ ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SOURCES = sorted((ROOT / "src/pliant").rglob("*.py"))
 # Each is only imported by someone who wants its extra.
-MODULES_OF_EXTRAS = ("pliant.planning.environment", "pliant.kernels.gpu", "pliant.splats.on_gpu")
+MODULES_OF_EXTRAS = (
+    "pliant.planning.environment",
+    "pliant.tasks.environment",
+    "pliant.kernels.gpu",
+    "pliant.splats.on_gpu",
+)
 
 
 def names(requirements):
@@ -70,7 +75,9 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
 
 def test_every_used_library_is_declared_and_every_declared_one_used(libraries):
     used = {name.partition(".")[0] for path in SOURCES for name in imported_by(path)}
-    used -= {"pliant", "compression", *sys.stdlib_module_names}
+    # A checkpoint runs in the environment that trained it, which has lerobot.
+    used -= {"pliant", "compression", "lerobot", *sys.stdlib_module_names}
+    used.add("collada")  # trimesh imports it to read a robot's .dae meshes
     assert {module for module in used if not libraries[module] & (NEEDED | OPTIONAL)} == set()
     assert (NEEDED | OPTIONAL) - set().union(*(libraries[module] for module in used)) == set()
     assert set(MODULES) <= NEEDED

@@ -14,9 +14,11 @@ Answer = dict[str, Any]
 # The module to import for a library whose name differs from it, or whose top module loads no compiled code.
 MODULES = {
     "charset-normalizer": "charset_normalizer",
+    "fast-simplification": "fast_simplification",
     "llvmlite": "llvmlite.binding",
     "opencv-python-headless": "cv2",
     "pillow": "PIL.Image",
+    "pycollada": "collada",
     "scipy": "scipy.spatial",
 }
 # Prefixes the answers, since a library may print to standard output too.
