@@ -28,10 +28,11 @@ def checked_mass(mass: Any) -> float:
     return within("mass", mass, 1e-9, 1e6, "kg")
 
 
-def require_whole(name: str, value: Any, lowest: int) -> None:
-    """Refuse `value` unless it is an integer of at least `lowest` that fits 64 bits."""
-    if not (isinstance(value, Integral) and lowest <= int(value) < 2**63):
-        raise InputError(f"`{name}` is {value!r}. Give a whole number of at least {lowest}.")
+def require_whole(name: str, value: Any, lowest: int, highest: int | None = None) -> None:
+    """Refuse `value` unless it is an integer from `lowest` to `highest`, by default any that fits 64 bits."""
+    if not (isinstance(value, Integral) and lowest <= int(value) <= (highest or 2**63 - 1)):
+        wanted = f"from {lowest} to {highest}" if highest else f"of at least {lowest}"
+        raise InputError(f"`{name}` is {value!r}. Give a whole number {wanted}.")
 
 
 def checked_minutes(minutes: Any, steps: Any, seed: Any, default: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from pliant._util.arguments import require_whole, within
+from pliant._util.arguments import require_whole
 from pliant._util.extras import from_extra
 from pliant._util.text import listing
 from pliant.errors import InputError
@@ -105,8 +105,7 @@ class TwinVectorEnv(gymnasium.vector.VectorEnv):
         **options: Any,
     ) -> None:
         for name, value in (("num_envs", num_envs), ("materials", materials)):
-            require_whole(name, value, 1)
-            within(name, value, 1, 65_536)
+            require_whole(name, value, 1, 65_536)
         self.num_envs, self.render_mode = num_envs, checked_render_mode(render_mode)
         # As for `gymnasium.make`, -1 is no limit.
         max_steps = None if max_episode_steps == -1 else max_episode_steps

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.stats import binomtest
 
-from pliant._util.arguments import require_whole, within
+from pliant._util.arguments import require_whole
 from pliant.data.video import encode_video
 from pliant.distributed import find_process_group
 from pliant.tasks.lerobot_files import video_keys
@@ -90,8 +90,7 @@ def score(
         videos: Whether to keep videos.
         progress: Called with the fraction of the starts that is done.
     """
-    require_whole("starts", starts, 1)
-    within("starts", starts, 1, MAX_STARTS)
+    require_whole("starts", starts, 1, MAX_STARTS)
     require_whole("seed", seed, 0)
     scenes, group, outcomes = Workcells(task), find_process_group(), list[Outcome]()
 

@@ -1,6 +1,5 @@
 """`Task`: a twin, a robot and cameras on a table, with its starts and its success."""
 
-import hashlib
 import math
 import os
 import warnings
@@ -18,6 +17,7 @@ from pliant.robot.arm import Arm
 from pliant.robot.rig import Rig
 from pliant.tasks.cameras import TaskCamera
 from pliant.tasks.control import ACTION_KINDS, ActionLayout
+from pliant.tasks.digest import digest_of
 from pliant.tasks.imaging import Imager
 from pliant.tasks.obstacles import Obstacle
 from pliant.tasks.posture import home_posture, require_reach
@@ -27,6 +27,8 @@ from pliant.tasks.success import Condition, Inside, Success, Through
 from pliant.twin.twin import Twin, load
 
 MAX_CAMERAS, MAX_OBSTACLES = 8, 50
+# Actions per second.
+_MAX_RATE = 200
 # Draws of a pose before the starts are taken to be blocked.
 _POSE_ATTEMPTS = 50
 
@@ -67,11 +69,8 @@ class Task:
         seconds: float = 12.0,
         table: float | None = None,
     ) -> None:
-        require_whole("rate", rate, 1)
-        self.rate, self.seconds = (
-            int(within("rate", rate, 1, 200, "Hz")),
-            within("seconds", seconds, 1, 600, "s"),
-        )
+        require_whole("rate", rate, 1, _MAX_RATE)
+        self.rate, self.seconds = int(rate), within("seconds", seconds, 1, 600, "s")
         if actions not in ACTION_KINDS:
             raise InputError(f"`actions` is {actions!r}. Choose from: {', '.join(ACTION_KINDS)}.")
         if not (isinstance(success, Success) or callable(success)):
@@ -160,15 +159,7 @@ class Task:
             parts += [camera.lens.size, camera.lens.K, camera.lens.distortion, camera.lens.pose]
         parts += [part for each in self.obstacles for part in (each.triangles, each.color)]
         parts += [self.twin.posterior.covariance, self.twin.appearance and len(self.twin.appearance.splats)]
-        return hashlib.sha256(repr(list(map(_lasting, parts))).encode()).hexdigest()
-
-
-def _lasting(value: Any) -> Any:
-    """Something that prints in full, and the same in every process."""
-    if not callable(value):
-        return value.tolist() if isinstance(value, np.ndarray) else value
-    function = getattr(value, "func", value)
-    return function.__code__.co_code if hasattr(function, "__code__") else type(function).__name__
+        return digest_of(parts)
 
 
 def _listed(name: str, given: Any, kind: type, least: int, most: int) -> list[Any]:

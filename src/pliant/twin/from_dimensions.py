@@ -50,8 +50,7 @@ def new(
     if (size is None) == (shape is None):
         raise InputError(f"Give either `shape`, or as `size` {_SIZES[kind][1]}, in metres.")
     nodes = _NODES[kind] if nodes is None else nodes
-    require_whole("nodes", nodes, 2 if kind == "rope" else 9)
-    within("nodes", nodes, 2, MAX_NODES)
+    require_whole("nodes", nodes, 2 if kind == "rope" else 9, MAX_NODES)
     if shape is not None:
         source = GivenShape.read(shape)
         require_metres(shape, source.vertices, "Scale it to metres, or give `size` if it is so large.")
