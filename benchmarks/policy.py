@@ -19,7 +19,7 @@ from pliant.tasks.motions import Script
 from pliant.tasks.policies import GiveUp, Policy, run_trial
 from pliant.tasks.scoring import FIRST_START
 from pliant.tasks.task_file import SHIPPED
-from pliant.tasks.workcells import Observations, Workcells
+from pliant.tasks.workcells import Observations, Workcells, first_of
 
 STARTS, DEMONSTRATIONS, TRAINING_STEPS, ENVIRONMENTS = 20, 100, 6000, 64
 TRANSFERRED, TIMED = "toy-box", "fold-cloth"
@@ -241,7 +241,7 @@ def _mujoco_rate(options: Options, name: str, seed: int) -> float:
     expert = expert_in(world, world.task)
     world.reset([seed])
     while not (expert.has_ended or (options.quick and seconds)):
-        action = expert({key: each[0] for key, each in world.observe().items()})
+        action = expert(first_of(world.observe()))
         began = time.perf_counter()
         world.step(action[None])
         seconds.append(time.perf_counter() - began)

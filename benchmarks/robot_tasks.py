@@ -15,6 +15,7 @@ from pliant.data.capture.writer import write_capture
 from pliant.robot.servo import Lag
 from pliant.synthetic import Specimen
 from pliant.tasks.policies import Policy
+from pliant.tasks.workcells import first_of
 
 SPECIMENS = {
     "rope-clip": Specimen("rope", 0.7),
@@ -75,7 +76,7 @@ def _film(world: RobotWorld, policy: Policy, seed: int, folder: Path) -> None:
     task, frames, joints, commands = world.task, [], [], []
     world.reset([seed])
     while not policy.has_ended:
-        target = world.command(policy({key: each[0] for key, each in world.observe().items()})[None])
+        target = world.command(policy(first_of(world.observe()))[None])
         for _ in range(_FRAME_RATE // task.rate):
             frames.append(world.views(task.cameras))
             joints.append(world.joints)

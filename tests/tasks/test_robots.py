@@ -10,6 +10,7 @@ from PIL import Image
 
 import pliant
 from pliant.robot.arm import DEFAULT_ARM
+from pliant.robot.capsules import gaps_between_capsules, gaps_to_capsules
 from pliant.robot.grippers import _is_closed
 from pliant.robot.rig import Rig
 from pliant.tasks import Arm, fit_lag
@@ -139,6 +140,14 @@ def test_fingers_that_wait_half_shut_are_not_yet_closed(held):
     )
     closed = np.flatnonzero(_is_closed(opening, 0.087))
     assert 52 < closed[0] <= 60 and 120 <= closed[-1] < 127 and len(closed) == np.ptp(closed) + 1
+
+
+def test_the_gap_between_capsules_is_the_least_over_their_points():
+    first, second = np.random.default_rng(0).random((2, 50, 7))
+    second[0, :6], second[1, 3:6] = first[0, :6] + 0.1, second[1, :3]
+    points = np.linspace(second[:, :3], second[:, 3:6], 500, axis=1)
+    sampled = gaps_to_capsules(points, first[:, None]).min((1, 2)) - second[:, 6]
+    np.testing.assert_allclose(gaps_between_capsules(first, second), sampled, atol=1e-3)
 
 
 def test_the_lag_is_recovered_from_a_log():

@@ -11,6 +11,7 @@ from pliant import tasks
 from pliant.robot.postures import pointing_down, tools_for
 from pliant.synthetic import Specimen, synthesise
 from pliant.tasks.policies import run_trial
+from pliant.tasks.success import Condition
 from pliant.tasks.task_file import SHIPPED
 from pliant.tasks.workcells import Workcells
 
@@ -103,6 +104,47 @@ def test_fingers_that_close_above_a_toy_lift_nothing_and_a_wall_stops_the_arm():
     drive(scenes, (0.42, 0.075, 0.1), 0)
     drive(scenes, (0.42, 0.075, 0.01), 0)
     assert task.rig.lowest(task.rig.tree.poses(scenes.joints))[1][0, 2] == pytest.approx(0.055, abs=0.008)
+
+
+def test_a_finger_that_lands_on_the_toy_jams_until_it_is_lifted():
+    task = tasks.load_task("toy-box")
+    task.cameras, task.start = [], tasks.Starts((0.42, -0.1), spread=0, yaw_spread=0, material=False)
+    scenes = Workcells(task)
+    for error, is_lifted in ((0.03, False), (0.0, True)):
+        trial = run_trial(scenes, tasks.Expert(task, grasp_error=(0, error, 0)), 0, 4.5)
+        assert (trial.observations[-1]["nodes"][:, 2].min() > 0.02) == is_lifted
+
+
+def test_an_arm_stops_at_the_other():
+    arms = [tasks.Arm(position=(0, y, 0)) for y in (-0.25, 0.25)]
+    scenes = started(rope_task(arms))
+    rig = scenes.task.rig
+    other = rig.pad_poses(rig.tree.poses(scenes.task.home))[1, :3, 3]
+    drive(scenes, other, 0.05, 12)
+    assert 0.02 < np.linalg.norm(rig.pad_poses(rig.tree.poses(scenes.joints[0]))[0, :3, 3] - other) < 0.2
+
+
+def test_the_digest_follows_what_a_success_function_reads():
+    def above(height):
+        return lambda nodes: nodes[:, 2].min() > height
+
+    def written(height):
+        return eval("lambda nodes: any(each > HEIGHT for each in nodes[:, 2])", {"HEIGHT": height})
+
+    task, digests = rope_task(), []
+    for function in (
+        above(5),
+        above(5),
+        above(6),
+        written(5),
+        written(6),
+        NEVER,
+        lambda nodes: nodes[:, 2].min() > 6,
+    ):
+        task.success = Condition(function)
+        digests.append(task.digest())
+    assert digests[0] == digests[1]
+    assert len(set(digests)) == len(digests) - 1
 
 
 def test_a_link_pushes_the_object():

@@ -1,6 +1,5 @@
 """`pliant view`. The function's signature and docstring are the command line."""
 
-import itertools
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,18 +12,19 @@ from pliant.cli.inputs import one_recording
 from pliant.cli.option_checks import require_effective
 from pliant.cli.options import UNSTATED, Prompts, RobotPath, Stated
 from pliant.cli.output import show
-from pliant.cli.policies import SLOW_DEMONSTRATORS, chosen_policy, is_task
+from pliant.cli.policies import SLOW_DEMONSTRATORS, OtherTwin, chosen_policy, is_task
 from pliant.errors import InputError
 
 _NEEDS = {"--object": ("EPISODE",), "--hand": ("EPISODE",)}
 
 
 def view(
-    twin: Annotated[Positional[str], arg(metavar="TWIN_OR_TASK")],
+    subject: Annotated[Positional[str], arg(metavar="TWIN_OR_TASK")],
     episode: Annotated[Positional[str | None], arg(metavar="EPISODE")] = None,
     output: Annotated[str, arg(aliases=["-o"], metavar="DIR")] = ".",
     host: str = "127.0.0.1",
     port: int = 8080,
+    twin: OtherTwin = None,
     robot: RobotPath = None,
     object: Prompts = [],  # noqa: B006
     hand: Prompts = [],  # noqa: B006
@@ -34,11 +34,12 @@ def view(
     """Show a twin in the browser, to drag and to play back, or a task with its robot to drive.
 
     Args:
-        twin: A .twin file, or a task as for `score`.
+        subject: A .twin file, or a task as for `score`.
         episode: An episode or a capture to start from and to play back. By default the twin at rest.
         output: The folder in which drags are saved as episodes, and twins with a changed material.
         host: The address to listen on. Anyone who can reach it can drag the twin and save episodes.
         port: The port to listen on. If it is taken, the next free one is used.
+        twin: For a task, a .twin file in place of its own.
         robot: For a task, a URDF or an MJCF in place of its robot's.
         object: For a capture with no masks, a click on the object or a box, as for `track`.
         hand: The same for a hand.
@@ -46,12 +47,12 @@ def view(
     """
     options = {"EPISODE": episode, "--object": object, "--hand": hand, "--output": output}
     require_effective(options, _NEEDS, {})
-    if is_task(twin):
+    if is_task(subject):
         if episode or output != "." or device not in ("auto", "cpu"):
             raise InputError("A task has its own starts, and runs on the CPU. `pliant collect` saves them.")
-        return _drive(twin, robot, host, port)
-    if robot:
-        raise InputError("--robot is for a task, which says where it stands. Give one in place of the twin.")
+        return _drive(subject, twin, robot, host, port)
+    if robot or twin:
+        raise InputError("--robot and --twin are for a task. Give one as the first argument.")
     if output != ".":
         require_writable(Path(output, "drag-000.npz"))
     opened = one_recording(episode, object, hand, stated)
@@ -59,7 +60,7 @@ def view(
     from pliant.cli.goals import load_start
     from pliant.viewer import Viewer
 
-    loaded = pliant.load(twin, device=device)
+    loaded = pliant.load(subject, device=device)
     with Viewer(loaded, load_start(loaded, opened)[0], host=host, port=port, folder=output) as viewer:
         show(f"Open {viewer.url}, and stop with Ctrl-C.")
         sys.stdout.flush()
@@ -67,13 +68,10 @@ def view(
     return None
 
 
-def _drive(path: str, robot: str | None, host: str, port: int) -> None:
+def _drive(path: str, twin: str | None, robot: str | None, host: str, port: int) -> None:
     from pliant.tasks import load_task
-    from pliant.tasks.policies import run_trial
-    from pliant.tasks.workcells import Workcells
+    from pliant.tasks.policies import run_forever
 
-    task = load_task(path, robot=robot)
+    task = load_task(path, twin=twin, robot=robot)
     with chosen_policy("viewer", task, None, host, port) as policy:
-        scenes = Workcells(task)
-        for seed in itertools.count():
-            run_trial(scenes, policy, seed, SLOW_DEMONSTRATORS["viewer"])
+        run_forever(task, policy, SLOW_DEMONSTRATORS["viewer"])

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import cast
 
 from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
@@ -16,6 +16,7 @@ from pliant.errors import InputError, PliantWarning
 from pliant.fitting.budget import FitProgress
 from pliant.fitting.checkpoint import digest_of
 from pliant.fitting.request import FitRequest
+from pliant.geometry.structure import Kind
 from pliant.models import Springs
 from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import MINUTES, reconstruct
@@ -93,9 +94,7 @@ def video_dataset(
 ) -> Dataset:
     """Reconstruct the first frame of each, and `check` the episode that it starts."""
     use = request.settings.use
-    kind: Any = (
-        tracking_for(request.start.model)["structure"] if request.start else request.settings.structure
-    )
+    kind = tracking_for(request.start.model)["structure"] if request.start else request.settings.structure
     films = [_with_masks(video, use) for video in videos]
 
     def first_frame(index: int) -> tuple[Splats, Episode]:
@@ -103,7 +102,7 @@ def video_dataset(
         start = InitialSplats.of(
             films[index],
             depth="depth" in use,
-            kind=kind,
+            kind=cast(Kind | None, kind),
             seed=request.seed,
             device=request.device,
         )

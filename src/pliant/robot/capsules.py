@@ -58,3 +58,15 @@ def gaps_to_capsules(points: np.ndarray, capsules: np.ndarray) -> np.ndarray:
     length = np.square(axis).sum(-1, keepdims=True)
     t = (along / (length + 1e-12)).clip(0, 1)
     return np.sqrt((squares - 2 * t * along + t**2 * length).clip(0)) - capsules[..., 6:]
+
+
+def gaps_between_capsules(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(...) m between pairs of capsules (..., 7) m; negative where they overlap."""
+    u, v, w = first[..., 3:6] - first[..., :3], second[..., 3:6] - second[..., :3], (first - second)[..., :3]
+    uu, uv, vv, uw, vw = (np.vecdot(*pair) for pair in ((u, u), (u, v), (v, v), (u, w), (v, w)))
+    # |w + s u - t v| is least over the lines, and then over each segment in turn with the other's end fixed.
+    s = ((uv * vw - vv * uw) / (uu * vv - uv**2 + 1e-18)).clip(0, 1)
+    t = ((uv * s + vw) / (vv + 1e-12)).clip(0, 1)
+    s = ((uv * t - uw) / (uu + 1e-12)).clip(0, 1)
+    distances = np.linalg.norm(w + s[..., None] * u - t[..., None] * v, axis=-1)
+    return distances - first[..., 6] - second[..., 6]

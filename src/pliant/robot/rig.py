@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from pliant.errors import InputError
 from pliant.geometry.measures import unit
+from pliant.geometry.poses import transformed
 from pliant.robot.arm import Arm
 from pliant.robot.capsules import fit_capsules, surface_points
 from pliant.robot.grippers import Gripper
@@ -44,7 +45,7 @@ class Rig:
     """
 
     def __init__(self, arms: Sequence[Arm]) -> None:
-        prefixes = [f"{index}/" * (len(arms) > 1) for index in range(len(arms))]
+        prefixes = name_prefixes(len(arms))
         parts = [_renamed(arm, prefix) for arm, prefix in zip(arms, prefixes, strict=True)]
         joints, grippers, self.meshes, self.collision_meshes = (
             [item for part in kind for item in part] for kind in zip(*parts, strict=True)
@@ -105,6 +106,30 @@ class Rig:
         ends = np.insert(capsules[:, :6].reshape(-1, 2, 3), 3, 1, axis=2) @ poses[..., links, :3, :].mT
         radii = np.broadcast_to(capsules[:, 6:], (*ends.shape[:-2], 1))
         return np.concatenate([ends.reshape(*ends.shape[:-2], 6), radii], -1)
+
+    def capsules(self, joints: np.ndarray) -> np.ndarray:
+        """(B, K, 7) m, all of the robot at `joints` (B, J): its links, and then each hand's pads."""
+        poses, openings = self.tree.poses(joints), self.openings(joints)
+        parts = [self.link_capsules(poses)]
+        for hand, pads, opening in zip(
+            self.hands, self.pad_poses(poses).swapaxes(0, 1), openings.T, strict=True
+        ):
+            parts.append(own := hand.capsules_at(opening))
+            own[..., :6] = transformed(pads, own[..., :6].reshape(len(own), -1, 3)).reshape(len(own), -1, 6)
+        return np.concatenate(parts, 1)
+
+    @cached_property
+    def capsule_links(self) -> np.ndarray:
+        """(K,) the link of each of the `capsules`. A pad counts as its hand's."""
+        pads = [np.full(hand.capsules.shape[1], hand.link) for hand in self.hands]
+        return np.concatenate([self._capsules[0], *pads])
+
+    @cached_property
+    def capsule_arms(self) -> np.ndarray:
+        """(K,) the arm of each."""
+        counts = [len(arm.robot.joints) + 1 for arm in self.arms]
+        owners = dict(zip(list(self.robot.links)[1:], np.repeat(np.arange(len(counts)), counts), strict=True))
+        return np.array([owners[self.tree.links[link]] for link in self.capsule_links])
 
     @cached_property
     def _capsules(self) -> tuple[np.ndarray, np.ndarray]:
@@ -171,6 +196,11 @@ class Rig:
             for index, hand in enumerate(self.hands)
         ]
         return np.concatenate(parts, 1)[..., self.arm_joints]
+
+
+def name_prefixes(count: int) -> list[str]:
+    """What the names begin with of each of so many arms or hands: its number, unless it is alone."""
+    return [f"{index}/" * (count > 1) for index in range(count)]
 
 
 def _damped_solve(jacobian: np.ndarray, gradient: np.ndarray) -> np.ndarray:

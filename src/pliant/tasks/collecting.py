@@ -7,7 +7,7 @@ records, so a run that was killed loses at most the episodes that were under way
 import itertools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,8 +69,7 @@ def collect(
     Raises:
         PliantError: The policy failed 20 times in a row. What it has collected can be loaded.
     """
-    require_whole("episodes", episodes, 1)
-    within("episodes", episodes, 1, MAX_EPISODES)
+    require_whole("episodes", episodes, 1, MAX_EPISODES)
     require_whole("seed", seed, 0)
     seconds = None if seconds is None else within("seconds", seconds, 1, 600, "s")
     require_pyarrow()
@@ -154,26 +153,23 @@ def _claim(folder: Path, task: Task) -> dict[int, bool]:
             file.write(json.dumps(own).encode())
     if read_json(marker) != own:
         raise InputError(f"{folder}: has episodes of another task, twin or robot. Choose another folder.")
-    return {start: record is not None for start, record in _records(folder).items()}
+    return {start: bool(arrays) for start, arrays in _records(folder)}
 
 
-def _records(folder: Path) -> dict[int, Demonstration | None]:
-    """By start, in order. A failure's is None."""
-    records = {}
+def _records(folder: Path) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
+    """Each start, with arrays that are read when asked for. A failure has none."""
     for path in _marker(folder).parent.glob("start-*[0-9].npz"):
         with np.load(path) as arrays:
-            start = int(path.stem.removeprefix("start-"))
-            records[start] = (
-                Demonstration(start, *(arrays[key] for key in Demonstration._fields[1:])) if arrays else None
-            )
-    return dict(sorted(records.items()))
+            yield int(path.stem.removeprefix("start-")), arrays
 
 
 def _finish(folder: Path, task: Task) -> Collection:
     """Write the tables."""
-    records = _records(folder)
-    if episodes := [each for each in records.values() if each]:
-        write_tables(folder, task, episodes)
-    return Collection(
-        len(episodes), sum(len(each.actions) for each in episodes), len(records) - len(episodes)
-    )
+    episodes, failed = [], 0
+    for start, arrays in _records(folder):
+        failed += not arrays
+        if arrays:
+            episodes.append(Demonstration(start, *(arrays[key] for key in Demonstration._fields[1:])))
+    if episodes:
+        write_tables(folder, task, sorted(episodes, key=lambda each: each.start))
+    return Collection(len(episodes), sum(len(each.actions) for each in episodes), failed)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pliant.errors import InputError
 from pliant.geometry.poses import pose_matrices, quaternions_of
-from pliant.robot.rig import Rig
+from pliant.robot.rig import Rig, name_prefixes
 
 ACTION_KINDS = ("tool", "joints")
 _TOOL_NAMES = ("x", "y", "z", "qw", "qx", "qy", "qz", "opening")
@@ -29,7 +29,7 @@ class ActionLayout:
     def __init__(self, rig: Rig, kind: str, home: np.ndarray) -> None:
         self.rig, self.kind, tree, hands = rig, kind, rig.tree, rig.hands
         self._home_rotations = quaternions_of(rig.tool_poses(tree.poses(home)))
-        prefixes = [f"{index}/" * (len(hands) > 1) for index in range(len(hands))]
+        prefixes = name_prefixes(len(hands))
         if kind == "tool":
             self.names = [prefix + name for prefix in prefixes for name in _TOOL_NAMES]
             bases = np.array([arm.world_from_base[:3, 3] for arm in rig.arms])

@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from pliant.geometry.poses import transformed
-from pliant.robot.capsules import gaps_to_capsules
 from pliant.robot.servo import Servo
+from pliant.tasks.collisions import Collisions
 from pliant.tasks.pinching import Pinches
 from pliant.tasks.task import Task
-
-# Metres by which a link may sink into an obstacle, since its capsules are about that far from its mesh.
-_OBSTACLE_TOLERANCE = 0.004
 
 
 class Drive:
@@ -21,7 +17,7 @@ class Drive:
     """
 
     def __init__(self, task: Task, count: int, steps: int) -> None:
-        self._task, self._steps = task, steps
+        self._task, self._steps, self._collisions = task, steps, Collisions(task.rig, task.obstacles)
         lags = np.array([arm.lag for arm in task.rig.arms])[task.rig.owners]
         self._servo = Servo(lags[:, 0], lags[:, 1], 1 / task.rate, steps)
         self.joints, self.pinches = np.tile(task.home, (count, 1)), Pinches(task.rig.hands, task.shape, count)
@@ -49,7 +45,7 @@ class Drive:
             openings = np.maximum(rig.openings(moved), np.minimum(self.pinches.stall, rig.openings(joints)))
             holding.append(self.pinches.update(openings, rig.openings(command)))
             moved = rig.above_table(rig.with_openings(moved, openings), joints, self._task.table)
-            path.append(joints := self._short_of_obstacles(moved, joints))
+            path.append(joints := self._short_of_collisions(moved, joints))
         self.joints = joints.copy()
         return np.stack(path, 1), np.stack([*holding, holding[-1]], 1)
 
@@ -62,33 +58,10 @@ class Drive:
             change[:, own] /= np.maximum(1, np.abs(change[:, own] / most[own]).max(1, keepdims=True))
         return change.clip(-most, most)
 
-    def _short_of_obstacles(self, joints: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """An arm that would go deeper into an obstacle stays where it was. It does not slide along it."""
-        if self._task.obstacles and len(rows := np.flatnonzero((depths := self._depths(joints)) > 0)):
-            stopped, arms = (
-                rows[depths[rows] > self._depths(before[rows])][:, None],
-                self._task.rig.arm_joints,
-            )
+    def _short_of_collisions(self, joints: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """Arms that would go deeper into an obstacle or each other stop, and do not slide."""
+        if len(rows := np.flatnonzero((depths := self._collisions.depths(joints)) > 0)):
+            stopped = rows[depths[rows] > self._collisions.depths(before[rows])][:, None]
+            arms = self._task.rig.arm_joints
             joints[stopped, arms] = before[stopped, arms]
         return joints
-
-    def _depths(self, joints: np.ndarray) -> np.ndarray:
-        """(B,) m by which the robot is too far in an obstacle, or zero."""
-        rig, depths = self._task.rig, np.zeros(len(joints))
-        poses = rig.tree.poses(joints)
-        pads, openings, parts = rig.pad_poses(poses), rig.openings(joints), [rig.link_capsules(poses)]
-        for index, hand in enumerate(rig.hands):
-            parts.append(own := hand.capsules_at(openings[:, index]))
-            own[..., :6] = transformed(pads[:, index], own[..., :6].reshape(len(own), -1, 3)).reshape(
-                len(own), -1, 6
-            )
-        capsules = np.concatenate(parts, 1)
-        low = np.minimum(capsules[..., :3], capsules[..., 3:6]) - capsules[..., 6:]
-        high = np.maximum(capsules[..., :3], capsules[..., 3:6]) + capsules[..., 6:]
-        for obstacle in self._task.obstacles:
-            is_near = ((low < obstacle.bounds[1]) & (high > obstacle.bounds[0])).all(-1)
-            for row in np.flatnonzero(is_near.any(1)):
-                near = capsules[row, is_near[row]]
-                allowed = np.minimum(_OBSTACLE_TOLERANCE, near[:, 6:] / 4)
-                depths[row] = max(depths[row], -(gaps_to_capsules(obstacle.surface, near) + allowed).min())
-        return depths

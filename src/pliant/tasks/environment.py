@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pliant._util.arguments import require_whole, within
+from pliant._util.arguments import require_whole
 from pliant._util.extras import from_extra
 from pliant.kernels.compiling import thread_count
 from pliant.kernels.torch_state import one_torch_thread
@@ -21,7 +21,7 @@ from pliant.tasks.backdrop import FAR
 from pliant.tasks.imaging import OBSTACLE
 from pliant.tasks.task import Task
 from pliant.tasks.task_file import load_task
-from pliant.tasks.workcells import Observations, Workcells
+from pliant.tasks.workcells import Observations, Workcells, first_of
 
 if TYPE_CHECKING:
     import gymnasium
@@ -55,13 +55,13 @@ class TaskEnv(gymnasium.Env):
         checked_options(options)
         super().reset(seed=seed)
         self._scenes.reset([int(self.np_random.integers(2**62)) if seed is None else seed])
-        return self._observation(), {"is_success": False}
+        return first_of(self._scenes.observe()), {"is_success": False}
 
     def step(self, action: ArrayLike) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
         self._scenes.step(self.task.layout.checked(action)[None])
         is_success, is_over = bool(self._scenes.is_success[0]), bool(self._scenes.is_over[0])
         return (
-            self._observation(),
+            first_of(self._scenes.observe()),
             float(is_success),
             is_success,
             is_over and not is_success,
@@ -70,9 +70,6 @@ class TaskEnv(gymnasium.Env):
 
     def render(self) -> Any:
         return self.task.overview(self._scenes.nodes[0], self._scenes.joints[0]) if self.render_mode else None
-
-    def _observation(self) -> Observations:
-        return {key: value[0] for key, value in self._scenes.observe().items()}
 
 
 class TaskVectorEnv(gymnasium.vector.VectorEnv):
@@ -97,8 +94,7 @@ class TaskVectorEnv(gymnasium.vector.VectorEnv):
         render_mode: str | None = None,
     ) -> None:
         for name, value in (("num_envs", num_envs), ("materials", materials)):
-            require_whole(name, value, 1)
-            within(name, value, 1, 65_536)
+            require_whole(name, value, 1, 65_536)
         self.task = task if isinstance(task, Task) else load_task(task)
         self.num_envs, self.render_mode = num_envs, checked_render_mode(render_mode)
         self.metadata = self.metadata | {"render_fps": self.task.rate}

@@ -85,10 +85,11 @@ class Expert(Script):
         yield from self.pick(
             start + _INSET / 2 * inward, math.atan2(inward[1], inward[0]), error=self._grasp_error
         )
-        start, end = (
-            self.tips,
-            np.append(end[:2], self.tips[2] + 0.02) - _FOLD_LOOP * inward + self._place_error,
-        )
+        # That has moved the cloth, so it looks again at what it holds and where that belongs.
+        nodes, start = self.nodes, self.tips
+        distances = np.linalg.norm((nodes - start)[:, :2], axis=1)
+        end = (fold.mirror @ nodes)[distances < distances.min() + _INSET / 2].mean(0)
+        end = np.append(end[:2], start[2] + 0.02) - _FOLD_LOOP * inward + self._place_error
         phases = np.linspace(0, math.pi, 16)[1:, None]
         # Lower than a half circle, so that the cloth stays slack and its other half lies still.
         arc = 0.33 * np.linalg.norm(end - start) * np.sin(phases) * _UP

@@ -15,8 +15,9 @@ from pliant.tasks.workcells import Observations
 _FREE_SPEED, _CARRY_SPEED, _FINGER_SPEED, _TURN_RATE = 0.25, 0.18, 0.08, 1.5
 # Metres: the height of an approach, the room on each side of what is grasped, and how deep a solid is taken.
 _APPROACH, _ROOM, _DEPTH = 0.06, 0.015, 0.035
-# Metres: the opening from which a cloth is pinched, and the height of the tips on it and on the bare table.
-_PINCH, _ON_CLOTH, _ON_TABLE = 0.06, 0.002, 0.0005
+# Metres: the opening from which a cloth is pinched, and the height of the tips on the bare table. On a cloth
+# they go all the way down, since fingers that barely touch it slide over it.
+_PINCH, _ON_TABLE = 0.085, 0.0005
 # Seconds that a servo is given to arrive.
 _PAUSE = 0.2
 
@@ -81,7 +82,7 @@ class Script(ABC):
         width = 0.0 if is_cloth else min(float(widths.min()), widest)
         opening = min(_PINCH if is_cloth else width + 2 * _ROOM, widest)
         top = near[:, 2].max() if self.shape.kind == "solid" else table
-        tips = np.append(place[:2], max(table + (_ON_CLOTH if is_cloth else _ON_TABLE), top - _DEPTH)) + error
+        tips = np.append(place[:2], max(table + _ON_TABLE * (not is_cloth), top - _DEPTH)) + error
         above = np.append(tips[:2], max(tips[2], top) + _APPROACH)
         yield from self._move([above], _FREE_SPEED, opening, opening, float(yaws[widths.argmin()]))
         yield from self._move([tips], _FREE_SPEED / 2, opening, opening)

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import itertools
 import runpy
 import sys
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from pliant.tasks.expert import Expert
 from pliant.tasks.lerobot_policy import LeRobotPolicy
 from pliant.tasks.planned import PlannerPolicy
 from pliant.tasks.task import Task
-from pliant.tasks.workcells import Observations
+from pliant.tasks.workcells import Observations, Workcells, first_of
 
 # From an observation to an action. Its `reset`, if it has one, begins each episode.
 Policy = Callable[[Observations], Any]
@@ -63,7 +64,7 @@ def run_trial(scenes: Scenes, policy: Policy, seed: int, seconds: float | None =
     scenes.reset([seed])
     if callable(reset := getattr(policy, "reset", None)):
         reset()
-    observations = [{key: value[0] for key, value in scenes.observe().items()}]
+    observations = [first_of(scenes.observe())]
     failure = ""
     steps = task.steps_in(seconds or task.seconds)
     while not (scenes.is_success[0] or scenes.has_diverged[0] or len(actions) >= steps):
@@ -76,10 +77,17 @@ def run_trial(scenes: Scenes, policy: Policy, seed: int, seconds: float | None =
         with error_prefix(f"Start {seed}, step {len(actions)}"):
             actions.append(task.layout.checked(action))
         scenes.step(actions[-1][None])
-        observations.append({key: value[0] for key, value in scenes.observe().items()})
+        observations.append(first_of(scenes.observe()))
     if not (failure or scenes.is_success[0]):
         failure = "The simulation diverged." if scenes.has_diverged[0] else _why_it_failed(task, observations)
     return Trial(observations, np.reshape(actions, (-1, len(task.action_names))), failure)
+
+
+def run_forever(task: Task, policy: Policy, seconds: float) -> None:
+    """One episode of at most `seconds` after another, keeping none."""
+    scenes = Workcells(task)
+    for seed in itertools.count():
+        run_trial(scenes, policy, seed, seconds)
 
 
 def _why_it_failed(task: Task, observations: list[Observations]) -> str:

@@ -169,6 +169,11 @@ class Workcells:
         return np.take_along_axis(capsules, np.argsort(gaps, 1)[:, None, :_NEAR_LINKS, None], 2)
 
 
+def first_of(observations: Observations) -> Observations:
+    """Those of a batch's first scene."""
+    return {key: value[0] for key, value in observations.items()}
+
+
 def observations_of(
     task: Task, joints: np.ndarray, nodes: np.ndarray, images: Sequence[Observations]
 ) -> Observations:

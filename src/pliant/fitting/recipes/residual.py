@@ -5,7 +5,6 @@ The trainer keeps the better of the two on validation.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
@@ -48,9 +47,9 @@ class ResidualRecipe(SpringsRecipe):
 
     def problem(self, model: Springs, objective: Objective, request: FitRequest) -> FitProblem:
         settings = request.settings
-        earlier: Any = request.start and request.start.model
+        earlier = request.start.model if request.start else None
         ablation = Ablation(detached=settings.detached, **dict.fromkeys(settings.leave_out, False))
-        if earlier and earlier.name == self.name:
+        if isinstance(earlier, Residual | TableResidual):
             whole = earlier.with_backbone(model)
         elif model.stats.table and ablation == Ablation():
             whole = TableResidual(model)
