@@ -17,14 +17,22 @@ interpolated with b.
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
+from torch import Tensor
 
 from pliant.data.origin import local_origin
 from pliant.geometry.measures import measures, nearest_rotations, unit
 from pliant.geometry.registration.cells import BarycentricPoints, CellLocator
+from pliant.kernels.projective.rotations import find_rotations
+from pliant.kernels.splats.skinning import (
+    average_onto_nodes,
+    deform_covariances,
+    move_centres,
+    multiply_edges,
+)
 from pliant.splats.gaussians import Splats
 from pliant.splats.harmonics import turned
 
@@ -38,6 +46,8 @@ _ROLL_PRIOR_WEIGHT = 10.0
 _UP = np.diag([0.0, 0.0, 1.0])
 # How far a reconstructed Gaussian may lie under its surface, as a fraction of its distance from the cameras.
 _MAX_SINKING = 0.02
+# Past this condition number, the closed form of a nearest rotation is no longer good to 1e-6.
+_MAX_CONDITION = 1e5
 
 
 def outer_anchors(
@@ -66,10 +76,19 @@ def outer_anchors(
     return np.where(((rise < reach) & (sideways < reach / 4))[:, None], anchors, centres)
 
 
+class Deformed(NamedTuple):
+    """Gaussians' `centres` (N, 3) m and `covariances` (N, 3, 3) m^2, and cells' `rotations` (C, 3, 3)."""
+
+    centres: np.ndarray
+    covariances: np.ndarray
+    rotations: np.ndarray
+
+
 class Skinning:
     """Binds `splats` to a mesh, and moves them with it when called.
 
-    A Gaussian follows only the cell that it is bound to, so layers that touch at rest can part.
+    A Gaussian follows only the cell that it is bound to, so layers that touch at rest can part. The moved
+    centres and covariances carry no gradients.
 
     Args:
         splats: The N Gaussians, with the mesh at `rest`.
@@ -84,7 +103,8 @@ class Skinning:
     def __init__(
         self, splats: Splats, cells: np.ndarray, rest: np.ndarray, anchors: np.ndarray | None = None
     ) -> None:
-        self._splats, self._cells, self._rest = splats, cells, rest
+        self.splats, self._cells, self._rest = splats, cells, rest
+        self._covariances = np.ascontiguousarray(splats.covariances.numpy(force=True))
         centres = splats.centres.double().numpy(force=True)
         self.places: BarycentricPoints = CellLocator(cells, rest).locate(
             centres if anchors is None else anchors, among=_CANDIDATES
@@ -98,8 +118,7 @@ class Skinning:
         self._eps = _REGULARISATION * np.square(self._rest_edges).sum((1, 2))[:, None, None] + 1e-24
         self._inverses = np.linalg.inv(self._rest_edges.mT @ self._rest_edges + self._eps * np.eye(3))
         sizes = (measures(rest, cells) + 1e-30)[:, None].repeat(cells.shape[1], 1)
-        node_weights = BarycentricPoints(cells, sizes / np.bincount(cells.ravel(), sizes.ravel())[cells])
-        self._smoothing: sparse.csr_array = self.places.matrix(len(rest)) @ node_weights.matrix(len(rest)).T
+        self._shares = sizes / np.bincount(cells.ravel(), sizes.ravel())[cells]
 
     def __call__(self, pose: np.ndarray, rotations: np.ndarray | None = None) -> Splats:
         """The Gaussians with the nodes at `pose` (P, 3) m.
@@ -107,27 +126,31 @@ class Skinning:
         `rotations` (C, 3, 3) are the cells' R, from `rolling`. By default they are estimated from
         `pose` alone.
         """
-        splats = self._splats.to(torch.float64 if local_origin(pose).any() else self._splats.centres.dtype)
-        pose = pose.astype(np.float64)
-        rotations = self._rotations(pose) if rotations is None else rotations
+        centres, covariances, rotations = self.deformed(pose, rotations)
+        parts = centres, covariances, self.splats.opacities, self.harmonics(rotations)
+        dtype = torch.float64 if local_origin(pose).any() else self.splats.centres.dtype
+        return Splats(
+            *(torch.as_tensor(each, dtype=dtype, device=self.splats.centres.device) for each in parts)
+        )
+
+    def deformed(self, pose: np.ndarray, rotations: np.ndarray | None = None) -> Deformed:
+        """As a call, but only their geometry, as plain arrays."""
+        pose = np.ascontiguousarray(pose, np.float64)
         products = self._edge_products(pose)
+        rotations = self._rotations(pose, products) if rotations is None else rotations
         gradients = (products + self._eps * rotations) @ self._inverses
         # With each cell's own F, the offsets would open a gap at every bend.
-        smooth_gradients = (self._smoothing @ gradients.reshape(-1, 9)).reshape(-1, 3, 3)
-        centres = self.places.on(pose) + np.einsum("nij,nj->ni", smooth_gradients, self._offsets)
-        tensor = splats.centres.new_tensor
-        cell_gradients = tensor(gradients[self._cell_indices])
-        harmonics = (
-            turned(splats.harmonics, tensor(rotations[self._cell_indices]))
-            if splats.degree
-            else splats.harmonics
-        )
-        return Splats(
-            tensor(centres),
-            cell_gradients @ splats.covariances @ cell_gradients.mT,
-            splats.opacities,
-            harmonics,
-        )
+        node_gradients = np.zeros((len(pose), 3, 3))
+        average_onto_nodes(self._cells, self._shares, gradients, node_gradients)
+        centres, covariances = np.empty(self._offsets.shape), np.empty_like(self._covariances)
+        move_centres(*self.places, self._offsets, pose, node_gradients, centres)
+        deform_covariances(self._cell_indices, self._covariances, gradients, covariances)
+        return Deformed(centres, covariances, rotations)
+
+    def harmonics(self, rotations: np.ndarray) -> Tensor:
+        """(N, K, 3) the Gaussians' spherical harmonics, under their cells' `rotations` (C, 3, 3)."""
+        own = self.splats.harmonics
+        return turned(own, own.new_tensor(rotations[self._cell_indices])) if self.splats.degree else own
 
     def rolling(self, path: np.ndarray) -> np.ndarray:
         """(T, C, 3, 3) the cells' rotations along `path` (T, P, 3) m.
@@ -136,21 +159,35 @@ class Skinning:
         before, beyond the object's rigid motion.
         """
         path = path.astype(np.float64)
-        rotations = [self._rotations(path[0])]
+        rotations = [self._rotations(path[0], self._edge_products(path[0]))]
         for before, now in pairwise(path):
             expected = _global_rotation(before, now, np.eye(3)) @ rotations[-1]
-            rotations.append(nearest_rotations(self._edge_products(now) + self._eps * expected))
+            rotations.append(_kabsch(self._edge_products(now) + self._eps * expected))
         return np.array(rotations)
 
-    def _rotations(self, pose: np.ndarray) -> np.ndarray:
-        """(C, 3, 3) each cell's R: the rotation nearest to E E0' (Kabsch), with a prior on roll."""
+    def _rotations(self, pose: np.ndarray, products: np.ndarray) -> np.ndarray:
+        """(C, 3, 3) each cell's R: the rotation nearest to its `products` E E0', with a prior on roll."""
         # An edge does not determine its roll, so it keeps up the same side as the whole object.
         rigid = _global_rotation(self._rest, pose, _UP + 0.01 * np.eye(3))
-        return nearest_rotations(self._edge_products(pose) + self._eps * rigid @ (_UP + 0.3 * np.eye(3)))
+        return _kabsch(products + self._eps * (rigid @ (_UP + 0.3 * np.eye(3))))
 
     def _edge_products(self, pose: np.ndarray) -> np.ndarray:
         """(C, 3, 3) m^2, E E0' for the nodes at `pose` (P, 3) m."""
-        return (pose[self._cells[:, 1:]] - pose[self._cells[:, :1]]).mT @ self._rest_edges
+        if pose.shape != self._rest.shape:  # The kernels check no bounds.
+            raise ValueError(f"the pose has the shape {pose.shape}, and the mesh {self._rest.shape}")
+        products = np.zeros((len(self._cells), 3, 3))
+        multiply_edges(self._cells, pose, self._rest_edges, products)
+        return products
+
+
+def _kabsch(matrices: np.ndarray) -> np.ndarray:
+    """As `nearest_rotations` of (..., 3, 3), with its slow SVD only where a closed form would be inexact."""
+    flat = np.ascontiguousarray(matrices, np.float64).reshape(-1, 3, 3)
+    rotations, conditions = np.empty_like(flat), np.empty(len(flat))
+    find_rotations(flat.reshape(-1, 9), rotations.reshape(-1, 9), conditions)
+    if (is_inexact := conditions > _MAX_CONDITION).any():
+        rotations[is_inexact] = nearest_rotations(flat[is_inexact])
+    return rotations.reshape(matrices.shape)
 
 
 def _global_rotation(before: np.ndarray, now: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -159,6 +196,6 @@ def _global_rotation(before: np.ndarray, now: np.ndarray, prior: np.ndarray) -> 
     It is exact for a rigid motion. The more the shape has deformed, the more it leans to the `prior` (3, 3).
     """
     before, now = before - before.mean(0), now - now.mean(0)
-    deformation = np.linalg.norm(before @ nearest_rotations(now.T @ before).T - now)
+    deformation = np.linalg.norm(before @ _kabsch(now.T @ before).T - now)
     size = np.linalg.norm(before)
-    return nearest_rotations(now.T @ before + size * (_ROLL_PRIOR_WEIGHT * deformation + 1e-9 * size) * prior)
+    return _kabsch(now.T @ before + size * (_ROLL_PRIOR_WEIGHT * deformation + 1e-9 * size) * prior)

@@ -24,12 +24,12 @@ Triple = tuple[float, float, float]
 
 
 @inlined
-def _row(matrix: Any, row: int) -> Triple:
+def row_of(matrix: Any, row: int) -> Triple:
     return matrix[row, 0], matrix[row, 1], matrix[row, 2]
 
 
 @inlined
-def _dot(a: Triple, b: Triple) -> float:
+def inner(a: Triple, b: Triple) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
@@ -41,28 +41,30 @@ def _combine(p: float, a: Triple, q: float, b: Triple) -> Triple:
 @inlined
 def _times(matrix: Any, a: Triple) -> Triple:
     """The product with the symmetric part of `matrix`."""
-    plain = _dot(_row(matrix, 0), a), _dot(_row(matrix, 1), a), _dot(_row(matrix, 2), a)
-    transposed = _combine(1.0, _combine(a[0], _row(matrix, 0), a[1], _row(matrix, 1)), a[2], _row(matrix, 2))
+    plain = inner(row_of(matrix, 0), a), inner(row_of(matrix, 1), a), inner(row_of(matrix, 2), a)
+    transposed = _combine(
+        1.0, _combine(a[0], row_of(matrix, 0), a[1], row_of(matrix, 1)), a[2], row_of(matrix, 2)
+    )
     return _combine(0.5, plain, 0.5, transposed)
 
 
 @inlined
 def _project_axis(view: Any, axis: int, pixels: float, centre: Triple, depth: float) -> tuple:
     """The centre's pixel coordinate on one axis, that clamped to near the image, and its row of J."""
-    coordinate = (_dot(_row(view, axis), centre) + view[axis, 3]) / depth
+    coordinate = (inner(row_of(view, axis), centre) + view[axis, 3]) / depth
     clamped = min(max(coordinate, -MARGIN * pixels), (1.0 + MARGIN) * pixels)
-    return coordinate, clamped, _combine(1.0 / depth, _row(view, axis), -clamped / depth, _row(view, 2))
+    return coordinate, clamped, _combine(1.0 / depth, row_of(view, axis), -clamped / depth, row_of(view, 2))
 
 
 @inlined
 def footprint(view: Any, width: float, height: float, centre: Triple, covariance: Any) -> tuple:
     """The footprint, which is all zero for a Gaussian that is too near or not finite."""
-    depth = _dot(_row(view, 2), centre) + view[2, 3]
+    depth = inner(row_of(view, 2), centre) + view[2, 3]
     x, _, jacobian_x = _project_axis(view, 0, width, centre, depth)
     y, _, jacobian_y = _project_axis(view, 1, height, centre, depth)
     covariance_y = _times(covariance, jacobian_y)
-    xx = _dot(jacobian_x, _times(covariance, jacobian_x)) + BLUR
-    xy, yy = _dot(jacobian_x, covariance_y), _dot(jacobian_y, covariance_y) + BLUR
+    xx = inner(jacobian_x, _times(covariance, jacobian_x)) + BLUR
+    xy, yy = inner(jacobian_x, covariance_y), inner(jacobian_y, covariance_y) + BLUR
     determinant = xx * yy - xy * xy
     if depth > NEAR_PLANE and depth < 1e30 and xx > 0.0 and determinant > 0.0 and determinant < 1e30:
         return x, y, yy / determinant, -xy / determinant, xx / determinant, depth
@@ -89,10 +91,10 @@ def footprint_adjoint(
     )
 
     half_d_jacobian_x, half_d_jacobian_y = _times(covariance, first), _times(covariance, second)
-    forward = _row(view, 2)
-    d_x = d_projected[0] - (2.0 if x == clamped_x else 0.0) * _dot(half_d_jacobian_x, forward) / depth
-    d_y = d_projected[1] - (2.0 if y == clamped_y else 0.0) * _dot(half_d_jacobian_y, forward) / depth
-    shrinking = 2.0 * (_dot(half_d_jacobian_x, jacobian_x) + _dot(half_d_jacobian_y, jacobian_y))
+    forward = row_of(view, 2)
+    d_x = d_projected[0] - (2.0 if x == clamped_x else 0.0) * inner(half_d_jacobian_x, forward) / depth
+    d_y = d_projected[1] - (2.0 if y == clamped_y else 0.0) * inner(half_d_jacobian_y, forward) / depth
+    shrinking = 2.0 * (inner(half_d_jacobian_x, jacobian_x) + inner(half_d_jacobian_y, jacobian_y))
     d_depth = d_projected[5] - (d_x * x + d_y * y + shrinking) / depth
-    sideways = _combine(d_x, _row(view, 0), d_y, _row(view, 1))
+    sideways = _combine(d_x, row_of(view, 0), d_y, row_of(view, 1))
     return _combine(1.0 / depth, sideways, d_depth, forward), d_rows
