@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pliant.geometry.poses import transformed
+from pliant.kernels.vertices import move_vertices
 from pliant.robot.link_meshes import LinkMesh
 from pliant.robot.rig import Rig
 
@@ -28,15 +28,14 @@ class RobotLooks:
         firsts = np.cumsum([0] + [len(mesh.vertices) for mesh in self.meshes])
         self.faces = np.vstack([mesh.faces + first for mesh, first in zip(self.meshes, firsts, strict=False)])
         self.colors = np.vstack([np.tile(mesh.color, (len(mesh.faces), 1)) for mesh in self.meshes])
+        self._local = np.vstack([mesh.vertices for mesh in self.meshes])
+        self._vertex_meshes = np.repeat(np.arange(len(self.meshes)), np.diff(firsts))
 
     def vertices(self, poses: np.ndarray) -> np.ndarray:
-        """(V, 3) m, at the links' `poses` (L, 4, 4)."""
-        return np.vstack(
-            [
-                transformed(poses[link], mesh.vertices)
-                for link, mesh in zip(self.links, self.meshes, strict=True)
-            ]
-        )
+        """(V, 3) m, at the links' `poses` (L, 4, 4) m."""
+        vertices = np.empty_like(self._local)
+        move_vertices(poses[self.links], self._vertex_meshes, self._local, vertices)
+        return vertices
 
 
 def _simplified(mesh: LinkMesh, count: int) -> LinkMesh:

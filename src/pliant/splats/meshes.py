@@ -10,7 +10,9 @@ from scipy.spatial import ConvexHull
 
 from pliant.data.camera import Camera
 from pliant.geometry.measures import icosahedron, unit
-from pliant.kernels.triangles import rasterise
+from pliant.kernels.lanes import WIDTH
+from pliant.kernels.vertices import project_vertices
+from pliant.kernels.visibility import LANE_OFFSETS, draw_nearest
 from pliant.splats.rasteriser import Picture, picture_of
 
 # Triangles (F, 3, 3) m, and their colours (3,) or (F, 3).
@@ -64,11 +66,29 @@ def table_under(points: np.ndarray, height: float | None) -> list[Piece]:
 
 def z_buffer(camera: Camera, vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(H, W) the nearest of the `faces` (F, 3) on `vertices` (V, 3) m or -1, and its depth in metres."""
-    shape = camera.size[::-1]
-    depth, face = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
     pixels, depths = map(np.ascontiguousarray, camera.project(vertices))
-    rasterise(pixels, depths, faces, depth, face, np.empty((*shape, 3), np.float32))
-    return face, depth
+    return _nearest_faces(pixels, depths, faces, camera.size)
+
+
+def pinhole_z_buffer(
+    view: np.ndarray, size: tuple[int, int], vertices: np.ndarray, faces: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `z_buffer`, in an image of `size`. The `view` (3, 4) takes a point to (x z, y z, z), in pixels."""
+    pixels, depths = np.empty((len(vertices), 2)), np.empty(len(vertices))
+    project_vertices(view, vertices, pixels, depths)
+    return _nearest_faces(pixels, depths, faces, size)
+
+
+def _nearest_faces(
+    pixels: np.ndarray, depths: np.ndarray, faces: np.ndarray, size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `z_buffer`, for vertices at `pixels` (V, 2) and `depths` (V,) m."""
+    width, height = size
+    whole_strips = height, -(-width // WIDTH) * WIDTH
+    depth, face = np.full(whole_strips, np.inf, np.float32), np.full(whole_strips, -1, np.int32)
+    strips = (each.view(np.float32).reshape(-1, 1, WIDTH) for each in (depth, face))
+    draw_nearest(pixels, depths, faces, size, LANE_OFFSETS, *strips)
+    return np.ascontiguousarray(face[:, :width]), np.ascontiguousarray(depth[:, :width])
 
 
 def draw_triangles(triangles: np.ndarray, camera: Camera, colors: np.ndarray = _DEFAULT_COLOR) -> Picture:
