@@ -56,9 +56,16 @@ class Bins:
         used = counts.nonzero()
         self.tiles = np.column_stack([*used, (ends - counts)[used], ends[used]])
 
-    def run(self, kernel: Callable[..., None], rows: np.ndarray, *images: np.ndarray, scratch: tuple) -> None:
-        """Run a blending `kernel` on all tiles, which are dealt out to the threads from the fullest down."""
-        jobs = min(thread_count(), 1 + len(self.members) // _PAIRS_PER_THREAD)
+    def run(
+        self,
+        kernel: Callable[..., None],
+        rows: np.ndarray,
+        *images: np.ndarray,
+        scratch: tuple,
+        threads: int | None = None,
+    ) -> None:
+        """Run a blending `kernel` on all tiles, which are dealt out to `threads` from the fullest down."""
+        jobs = min(threads or thread_count(), 1 + len(self.members) // _PAIRS_PER_THREAD)
         order = np.argsort(self.tiles[:, 2] - self.tiles[:, 3])
 
         def work(job: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from pliant.data.camera import Camera
 from pliant.data.capture.reader import View
+from pliant.kernels.planes import fill_plane_depth
 from pliant.rendering.real_scene import RealScene
 
 _PLAIN_TABLE = (200, 192, 178)
@@ -25,9 +26,15 @@ FAR = 10.0
 
 
 class Plate(NamedTuple):
-    """The empty scene in a pinhole `camera`: RGB bytes (H, W, 3), and the depth (H, W) m of any clutter."""
+    """The empty scene in a pinhole camera.
 
-    camera: Camera
+    Attributes:
+        homography: (3, 3) its H, from the table's plane to its pixels.
+        color: (H, W, 3) RGB bytes.
+        clutter: (H, W) m, the depth of what stands on the table, if the camera has depth.
+    """
+
+    homography: np.ndarray
     color: np.ndarray
     clutter: np.ndarray | None
 
@@ -52,13 +59,17 @@ class Plate(NamedTuple):
             return cv2.remap(small, np.nan_to_num(x), np.nan_to_num(y), kind, borderMode=cv2.BORDER_REPLICATE)
 
         color = seen_by_like(RealScene(views, table).plate.round().astype(np.uint8), False)
+        projection = like.K @ np.linalg.inv(like.pose)[:3]
+        homography = np.column_stack([projection[:, :2], table * projection[:, 2] + projection[:, 3]])
         if views[0].depth is None:
-            return cls(like, color, None)
+            return cls(homography, color, None)
         # What stays in most frames, and is neither the object nor the robot.
         depths = np.array([seen_by_like(_background_depth(view), True) for view in views])
         depth = np.quantile(depths, 0.75, axis=0, method="higher")
         heights = like.lift(_pixels(like), np.minimum(depth, FAR))[..., 2] - table
-        return cls(like, color, np.where(np.abs(heights) > _CLUTTER_HEIGHT, depth, np.inf).astype(np.float32))
+        return cls(
+            homography, color, np.where(np.abs(heights) > _CLUTTER_HEIGHT, depth, np.inf).astype(np.float32)
+        )
 
 
 def _pixels(camera: Camera) -> np.ndarray:
@@ -79,15 +90,14 @@ class Backdrop:
     def __init__(self, plates: Sequence[Plate], table: float, middle: np.ndarray) -> None:
         self._table, pitch = table, _MAP_SIDE / _MAP_PIXELS
         x, y = middle - _MAP_SIDE / 2
-        self._plane_from_map = np.array([[pitch, 0, x], [0, pitch, y], [0, 0, 1]])
+        plane_from_map = np.array([[pitch, 0, x], [0, pitch, y], [0, 0, 1]])
+        self._map_from_plane = np.linalg.inv(plane_from_map)
         self._beyond = np.median(plates[0].color, (0, 1)).tolist() if plates else _PLAIN_TABLE
         self._map = np.full((_MAP_PIXELS, _MAP_PIXELS, 3), self._beyond, np.float32)
         for plate in plates[::-1]:
-            to_plate = self._homography(plate.camera.K, plate.camera.pose) @ self._plane_from_map
+            to_plate = plate.homography @ plane_from_map
             inside = np.pad(np.ones(np.subtract(plate.color.shape[:2], 2), np.uint8), 1)
-            fade = (cv2.distanceTransform(inside, cv2.DIST_L2, 3) / (0.05 * min(plate.camera.size))).clip(
-                0, 1
-            )
+            fade = (cv2.distanceTransform(inside, cv2.DIST_L2, 3) / (0.05 * min(inside.shape))).clip(0, 1)
             color, weight = (_warped(each, to_plate, self._map.shape[:2], 0) for each in (plate.color, fade))
             in_front = np.add.outer(
                 np.arange(_MAP_PIXELS) * to_plate[2, 1], np.arange(_MAP_PIXELS) * to_plate[2, 0]
@@ -97,24 +107,21 @@ class Backdrop:
 
     def seen_by(self, lens: Camera, pose: np.ndarray, plate: Plate | None) -> tuple[np.ndarray, np.ndarray]:
         """RGB bytes (H, W, 3) and the depth (H, W) m, for a pinhole `lens` at a `pose` (4, 4) m."""
-        descent = -(lens.rays @ pose[2, :3].astype(np.float32))
-        depth = np.minimum(np.float32(pose[2, 3] - self._table) / np.maximum(descent, 1e-6), np.float32(FAR))
-        to_plane = np.linalg.pinv(self._homography(lens.K, pose))
-        if plate is None:
-            color = _warped(
-                self._map, np.linalg.inv(self._plane_from_map) @ to_plane, lens.size, self._beyond
-            )
-            color[(depth >= FAR) | (depth <= 0)] = self._beyond
-            return color, np.where(depth > 0, depth, np.float32(FAR))
-        to_plate = self._homography(plate.camera.K, plate.camera.pose) @ to_plane
-        if plate.clutter is not None:
-            clutter = _warped(plate.clutter, to_plate, lens.size, None, cv2.INTER_NEAREST)
-            depth = np.where(clutter < FAR, clutter, depth)
-        return _warped(plate.color, to_plate, lens.size, None), depth
-
-    def _homography(self, intrinsics: np.ndarray, pose: np.ndarray) -> np.ndarray:
-        projection = intrinsics @ np.linalg.inv(pose)[:3]
-        return np.column_stack([projection[:, :2], self._table * projection[:, 2] + projection[:, 3]])
+        # The direction of pixel p is `rays` p. It meets the table after height / (descent . p) times that.
+        rays, height = pose[:3, :3] @ np.linalg.inv(lens.K), pose[2, 3] - self._table
+        descent = -rays[2]
+        to_plane = np.vstack([height * rays[:2] + pose[:2, 3:] * descent, descent])
+        lookup = (plate.homography if plate else self._map_from_plane) @ to_plane
+        if plate and plate.clutter is not None:
+            depth = _warped(plate.clutter, lookup, lens.size, None, cv2.INTER_NEAREST)
+        else:
+            depth = np.full(lens.size[::-1], FAR, np.float32)
+        fill_plane_depth(descent, height, FAR, depth)
+        if plate:
+            return _warped(plate.color, lookup, lens.size, None), depth
+        color = _warped(self._map, lookup, lens.size, self._beyond)
+        color[depth >= FAR] = self._beyond
+        return color, depth
 
 
 def _warped(

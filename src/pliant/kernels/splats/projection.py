@@ -19,6 +19,25 @@ def _project(
 
 
 @subroutine
+def _project_rows(
+    view: ndarray,
+    width: int,
+    height: int,
+    centres: ndarray,
+    covariances: ndarray,
+    opacities: ndarray,
+    colors: ndarray,
+    rows: ndarray,
+) -> None:
+    """Fill `rows` (N, ROW) for `laws.alpha`: the footprints, the `opacities` (N,) and the `colors` (N, 3)."""
+    _project(view, width, height, centres, covariances, rows)
+    for index in range(len(rows)):
+        rows[index, FOOTPRINT] = opacities[index]
+        for channel in range(3):
+            rows[index, FOOTPRINT + 1 + channel] = colors[index, channel]
+
+
+@subroutine
 def _project_backward(
     view: ndarray,
     width: int,
@@ -45,4 +64,5 @@ def _project_backward(
 
 
 project = kernel(_project)
+project_rows = kernel(_project_rows)
 project_backward = kernel(_project_backward)
