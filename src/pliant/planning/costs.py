@@ -68,9 +68,14 @@ class Goal(Cost):
 
     Attributes:
         held: Whether the goal is to be met with the grippers still closed, as when lifting.
+        label: A few words that caption it in a picture.
     """
 
-    held = False
+    held, label = False, ""
+
+    def stages(self) -> list["Goal"]:
+        """The goals that lead to this one, once it is prepared. The last of them is this one's end."""
+        return [self]
 
     @abstractmethod
     def distance(self, particles: Tensor) -> Tensor:
