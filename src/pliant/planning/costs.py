@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -68,10 +68,12 @@ class Goal(Cost):
 
     Attributes:
         held: Whether the goal is to be met with the grippers still closed, as when lifting.
+        motions: Those among "carry", "push" and "press" that may be used to meet it. None allows all.
         label: A few words that caption it in a picture.
     """
 
     held, label = False, ""
+    motions: tuple[str, ...] | None = None
 
     def stages(self) -> list["Goal"]:
         """The goals that lead to this one, once it is prepared. The last of them is this one's end."""
@@ -97,6 +99,10 @@ class Goal(Cost):
             )
         gradient = gradient.nan_to_num()
         return particles - distance.detach() * gradient / (gradient.norm(dim=-1).max() + 1e-12)
+
+    def routes(self, particles: Tensor) -> Iterator[tuple[int, np.ndarray]]:
+        """Further initial guesses: a particle to grasp, and the points (n, 3) m to carry it through."""
+        return iter(())
 
     def markers(self, particles: Tensor) -> np.ndarray:
         """(n, 3) m, the points that show the goal in a picture."""

@@ -62,6 +62,12 @@ class ObjectGeometry:
     def kind(self) -> str:
         return self.structure.kind
 
+    @property
+    def is_strand(self) -> bool:
+        """Whether it is a rope with two ends."""
+        degrees = np.bincount(self.structure.edges.ravel())
+        return self.kind == "rope" and degrees.max() <= 2 and (degrees == 1).sum() == 2
+
     @cached_property
     def template(self) -> Template:
         return Template(self.structure)
