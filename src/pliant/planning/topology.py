@@ -33,6 +33,8 @@ _WOUND, _ORBIT = 0.03, 0.09
 
 
 class _RopeGoal(Goal):
+    """A goal on the centreline of a rope with two ends."""
+
     def prepare(self, simulation: Simulation) -> None:
         scene = simulation.scene
         self._line, self._length = Centreline.of(scene.geometry), scene.geometry.size
@@ -118,6 +120,8 @@ class Crossed(_RopeGoal):
 
 
 class _KnotStage(Crossed):
+    """The crossings of a `part` of the trefoil, within `slack` of its shape."""
+
     def __init__(self, label: str, part: tuple[float, float, float], slack: float) -> None:
         super().__init__()
         self.label, self._part, self._slack = label, part, slack

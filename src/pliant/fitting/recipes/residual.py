@@ -5,6 +5,7 @@ The trainer keeps the better of the two on validation.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
@@ -47,10 +48,10 @@ class ResidualRecipe(SpringsRecipe):
 
     def problem(self, model: Springs, objective: Objective, request: FitRequest) -> FitProblem:
         settings = request.settings
-        earlier = request.start.model if request.start else None
         ablation = Ablation(detached=settings.detached, **dict.fromkeys(settings.leave_out, False))
-        if isinstance(earlier, Residual | TableResidual):
-            whole = earlier.with_backbone(model)
+        whole: Residual | TableResidual
+        if request.start and request.start.model.name == self.name:
+            whole = cast(Residual | TableResidual, request.start.model).with_backbone(model)
         elif model.stats.table and ablation == Ablation():
             whole = TableResidual(model)
         else:
@@ -59,7 +60,7 @@ class ResidualRecipe(SpringsRecipe):
         if whole.acts_on_backbone:
             phases = list(map(Phase, (model, whole), residual_stages(model, ablation)))
         else:
-            phases = _slide_phases(whole, objective)
+            phases = _slide_phases(cast(TableResidual, whole), objective)
         return FitProblem(phases, objective, local_penalty(model, objective))
 
 

@@ -10,5 +10,6 @@ triangles.py    cloth
 smoothing.py    nodal strain smoothing, against locking
 kinematics.py   bones: forward kinematics and joint forces
 proximity.py    the search for node-triangle contacts
+rotations.py    nearest rotations in a batch, for skinning
 rows.py         vector operations on tables
 """
