@@ -13,31 +13,31 @@ something has risen off the table, and for it where a pixel lies flat although t
 
 import cv2
 import numpy as np
-from scipy.ndimage import binary_fill_holes, distance_transform_edt, gaussian_filter
+from scipy.ndimage import binary_fill_holes
 
 from pliant.data.camera import pixel_values
 from pliant.data.capture.reader import View
-from pliant.perception.images import blurred_within, grown
+from pliant.perception.images import grown
+from pliant.perception.masks.cues import (
+    DEPTH_STEP,
+    color_bins,
+    components_touching,
+    depth_steps,
+    log_likelihood,
+    raised_and_flat,
+    without_holes,
+)
 from pliant.perception.masks.flow import FlowWarper
 from pliant.perception.masks.prompts import BACKGROUND, HAND, OBJECT, Prompt
 
-# The next three are fractions of the depth, since a sensor's noise grows with it.
-# The height above which a pixel is off the table. Under half of it, the pixel is on the table.
-_RAISED = 0.01
-# The step between neighbouring pixels that separates two surfaces.
-_DEPTH_STEP = 0.02
-# What is suddenly this much nearer than the object is an occluder, and not the object moving.
+# What is suddenly nearer than the object by this fraction is an occluder, and not the object moving.
 _OCCLUSION_GAP = 0.06
 # Pixels from the warped mask within which a disconnected part keeps its label.
 _MAX_DRIFT = 8
-# Bins along each of CIELAB's a and b. Lightness has 16 wider ones, since shadows change it.
-_CHROMA_BINS = 32
 # Metres from a click within which pixels may be the hand. Beyond is the arm.
 _HAND_LENGTH = 0.14
 # The distance in 8-bit CIELAB from the clicked colour within which a pixel may be the hand.
 _MAX_SKIN_DISTANCE = 14.0
-# The floor on a colour's likelihood, relative to a uniform one, so that a new colour rules out no label.
-_MIN_LIKELIHOOD = 0.3
 # The object is thick if this fraction of it is raised. A cloth is not, and may lie flat on the table.
 _THICK_FRACTION = 0.8
 # The height terms, as log odds. Larger ones trust depth over colour.
@@ -67,8 +67,8 @@ class PlainSegmenter:
         _, flat = self._raised_and_flat(view)
         for label in sorted(regions, reverse=True):
             seeds, _ = _seeds(view, prompts[label])
-            region = _components_touching(regions[label], seeds)
-            cut = _components_touching(
+            region = components_touching(regions[label], seeds)
+            cut = components_touching(
                 _grabcut(view, region, prompts[label]), seeds, largest=not len(prompts[label].clicks)
             )
             # A patch of another colour within the outline is a part of it.
@@ -78,9 +78,9 @@ class PlainSegmenter:
 
     def adopt(self, view: View, labels: np.ndarray) -> None:
         self._flow = FlowWarper(view)
-        bins, background = _color_bins(view), ~grown(labels > 0, 2)
+        bins, background = color_bins(view.color), ~grown(labels > 0, 2)
         self._color_log_likelihoods = np.stack(
-            [_log_likelihood(bins[pixels]) for pixels in (background, labels == OBJECT, labels == HAND)], -1
+            [log_likelihood(bins[pixels]) for pixels in (background, labels == OBJECT, labels == HAND)], -1
         )
         raised, flat = self._raised_and_flat(view)
         self._is_thick = (
@@ -103,7 +103,7 @@ class PlainSegmenter:
         # Flow follows the occluder, so the object under it is assumed to stay where it was.
         under = (self._occluded | was_occluded) & (self._depth > 0)
         warped[under] = np.eye(3)[OBJECT]
-        evidence = self._color_log_likelihoods[_color_bins(view)]
+        evidence = self._color_log_likelihoods[color_bins(view.color)]
         evidence[raised & ~self._was_raised, BACKGROUND] -= _NEWLY_RAISED
         evidence[flat, BACKGROUND] += _LYING_FLAT * self._is_thick
         prior = np.log(_PRIOR_FLOOR + cv2.GaussianBlur(warped, (0, 0), 2.0))
@@ -112,7 +112,7 @@ class PlainSegmenter:
         labels = scores.argmax(-1).astype(np.uint8)
         for label in (OBJECT, HAND):
             near = grown(warped[..., label] > 0.5, _MAX_DRIFT)
-            labels[(labels == label) & ~_components_touching(labels == label, near)] = BACKGROUND
+            labels[(labels == label) & ~components_touching(labels == label, near)] = BACKGROUND
         self._remember(view, labels)
         return labels
 
@@ -125,37 +125,34 @@ class PlainSegmenter:
         """(H, W) the pixels that are clearly over the table, and those that are clearly on it."""
         if view.depth is None or self._ground is None:
             return (np.zeros(view.color.shape[:2], bool),) * 2
-        pose, read = view.camera.pose, view.depth > 0
+        pose = view.camera.pose
         height = view.depth * (view.camera.rays @ pose[2, :3].astype(np.float32)) + np.float32(
             pose[2, 3] - self._ground
         )
-        height = blurred_within(height, read, 0.7)
-        return read & (height > _RAISED * view.depth), read & (height < 0.5 * _RAISED * view.depth)
+        return raised_and_flat(height, view.depth)
 
     def _grow_region(self, view: View, prompt: Prompt) -> np.ndarray:
         """(H, W) the pixels that stand out from the table and are connected to the prompt."""
         assert view.depth is not None
         seeds, allowed = _seeds(view, prompt)
-        (raised, flat), bins = self._raised_and_flat(view), _color_bins(view)
+        (raised, flat), bins = self._raised_and_flat(view), color_bins(view.color)
         if self._ground is None:
             stands_out = view.depth > 0
         else:
             far = cv2.distanceTransform((~seeds).view(np.uint8), cv2.DIST_L2, 3)
             table = flat & (far >= np.quantile(far[flat], 0.6)) if flat.any() else flat
-            unlike_table = _log_likelihood(bins[table])[bins] < 0
+            unlike_table = log_likelihood(bins[table])[bins] < 0
             is_thick = pixel_values(grown(raised, -2), np.argwhere(seeds)[:, ::-1]).mean() > 0.5
             stands_out = raised | (unlike_table & ~flat if is_thick else unlike_table)
-        # A hole in the depth would connect all surfaces around it, so it takes the nearest reading.
-        depth = _without_holes(view.depth)
         # Leaving out the near side of each step separates surfaces that only overlap in the image.
-        steps = (cv2.dilate(depth, np.ones((3, 3), np.uint8)) - depth) / np.maximum(depth, 1e-6)
-        region = _components_touching(
-            stands_out & allowed & (steps < _DEPTH_STEP), seeds, largest=not len(prompt.clicks)
+        steps = depth_steps(view.depth)
+        region = components_touching(
+            stands_out & allowed & (steps < DEPTH_STEP), seeds, largest=not len(prompt.clicks)
         )
         # An object also overlaps itself, so its own colours may cross a small step.
-        alike = (_log_likelihood(bins[region]) - _log_likelihood(bins.ravel()))[bins] > 1
-        crossing = stands_out & allowed & np.where(alike, steps < 5 * _DEPTH_STEP, steps < _DEPTH_STEP)
-        return grown(_components_touching(crossing, region), 1) & stands_out & allowed
+        alike = (log_likelihood(bins[region]) - log_likelihood(bins.ravel()))[bins] > 1
+        crossing = stands_out & allowed & np.where(alike, steps < 5 * DEPTH_STEP, steps < DEPTH_STEP)
+        return grown(components_touching(crossing, region), 1) & stands_out & allowed
 
 
 def _seeds(view: View, prompt: Prompt) -> tuple[np.ndarray, np.ndarray]:
@@ -175,7 +172,7 @@ def _near_prompt(view: View, prompt: Prompt, radius: float) -> np.ndarray:
     assert view.depth is not None
     if prompt.box is not None:
         return _seeds(view, prompt)[1]
-    points = view.camera.rays * _without_holes(view.depth)[..., None]
+    points = view.camera.rays * without_holes(view.depth)[..., None]
     return np.any(
         [
             np.linalg.norm(points - clicked, axis=-1) < radius
@@ -183,10 +180,6 @@ def _near_prompt(view: View, prompt: Prompt, radius: float) -> np.ndarray:
         ],
         axis=0,
     )
-
-
-def _without_holes(depth: np.ndarray) -> np.ndarray:
-    return depth[tuple(distance_transform_edt(depth == 0, return_distances=False, return_indices=True))]
 
 
 def _color_distance(view: View, prompt: Prompt) -> np.ndarray:
@@ -216,29 +209,4 @@ def _grabcut(view: View, region: np.ndarray, prompt: Prompt) -> np.ndarray:
     )
     cut = np.isin(marks, (cv2.GC_FGD, cv2.GC_PR_FGD))
     # It favours short outlines, and so may shrink a thin rope to nothing.
-    return _components_touching(cut, region) if cut.sum() > 0.5 * region.sum() else region
-
-
-def _components_touching(mask: np.ndarray, seeds: np.ndarray, *, largest: bool = False) -> np.ndarray:
-    """The connected parts of `mask` (H, W) that hold any of `seeds` (H, W), or the one that holds most."""
-    count, components = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
-    seed_counts = np.bincount(components[seeds & mask], minlength=count)
-    return (seed_counts >= max(1, seed_counts.max() if largest else 1)).take(np.asarray(components, np.intp))
-
-
-def _color_bins(view: View) -> np.ndarray:
-    """(H, W) the flat index of each pixel's bin in the CIELAB histogram."""
-    lab = cv2.cvtColor(view.color, cv2.COLOR_RGB2LAB).astype(np.int32)
-    chroma = ((lab[..., 1:] - 128) // 4 + _CHROMA_BINS // 2).clip(0, _CHROMA_BINS - 1)
-    return (lab[..., 0] // 16 * _CHROMA_BINS + chroma[..., 0]) * _CHROMA_BINS + chroma[..., 1]
-
-
-def _log_likelihood(bins: np.ndarray) -> np.ndarray:
-    """For every bin, the log of its smoothed frequency in `bins` (n,), relative to a uniform histogram."""
-    counts = gaussian_filter(
-        np.bincount(bins, minlength=16 * _CHROMA_BINS**2)
-        .reshape(16, _CHROMA_BINS, _CHROMA_BINS)
-        .astype(np.float32),
-        0.7,
-    )
-    return np.log(_MIN_LIKELIHOOD + counts.ravel() * (counts.size / max(len(bins), 1)))
+    return components_touching(cut, region) if cut.sum() > 0.5 * region.sum() else region
