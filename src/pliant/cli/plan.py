@@ -170,8 +170,8 @@ def plan(
             warnings.simplefilter("ignore", RepairWarning)
         goal_image = planning.draw_goal(loaded, episode, goal_cost)
     rows = [("Goal", str(picture))]
-    if isinstance(goal_cost, planning.Command) and goal_cost.intent:
-        rows.insert(0, ("Understood", json.dumps(goal_cost.intent.as_dict(), ensure_ascii=False)))
+    if isinstance(goal_cost, planning.Command) and goal_cost.program:
+        rows[:0] = [("Understood", json.dumps(x.as_dict(), ensure_ascii=False)) for x in goal_cost.program]
     if preview:
         save_image(picture, goal_image)
         show_rows([*rows, ("Plan", "none, and its options are unused, since --preview only draws the goal")])

@@ -1,23 +1,29 @@
-"""A goal as a picture, to check before a robot moves."""
+"""A goal as a picture, to check before a robot moves: the object now, and beside it after each stage."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from pliant.data.episode import Episode
-from pliant.planning.costs import Costs
-from pliant.planning.goals import GoalPoints
+from pliant.planning.cloud_goals import GoalCloud
+from pliant.planning.costs import Costs, Goal
+from pliant.planning.dragging import dragged
+from pliant.planning.goals import GoalPoints, Keypoints
 from pliant.planning.language.command import Command
 from pliant.planning.objective import PlanObjective
+from pliant.planning.panels import Panel, PanelRenderer, side_by_side
 from pliant.planning.simulation import Simulation
-from pliant.planning.visualisation import SceneRenderer
 from pliant.twin.twin import Twin
-
-_MAX_ARROWS = 5
 
 
 @torch.no_grad()
 def draw_goal(twin: Twin, start: Episode | None, costs: Costs, *, observe: int | None = None) -> np.ndarray:
-    """Draw the start from the near (-y) side, with the goal in green, arrows to it, and the named places.
+    """Draw the object as it is now, and then a captioned panel for each stage of the goal.
+
+    Every panel has the same view from the near (-y) side. The goal is green, the outline of the step before is
+    grey, and arrows show what moves. Cream marks a cloth's underside, a solid's top and one end of a rope.
 
     Args:
         twin: A twin of any model.
@@ -30,23 +36,42 @@ def draw_goal(twin: Twin, start: Episode | None, costs: Costs, *, observe: int |
     """
     simulation = Simulation.of(twin, start, observe=observe)
     goals = PlanObjective(costs, simulation).goals
-    markers = np.vstack([goal.markers(simulation.positions[0]) for goal in goals])
+    panels = [
+        Panel("Now", simulation.particles),
+        *(each for goal in goals for each in _panels(goal, simulation)),
+    ]
     commands = [goal for goal in goals if isinstance(goal, Command)]
-    places = {name: place.position for goal in commands for name, place in goal.places.items()}
-    renderer = SceneRenderer(simulation.scene, np.vstack([simulation.particles, *places.values()]), markers)
-    image = renderer.picture(simulation.particles, np.empty((0, 3)), np.empty(0))
-    for goal in (each for each in goals if isinstance(each, GoalPoints)):
-        points, targets = (each.double().numpy() for each in goal.pairs(simulation.positions[0]))
-        shown = _arrow_indices(points, targets, simulation.scene.geometry.size)
-        renderer.add_arrows(image, points[shown], targets[shown])
-    return renderer.labelled(image, places)
+    places = {name: place for goal in commands for name, place in goal.places.items()}
+    return side_by_side(
+        PanelRenderer(simulation.scene, panels, places).pictures(), [each.caption for each in panels]
+    )
 
 
-def _arrow_indices(points: np.ndarray, targets: np.ndarray, size: float) -> list[int]:
-    """Indices of a few well-separated `points` (n, 3) m that are far from their targets."""
-    distances, found = np.linalg.norm(targets - points, axis=1), list[int]()
-    for index in np.argsort(-distances):
-        is_apart = (np.linalg.norm(points[found] - points[index], axis=1) > 0.3 * size).all()
-        if is_apart and distances[index] > max(0.03 * size, 0.3 * distances.max()):
-            found.append(int(index))
-    return found[:_MAX_ARROWS]
+def _panels(goal: Goal, simulation: Simulation) -> Iterator[Panel]:
+    before, stages = simulation.particles, goal.stages()
+    for number, stage in enumerate(stages, 1):
+        caption = f"{number}. {stage.label or 'Goal'}" if len(stages) > 1 else stage.label or "Goal"
+        particles = simulation.positions.new_tensor(before)
+        if isinstance(stage, GoalCloud):
+            # A cloud does not say which part goes where, so a shape would claim too much.
+            yield Panel(caption, None, before, stage.markers(particles))
+            continue
+        pose = stage.target_positions(particles).double().numpy()
+        dots = None
+        if isinstance(stage, GoalPoints):
+            points, targets = (each.double().numpy() for each in stage.pairs(particles))
+            pose = _with_free_parts_dragged(simulation, before, pose, points)
+            dots = targets if isinstance(stage, Keypoints) else None
+        yield Panel(caption, pose, before, dots)
+        before = pose
+
+
+def _with_free_parts_dragged(
+    simulation: Simulation, before: np.ndarray, pose: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """(P, 3) m, the `pose` of the particles at the `points` (n, 3) m that have targets, and the rest following."""
+    scene = simulation.scene
+    is_led = KDTree(points).query(before)[0] < 0.01 * scene.geometry.template.spacing
+    if not is_led.any() or is_led.sum() < len(points):
+        is_led[KDTree(before).query(points)[1]] = True
+    return dragged(scene.geometry, before, np.where(is_led[:, None], pose, np.nan), scene.ground)

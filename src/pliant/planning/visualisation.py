@@ -1,11 +1,10 @@
 """Pictures and videos of a planning scene: the object, the tools, the obstacles and the goal's markers."""
 
 import os
-from collections.abc import Mapping
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from pliant._util.atomic import write_atomically
 from pliant.data.camera import Camera, overview
@@ -21,7 +20,7 @@ from pliant.twin.animation import Animation
 _FPS = 30
 # RGB from 0 to 1 for the rasteriser, and below from 0 to 255 for the overlays.
 _OBSTACLE_COLOR, _OPEN_COLOR, _CLOSED_COLOR = (0.6, 0.6, 0.65), (0.4, 0.6, 0.95), (0.1, 0.2, 0.6)
-_MARKER_COLOR, _LABEL_COLOR, _PLUMB_COLOR = (20, 160, 70), (150, 20, 20), (90, 90, 90)
+_MARKER_COLOR = (20, 160, 70)
 
 
 class SceneRenderer:
@@ -80,25 +79,6 @@ class SceneRenderer:
         for column, row in self._project(self._markers):
             cv2.circle(image, (column, row), 2, _MARKER_COLOR, -1, cv2.LINE_AA)
         return image
-
-    def add_arrows(self, image: np.ndarray, points: np.ndarray, targets: np.ndarray) -> None:
-        """Draw arrows from `points` (n, 3) m to their `targets`, and from those a line down to the table."""
-        for point, target in zip(points, targets, strict=True):
-            foot = target if self._scene.ground is None else np.append(target[:2], self._scene.ground)
-            if len(pixels := self._project(np.array([point, target, foot]))) == 3:
-                cv2.line(image, pixels[1], pixels[2], _PLUMB_COLOR, 1, cv2.LINE_AA)
-                tip = min(0.4, 10 / (1 + np.linalg.norm(np.subtract(pixels[0], pixels[1]))))
-                cv2.arrowedLine(image, pixels[0], pixels[1], _MARKER_COLOR, 1, cv2.LINE_AA, tipLength=tip)
-
-    def labelled(self, image: np.ndarray, places: Mapping[str, np.ndarray]) -> np.ndarray:
-        """A copy of `image` with a cross and a name at each of the `places` (3,) m."""
-        drawn = Image.fromarray(image)
-        pen = ImageDraw.Draw(drawn)
-        for name, position in places.items():
-            for column, row in self._project(position[None]):
-                pen.text((column, row), "+", _LABEL_COLOR, anchor="mm", font_size=20)
-                pen.text((column + 8, row + 4), " ".join(name.split()), _LABEL_COLOR, font_size=14)
-        return np.array(drawn)
 
     def _project(self, points: np.ndarray) -> list[list[int]]:
         pixels = self._camera.project(points - self._origin)[0]

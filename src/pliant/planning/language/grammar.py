@@ -1,249 +1,245 @@
-"""The default parser: a keyword grammar from a command to an `Intent`.
+"""The default parser: a grammar that accounts for every word of a command.
 
-It drops remarks (`clauses`), and then extracts, in order, the destination, the numbers (`quantities`) and the
-object's parts, removing each from the text. The verbs that remain select the action. It refuses what it could
-misread: questions, second actions, and numbers or places that it cannot account for.
+`phrases` tags the words, `clauses` groups them, and each of the `rules` tries to consume a clause. A clause is
+understood only if one rule leaves nothing of it. Otherwise the command is refused, naming what was left.
+This file joins the clauses: it resolves "it", "again" and a missing verb, and checks what is forbidden.
 """
 
-import contextlib
-import re
-from typing import Any
+from dataclasses import replace
 
-from pliant.planning.language.clauses import split_requests
-from pliant.planning.language.keywords import (
-    ACTION_WORDS,
-    ANY_SIDE,
-    ARTICLE,
-    DESTINATION_PREPOSITION,
-    DIRECTION_WORDS,
-    MIDDLE,
-    MOVE_VERB,
-    OBJECT_NOUN,
-    OTHER_PREPOSITION,
-    PART_NOUN,
-    QUESTION,
-    SHAPE_WORDS,
-    SIDE_WORDS,
-    UNKNOWN_DESTINATION,
-    UNSUPPORTED,
-    USER,
-    WEAK_DIRECTION_WORDS,
-)
-from pliant.planning.language.quantities import quantities, turn_angle
-from pliant.planning.language.schema import Intent, NotUnderstoodError, Vocabulary
+from pliant.planning.language.clauses import Clause, clauses_of
+from pliant.planning.language.fold_rule import fold
+from pliant.planning.language.lexicon import VERBS
+from pliant.planning.language.phrases import Phrase, phrases_of
+from pliant.planning.language.rules import LIGHT_VERBS, RULES, Discourse, Step, take_part
+from pliant.planning.language.schema import MAX_STEPS, Intent, NotUnderstoodError, Vocabulary
 
-_PART_NOUNS = {"rope": "end", "cloth": "edge", "solid": "side"}
-_OPPOSITES = {"left": "right", "right": "left", "near": "far", "far": "near"}
-# Replaces the destination's name in the text.
-_PLACE_TOKEN = "\0"
+_PART_ACTIONS = ("move", "shift", "lift")
+_REPEATABLE = ("fold", "turn", "flip", "tip", "shift", "lift", "squash")
+# A final pose shows whether these were done, so leaving them out of a program obeys a ban on them.
+_VISIBLE = ("turn", "flip", "tip", "squash", "fold", "flatten", "shape", "cross", "knot", "shift")
 
 
-def parse(command: str, vocabulary: Vocabulary) -> Intent:
-    text, prohibitions = split_requests(vocabulary.mask_places(command))
-    intent = _intent(text, vocabulary)
-    for clause in prohibitions:
-        forbidden = None
-        with contextlib.suppress(NotUnderstoodError):
-            forbidden = _intent(clause, vocabulary)
-        if forbidden == intent or _find(r"touch\w*|hit\w*|cross\w*|bump\w*", clause):
-            raise NotUnderstoodError("it forbids what a goal cannot rule out")
-    return intent
+def parse(command: str, vocabulary: Vocabulary) -> list[Intent]:
+    reader = _ClauseReader(vocabulary)
+    clauses = clauses_of(phrases_of(command, vocabulary))
+    for index, clause in enumerate(clauses):
+        if index and clause.joint == "and" and clauses[index - 1].phrases[0].tag == "not":
+            raise NotUnderstoodError(f"it is not clear whether {clause.text!r} is asked for or forbidden")
+        reader.read(clause, clauses[index + 1] if index + 1 < len(clauses) else None)
+    return reader.program()
 
 
-def _intent(text: str, vocabulary: Vocabulary) -> Intent:
-    place, text = _extract_place(text, vocabulary)
-    if word := _find(UNSUPPORTED, text):
-        raise NotUnderstoodError(f"{word!r} is beyond the grammar")
-    if not text or re.search(QUESTION, text):
-        raise NotUnderstoodError("it asks for nothing to be done")
-    distance, turn, rest = quantities(re.sub(r"(?<=\w)'\w{1,2}\b", "", text))
-    # In "right over to the tray" and "straight up" the first word is emphasis, not a direction or a shape.
-    arriving = rf"(?:on|onto|over|in|into|to|at) (?:\w+ ){{0,3}}{_PLACE_TOKEN}"
-    rest = re.sub(rf"(?<!the )\bright (?=up\b|through|{arriving})", "", rest)
-    rest = re.sub(rf"\bstraight (?=(?:up\w*|to|towards?|through|away|forwards?|{ANY_SIDE})\b)", "", rest)
-    parts, rest = _extract_parts(rest, vocabulary.kind)
-    if not place and re.search(UNKNOWN_DESTINATION, rest):
-        raise NotUnderstoodError("it names no known place")
-    verbs = {action for action, words in ACTION_WORDS.items() if _find(words, rest)}
-    if place:
-        values = _action_with_place(rest, place, parts, verbs, vocabulary)
-    else:
-        values = _action_without_place(rest, vocabulary.kind, parts, verbs, turn)
-    if turn is not None and values["action"] != "turn" and values.get("shape") != "L":
-        raise NotUnderstoodError("only a turn takes an angle")
-    return vocabulary.validated(values | {"distance": distance})
-
-
-def _action_with_place(
-    text: str, place: str, parts: list[str], verbs: set[str], known: Vocabulary
-) -> dict[str, Any]:
-    enters = place in known.slots and known.kind == "rope" and _find("insert|feed|pass|route", text)
-    if verbs & {"fold", "turn"} or len(set(parts)) > 1 or (parts and "lift" in verbs and _find("then", text)):
-        raise NotUnderstoodError("it asks for more than one action")
-    if "thread" in verbs or enters:
-        return {"action": "thread", "place": place}
-    if not (_find(MOVE_VERB, text) or re.search(DESTINATION_PREPOSITION, text)):
-        raise NotUnderstoodError(f"it does not say what goes to the {place}")
-    if re.search(rf"(?:^|, )(?:move|put|bring|push|slide|lift) {ARTICLE}{_PLACE_TOKEN}", text):
-        raise NotUnderstoodError(f"the {place} cannot be moved")
-    return {"action": "move", "part": parts[0] if parts else "all", "place": place}
-
-
-def _action_without_place(
-    text: str, kind: str, parts: list[str], verbs: set[str], turn: float | None
-) -> dict[str, Any]:
-    shapes = [name for name, words in SHAPE_WORDS.items() if _find(words, text)] if kind == "rope" else []
-    direction = _direction(text)
-    _require_one_action(text, verbs, direction)
-    if (
-        shapes
-        and _find("(?:and|then) (?:lift|raise|rotate|move|slide)", text)
-        and not _find("pick|grab|take", text)
-    ):
-        raise NotUnderstoodError("it asks for more than one action")
-    lies_flat = "flatten" in verbs and not (direction and _find("stretch|slide|drag|push", text))
-    if kind == "rope" and (shapes or lies_flat) and not (turn and "turn" in verbs):
-        return {"action": "shape", "shape": (*shapes, "line")[0]}
-    if kind == "rope" and turn == 90 and _find("bend|bent|form|make|shape", text):
-        return {"action": "shape", "shape": "L"}
-    if lies_flat:
-        return {"action": "flatten"}
-    if "fold" in verbs or (len(parts) == 2 and re.search(DESTINATION_PREPOSITION, text)):
-        return _fold(text, kind, parts, direction)
-    if len(set(parts)) > 1:
-        raise NotUnderstoodError("it names two parts")
-    if "turn" in verbs or turn is not None:
-        if turn is None and _find("into", text):
-            raise NotUnderstoodError("it names no known shape")
-        return {"action": "turn", "degrees": turn_angle(turn, text)}
-    is_terse = len(re.findall(r"\w+", text)) <= 4 and not _find(
-        rf"(?!{MOVE_VERB}|lift|raise|pick)\w+ up", text
+def is_grasp(clause: Clause, following: Clause | None) -> bool:
+    """Whether the clause only takes hold for the `following` one, as in "pick it up and put it in the tray"."""
+    rest = clause.copy()
+    is_lift = rest.accept("lift") or (
+        rest.has("pick") and following is not None and following.joint == "then"
     )
-    if not (parts or _find(OBJECT_NOUN, text) or is_terse):
-        raise NotUnderstoodError("it names neither the object nor a part of it")
-    part = parts[0] if parts else "all"
-    if direction and (_find(MOVE_VERB, text) or "lift" not in verbs):
-        return {"action": "shift", "part": part, "direction": direction}
-    if "lift" in verbs:
-        return {"action": "lift", "part": part}
-    raise NotUnderstoodError("it names no known action, or no known place")
+    is_taken = rest.accept("grasp", "pick") or any(each.text == "take" for each in rest.phrases)
+    rest.accept("move", "object", "pronoun", "request", "edges")
+    rest.accept_particles("up")
+    rest.take("place", "from")
+    rest.take("part", None, "by", "on")
+    if rest.phrases or following is None or not (is_lift or is_taken):
+        return False
+    if is_lift:
+        is_carried = following.has("place", "fold", "cross") or any(
+            each.tag == "part" and each.preposition for each in following.phrases
+        )
+        return is_carried and (following.joint != "then" or clause.has("pick"))
+    return not (clause.has("pick") and following.has("lower"))
 
 
-def _require_one_action(text: str, verbs: set[str], direction: str | None) -> None:
-    """Refuse clauses with different actions. Picking the object up counts as part of any action."""
-    steps = []
-    for clause in re.split(r",|\b(?:and|then|before|after)\b", text):
-        own = {action for action in verbs if _find(ACTION_WORDS[action], clause)}
-        if "lift" in own and (len(own) > 1 or _find("pick|fold", text)):
-            own.remove("lift")
-        goes = _find(MOVE_VERB, clause) or verbs == {"lift"}
-        if not own and direction and goes and _direction(clause) and "fold" not in verbs:
-            own = {"shift"}
-        steps.append(own)
-    if len({frozenset(own) for own in steps if own}) > 1:
-        raise NotUnderstoodError("it asks for more than one action")
+class _ClauseReader:
+    """Reads clauses in order, and collects the steps that they ask for."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._steps: list[Step] = []
+        # The last clause that gave steps, with its discourse and the index of its first step.
+        self._last: tuple[Clause, Discourse, int] | None = None
+        # Phrases that wait for the next clause: what was grasped, or an opening such as "from the left,".
+        self._waiting: list[Phrase] = []
+        self._for_every_step: Step = {}
+        self._forbidden: list[Clause] = []
+
+    def read(self, clause: Clause, following: Clause | None) -> None:
+        clause = clause.copy()
+        if clause.accept("not"):
+            self._forbidden.append(clause)
+            return
+        rest = clause.copy()
+        manner = _take_manner(rest)
+        rest.accept("pronoun", "object", "request", "result")
+        if not rest.phrases:
+            self._for_every_step |= manner
+        elif is_grasp(clause, following):
+            self._waiting += [
+                replace(each, preposition=None) for each in clause.phrases if each.tag in ("part", "edges")
+            ]
+            self._waiting += [Phrase("grasp", None, rest.phrases[0].text)]
+        elif [each.tag for each in rest.phrases] == ["stay"] and self._steps:
+            return
+        elif not self._extends_last(clause):
+            self._start_step(clause, following)
+
+    def _extends_last(self, clause: Clause) -> bool:
+        """Read a clause such as ", lengthwise" or "so that it lies flat" as more of the last one."""
+        verbs = [each for each in clause.phrases if each.tag in VERBS]
+        is_dependent = clause.has("result") or all(each.text.endswith("ing") for each in verbs)
+        is_attached = clause.joint == "comma" or (clause.joint == "stop" and not verbs)
+        if self._last is None or self._waiting or not (is_dependent and is_attached):
+            return False
+        last, discourse, first = self._last
+        joined = replace(last, phrases=last.phrases + clause.phrases)
+        try:
+            if clause.has("again", "same"):
+                return False
+            self._steps[first:] = self._understood(joined, discourse)
+        except NotUnderstoodError:
+            if clause.has("result") or verbs:
+                raise
+            return False
+        self._last = joined, discourse, first
+        return True
+
+    def _start_step(self, clause: Clause, following: Clause | None) -> None:
+        clause = replace(clause, phrases=self._waiting + clause.phrases)
+        self._waiting, previous = [], self._steps[-1] if self._steps else {}
+        is_same_part = previous.get("action") in (*_PART_ACTIONS, "thread") and not clause.has("object")
+        discourse = Discourse(self._vocabulary, previous, (is_same_part and previous["part"]) or "all")
+        try:
+            steps = self._repeated(clause, discourse) or self._understood_or_elliptical(clause, discourse)
+        except NotUnderstoodError:
+            # It may be completed by what follows the comma.
+            if following is None or following.joint != "comma" or following.has("not"):
+                raise
+            self._waiting = clause.phrases
+            return
+        if steps == [{"action": "lower"}] and self._steps and not self._is_held():
+            return  # Every other step ends with the object put down.
+        self._last = clause, discourse, len(self._steps)
+        self._steps += steps
+
+    def _is_held(self) -> bool:
+        actions = [each["action"] for each in self._steps if each["action"] not in ("shift", "turn")]
+        return actions[-1:] == ["lift"]
+
+    def _repeated(self, clause: Clause, discourse: Discourse) -> list[Step] | None:
+        """The steps of "do it again" and of "then the same with the right edge"."""
+        rest, previous = clause.copy(), discourse.previous
+        is_again = rest.accept("again", "same")
+        rest.accept("pronoun", "request")
+        if (verb := rest.take("move")) and not verb.text.startswith("do"):
+            return None
+        if self._last is None or len(rest.phrases) > 1:
+            return None
+        if not rest.phrases:
+            return self._steps[self._last[2] :] if is_again else None
+        phrase, noun = rest.phrases[0], (previous.get("part") or "").partition(" ")[2]
+        if phrase.tag == "count" and phrase.value in range(1, MAX_STEPS) and "more" in phrase.text:
+            return self._steps[self._last[2] :] * round(phrase.value)
+        if phrase.tag == "side" and previous["action"] == "fold" and noun in ("edge", "sleeve"):
+            return [previous | {"part": f"{phrase.value} {noun}"}]
+        if phrase.tag != "part" or len(phrase.value) > 1 or not noun:
+            return None
+        if phrase.preposition not in (None, "with", *("on", "to") * is_again):
+            return None
+        part = take_part(Clause([replace(phrase, preposition=None)]), discourse)
+        is_same_noun = noun == "sleeve" and "edge" not in phrase.text
+        return [previous | {"part": part.replace("edge", noun) if is_same_noun else part}]
+
+    def _understood_or_elliptical(self, clause: Clause, discourse: Discourse) -> list[Step]:
+        """A clause without a verb has that of the last, as in "fold it lengthwise and then widthwise"."""
+        if self._last and not any(
+            each.tag in VERBS and not each.text.startswith("do") for each in clause.phrases
+        ):
+            verbs = [each for each in self._last[0].phrases if each.tag in VERBS]
+            try:
+                steps = self._understood(replace(clause, phrases=verbs + clause.phrases), discourse)
+            except NotUnderstoodError:
+                pass
+            else:
+                clause.phrases[:0] = verbs
+                return steps
+        return self._understood(clause, discourse)
+
+    def _understood(self, clause: Clause, discourse: Discourse) -> list[Step]:
+        """The steps from the first rule that consumes the whole clause."""
+        clause = clause.copy()
+        manner = _take_manner(clause)
+        if manner.get("push_only") and clause.has("pick", "lift"):
+            raise NotUnderstoodError("it both asks for a lift and forbids one")
+        is_wish = clause.accept("request", "result") or clause.joint == "after" or clause.has(*VERBS)
+        clause.accept(*("copula",) * is_wish)
+        for tag in ("object", "pronoun"):
+            while clause.take(tag, None, "of", "with", "in", "from", "on"):
+                pass
+        fewest, error = clause.phrases, None
+        for rule in (*RULES[:5], fold, *RULES[5:]):
+            rest = clause.copy()
+            try:
+                steps = rule(rest, discourse)
+            except NotUnderstoodError as raised:
+                error = error or raised
+                continue
+            if steps is None:
+                continue
+            rest.accept("table")
+            steps = _with_repeats(steps, rest, discourse)
+            if not rest.phrases:
+                return [each | manner for each in steps]
+            fewest = min(fewest, rest.phrases, key=len)
+        unknown = [each.text.split()[-1] for each in clause.phrases if each.tag == "unknown"]
+        if error and not unknown:
+            raise error
+        if not unknown and all(each.tag in (*LIGHT_VERBS, "part") for each in clause.phrases):
+            raise NotUnderstoodError(f"{clause.text!r} does not say what to do, or where to")
+        if unknown:
+            raise NotUnderstoodError(f"{unknown[0]!r} is no known word or place")
+        specific = [each for each in fewest if each.tag not in LIGHT_VERBS] or fewest
+        raise NotUnderstoodError(f"it cannot obey {' '.join(each.text for each in specific)!r} here")
+
+    def program(self) -> list[Intent]:
+        if self._waiting:
+            raise NotUnderstoodError(f"{Clause(self._waiting).text!r} does not say what to do")
+        program = self._vocabulary.program([each | self._for_every_step for each in self._steps])
+        for clause in self._forbidden:
+            if not self._rules_out(clause, program):
+                raise NotUnderstoodError(f"it forbids {clause.text!r}, which its goals cannot rule out")
+        return program
+
+    def _rules_out(self, clause: Clause, program: list[Intent]) -> bool:
+        """Whether the `program` is sure not to do what the clause says."""
+        try:
+            banned = self._understood_or_elliptical(clause, Discourse(self._vocabulary, {}, "all"))[0]
+        except NotUnderstoodError:
+            return False
+        action = banned.pop("action")
+        for intent in program:
+            given = intent.as_dict()
+            # A part that is dragged may turn the rest, and most actions displace something.
+            may_do_it = action == "shift" or (intent.action in _PART_ACTIONS and intent.part != "all")
+            differs = any(value and given.get(key) not in (None, value) for key, value in banned.items())
+            if not differs if intent.action == action else may_do_it:
+                return False
+        return action in _VISIBLE
 
 
-def _direction(text: str) -> str | None:
-    text = re.sub(rf"\bfrom (?:the )?(?:{ANY_SIDE})\b", " ", text)
-    for patterns in (DIRECTION_WORDS, WEAK_DIRECTION_WORDS):
-        found = [side for side, words in patterns.items() if _find(words, text)]
-        if len(found) > 1 and not _find(ACTION_WORDS["fold"], text):
-            raise NotUnderstoodError("it names two directions")
-        if found:
-            return found[0]
-    return None
+def _take_manner(clause: Clause) -> Step:
+    """The fields that any step may have."""
+    manner: Step = {"push_only": True} if clause.accept("push_only") else {}
+    if (kept := clause.take("keep")) and len(kept.value) > 1:
+        raise NotUnderstoodError(f"{kept.text!r} keeps several parts, and a step keeps one")
+    return manner | ({"keep": kept.value[0]} if kept else {})
 
 
-def _fold(text: str, kind: str, parts: list[str], direction: str | None) -> dict[str, Any]:
-    """The fields of a fold. Its `part` is the one that is carried."""
-    if _find(r"into an? (?!(?:\w+ )?(?:triang|rectang|half))\w+", text):
-        raise NotUnderstoodError("it can be folded in half, and into nothing else")
-    carried = [each for each in parts if " " in each]
-    is_diagonal = _find(r"diagonal(?:ly)?|triang\w+|corner[ -]to[ -]corner|opposite corners", text)
-    start = re.search(
-        rf"\b({ANY_SIDE})[ -](?:to|over|onto)[ -](?:the )?(?:{ANY_SIDE})\b|from (?:the )?({ANY_SIDE})\b", text
-    )
-    if start:
-        carried.append(f"{_side(start[1] or start[2])} {_PART_NOUNS[kind]}")
-    elif direction and not is_diagonal and not _find("back on", text):
-        carried.append(f"{_OPPOSITES[direction]} {_PART_NOUNS[kind]}")
-    return {
-        "action": "fold",
-        "part": next(iter(carried), None),
-        "diagonal": bool(is_diagonal and not carried),
-    }
-
-
-def _extract_place(text: str, vocabulary: Vocabulary) -> tuple[str | None, str]:
-    """The destination, and the text with it masked. A place's first word suffices if no other name has it."""
-    names = {" ".join(name.casefold().split()): name for name in vocabulary.places}
-    spellings = {f"place_{index}": name for index, name in enumerate(vocabulary.places)}
-    for pattern, name in names.items():
-        first, *others = pattern.split()
-        if others and sum(first in each.split() for each in names) == 1 and not _find(ANY_SIDE, first):
-            spellings[rf"{re.escape(first)}(?: (?:one|dot|mark|spot|point|target)|(?= ,|$))"] = name
-    if len(vocabulary.slots) == 1:
-        spellings[r"(?<=through the )(?:gap|hole|opening|slit)"] = vocabulary.slots[0]
-    found = set()
-    text = re.sub(rf"\b{MIDDLE} of the (?=place_)", "", text)
-    for spelling, name in spellings.items():
-        pattern = rf"(?<!\w){spelling}(?!\w)"
-        # The place that the object starts from does not affect the goal.
-        text = re.sub(rf"(?<!away )\b(?:from|off|off of|out of) {ARTICLE}{pattern}", " ", text)
-        if relation := re.search(rf"\b({OTHER_PREPOSITION}) {ARTICLE}{pattern}", text):
-            raise NotUnderstoodError(f"it can go to a place or through it, and not {relation[1]!r} one")
-        text, count = re.subn(pattern, _PLACE_TOKEN, text)
-        found |= {name} if count else set()
-    if len(found) > 1:
-        raise NotUnderstoodError("it names two places")
-    return next(iter(found), None), text
-
-
-def _extract_parts(text: str, kind: str) -> tuple[list[str], str]:
-    """The parts that move, and the text without them. If one goes to another part, "all" is appended."""
-    text = re.sub(rf"\b(?:{PART_NOUN}) of the table|\b(?:down|along|across) the {MIDDLE}", "", text)
-    before = rf"(?P<before>(?:(?:{ANY_SIDE}|other|opposite)[ -]+){{1,2}})(?P<piece>{PART_NOUN})\b"
-    where = (
-        rf" (?:(?:on|at|in) (?:the|my|your) (?:{ANY_SIDE})(?:[ -](?:left|right))?"
-        rf"|(?:nearest|closest|f[au]rthest)(?: away)?(?: to| from)?(?: {USER})?"
-        rf"|(?:near|facing|next to) {USER})\b"
-    )
-    after = rf"(?:{PART_NOUN})(?: of (?:the \w+|it))?(?: that| which)?(?: is)?(?P<after>(?:{where}){{1,2}})"
-    bare = r"(?:middle|(?<=the )cent(?:er|re)|(?<=its )cent(?:er|re)|^cent(?:er|re)(?! the| it)|mid-?point)\b"
-    bare += r"|(?<!on )top\b" * (kind == "solid")
-    pattern = re.compile(rf"(?P<to>\b(?:to|onto|towards?) the )?\b(?:{before}|{after}|{bare})")
-    moved: list[str] = []
-    targets, rest = [], text
-    for match in pattern.finditer(text):
-        words = re.findall(rf"\b(?:{ANY_SIDE})\b", match["before"] or match["after"] or "")
-        sides = sorted(set(map(_side, words)), key=lambda side: (side in ("left", "right"), side))
-        if match["to"] and match["piece"] == "side" and not (moved and kind == "cloth"):
-            continue  # "To the left side" is a direction.
-        rest = rest.replace(match[0], " to " if match["to"] else " ", 1)
-        if match["to"] or (match["before"] and not sides):
-            targets.append(sides[0] if sides else "")
-        elif kind == "solid" and ("top" in match[0] or not sides):
-            moved.append("top" if "top" in match[0] else "all")
-        elif kind == "cloth" and (len(sides) == 2 or "corner" in match[0]):
-            moved.append(" ".join([*sides, "corner"]))
-        else:
-            moved.append(f"{sides[-1]} {_PART_NOUNS[kind]}" if sides else "middle")
-    if re.search(rf"\b(?:to|towards?) the {MIDDLE}\b", text):
-        raise NotUnderstoodError("it can go to a named place, and not to the middle")
-    unnamed = _find(r"(?:an?|the|one|that|this|other) (?:end|tip|edge|corner)", rest if moved else text)
-    if not moved and unnamed and not _find(rf"{ACTION_WORDS['fold']}|{ACTION_WORDS['thread']}", rest):
-        raise NotUnderstoodError("it does not say which end, edge or corner")
-    if targets and not moved and _find(ACTION_WORDS["fold"], rest):
-        rest += f" {targets[0]}"
-    return moved + ["all"] * bool(moved and targets), rest
-
-
-def _side(word: str) -> str:
-    return next(side for side, words in SIDE_WORDS.items() if re.fullmatch(words, word))
-
-
-def _find(words: str, text: str) -> str | None:
-    """The first whole-word match of the pattern `words`."""
-    match = re.search(rf"(?<!\w)(?:{words})\b", text)
-    return match[0] if match else None
+def _with_repeats(steps: list[Step], clause: Clause, discourse: Discourse) -> list[Step]:
+    """Consume "twice" and "again"."""
+    action, previous = steps[0]["action"], discourse.previous
+    if clause.accept("again") and action == previous.get("action") != "fold":
+        is_bare = all(value in (None, previous.get(key)) for key, value in steps[0].items())
+        steps = [previous] if is_bare else steps
+    count = clause.take("count", values=range(1, MAX_STEPS + 1)) if action in _REPEATABLE else None
+    return steps * round(count.value) if count else steps

@@ -9,11 +9,11 @@ import torch
 from pliant._util.extras import from_extra, quiet_transformers
 from pliant.errors import InputError
 from pliant.planning.language.chat_api import MAX_REPLY_BYTES, ChatClient, StatusError
-from pliant.planning.language.prompt import chat_messages, paraphrase_prompt, paraphrases
-from pliant.planning.language.quantities import numeric_fields
-from pliant.planning.language.schema import ACTIONS, NotUnderstoodError, Vocabulary
+from pliant.planning.language.paraphrases import candidate_lines, steps_of
+from pliant.planning.language.prompt import chat_messages, paraphrase_prompt
+from pliant.planning.language.schema import Intent, NotUnderstoodError, Vocabulary
 
-# Maps a command and its vocabulary to a reply that contains a JSON goal.
+# Maps a command and its vocabulary to a reply that contains a program, as the JSON object {"steps": [...]}.
 LanguageModel = Callable[[str, Vocabulary], str]
 
 # A less likely paraphrase is refused: the model meant something outside the schema, such as an unknown
@@ -21,12 +21,12 @@ LanguageModel = Callable[[str, Vocabulary], str]
 _MIN_PROBABILITY = 0.02
 
 
-def first_json_object(reply: object) -> object:
-    """The first JSON object in a reply, after any reasoning block."""
+def steps_in_reply(reply: object) -> object:
+    """The "steps" of the first JSON object in a reply, after any reasoning block."""
     try:
         if isinstance(reply, str) and len(reply) <= MAX_REPLY_BYTES:
             answer = reply.rpartition("</think>")[2]
-            return json.JSONDecoder().raw_decode(answer, answer.index("{"))[0]
+            return json.JSONDecoder().raw_decode(answer, answer.index("{"))[0].get("steps")
     except (ValueError, RecursionError):
         pass
     raise NotUnderstoodError("the model's reply is not JSON")
@@ -35,9 +35,9 @@ def first_json_object(reply: object) -> object:
 class LocalModel:
     """A `transformers` chat model that parses a `Command` locally. It needs the `language` extra.
 
-    The model paraphrases the command, with its decoding constrained to the paraphrases of valid goals, since
-    small models write English more reliably than JSON. Numbers are parsed from the command itself, since such
-    models cannot convert units.
+    The model paraphrases each step of the command, with its decoding constrained to the wordings of valid
+    goals, since small models write English more reliably than JSON. Numbers are parsed from the command itself,
+    since such models cannot convert units.
 
     Args:
         name: An instruction-tuned model's name on the Hugging Face Hub, or its folder.
@@ -64,14 +64,15 @@ class LocalModel:
 
     @torch.no_grad()
     def __call__(self, command: str, vocabulary: Vocabulary) -> str:
-        numbers, none = numeric_fields(command, vocabulary), {"action": "none"}
-        # Exclude goals that have no field for a given number, which they would silently drop.
-        goals = [each for each in vocabulary.goals() if set(numbers) <= set(ACTIONS[each["action"]][2])]
-        goal_of_line = {line: goal for goal in (*goals, none) for line in paraphrases(goal, command)}
-        request, prefix = paraphrase_prompt(command, vocabulary)
-        line, probability = self._constrained_decode(self._prompt(request) + prefix, list(goal_of_line))
-        goal = goal_of_line[line] if probability >= _MIN_PROBABILITY else none
-        return json.dumps(goal | numeric_fields(command, vocabulary, turning=goal["action"] == "turn"))
+        program: list[Intent] = []
+        for clauses in steps_of(command, vocabulary):
+            options = candidate_lines(clauses, vocabulary, program)
+            request, prefix = paraphrase_prompt(clauses, vocabulary, program)
+            line, probability = self._constrained_decode(self._prompt(request) + prefix, list(options))
+            if probability < _MIN_PROBABILITY or not options[line]:
+                return json.dumps({"steps": []})
+            program += options[line]
+        return json.dumps({"steps": [each.as_dict() for each in program]})
 
     def _prompt(self, request: str) -> str:
         chat = [{"role": "user", "content": request}]
@@ -131,7 +132,7 @@ class Endpoint:
 
     def __call__(self, command: str, vocabulary: Vocabulary) -> str:
         plain = {"model": self._model, "messages": chat_messages(command, vocabulary)}
-        schema = {"name": "goal", "strict": True, "schema": vocabulary.json_schema()}
+        schema = {"name": "program", "strict": True, "schema": vocabulary.json_schema()}
         strict = {"temperature": 0, "response_format": {"type": "json_schema", "json_schema": schema}}
         try:
             return self._client.complete(plain | strict)

@@ -1,0 +1,129 @@
+"""The grammar's rule for folds, which have the most ways of being said."""
+
+from pliant.planning.language.clauses import Clause
+from pliant.planning.language.phrases import Phrase
+from pliant.planning.language.rules import LIGHT_VERBS, Discourse, Step, take_direction
+from pliant.planning.language.schema import CORNERS, OPPOSITES, SLEEVES, NotUnderstoodError
+
+_TO = ("to", "towards", "on", "over", "in")
+_ACROSS = {"lengthwise": "widthwise", "widthwise": "lengthwise"}
+
+
+def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
+    """Also reads a part that is taken to another, as in "bring the left edge to the right edge"."""
+    kind, previous = discourse.vocabulary.kind, discourse.previous
+    is_named = clause.accept("fold") | clause.accept("hem")
+    is_named |= any(each.tag == "crease" and each.text.endswith("triangle") for each in clause.phrases)
+    is_tucked = clause.accept_particles("in")
+    carried = _take_carried(clause, discourse)
+    if set(carried) & set(SLEEVES):
+        is_tucked |= clause.accept("body")
+    target = clause.take("part", *_TO) or (clause.take("side", *_TO) if carried else None)
+    is_joined = clause.accept("together") | bool(clause.take("itself", *_TO))
+    edges = clause.take("edges", None, "with")
+    # Without the verb, "the left end to the right" is a shift.
+    lands = target and (
+        target.preposition == "over" or (target.tag == "part" and target.preposition != "towards")
+    )
+    is_implied = (carried or edges) and (lands or is_joined or clause.has("edges"))
+    is_implied = is_implied or (is_tucked and (clause.has("tuck") or set(carried) & set(SLEEVES)))
+    if kind == "solid" or not (is_named or is_implied or clause.has("layers")):
+        return None
+    if edges:
+        clause.take("edges", *_TO, values=(edges.value,))
+    elif not carried and (direction := take_direction(clause)):
+        carried = _parts_at(OPPOSITES[direction], kind)
+    elif not carried and target and target.value[0].split()[0] in OPPOSITES:
+        carried = (_opposite(target.value[0]),)
+    step: Step = {"action": "fold", "crease": _take_crease(clause, edges, previous)}
+    count = 1
+    if layers := clause.take("layers"):
+        clause.take("layers", values=(layers.value,))
+        count = {4: 2, 8: 3}.get(layers.value, 1)
+    step["thirds"] = clause.accept("letter") if not layers or layers.value == 3 else False
+    step["thirds"] |= bool(layers and layers.value == 3)
+    if is_named and not layers and (length := clause.take("length", None, "by")):
+        step["distance"] = length.value
+        clause.accept("strip")
+    is_to_middle = bool(target and target.value == ("middle",))
+    if is_to_middle or (is_tucked and not (target or layers or step["thirds"] or step.get("distance"))):
+        step["to_middle"] = not set(carried) & set(SLEEVES)
+        if layers:
+            raise NotUnderstoodError(f"it folds both to the middle and {layers.text}")
+    elif (
+        is_joined and layers and "in" in layers.text.split() and layers.text.endswith(("middle", "re", "er"))
+    ):
+        step["to_middle"] = True  # They "meet in the middle".
+    else:
+        carried = _checked_against(carried, target, is_joined, clause)
+    if carried and (direction := take_direction(clause)) and OPPOSITES[direction] not in carried[0].split():
+        raise NotUnderstoodError(f"the {carried[0]} cannot be folded {direction}")
+    clause.accept(*LIGHT_VERBS, "tuck", "on_top", *("flip", "lift", "pick", "turn", "bend") * bool(carried))
+    clause.accept_particles("over", "up", *("down", "back") * bool(carried or is_joined))
+    clause.accept(*("envelope",) * (carried == CORNERS))
+    if len(carried) > 1 and not (step.get("to_middle") or step.get("distance") or carried[0] in SLEEVES):
+        raise NotUnderstoodError("it does not say where the parts are folded to")
+    parts = [None if each.startswith("any") else each for each in carried] or [None]
+    return [*(step | {"part": each} for each in parts), *[step] * (count - 1)]
+
+
+def _parts_at(side: str, kind: str) -> tuple[str, ...]:
+    return (f"{'far' if side == 'back' else side} {'end' if kind == 'rope' else 'edge'}",)
+
+
+def _opposite(part: str) -> str:
+    return " ".join(OPPOSITES.get(word, word) for word in part.split())
+
+
+def _take_carried(clause: Clause, discourse: Discourse) -> tuple[str, ...]:
+    """The parts that are carried over, if any is named."""
+    if phrase := clause.take("part", None, "from", "by", "with", *("of",) * clause.has("length")):
+        earlier = discourse.previous.get("part") or ""
+        if phrase.value == ("other",) and " " in earlier:
+            return (_opposite(earlier),)
+        if phrase.value == ("any corner",):
+            clause.phrases.append(Phrase("crease", "diagonal", phrase.text))
+        if phrase.value == ("any sleeve",):
+            raise NotUnderstoodError(f"{phrase.text!r} does not say which")
+        return phrase.value
+    if discourse.subject != "all":
+        return (discourse.subject,)
+    # The first side of "left over right", and the side of "fold the top down".
+    sides = [each for each in clause.phrases if each.tag in ("side", "part")]
+    if sides and not sides[0].preposition and (len(sides) == 2 or sides[0].text in ("top", "bottom")):
+        clause.phrases.remove(sides[0])
+        return _parts_at(sides[0].value, discourse.vocabulary.kind)
+    return ()
+
+
+def _take_crease(clause: Clause, edges: Phrase | None, previous: Step) -> str | None:
+    creases = {edges.value} if edges else set()
+    while phrase := clause.take("crease", None, "in", "on", "to", "from"):
+        creases.add(phrase.value)
+    if len(creases) > 1:
+        raise NotUnderstoodError(f"one fold cannot be both {' and '.join(sorted(creases))}")
+    # A fold that says no more crosses the one before it anyway.
+    if not creases and previous.get("action") == "fold" and clause.accept("other_way"):
+        return _ACROSS.get(previous.get("crease") or "")
+    return next(iter(creases), None)
+
+
+def _checked_against(
+    carried: tuple[str, ...], target: Phrase | None, is_joined: bool, clause: Clause
+) -> tuple[str, ...]:
+    """The carried parts of a fold in half. A `target` that is not opposite to them goes back unconsumed."""
+    if len(carried) == 2 and is_joined and carried[1] == _opposite(carried[0]):
+        return ("any",) if carried[0].endswith("end") else carried[:1]
+    names = () if target is None else target.value
+    if target and target.tag == "side":
+        names = _parts_at(target.value, "rope" if carried[0].endswith("end") else "cloth")
+    # A corner to its neighbour, or two corners to the other two, carries the edge that they share.
+    if carried and set(carried) <= set(CORNERS) and names != (_opposite(carried[0]),):
+        shared = set.intersection(*(set(each.split()[:2]) for each in carried))
+        if len(carried) == 1 and len(names) == 1 and names[0] in CORNERS:
+            shared -= set(names[0].split())
+        if len(shared) == 1 and all(OPPOSITES[min(shared)] in each.split() for each in names):
+            return _parts_at(min(shared), "cloth")
+    if target and not (carried and names in [("other",), (_opposite(carried[0]),)]):
+        clause.phrases.append(target)
+    return carried

@@ -1,0 +1,103 @@
+"""The words for the object, its sides and its parts, as regular expressions over normalised text."""
+
+import re
+
+from pliant.planning.language.schema import CORNERS, SIDES, SLEEVES
+
+OBJECT_NOUNS = {
+    "rope": "rope cable cord string wire hose lace shoelace twine yarn tube tubing chain strap ribbon belt "
+    "lead leash paracord noodle",
+    "cloth": "cloth towel fabric sheet shirt napkin rag blanket tshirt tee tablecloth dishcloth washcloth "
+    "dishtowel handkerchief hanky scarf pillowcase bandana bandanna garment laundry sweater jumper flannel "
+    "linen bedsheet serviette placemat mat material textile jersey blouse ribbon "
+    "dishrag facecloth pillowslip quilt duvet curtain tarp flag bib apron shawl felt hoodie",
+    "solid": "toy block dough sponge cube foam plush plushie teddy bear animal solid clay putty playdough "
+    "doh plasticine ball lump blob loaf cushion pillow box brick eraser tofu jelly pastry doll bunny rabbit "
+    "sloth piece",
+}
+# They tell which object is meant, and there is only one.
+_ADJECTIVE = (
+    r"(?:red|blue|green|yellow|white|black|gr[ae]y|brown|pink|orange|purple|striped|little|small|big|large"
+    r"|long|soft|stuffed|cotton|silk|nylon|rubber|foam|plush|wet|damp|dry|clean|dirty|old|new|crumpled|folded"
+    r"|wrinkled|wrinkly|messy|loose|whole|entire|bath|hand|tea|dish|kitchen|beach|dinner|paper|bed|table|t"
+    r"|tee|power|usb|charging|extension|ethernet|garden|jump|climbing|pizza|bread|cookie|play|modell?ing"
+    r"|microfib(?:er|re)|linen|wool(?:l?en)?|plaid|checked|square|rectangular|thin|thick|squishy|fresh|bunched up"
+    r"|rumpled|creased|curled|coiled|bent|curvy|wiggly|face|cleaning|baby|pillow|shoe|phone|hdmi|audio|washing"
+    r"|(?:piece|bit|length|lump|ball|block|blob|chunk|sheet|slab) of)"
+)
+_DETERMINER = r"(?:(?:the|this|that|my|our|your) )?"
+PRONOUN = r"it|them|they|this|that|this one"
+USER = r"(?:me|us|you|myself|yourself|my body|where i(?:'m| am) (?:standing|sitting)|the (?:user|operator))"
+SIDE_WORDS = {
+    "left": r"left(?:most| most| hand)?",
+    "right": r"right(?:most| most| hand)?",
+    "near": r"near(?:er|est)?|close(?:r|st)?|front(?:most)?|bottom|lower",
+    "far": r"far(?: away)?|f[au]rthe(?:r|st)|back|rear|top(?:most)?|upper|distant",
+}
+_SIDE = f"(?:{'|'.join(SIDE_WORDS.values())})"
+_PIECE = r"(?:end|tip|tail|edge|side|hem|border|corner|half|face|sleeve|arm|part|portion)"
+_WHERE = (
+    rf"(?: (?:that's|that is|which is))?(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?"
+    rf"| (?:nearest|closest|nearer|closer|f[au]rthest)(?: away)?(?:(?: to| from)? {USER})?"
+    rf"| (?:near|facing|next to|f[au]rther from) {USER})"
+)
+MIDDLE = r"(?:very |exact )?(?:middle|cent(?:er|re)|mid ?(?:point|line))(?: ?(?:line|point|section))?"
+_PART_NOUNS = {"rope": "end", "cloth": "edge", "solid": "side"}
+
+
+def object_pattern(kind: str) -> str:
+    noun = "|".join([*OBJECT_NOUNS[kind].split(), "thing", "object", "item"])
+    return rf"{_DETERMINER}(?:{_ADJECTIVE} )*(?:{noun})(?: (?:{noun}))?(?:'?s(?= (?:{_SIDE}|{_PIECE}|{MIDDLE})))?|everything|all of it|it all"
+
+
+def part_pattern(kind: str) -> str:
+    """Matches a phrase that names one part or several."""
+    sides, count = (
+        rf"{_SIDE}(?: {_SIDE})?",
+        r"(?:(?:all|both|each)(?: of)? )?(?:the |its )?(?:two |four |4 )?",
+    )
+    owner = rf"(?: of (?:it|{object_pattern(kind)}))?"
+    bare = r"|(?:top|bottom|base)(?: surface)?" * (kind == "solid")
+    # After a bare piece, "on the left" says which one. After "left end" it says where that goes.
+    return (
+        rf"(?:{count}(?:{sides} and (?:the )?)?{sides} (?:two )?(?:{_PIECE}s?|ones?|halves){owner}"
+        rf"(?: (?:nearest|closest)(?: to)? {USER})?"
+        rf"|(?:the )?(?:{_PIECE}|one){owner}(?:{_WHERE}){{1,2}}"
+        rf"|(?:diagonally )?(?:other|opposite)(?: {_PIECE}| one)?{owner}"
+        rf"|(?:an?|one|the|its|either|any) (?:free |loose )?(?!half){_PIECE}{owner}"
+        rf"|{count}(?:outer )?{_PIECE}s{owner}|(?:each|every) {_PIECE}{owner}"
+        rf"|(?:{MIDDLE}{bare}){owner})"
+    )
+
+
+def sides_in(text: str) -> list[str]:
+    """The sides that `text` names, each once, near and far before left and right."""
+    found = [side for side, words in SIDE_WORDS.items() if re.search(rf"\b(?:{words})\b", text)]
+    found += ["near"] * bool(re.search(r"facing|next to", text))
+    return sorted(set(found), key=lambda side: (side in ("left", "right"), side))
+
+
+def part_names(text: str, kind: str) -> tuple[str, ...]:
+    """The parts in a match of `part_pattern`.
+
+    Besides the schema's names there are "other", "any", "any corner" and "any sleeve".
+    """
+    if re.search(rf"\b{MIDDLE}\b", text):
+        return ("all" if kind == "solid" else "middle",)
+    if re.search(r"\b(?:other|opposite)\b", text):
+        return ("other",)
+    if kind == "solid" and (level := re.search(r"\b(?:top|upper|(bottom|base|lower))\b", text)):
+        return (" ".join(["bottom" if level[1] else "top", *sides_in(text.replace(level[0], ""))]),)
+    piece = "corner" if "corner" in text else "sleeve" if re.search(r"sleeve|\barms?\b", text) else None
+    noun, sides = piece or _PART_NOUNS[kind], sides_in(text)
+    is_plural = re.search(rf"\b(?:{_PIECE}s|each|every)\b", text)
+    if " and " in text:
+        return tuple(" ".join([*sides_in(each), noun]) for each in text.split(" and "))
+    if is_plural and piece == "corner":
+        return tuple(each for each in CORNERS if set(sides) <= set(each.split()))
+    if is_plural and not sides:
+        count = 4 if re.search(r"\b(?:all|four|4|every)\b", text) else 2
+        return SLEEVES if piece else tuple(f"{side} {noun}" for side in SIDES[:count])
+    if not sides:
+        return (f"any {piece}" if piece else "any",)
+    return (" ".join([*sides, "corner" if len(sides) == 2 and kind == "cloth" else noun]),)

@@ -1,0 +1,122 @@
+"""Cuts a command into tagged phrases. Every word is in exactly one, so none can be skipped unnoticed."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pliant.planning.language.lexicon import VERBS, longest_match
+from pliant.planning.language.schema import SIDES, Vocabulary
+
+# The tags that a preposition can govern. Before any other, or before none, it is a particle.
+_NOUNS = ("place", "part", "edges", "side", "length", "angle", "number", "fraction", "shape", "crease")
+_NOUNS += ("sense", "itself", "object", "pronoun", "knot", "count", "thick", "unknown")
+_GOVERNS = {
+    "over": ("place", "part", "edges", "itself"),
+    "around": ("place",),
+    "in": ("place", "part", "shape", "crease", "knot", "object", "pronoun", "sense", "side", "angle"),
+}
+# These add nothing before a verb or an adjective, as in "to make a U" and "by folding it".
+_LINKS = ("to", "by", "with")
+
+
+@dataclass(frozen=True, eq=False)
+class Phrase:
+    """Some words of a command.
+
+    Attributes:
+        tag: What kind of phrase it is: a tag of the `lexicon`, or "unknown".
+        value: What it says, such as a length in metres or the name of a place.
+        preposition: The one that governs it, which `text` includes.
+    """
+
+    tag: str
+    value: Any
+    text: str
+    preposition: str | None = None
+
+
+def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
+    """The phrases in order, without filler, and with each preposition joined to its noun."""
+    text, position, found = f"{_with_places_masked(_normalised(command), vocabulary)} . ".lstrip(), 0, []
+    while position < len(text):
+        phrase = Phrase(*longest_match(text, position, vocabulary.kind))
+        position += len(phrase.text) + 1
+        if phrase.tag == "place":
+            name = vocabulary.places[phrase.value]
+            phrase = Phrase("place", name, name)
+        found += [phrase] * (phrase.tag != "filler")
+    return _with_prepositions_joined(_with_parts_joined(found))
+
+
+def _normalised(text: str) -> str:
+    """Lower case, with single spaces between words and around punctuation."""
+    text = text.casefold().translate(str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013\u2014", "''\"\"-,,"))
+    text = re.sub(r"-+>|=>|\u2192", " to ", text).replace("w/o", "without").replace("\n", " ; ")
+    # The numbers of a list separate its steps.
+    text = re.sub(r"\bstep (?:\d|one|two|three|four)\b[:.),]?|(?<![^\s(])\d[.)](?= +[a-z])", " ; ", text)
+    text = re.sub(r"(?<=\w)-(?=[^\W\d])|(?<!\w)'|'(?!\w)", " ", text)
+    # "Two clockwise turns" is "two turns clockwise".
+    text = re.sub(r"\b((?:counter |anti )?\w*clockwise) (turns?|loops|wraps)\b", r"\2 \1", text)
+    text = re.sub(r"[;!?:()#~&]|(?<!\d)[,\"]|,(?!\d)|\.(?!\d)", r" \g<0> ", text)
+    return " ".join(text.split())
+
+
+def _with_places_masked(text: str, vocabulary: Vocabulary) -> str:
+    """The text with "place#0" and so on for the names, whose own words must not be parsed.
+
+    "The red marker" may also be called "the red one", "the red mark" or "the marker", if no other place can.
+    """
+    names = [_normalised(name) for name in vocabulary.places]
+    spellings = {re.escape(name): index for index, name in enumerate(names) if name}
+    spellings = dict(sorted(spellings.items(), key=lambda each: -len(each[0])))
+    short = []
+    for index, name in enumerate(names):
+        first, _, last = map(re.escape, name.rpartition(" "))
+        if first and last.isalpha() and not re.search(r"\b(?:left|right|near|far|top|bottom)\b", first):
+            short += [(rf"{first} (?:one|{last[:4]})", index), (rf"(?<=the ){last}", index)]
+    counts = Counter(pattern for pattern, _ in short)
+    for pattern, index in (*spellings.items(), *(each for each in short if counts[each[0]] == 1)):
+        text = re.sub(rf"(?<![^ ]){pattern}(?![^ ])", f"place#{index}", text)
+    return text
+
+
+def _with_parts_joined(phrases: list[Phrase]) -> list[Phrase]:
+    """ "Fold the left edge and the right edge" has one phrase of two parts, and not two clauses."""
+    found: list[Phrase] = []
+    for phrase in phrases:
+        tags = [each.tag for each in found[-3:]]
+        is_moved = len(tags) == 3 and (tags[0] in (*VERBS, "particle") or found[-3].text == "in")
+        if is_moved and phrase.tag == tags[1] == "part" and found[-1].text == "and":
+            found[-2:] = [
+                Phrase("part", found[-2].value + phrase.value, f"{found[-2].text} and {phrase.text}")
+            ]
+        else:
+            found.append(phrase)
+    return found
+
+
+def _with_prepositions_joined(phrases: list[Phrase]) -> list[Phrase]:
+    found: list[Phrase] = []
+    for index in reversed(range(len(phrases))):
+        phrase, following = phrases[index], found[-1] if found else Phrase("break", "stop", "")
+        if phrase.tag != "preposition":
+            found.append(phrase)
+            continue
+        # "Fold over the left edge" is "fold the left edge over".
+        is_particle = index and phrases[index - 1].tag in ("fold", "tuck", "flip") and following.tag == "part"
+        is_particle = is_particle and phrase.text in ("over", "in")
+        # In "left over right", unlike in "slide it over left", it is a preposition.
+        is_between_sides = following.tag == "side" and index and phrases[index - 1].tag == "side"
+        is_governed = following.tag in _GOVERNS.get(phrase.value, _NOUNS)
+        if (is_governed or (is_between_sides and following.value in SIDES)) and not (
+            following.preposition or is_particle
+        ):
+            found[-1] = replace(following, text=f"{phrase.text} {following.text}", preposition=phrase.value)
+        elif re.search("meet|touch", phrase.text):
+            found.append(Phrase("together", None, phrase.text))
+        elif phrase.value == "around" and following.tag == "length":
+            continue  # It means "roughly".
+        elif phrase.value not in _LINKS or following.tag in ("break", "particle", "first"):
+            found.append(Phrase("particle", phrase.value, phrase.text))
+    return found[::-1]
