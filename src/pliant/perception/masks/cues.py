@@ -29,13 +29,6 @@ def without_holes(depth: np.ndarray) -> np.ndarray:
     return depth[tuple(distance_transform_edt(depth == 0, return_distances=False, return_indices=True))]
 
 
-def depth_steps(depth: np.ndarray) -> np.ndarray:
-    """(H, W) how far behind each pixel its farthest neighbour is, as a fraction of its `depth` (H, W) m."""
-    # A hole in the depth would connect all surfaces around it, so it takes the nearest reading.
-    depth = without_holes(depth)
-    return (cv2.dilate(depth, np.ones((3, 3), np.uint8)) - depth) / np.maximum(depth, 1e-6)
-
-
 def components_touching(mask: np.ndarray, seeds: np.ndarray, *, largest: bool = False) -> np.ndarray:
     """The connected parts of `mask` (H, W) that hold any of `seeds` (H, W), or the one that holds most."""
     count, components = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)

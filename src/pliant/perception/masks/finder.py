@@ -1,30 +1,32 @@
-"""Finds one object on a table in images that are seconds apart, with no learned model."""
+"""Finds one object on a table in images that are seconds apart, with no learned model.
 
-import math
+Each view is compared with the bare table (`tabletop`). What stands out is split by colour (`palette`) and
+grouped across the views (`candidates`), and the best group is the object (`ranking`). Its colours are learned
+on first sight and never again, so they cannot drift.
+"""
+
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from pliant._util.arguments import numbers, within
 from pliant.data.camera import cameras_named
 from pliant.data.capture.reader import View
 from pliant.errors import InputError
-from pliant.geometry.sampling import subsample_evenly
-from pliant.perception.images import grown
-from pliant.perception.masks.candidates import Candidate, find_candidates
-from pliant.perception.masks.cues import color_bins, components_touching, log_likelihood
+from pliant.geometry.sampling import subsample_randomly
+from pliant.perception.masks.candidates import Candidate
 from pliant.perception.masks.live_views import at_working_size, checked_views
 from pliant.perception.masks.outline import lifted, refined
+from pliant.perception.masks.palette import Palette, candidates_by, first_palette, learned_palette
 from pliant.perception.masks.prompts import Prompt
-from pliant.perception.masks.tabletop import CONTRAST, ClutterTest, Tabletop, table_height
+from pliant.perception.masks.ranking import ADVICE, Clues, best_candidate, marked_candidate
+from pliant.perception.masks.tabletop import ClutterTest, Tabletop, color_features, table_height
 
-_ADVICE = "Give `clicks` on the object."
-_MIN_AREA = 20
-_MARGIN = 0.7
+# Rows of `colors` and of `expected` that are used.
+_SAMPLES = 1000
 
 
 class Sighting(NamedTuple):
@@ -34,15 +36,15 @@ class Sighting(NamedTuple):
     cloud: np.ndarray
 
 
-class _Palette(NamedTuple):
-    """Log likelihoods for each colour bin: of the `object`, and of `others` that stand out from the table."""
-
-    object: np.ndarray
-    others: np.ndarray
-
-
 class ObjectFinder:
-    """Masks one object in each set of images, and lifts it to a point cloud."""
+    """Masks one object in each set of images, and lifts it to a point cloud.
+
+    Args:
+        ground: Metres, the table's height. If None, it is the height of most depth readings.
+        colors: (n, 3) RGB from 0 to 1, the object's colours, possibly under another light.
+        size: Metres, its diameter or length.
+        clicks: By camera name, (2,) or (n, 2) pixels x and y on the object in the first images.
+    """
 
     def __init__(
         self,
@@ -53,10 +55,13 @@ class ObjectFinder:
         clicks: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self._ground = None if ground is None else within("ground", ground, -1e6, 1e6, "m")
-        self._size = None if size is None else within("size", size, 1e-3, 100, "m")
-        self._hint = None if colors is None else _under_any_light(colors)
+        self._colors = None if colors is None else _checked_colors(colors)
         self._clicks = _checked_clicks(clicks)
-        self._palette: _Palette | None = None
+        self._clues = Clues(
+            colors=None if self._colors is None else color_features(self._colors[None])[0],
+            size=None if size is None else within("size", size, 1e-3, 100, "m"),
+        )
+        self._palette: Palette | None = None
 
     def find(
         self,
@@ -64,27 +69,32 @@ class ObjectFinder:
         is_clutter: ClutterTest | None = None,
         expected: np.ndarray | None = None,
     ) -> Sighting:
+        """The object in `views`. One that has a `mask` keeps it, and an `occluder` counts as clutter.
+
+        Args:
+            views: One for each camera, with its pose. If none has depth, the cloud is on the table's plane.
+            is_clutter: (n,) for points (n, 3) m in the world, true within the robot or a known obstacle.
+            expected: (m, 3) m, where the object is predicted. It is only a hint.
+
+        Raises:
+            InputError: The input is bad, or there is no object, or several. The finder is then as it was.
+        """
         views = checked_views(views)
         if expected is not None:
-            expected = subsample_evenly(numbers("expected", expected, -1, 3), 300)
+            expected = subsample_randomly(numbers("expected", expected, -1, 3), _SAMPLES)
         small = [at_working_size(view) for view in views]
         ground = self._table_height(small)
-        tops = [Tabletop(view, ground, is_clutter) for view in small]
-        palette = self._palette
-        if palette is None:
-            palette = self._first_sight(tops, self._marks(views, small), expected)
-        masks = self._search(tops, palette, expected)
-        has_depth = any(view.depth is not None for view in views)
-        cloud = np.vstack(
-            [
-                lifted(top, mask)
-                for top, mask in zip(tops, masks, strict=True)
-                if top.view.depth is not None or not has_depth
-            ]
+        marks = self._marks(views, small)
+        given = [view.mask for view in small if view.mask is not None]
+        is_masked = len(given) == len(views)
+        is_own = None if self._palette is None else self._palette.is_own
+        tops = [Tabletop(view, ground, None if is_masked else is_clutter, is_own) for view in small]
+        clues = self._clues._replace(expected=expected)
+        masks, palette, clues = (
+            (given, self._palette, clues) if is_masked else self._search(tops, marks, clues)
         )
-        if not len(cloud):
-            raise InputError(f"Found no object: nothing in the masks has a depth reading. {_ADVICE}")
-        self._palette = palette
+        cloud = _cloud(tops, masks)
+        self._palette, self._clues, self._clicks = palette, clues, {}
         return Sighting([_full_size(mask, view) for mask, view in zip(masks, views, strict=True)], cloud)
 
     def _table_height(self, views: Sequence[View]) -> float:
@@ -107,135 +117,99 @@ class ObjectFinder:
             marks.append(mark > 0 if each.mask is None else each.mask)
         return marks
 
-    def _first_sight(
-        self, tops: Sequence[Tabletop], marks: Sequence[np.ndarray], expected: np.ndarray | None
-    ) -> _Palette:
-        foregrounds = [_foreground(top, None) for top in tops]
-        others = _histogram(tops, [top.clutter | grown(top.surroundings & ~top.beyond, -1) for top in tops])
-        own = (
-            _histogram(
-                tops,
-                [
-                    each & ~top.surroundings & ~top.clutter
-                    for top, each in zip(tops, foregrounds, strict=True)
-                ],
-            )
-            - 2
-        )
-        if any(mark.any() for mark in marks):
-            own = np.maximum(own, _histogram(tops, [a & b for a, b in zip(marks, foregrounds, strict=True)]))
-        elif self._hint is not None:
-            own = np.minimum(own + 2, self._hint + 1)
-        regions = []
-        for top, foreground in zip(tops, foregrounds, strict=True):
-            free = foreground & ~top.excluded
-            attached = components_touching(foreground, top.surroundings | top.clutter)
-            foreign = top.surroundings | (_smoothed((others - np.maximum(own, 0))[top.bins], free) > 0)
-            regions.append(free & ~(attached & grown(foreign, 1)) if top.view.mask is None else top.view.mask)
-        candidates = find_candidates(tops, regions, foregrounds)
-        if any(mark.any() for mark in marks):
-            pieces = [
-                piece
-                for each in candidates
-                if any(marks[piece.view].flat[piece.pixels].any() for piece in each.pieces)
-                for piece in each.pieces
-            ]
-            if not pieces:
-                raise InputError(f"Found no object at the clicks. {_ADVICE}")
-            chosen = Candidate(pieces, 1.0)
-        else:
-            chosen = self._best(tops, candidates, self._hint, expected)
-        masks = [refined(top, mask) for top, mask in zip(tops, chosen.masks(tops), strict=True)]
-        self._last = chosen.points
-        return _Palette(
-            _histogram(tops, masks),
-            _histogram(tops, [each & ~grown(mask, 3) for each, mask in zip(foregrounds, masks, strict=True)]),
-        )
-
     def _search(
-        self, tops: Sequence[Tabletop], palette: _Palette, expected: np.ndarray | None
-    ) -> list[np.ndarray]:
-        foregrounds = [_foreground(top, palette.object) for top in tops]
-        others = np.logaddexp(
-            palette.others,
-            _histogram(
-                tops,
-                [
-                    top.clutter | top.surroundings & (palette.object < palette.others + 1)[top.bins]
-                    for top in tops
-                ],
-            ),
-        ) - math.log(2)
-        regions = []
-        for top, foreground in zip(tops, foregrounds, strict=True):
-            free = foreground & ~top.excluded
-            region = free & (_smoothed((palette.object - others)[top.bins], free) > 0)
-            regions.append(region if top.view.mask is None else top.view.mask)
-        chosen = self._best(tops, find_candidates(tops, regions, foregrounds), palette.object, expected)
-        return [
-            refined(top, mask) if top.view.mask is None else top.view.mask
+        self, tops: Sequence[Tabletop], marks: Sequence[np.ndarray], clues: Clues
+    ) -> tuple[list[np.ndarray], Palette, Clues]:
+        """The masks (h, w), and what to keep for the next call."""
+        palette, surroundings = self._palette, [top.surroundings() for top in tops]
+        if palette is None:
+            if not any(mark.any() for mark in marks):
+                _require_table(tops)
+            guess = first_palette(tops, surroundings, marks, self._colors)
+            candidates = candidates_by(tops, surroundings, guess, None)
+            first = marked_candidate(candidates, marks)
+            self._require_clicked(tops, first)
+            first = first or best_candidate(candidates, clues)
+            palette = learned_palette(tops, guess, first, candidates)
+            # The learned colours find the parts and the views that the guess missed.
+            candidates = candidates_by(tops, surroundings, palette, None)
+            chosen = marked_candidate(candidates, first.masks(tops)) or first
+            clues = clues._replace(colors=chosen.colors)
+        else:
+            candidates = candidates_by(tops, surroundings, palette, clues.expected)
+            chosen = marked_candidate(candidates, marks) or best_candidate(candidates, clues)
+        masks = [
+            refined(top, mask, palette.is_own) if top.view.mask is None else top.view.mask
             for top, mask in zip(tops, chosen.masks(tops), strict=True)
         ]
+        rivals = [each.points for each in candidates if not set(each.pieces) & set(chosen.pieces)]
+        return (
+            masks,
+            palette,
+            clues._replace(last=chosen.points, rivals=np.vstack([np.empty((0, 3)), *rivals])),
+        )
 
-    def _best(
-        self,
-        tops: Sequence[Tabletop],
-        candidates: Sequence[Candidate],
-        colors: np.ndarray | None,
-        expected: np.ndarray | None,
-    ) -> Candidate:
-        candidates = [each for each in candidates if each.area >= _MIN_AREA and len(each.points)]
-        if not candidates:
-            raise InputError(f"Found no object: nothing stands out from the table. {_ADVICE}")
-        scores = np.array([self._score(tops, each, colors, expected) for each in candidates])
-        order = np.argsort(-scores)
-        if len(order) > 1 and scores[order[0]] - scores[order[1]] < _MARGIN:
-            raise InputError(f"Found several equally likely objects. {_ADVICE}")
-        return candidates[order[0]]
-
-    def _score(
-        self,
-        tops: Sequence[Tabletop],
-        candidate: Candidate,
-        colors: np.ndarray | None,
-        expected: np.ndarray | None,
-    ) -> float:
-        points = subsample_evenly(candidate.points, 300)
-        score = math.log(candidate.area) + 4 * candidate.enclosure + 4 * candidate.agreement
-        if colors is not None:
-            bins = np.concatenate([tops[piece.view].bins.flat[piece.pixels] for piece in candidate.pieces])
-            score += 6 * float((colors[bins] > 0).mean())
-        if self._size is not None:
-            ratio = math.log(max(np.quantile(cdist(points, points).max(1), 0.9), 1e-3) / self._size)
-            score -= 6 * max(ratio - 0.2, 0) + 2 * max(-ratio - 0.2, 0)
-        if expected is not None:
-            score += 3 * math.exp(-np.median(cdist(points, expected).min(1)) / 0.05)
-        return score
+    def _require_clicked(self, tops: Sequence[Tabletop], found: Candidate | None) -> None:
+        seen = {tops[piece.view].view.camera.name for piece in found.pieces} if found else set()
+        for name, clicks in self._clicks.items():
+            if name not in seen:
+                raise InputError(
+                    f"Camera {name!r}: found no object at {Prompt(clicks)}, only the table or the robot. "
+                    f"{ADVICE}"
+                )
 
 
-def _foreground(top: Tabletop, colors: np.ndarray | None) -> np.ndarray:
-    unlike = top.shadow_contrast > CONTRAST
-    if colors is not None:
-        unlike |= (top.contrast > CONTRAST) & (colors > 3)[top.bins]
-    return top.raised | unlike
+def _require_table(tops: Sequence[Tabletop]) -> None:
+    if not any(top.shows_table for top in tops):
+        raise InputError(
+            "Found no table at the height `ground`. Check it, the unit of depth, and that the poses are "
+            f"`world_from_camera` with z up. If no table is in view: {ADVICE}"
+        )
 
 
-def _smoothed(odds: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(odds.clip(-3, 3).astype(np.float32) * mask, (0, 0), 1.5)
+def _cloud(tops: Sequence[Tabletop], masks: Sequence[np.ndarray]) -> np.ndarray:
+    """(n, 3) m, from the views with depth or, if there is none, from the table's plane."""
+    has_depth = any(top.view.depth is not None for top in tops)
+    cloud = np.vstack(
+        [
+            lifted(top, mask)
+            for top, mask in zip(tops, masks, strict=True)
+            if top.view.depth is not None or not has_depth
+        ]
+    )
+    if len(cloud):
+        return cloud
+    if not any(mask.any() for mask in masks):
+        raise InputError(f"Found no object: every mask is empty. Leave out the views' `mask`. {ADVICE}")
+    if has_depth:
+        raise InputError(f"What was found has no depth reading. Check the sensors' range. {ADVICE}")
+    raise InputError(f"What was found is not on the table. Check `ground` and the poses. {ADVICE}")
 
 
-def _histogram(tops: Sequence[Tabletop], masks: Sequence[np.ndarray]) -> np.ndarray:
-    return log_likelihood(np.concatenate([top.bins[mask] for top, mask in zip(tops, masks, strict=True)]))
-
-
-def _under_any_light(colors: np.ndarray) -> np.ndarray:
-    given = subsample_evenly(numbers("colors", colors, -1, 3), 2000)
-    shaded = np.multiply.outer([0.6, 0.8, 1.0, 1.25], 255 * given).clip(0, 255).astype(np.uint8)
-    return log_likelihood(color_bins(shaded).ravel(), 1.5)
+def _checked_colors(colors: ArrayLike) -> np.ndarray:
+    """(n, 3) RGB bytes."""
+    given = _rows("colors", colors, 3)
+    # A Gaussian's colour may overshoot its range.
+    white = 255 if np.median(given.max(1)) > 2 else 1
+    scaled = subsample_randomly(given, _SAMPLES) * (255 / white)
+    return scaled.clip(0, 255).round().astype(np.uint8)
 
 
 def _checked_clicks(clicks: Mapping[str, ArrayLike] | None) -> dict[str, np.ndarray]:
-    return {name: np.reshape(given, (-1, 2)) for name, given in (clicks or {}).items()}
+    """By camera name, (n, 2) pixels."""
+    if clicks is None:
+        return {}
+    if not isinstance(clicks, Mapping):
+        raise InputError("`clicks` names no camera. Give a dictionary, such as {'front': (120, 80)}.")
+    return {name: _rows(f"clicks[{name!r}]", given, 2) for name, given in clicks.items()}
+
+
+def _rows(name: str, given: ArrayLike, width: int) -> np.ndarray:
+    """(n, `width`), from one row or several."""
+    try:
+        return numbers(name, given, width)[None]
+    except InputError:
+        return numbers(name, given, -1, width)
 
 
 def _full_size(mask: np.ndarray, view: View) -> np.ndarray:

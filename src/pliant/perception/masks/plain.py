@@ -22,7 +22,6 @@ from pliant.perception.masks.cues import (
     DEPTH_STEP,
     color_bins,
     components_touching,
-    depth_steps,
     log_likelihood,
     raised_and_flat,
     without_holes,
@@ -144,8 +143,10 @@ class PlainSegmenter:
             unlike_table = log_likelihood(bins[table])[bins] < 0
             is_thick = pixel_values(grown(raised, -2), np.argwhere(seeds)[:, ::-1]).mean() > 0.5
             stands_out = raised | (unlike_table & ~flat if is_thick else unlike_table)
+        # A hole in the depth would connect all surfaces around it, so it takes the nearest reading.
+        depth = without_holes(view.depth)
         # Leaving out the near side of each step separates surfaces that only overlap in the image.
-        steps = depth_steps(view.depth)
+        steps = (cv2.dilate(depth, np.ones((3, 3), np.uint8)) - depth) / np.maximum(depth, 1e-6)
         region = components_touching(
             stands_out & allowed & (steps < DEPTH_STEP), seeds, largest=not len(prompt.clicks)
         )

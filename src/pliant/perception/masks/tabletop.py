@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
+from scipy.cluster.vq import kmeans, vq
 
 from pliant.data.capture.reader import View
 from pliant.errors import InputError
+from pliant.geometry.sampling import subsample_evenly
 from pliant.perception.images import grown
 from pliant.perception.masks.cues import (
     DEPTH_STEP,
     RAISED,
     color_bins,
-    components_touching,
-    depth_steps,
     raised_and_flat,
+    without_holes,
 )
 from pliant.perception.masks.live_views import world_rays
 
@@ -32,16 +33,20 @@ _CALIBRATION_ERROR = 0.025
 _MIN_DEVIATION = np.array([2.5, 1.0, 1.0])
 # Standard deviations from the table's colour at which a pixel stands out.
 CONTRAST = 4.0
-# A shadow lowers 100 log(L + 16) by up to this much, which is a third of the light.
-_SHADOW = 35.0
-# The change of colour across a pixel, in about CIELAB's units, that is an edge.
-_EDGE = 5.0
+# By how much 100 log(L + 16) falls in no shadow, a soft one and a deep one: to 1, 1/3 and 1/8 of the light.
+_SHADOWS = (0.0, 35.0, 70.0)
+# Clusters into which the foreground's colours are divided. More would break up a shaded arm.
+_CLUSTERS = 8
 # Metres over the table beyond which a pixel is more likely the robot or the room than the object.
 _TALL = 0.25
+# Metres. What is lower than this at the image's border is no arm, and may be the object.
+_LOW = 0.04
 
 
 class Tabletop:
     """One view, compared with a table at the height `ground` in metres.
+
+    `is_own` says which colour bins are the object's, if that is known.
 
     Attributes:
         features: (H, W, 3) the colours, in the module's coordinates times 100.
@@ -50,16 +55,21 @@ class Tabletop:
         has_point: (H, W) where those are valid.
         height: (H, W) m over the table; zero without a reading.
         raised: (H, W) clearly over the table, and `flat` clearly on it.
-        steps: (H, W) the near side of each step in depth.
-        contrast: (H, W) standard deviations from the table's colour, and `shadow_contrast` from that of the
-            table in light or shadow.
+        steps: (H, W) the far side of each step in depth. A lifted rope would be all near side.
+        shows_table: Whether any of the table's plane is in view.
+        contrast: (H, W) standard deviations from the table's colour in light or soft shadow; high if raised.
+        unlike_table: (H, W) not the colour of the table in full light.
+        foreground: (H, W) raised, or unlike the table even in a soft shadow.
+        shadow: (H, W) not raised, and the colour of the table in some shadow.
         clutter: (H, W) the robot and known obstacles.
         excluded: (H, W) that, and whatever is below the table.
-        surroundings: (H, W) what reaches in from outside the image, from beyond the table or from above.
+        beyond: (H, W) far over the table or, without depth, outside its outline.
     """
 
-    def __init__(self, view: View, ground: float, is_clutter: ClutterTest | None) -> None:
-        self.view, self.bins, self.features = view, color_bins(view.color), _features(view.color)
+    def __init__(
+        self, view: View, ground: float, is_clutter: ClutterTest | None, is_own: np.ndarray | None
+    ) -> None:
+        self.view, self.bins, self.features = view, color_bins(view.color), color_features(view.color)
         rays, origin = world_rays(view.camera), view.camera.pose[:3, 3].astype(np.float32)
         nowhere = np.zeros(self.bins.shape, bool)
         if view.depth is None:
@@ -76,28 +86,41 @@ class Tabletop:
         else:
             self.height = _levelled(self.points[..., 2] - np.float32(ground), depth)
             self.raised, self.flat = raised_and_flat(self.height, depth)
-            self.steps = depth_steps(depth) > DEPTH_STEP
+            filled = without_holes(depth)
+            self.steps = cv2.erode(filled, np.ones((3, 3), np.uint8)) < (1 - DEPTH_STEP) * filled
             below = self.height < -3 * RAISED * depth
             weights = self.flat & ~below
-        self.contrast, self.shadow_contrast = _contrasts(self.features, weights)
-        stands_out = (self.raised | (self.shadow_contrast > CONTRAST)) & ~below
+        self.shows_table = np.count_nonzero(weights) > 0.02 * weights.size
+        if is_own is not None:
+            # From close up, a cloth may leave only a corner of the table in view.
+            weights = weights * np.where(is_own, np.float32(0.02), np.float32(1))[self.bins]
+        in_light, in_shadow, in_deep_shadow = _contrasts(self.features, weights)
+        self.contrast = np.maximum(in_shadow, np.float32(2 * CONTRAST) * self.raised)
+        self.unlike_table, self.foreground = in_light > CONTRAST, self.contrast > CONTRAST
+        self.shadow = self.unlike_table & (in_deep_shadow <= CONTRAST) & (self.height <= RAISED * depth)
         self.clutter = nowhere if view.occluder is None else view.occluder
         if is_clutter is not None:
-            self.clutter = self.clutter | _clutter(is_clutter, self.points, stands_out & self.has_point)
+            asked = self.foreground & self.has_point & ~below
+            self.clutter = self.clutter | _clutter(is_clutter, self.points, asked)
         self.excluded = self.clutter | below
-        self.surroundings = self._surroundings(stands_out)
-
-    def _surroundings(self, stands_out: np.ndarray) -> np.ndarray:
-        outside = np.pad(np.zeros(np.subtract(stands_out.shape, 4), bool), 2, constant_values=True)
-        if self.view.depth is None:
-            self.beyond = ~_convex_hull(grown(~stands_out & self.has_point, -2))
+        if view.depth is None:
+            self.beyond = ~_convex_hull(grown(~self.foreground & self.has_point, -2))
         else:
             self.beyond = self.height > _TALL
-        outside |= self.beyond
-        blurred = cv2.GaussianBlur(self.features, (0, 0), 0.8)
-        gradient = cv2.morphologyEx(blurred, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        edges = cv2.transform(gradient, np.array([[0.15, 0.5, 0.5]])) > _EDGE
-        return components_touching(stands_out & ~edges & ~self.steps, outside) | (self.beyond & stands_out)
+
+    def surroundings(self) -> np.ndarray:
+        """(H, W) the patches of one colour that reach in from `beyond` or from outside the image."""
+        free = self.foreground & ~self.excluded
+        border = np.ones_like(free) if self.view.depth is None else self.height > _LOW
+        border[1:-1, 1:-1] = False
+        # A patch that the image's border cuts is taken to go on for some way outside it.
+        outside = self.beyond + np.float32(0.15 * min(free.shape)) * border
+        clusters, found = _color_clusters(self.features, free & ~self.steps), free & self.beyond
+        for cluster in range(1, clusters.max() + 1):
+            members = clusters == cluster
+            patches = cv2.connectedComponents(members.view(np.uint8), connectivity=4)[1][members]
+            found[members] |= (np.bincount(patches, outside[members]) > 0.3 * np.bincount(patches))[patches]
+        return found
 
 
 def table_height(views: Sequence[View]) -> float:
@@ -114,7 +137,8 @@ def table_height(views: Sequence[View]) -> float:
     return float(heights[counts.argmax() + counts.max() // 2])
 
 
-def _features(color: np.ndarray) -> np.ndarray:
+def color_features(color: np.ndarray) -> np.ndarray:
+    """(H, W, 3) 100 times the module's coordinates, from RGB bytes (H, W, 3)."""
     lightness, a, b = cv2.split(cv2.cvtColor(color, cv2.COLOR_RGB2LAB).astype(np.float32))
     shifted = lightness * np.float32(100 / 255) + 16
     return cv2.merge([100 * np.log(shifted), 100 * (a - 128) / shifted, 100 * (b - 128) / shifted])
@@ -153,14 +177,14 @@ def _levelled(height: np.ndarray, depth: np.ndarray) -> np.ndarray:
     return (height - offset * depth) * (depth > 0)
 
 
-def _contrasts(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(H, W) Mahalanobis distances from the table's colour, without and with an allowance for shadows.
+def _contrasts(features: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """(H, W) for each of `_SHADOWS`, the Mahalanobis distance from the table in any shadow up to that depth.
 
     `weights` (H, W) say how likely each pixel is to be the table.
     """
     basis, kept = _monomials(weights.shape), _samples(weights) > 0
     if kept.sum() < 20:
-        return (np.zeros(weights.shape, np.float32),) * 2
+        return [np.zeros(weights.shape, np.float32)] * len(_SHADOWS)
     colors, terms = _samples(features)[kept], basis[kept]
     inliers = _dominant(colors, terms[:, 1:3], _samples(weights)[kept])
     for _ in range(4):
@@ -172,11 +196,25 @@ def _contrasts(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, n
         inliers = np.square(residuals @ whitening.T).sum(1) < 3.0**2
     table = cv2.resize((basis @ coefficients).astype(np.float32), weights.shape[::-1])
     lightness, a, b = cv2.split(cv2.transform(features - table, whitening))
-    chroma = a * a + b * b
-    shade = (-lightness).clip(0, np.float32(_SHADOW * whitening[0, 0]))
-    # A shadow is lit by what surrounds it, so a deep one is also tinted.
-    tint = 1 + shade / np.float32(_SHADOW * whitening[0, 0])
-    return np.sqrt(np.square(lightness) + chroma), np.sqrt(np.square(lightness + shade) + chroma / tint)
+    chroma, unit, distances = a * a + b * b, float(whitening[0, 0]), []
+    for shadow in _SHADOWS:
+        shade = (-lightness).clip(0, shadow * unit)
+        # A shadow is lit by what surrounds it, so a deep one is also tinted.
+        tint = 1 + shade / (_SHADOWS[1] * unit)
+        distances.append(np.sqrt(np.square(lightness + shade) + chroma / tint))
+    return distances
+
+
+def _color_clusters(features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """(H, W) each pixel's cluster by k-means, from 1; zero off `mask` (H, W). Shading counts for little."""
+    clusters = np.zeros(mask.shape, np.uint8)
+    if not mask.any():
+        return clusters
+    colors = cv2.GaussianBlur(features, (3, 3), 0)[mask] * np.array([0.2, 1, 1], np.float32)
+    sample = subsample_evenly(colors, 600)
+    centres, _ = kmeans(sample, subsample_evenly(sample, _CLUSTERS), thresh=0.02)
+    clusters[mask] = 1 + vq(colors, centres, check_finite=False)[0]
+    return clusters
 
 
 def _dominant(colors: np.ndarray, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
