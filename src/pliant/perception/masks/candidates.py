@@ -171,13 +171,16 @@ def _pieces(index: int, top: Tabletop, region: np.ndarray, foreground: np.ndarra
     return pieces
 
 
-def color_similarities(colors: Sequence[np.ndarray], samples: int) -> np.ndarray:
-    """(P, P) the cosines between kernel density estimates of P sets of `colors` (n, 3), as `features`."""
+def color_similarities(colors: Sequence[np.ndarray], samples: int, widening: float = 1.0) -> np.ndarray:
+    """(P, P) the cosines between kernel density estimates of P sets of `colors` (n, 3), as `features`.
+
+    Each is made from that many `samples`, with `_BANDWIDTHS` times `widening`.
+    """
     scaled = np.vstack([each[np.linspace(0, len(each) - 1, samples).astype(int)] for each in colors])
     # Light moves a saturated colour further than a pale one, so chroma is compressed.
     chroma = np.linalg.norm(scaled[:, 1:], axis=1, keepdims=True) / _PALE + 1e-6
     scaled[:, 1:] *= np.arcsinh(chroma) / chroma
-    kernel = np.exp(-cdist(scaled / _BANDWIDTHS, scaled / _BANDWIDTHS, "sqeuclidean") / 2)
+    kernel = np.exp(-cdist(scaled / _BANDWIDTHS, scaled / _BANDWIDTHS, "sqeuclidean") / (2 * widening**2))
     products = kernel.reshape(len(colors), samples, -1, samples).sum((1, 3))
     return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
 

@@ -158,6 +158,8 @@ def _region(
     else:
         # What lies by itself is one thing, whatever its colours.
         foreign &= components_touching(foreground, attached | surroundings)
+        # What looks like a shadow is one if it lies against something else. Alone, it may be a grey cloth.
+        foreign |= top.shadow & ~own & components_touching(foreground, grown(foreground & ~top.shadow, -1))
     new = free & ~own & ~grown(foreign, 1)
     if not is_learned:
         # With no colours to go by, it takes a wider cut to part fingers from what they hold.

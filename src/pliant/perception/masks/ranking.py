@@ -78,8 +78,8 @@ def best_candidate(candidates: Sequence[Candidate], clues: Clues) -> Candidate:
     candidates = [each for each in candidates if each.area >= _MIN_AREA and len(each.points)]
     if not candidates:
         raise InputError(
-            "Found no object: nothing but the robot stands out from the table in height or colour. Check "
-            f"that it is in view. {ADVICE}"
+            "Found no object: nothing but the robot and shadows stands out from the table in height or "
+            f"colour. Check that it is in view. {ADVICE}"
         )
     rated = sorted(((*_rating(each, clues), each) for each in candidates), key=lambda row: -row[0])
     # If the likeliest thing is ruled out, a far less likely one is no answer.
@@ -106,12 +106,17 @@ def _rating(candidate: Candidate, clues: Clues) -> tuple[float, str | None]:
         for name in ("agreement", "enclosure", "offset", "contrast")
     )
     expected, last, rivals = (_nearness(points, each) for each in (clues.expected, clues.last, clues.rivals))
-    fit = 0.0 if clues.colors is None else color_similarities([clues.colors, candidate.colors], 48)[0, 1]
+    fit = loose_fit = 0.0
+    if clues.colors is not None:
+        fit = loose_fit = color_similarities([clues.colors, candidate.colors], 48)[0, 1]
+        if clues.last is None:
+            # Colours that were given, and not seen, may be from under another lamp.
+            loose_fit = color_similarities([clues.colors, candidate.colors], 48, widening=1.8)[0, 1]
     diameter = max(float(np.quantile(cdist(points, points).max(1), 0.9)), 1e-3)
     ratio = diameter / (clues.size or diameter)
     # An object is often folded or partly hidden, and hardly ever larger than it should be.
     misfit = 6 * max(math.log(ratio) - 0.2, 0) + 2 * max(-math.log(ratio) - 0.2, 0)
-    score = math.log(candidate.area) + 4 * agreement + 4 * enclosure + 8 * fit - misfit
+    score = math.log(candidate.area) + 4 * agreement + 4 * enclosure + 4 * (fit + loose_fit) - misfit
     score -= (5 if clues.is_blind else 2) * offset
     most = max(len(piece.pixels) for piece in candidate.pieces)
     large = [piece for piece in candidate.pieces if 2 * len(piece.pixels) > most]
@@ -120,12 +125,12 @@ def _rating(candidate: Candidate, clues: Clues) -> tuple[float, str | None]:
     doubts = {
         "is not there in the other cameras, whose poses may be wrong": agreement < 0.3,
         "is a part of something larger": enclosure < 0.35,
-        "is not wholly in any image": all(piece.is_cropped for piece in large),
+        "is not wholly in any image": enclosure < 0.9 and all(piece.is_cropped for piece in large),
         "barely differs from the table": contrast < FAINT,
-        "does not rest on the table": min(piece.clearance for piece in candidate.pieces) > _MAX_CLEARANCE,
+        "does not rest on the table": min(piece.clearance for piece in large) > _MAX_CLEARANCE,
     }
     objections = {
-        "has other colours": clues.colors is not None and fit < _MIN_COLOR_FIT and expected < 0.7,
+        "has other colours": clues.colors is not None and loose_fit < _MIN_COLOR_FIT and expected < 0.7,
         f"is {diameter:.2f} m across, which does not fit `size`": not _SIZE_RANGE[0] < ratio < _SIZE_RANGE[1],
         **({} if is_known else doubts),
     }
