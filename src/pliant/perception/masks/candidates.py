@@ -130,6 +130,9 @@ def find_candidates(
     # Two parts of the object may differ from each other.
     known = np.array([is_own[tops[piece.view].bins.flat[piece.pixels]].mean() > 0.7 for piece in pieces])
     similarities[np.outer(known, known)] = 1
+    # Two cameras may render one surface in different colours, but depth shows that it is one.
+    has_depth = np.array([tops[piece.view].view.depth is not None for piece in pieces])
+    similarities[links & links.T & np.outer(has_depth, has_depth)] = 1
     # Glare beside the object is in one view only, or is faint.
     contrasts = np.array([piece.contrast for piece in pieces])
     is_fainter = contrasts[:, None] < np.minimum(contrasts / 1.5, FAINT)

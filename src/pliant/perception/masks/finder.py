@@ -189,7 +189,7 @@ def _cloud(tops: Sequence[Tabletop], masks: Sequence[np.ndarray]) -> np.ndarray:
 def _checked_colors(colors: ArrayLike) -> np.ndarray:
     """(n, 3) RGB bytes."""
     given = _rows("colors", colors, 3)
-    # A Gaussian's colour may overshoot its range.
+    # They may be bytes. The median decides, since a Gaussian's colour may overshoot its range.
     white = 255 if np.median(given.max(1)) > 2 else 1
     scaled = subsample_randomly(given, _SAMPLES) * (255 / white)
     return scaled.clip(0, 255).round().astype(np.uint8)

@@ -22,6 +22,7 @@ from pliant.perception.masks.cues import color_bins, components_touching, log_li
 from pliant.perception.masks.outline import refined
 from pliant.perception.masks.tabletop import Tabletop
 
+# The margin, in log odds. A larger one leaves more colours to be decided by their neighbours.
 _MARGIN = 0.5
 # Log odds against the object in `Tabletop.beyond`, where most is the room.
 _BEYOND = 1.5
@@ -122,8 +123,8 @@ def candidates_by(
         [others.clip(max=2), *np.maximum([others, shadows, clutter, palette.room], others)]
     ).clip(0)
     against[-1] += _BEYOND
-    odds = palette.own.clip(0) - against
-    odds = odds.clip(-3, 3).astype(np.float32)
+    # Clipped, so that one pixel of a rare colour does not outvote its neighbours.
+    odds = (palette.own.clip(0) - against).clip(-3, 3).astype(np.float32)
     regions, foregrounds = [], []
     for top, outer in zip(tops, surroundings, strict=True):
         # The object's own colours need no allowance for shadows.
@@ -144,6 +145,7 @@ def _region(
     is_learned: bool,
     expected: np.ndarray | None,
 ) -> np.ndarray:
+    """(H, W) what may be the object, from the log `odds` (5, bins) of each zone."""
     free = foreground & ~top.excluded & ~top.steps
     near_clutter = cv2.dilate(top.clutter.view(np.uint8), np.ones((2 * _CLUTTER_REACH + 1,) * 2, np.uint8))
     attached = components_touching(foreground & ~top.shadow, surroundings | top.clutter)
@@ -162,7 +164,7 @@ def _region(
         foreign |= top.shadow & ~own & components_touching(foreground, grown(foreground & ~top.shadow, -1))
     new = free & ~own & ~grown(foreign, 1)
     if not is_learned:
-        # With no colours to go by, it takes a wider cut to part fingers from what they hold.
+        # Before the colours are learned, it takes a wider cut to part fingers from what they hold.
         new &= ~grown(top.steps, 1)
     return own | _kept_patches(top, new, own, foreign & ~top.shadow, is_learned, expected)
 
@@ -176,7 +178,8 @@ def _kept_patches(
     expected: np.ndarray | None,
 ) -> np.ndarray:
     """(H, W) the patches of `new` colours that belong to the `own` pixels beside them, or touch none."""
-    count, labels = cv2.connectedComponents(new.view(np.uint8))
+    count, components = cv2.connectedComponents(new.view(np.uint8))
+    labels = np.asarray(components, np.intp)
     # Closing leaves out the rims of speckles.
     rim = new & ~grown(grown(new, 2), -3)
     # Surfaces that only overlap in the image do not touch, and a foreign line is only mixed pixels.
@@ -195,13 +198,9 @@ def _kept_patches(
             top.points.reshape(-1, 3)[pixels], distance_upper_bound=_NEAR_EXPECTED
         )
         belongs |= np.bincount(labels.flat[pixels], np.isfinite(gaps) - 0.8, count) > 0
-    touches = (
-        np.bincount(
-            labels[new & (cv2.dilate(own.view(np.uint8), np.ones((3, 3), np.uint8)) > 0)], minlength=count
-        )
-        > 0
-    )
-    return new & (belongs | ~touches)[labels]
+    beside_own = cv2.dilate(own.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    is_apart = np.bincount(labels[new & beside_own], minlength=count) == 0
+    return new & (belongs | is_apart)[labels]
 
 
 def _count(masks: Sequence[np.ndarray]) -> int:
