@@ -70,8 +70,8 @@ class Piece:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """Pieces that are one object."""
+class Detection:
+    """A candidate for the object: pieces, from any views, that are one thing."""
 
     pieces: list[Piece]
 
@@ -111,7 +111,7 @@ def find_candidates(
     regions: Sequence[np.ndarray],
     foregrounds: Sequence[np.ndarray],
     is_own: np.ndarray,
-) -> list[Candidate]:
+) -> list[Detection]:
     """The candidates in `regions`, (H, W) for each view.
 
     `foregrounds` are all that is not bare table, and `is_own` says which colour bins are the object's.
@@ -142,7 +142,7 @@ def find_candidates(
         if first.view == second.view and similarities[i, j] > _ALIKE_ACROSS_GAP:
             links[i, j] = _may_join_unseen(first, second, tops[first.view], covered[first.view])
     count, groups = connected_components(links, directed=False)
-    return [Candidate([pieces[index] for index in np.flatnonzero(groups == group)]) for group in range(count)]
+    return [Detection([pieces[index] for index in np.flatnonzero(groups == group)]) for group in range(count)]
 
 
 def _pieces(index: int, top: Tabletop, region: np.ndarray, foreground: np.ndarray) -> list[Piece]:

@@ -17,7 +17,7 @@ from pliant.data.camera import cameras_named
 from pliant.data.capture.reader import View
 from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_randomly
-from pliant.perception.masks.candidates import Candidate
+from pliant.perception.masks.candidates import Detection
 from pliant.perception.masks.live_views import at_working_size, checked_views
 from pliant.perception.masks.outline import lifted, refined
 from pliant.perception.masks.palette import Palette, candidates_by, first_palette, learned_palette
@@ -149,7 +149,7 @@ class ObjectFinder:
             clues._replace(last=chosen.points, rivals=np.vstack([np.empty((0, 3)), *rivals])),
         )
 
-    def _require_clicked(self, tops: Sequence[Tabletop], found: Candidate | None) -> None:
+    def _require_clicked(self, tops: Sequence[Tabletop], found: Detection | None) -> None:
         seen = {tops[piece.view].view.camera.name for piece in found.pieces} if found else set()
         for name, clicks in self._clicks.items():
             if name not in seen:

@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 
 from pliant.geometry.sampling import subsample_evenly
 from pliant.perception.images import blurred_within, grown
-from pliant.perception.masks.candidates import Candidate, color_similarities, find_candidates
+from pliant.perception.masks.candidates import Detection, color_similarities, find_candidates
 from pliant.perception.masks.cues import color_bins, components_touching, log_likelihood
 from pliant.perception.masks.outline import refined
 from pliant.perception.masks.tabletop import Tabletop
@@ -79,7 +79,7 @@ def first_palette(
 
 
 def learned_palette(
-    tops: Sequence[Tabletop], guess: Palette, chosen: Candidate, candidates: Sequence[Candidate]
+    tops: Sequence[Tabletop], guess: Palette, chosen: Detection, candidates: Sequence[Detection]
 ) -> Palette:
     """From the `chosen` one of the `candidates` by a `guess`, and from all else that is on the table."""
     masks = [refined(top, mask, guess.is_own) for top, mask in zip(tops, chosen.masks(tops), strict=True)]
@@ -88,7 +88,7 @@ def learned_palette(
     is_shadowy = _count(lit) < 0.6 * _count(masks)
     # The colours of a look-alike say nothing against the object.
     twins = [each for each in candidates if color_similarities([chosen.colors, each.colors], 32)[0, 1] > 0.9]
-    alike = Candidate([piece for each in (chosen, *twins) for piece in each.pieces]).masks(tops)
+    alike = Detection([piece for each in (chosen, *twins) for piece in each.pieces]).masks(tops)
     others = [
         top.foreground & ~(top.beyond | top.excluded | grown(mask | top.clutter, 3))
         for top, mask in zip(tops, alike, strict=True)
@@ -103,7 +103,7 @@ def candidates_by(
     surroundings: Sequence[np.ndarray],
     palette: Palette,
     expected: np.ndarray | None,
-) -> list[Candidate]:
+) -> list[Detection]:
     """What may be the object, by the `palette`.
 
     `surroundings` (H, W) are those of each view, and `expected` (m, 3) m is where the object is predicted.

@@ -18,7 +18,7 @@ from scipy.spatial.distance import cdist
 
 from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_evenly
-from pliant.perception.masks.candidates import FAINT, Candidate, color_similarities
+from pliant.perception.masks.candidates import FAINT, Detection, color_similarities
 
 ADVICE = "Give `clicks` on the object."
 # Pixels in all views together. Anything smaller is noise.
@@ -58,7 +58,7 @@ class Clues(NamedTuple):
         return all(clue is None for clue in self)
 
 
-def marked_candidate(candidates: Sequence[Candidate], marks: Sequence[np.ndarray]) -> Candidate | None:
+def marked_candidate(candidates: Sequence[Detection], marks: Sequence[np.ndarray]) -> Detection | None:
     """Those `candidates` together that hold any of the `marks`, (H, W) for each view."""
     pieces = [
         piece
@@ -66,10 +66,10 @@ def marked_candidate(candidates: Sequence[Candidate], marks: Sequence[np.ndarray
         if any(marks[piece.view].flat[piece.pixels].any() for piece in each.pieces)
         for piece in each.pieces
     ]
-    return Candidate(pieces) if pieces else None
+    return Detection(pieces) if pieces else None
 
 
-def best_candidate(candidates: Sequence[Candidate], clues: Clues) -> Candidate:
+def best_candidate(candidates: Sequence[Detection], clues: Clues) -> Detection:
     """The one that fits the `clues` best.
 
     Raises:
@@ -98,7 +98,7 @@ def best_candidate(candidates: Sequence[Candidate], clues: Clues) -> Candidate:
     return tied[0]
 
 
-def _rating(candidate: Candidate, clues: Clues) -> tuple[float, str | None]:
+def _rating(candidate: Detection, clues: Clues) -> tuple[float, str | None]:
     """Its score, and why it cannot be the object, if so."""
     points = candidate.points
     agreement, enclosure, offset, contrast = (
@@ -145,6 +145,6 @@ def _nearness(points: np.ndarray, place: np.ndarray | None) -> float:
     return math.exp(-np.median(cdist(subsample_evenly(points, 60), place).min(1)) / _NEARNESS)
 
 
-def _place(candidate: Candidate) -> str:
+def _place(candidate: Detection) -> str:
     x, y, _ = np.median(candidate.points, axis=0)
     return f"({x:.2f}, {y:.2f}) m"
