@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -32,12 +33,19 @@ def write_capture(
                     if kind == "depth":
                         image = quantise_depth(image, view.camera.depth_scale)
                     (folder / view.camera.name / kind).mkdir(parents=True, exist_ok=True)
-                    Image.fromarray(image).save(
-                        folder / view.camera.name / kind / f"{frame:06d}.png", compress_level=1
-                    )
+                    _write_png(folder / view.camera.name / kind / f"{frame:06d}.png", image)
     if actions:
         np.savez(folder / ACTIONS, allow_pickle=False, **actions)
     write_manifest(folder / manifest.NAME, fps, cameras)
+
+
+def _write_png(path: Path, image: np.ndarray) -> None:
+    """OpenCV encodes colour and depth two to three times faster than Pillow, which packs a mask into bits."""
+    if image.dtype == bool:
+        Image.fromarray(image).save(path, compress_level=1)
+    else:
+        in_bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+        path.write_bytes(cv2.imencode(".png", in_bgr)[1].tobytes())
 
 
 def quantise_depth(depth: np.ndarray, scale: Any) -> np.ndarray:
