@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # The real recordings that have training and test clips, with the number of frames that a prediction observes.
 RECORDINGS = {"cable1": 2, "cable2": 2, "cable3": 2, "harness1": 2, "cloth": 5}
 _QUICK_STEPS = 4
+_IMAGE_SIZE, _QUICK_IMAGE_SIZE = (320, 240), (160, 120)
 # The packages whose code decides what a fit gives.
 _FITTING_CODE = ("data", "geometry", "kernels", "solvers", "models", "rollout", "twin", "fitting")
 _ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -98,14 +99,20 @@ def code_version(*packages: str) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
+def image_size(options: Options, specimen: Specimen) -> tuple[int, int]:
+    """Of generated RGB-D video. In the quick form's smaller images a rope would be too thin to track."""
+    return _QUICK_IMAGE_SIZE if options.quick and specimen.kind != "rope" else _IMAGE_SIZE
+
+
 def generated(
     options: Options, specimen: Specimen, seed: int, episodes: int, seconds: float, cameras: int = 0
 ) -> tuple[Path, list[pliant.Episode]]:
     """The cached folder that `synthesise` fills, and its true episodes."""
     parts = (*vars(specimen).values(), seed, f"{seconds:.2f}", cameras, code_version("synthetic"))
-    folder = options.cache / "-".join(map(str, parts))
+    size = image_size(options, specimen) if cameras else _IMAGE_SIZE
+    folder = options.cache / "-".join(map(str, parts if size == _IMAGE_SIZE else (*parts, *size)))
     return folder, synthesise(
-        folder, specimen, episodes=episodes, seconds=seconds, cameras=cameras, seed=seed
+        folder, specimen, episodes=episodes, seconds=seconds, cameras=cameras, size=size, seed=seed
     )
 
 

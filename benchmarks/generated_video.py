@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import pliant
-from benchmarks.common import Options, code_version, generated
+from benchmarks.common import Options, code_version, generated, image_size
 from pliant.data.capture.writer import write_capture
 from pliant.data.schema import ACTION_KEYS
 from pliant.geometry.registration.cells import CellLocator
@@ -52,10 +52,13 @@ def tracked_at_half_rate(
     options: Options, specimen: Specimen, seed: int, count: int, cameras: int, points: int
 ) -> list[pliant.Episode]:
     """As `tracked`, from every second frame and with no video kept, for sets that would take hours."""
-    count, seconds = (min(count, 2), 0.8) if options.quick else (count, 4.0)
+    count, seconds, cameras = (
+        (min(count, 2), 0.8, min(cameras, 2)) if options.quick else (count, 4.0, cameras)
+    )
     folder, truths = generated(options, specimen, seed, count, seconds)
     folder /= f"half-rate-{cameras}-{points}-{code_version('perception')}"
-    rig, paths = cameras_for(specimen, cameras), [folder / f"{truth.name}.npz" for truth in truths]
+    rig = cameras_for(specimen, cameras, image_size(options, specimen))
+    paths = [folder / f"{truth.name}.npz" for truth in truths]
     for index, (truth, path) in enumerate(zip(truths, paths, strict=True)):
         if not path.exists():
             sparse = dataclasses.replace(
@@ -83,10 +86,10 @@ def unseen(
 
 
 def first_frames(
-    specimen: Specimen, truth: pliant.Episode, cameras: int, points: int = 1000
+    options: Options, specimen: Specimen, truth: pliant.Episode, cameras: int, points: int = 1000
 ) -> pliant.Episode:
     """The tracked video of the observed frames, nothing seen after them, and the actions."""
-    rig = cameras_for(specimen, cameras)
+    rig = cameras_for(specimen, cameras, image_size(options, specimen))
     with tempfile.TemporaryDirectory() as folder:
         write_capture(Path(folder), rig, FRAME_RATE, islice(film(specimen, truth, rig), OBSERVE), None)
         seen = pliant.track(folder, points=points)

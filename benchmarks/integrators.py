@@ -42,13 +42,13 @@ def square_cloth(side: int, stretch: float) -> Cloth:
     return Cloth(np.ascontiguousarray(start), inverse_mass, edges, rest, stretch / SIZE**2)
 
 
-@numba.njit
+@numba.njit(cache=True)
 def _span(x: ndarray, i: int, j: int) -> tuple[tuple[float, float, float], float]:
     span = (x[j, 0] - x[i, 0], x[j, 1] - x[i, 1], x[j, 2] - x[i, 2])
     return span, math.sqrt(span[0] ** 2 + span[1] ** 2 + span[2] ** 2)
 
 
-@numba.njit
+@numba.njit(cache=True)
 def _small_steps(cloth: Cloth, steps: int, is_xpbd: bool) -> ndarray:
     """Semi-implicit Euler, or XPBD with one Gauss-Seidel pass per step (Macklin et al., 2019)."""
     dt, w = SECONDS / steps, cloth.inverse_mass
@@ -71,7 +71,7 @@ def _small_steps(cloth: Cloth, steps: int, is_xpbd: bool) -> ndarray:
     return x
 
 
-@numba.njit
+@numba.njit(cache=True)
 def _newton_system(cloth: Cloth, x: ndarray, inertial: ndarray, dt: float) -> tuple[ndarray, ndarray]:
     """The lower band of the Hessian, and the gradient, of |x - inertial|_M^2 / (2 dt^2) + elastic energy."""
     inertia = 1 / ((cloth.inverse_mass + 1e-9) * dt**2)

@@ -173,5 +173,6 @@ def _tests(options: Options, specimen: Specimen, cameras: int) -> list[pliant.Ep
     paths = [Path(str(truth.source)).parent.parent / folder / f"{truth.name}.npz" for truth in truths]
     for truth, path in zip(truths, paths, strict=True):
         if not path.exists():
-            with_true_future(specimen, truth, first_frames(specimen, truth, cameras, POINTS)).save(path)
+            start = first_frames(options, specimen, truth, cameras, POINTS)
+            with_true_future(specimen, truth, start).save(path)
     return [pliant.load_episode(path, warn=False) for path in paths]

@@ -127,7 +127,9 @@ def memory(options: Options) -> dict[str, float]:
     """The peak memory of a short and a long gradient, each in a new process with the kernels cached."""
     size, lengths = (0.05, (1, 2)) if options.quick else (0.01, (20, 200))
     _peak_megabytes(0.05, 1)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    # Starting Python is most of the quick form's work, so there the two share a process.
+    tasks_each = 2 if options.quick else 1
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=tasks_each) as pool:
         short, long = pool.map(_peak_megabytes, [size] * 2, lengths)
     return {"memory_ratio": long / short, "memory_short_mb": short, "memory_long_mb": long}
 

@@ -25,7 +25,7 @@ def measure(options: Options) -> Result:
     command = partial(
         subprocess.run, [sys.executable, "-m", "pliant", "--help"], capture_output=True, check=True
     )
-    seconds = median_seconds({"help_seconds": command}, 5)
+    seconds = median_seconds({"help_seconds": command}, 1 if options.quick else 5)
     start_up = value_table({"`pliant --help`, s": f"{seconds['help_seconds']:.2f}"})
     cable = fitted_twin(options, "cable1", model="springs", minutes=cables.MINUTES)
     springs = _kernels(options.quick) | _rates(options, cable) | table_speed.residual_cost(options, cable)

@@ -139,7 +139,8 @@ def row_scores(options: Options, kind: str, row: str) -> dict[str, Scores]:
     if not path.exists():
         twin = twin_for(options, kind, row)
         means = {
-            part: _mean([scores(twin, row, video) for video in chosen]) for part, chosen in parts.items()
+            part: _mean([scores(options, twin, row, video) for video in chosen])
+            for part, chosen in parts.items()
         }
         if row == _MODEL:
             truths = _long_truths(options, kind)
@@ -225,7 +226,7 @@ def _springs(options: Options, kind: str, captures: list[pliant.Capture]) -> pli
     return cached_fit(options, kind, episodes, model="springs", minutes=MINUTES, **settings)
 
 
-def scores(twin: pliant.Twin, row: str, video: ColourVideo) -> Scores:
+def scores(options: Options, twin: pliant.Twin, row: str, video: ColourVideo) -> Scores:
     """Every row draws the same Gaussians, those of the video's first frame."""
     initial, future = video.initial, video.future
     if row in _BASELINES:
@@ -238,12 +239,14 @@ def scores(twin: pliant.Twin, row: str, video: ColourVideo) -> Scores:
     elif twin.model.supports.video_start:
         points, animation = twin.predict(initial).points, twin.animate(initial)
     else:
-        seen = first_frames(video.specimen, video.truth, CAMERAS, TRACKS)
+        seen = first_frames(options, video.specimen, video.truth, CAMERAS, TRACKS)
         future = with_true_future(video.specimen, video.truth, seen)
         twin.add_looks(initial.splats, seen)
         points = twin.predict(seen).points
         animation = twin.animate(seen, views=initial.film.views(OBSERVE - 1))
-    return _image_scores(animation, initial.film) | {"mde": _error(points, future)}
+    return _image_scores(animation, initial.film, 2 if options.quick else FRAMES) | {
+        "mde": _error(points, future)
+    }
 
 
 def _point_scores(predictor: LaggedCarry | Ridge, video: ColourVideo) -> Scores:
@@ -256,9 +259,9 @@ def _error(points: np.ndarray, future: pliant.Episode) -> float:
     return 1e3 * float(np.nanmean(np.linalg.norm(points - future.points, axis=-1)[OBSERVE:]))
 
 
-def _image_scores(animation: Animation, film: pliant.Film) -> Scores:
+def _image_scores(animation: Animation, film: pliant.Film, frames: int) -> Scores:
     rows = []
-    for frame in subsample_evenly(np.arange(OBSERVE, len(film)), FRAMES):
+    for frame in subsample_evenly(np.arange(OBSERVE, len(film)), frames):
         pictures = animation.pictures(frame, film.capture.cameras)
         for picture, view in zip(pictures, film.views(frame), strict=True):
             on_black = dataclasses.replace(view, color=view.color * view.mask[..., None], mask=None)

@@ -38,7 +38,7 @@ def fitted_cloth(options: Options) -> pliant.Twin:
 
 
 def cloth_rates(options: Options) -> Result:
-    count, seconds, rounds = (4, 0.6, 1) if options.quick else (BATCH, 3.0, 5)
+    count, seconds, rounds = (2, 0.6, 1) if options.quick else (BATCH, 3.0, 5)
     began = time.process_time()
     episodes = [simulate_episode(CLOTH, seconds=seconds, seed=1, index=index) for index in range(count)]
     mujoco = count * (seconds + SETTLING_TIME) / (time.process_time() - began)

@@ -43,7 +43,7 @@ def measure(options: Options) -> Result:
         truths = unseen(options, specimen, TEST_SEED, EPISODES)
         with warnings.catch_warnings(action="ignore", category=pliant.PliantWarning):
             from_truth = 1e3 * twin.evaluate(truths, observe=OBSERVE).mean("twin").mde
-        starts = [first_frames(specimen, truth, CAMERAS) for truth in truths]
+        starts = [first_frames(options, specimen, truth, CAMERAS) for truth in truths]
         paths = [particle_path(twin, start) for start in starts]
         from_video = 1e3 * np.mean([_true_error(twin, *pair) for pair in zip(paths, truths, strict=True)])
         others = baselines.score_baselines(

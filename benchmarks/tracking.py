@@ -35,9 +35,8 @@ def measure(options: Options) -> Result:
     rows = []
     for kind in KINDS[:1] if options.quick else KINDS:
         specimen = Specimen(kind)
-        folder, truths = generated(
-            options, specimen, SEED, EPISODES, 0.3 if options.quick else 4.0, cameras=3
-        )
+        size = (1, 0.3) if options.quick else (EPISODES, 4.0)
+        folder, truths = generated(options, specimen, SEED, *size, cameras=3)
         for count in (3, 1):
             scores = [score(specimen, truth, folder / "captures" / truth.name, count) for truth in truths]
             rows.append((kind, count, *np.mean(scores, axis=0).tolist()))

@@ -21,13 +21,14 @@ KINDS = ("rope", "cloth", "solid")
 # 0.
 EPISODES, SECONDS, SEED = 2, 2.4, 300
 FITTED_SHARE, MINUTES, SIZE = 0.7, 0.5, (640, 480)
+_QUICK_SIZE = (320, 240)
 
 
 def measure(options: Options) -> Result:
     rows, over_still, over_depth = [], [], []
     for kind in KINDS[:1] if options.quick else KINDS:
-        count, seconds = (1, 1.5) if options.quick else (EPISODES, SECONDS)
-        folder, truths = generated(options, Specimen(kind), SEED, count, seconds, cameras=3)
+        count, seconds, cameras = (1, 1.5, 1) if options.quick else (EPISODES, SECONDS, 3)
+        folder, truths = generated(options, Specimen(kind), SEED, count, seconds, cameras)
         still, one, three = np.mean(
             [_errors(options, Specimen(kind), truth, folder) for truth in truths], axis=0
         )
@@ -49,8 +50,9 @@ def measure(options: Options) -> Result:
 def _errors(options: Options, specimen: Specimen, truth: pliant.Episode, folder: Path) -> list[float]:
     """Metres: of still, and of twins from both rigs that were fitted on the first frames. Masks are given."""
     count = round(FITTED_SHARE * truth.frame_count)
+    size = _QUICK_SIZE if options.quick else SIZE
     whole, first_part = (
-        color_capture(folder / f"color-{truth.name}-{frames}", specimen, truth, frames)
+        color_capture(folder / f"color-{truth.name}-{frames}", specimen, truth, frames, size)
         for frames in (truth.frame_count, count)
     )
     code = code_version("tracking", "perception", "models", "fitting")
@@ -72,10 +74,12 @@ def _errors(options: Options, specimen: Specimen, truth: pliant.Episode, folder:
     return np.load(cell).tolist()
 
 
-def color_capture(folder: Path, specimen: Specimen, truth: pliant.Episode, frames: int) -> Path:
+def color_capture(
+    folder: Path, specimen: Specimen, truth: pliant.Episode, frames: int, size: tuple[int, int]
+) -> Path:
     """The first `frames` through one camera, with masks. It has no depth, and the tool stands for a hand."""
     if not folder.exists():
-        cameras = cameras_for(specimen, 1, SIZE)
+        cameras = cameras_for(specimen, 1, size)
         views = (
             [dataclasses.replace(view, depth=None)]
             for (view,) in film(specimen, truth.frames(0, frames), cameras)
