@@ -101,7 +101,7 @@ def resolves(link, page):
 
 
 @pytest.mark.parametrize("page", [page for page, blocks in EXAMPLES.items() if blocks], ids=label)
-def test_examples_run(page, recordings, twin, tmp_path, monkeypatch):
+def test_examples_run(page, recordings, twin, tmp_path, monkeypatch, hasty):
     monkeypatch.chdir(tmp_path)
     for episode in recordings:
         episode.save(f"train/{episode.name}.npz")
@@ -118,7 +118,7 @@ def test_examples_run(page, recordings, twin, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", QUICK_TUTORIALS)
-def test_tutorials_run(name, tmp_path, monkeypatch):
+def test_tutorials_run(name, tmp_path, monkeypatch, hasty):
     monkeypatch.chdir(tmp_path)
     # A fit of a few steps loses to the baselines. `python -m docs.pictures` runs the real ones.
     monkeypatch.setattr("pliant.fitting.verdict.loses_on_validation", lambda summary: False)
@@ -171,7 +171,7 @@ def motive_take(path, episode):
     samples.table(path, [["Format Version", "1.23", "Length Units", "Meters"], *head, *rows])
 
 
-def test_the_guide_s_commands_run(recordings, tmp_path, monkeypatch, run):
+def test_the_guide_s_commands_run(recordings, tmp_path, monkeypatch, run, hasty):
     monkeypatch.chdir(tmp_path)
     for index, episode in enumerate(recordings):
         motive_take(Path("takes", "train" if index else "test", f"{index}.csv"), episode)

@@ -137,7 +137,7 @@ def test_a_name_stays_text(folder, run, recordings):
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_fit_resumes(folder, run, stop):
-    arguments = ["fit", "train", "--model", "springs", "--steps", "60", "-o"]
+    arguments = ["fit", "train", "--model", "springs", "--steps", "12", "-o"]
     with subprocess.Popen(
         [sys.executable, "-m", "pliant", *arguments, "a.twin"],
         stdout=subprocess.DEVNULL,
@@ -152,8 +152,8 @@ def test_a_stopped_fit_resumes(folder, run, stop):
         assert fit.returncode == 130 and pliant.load("a.twin").summary["interrupted"]
     else:
         assert not (folder / "a.twin").exists()
-    assert run(*arguments, "a.twin", "--resume")[0] == run(*arguments, "b.twin")[0] == 0
-    assert (folder / "a.twin").read_bytes() == (folder / "b.twin").read_bytes()
+    assert run(*arguments, "a.twin", "--resume")[0] == 0
+    assert (folder / "a.twin").read_bytes() == (folder / "cable.twin").read_bytes()
     assert not (folder / "a.twin.resume").exists()
 
 

@@ -42,11 +42,12 @@ def overlap(path, mask):
     return (drawn & mask).sum() / (drawn | mask).sum()
 
 
-def test_the_demo_ends_in_one_page_with_its_videos(tmp_path, run):
+def test_the_demo_ends_in_one_page_with_its_videos(tmp_path, run, monkeypatch, hasty):
+    monkeypatch.setattr("pliant.cli.demo._IMAGE_SIZE", (320, 240))
     assert run("demo", "-o", str(tmp_path), "--object", "rope", "--seconds", "1.3", "--steps", "2")[0] == 0
     page = (tmp_path / "report.html").read_text()
     assert page.count('<video src="data:video/mp4') == 4 and "Mask IoU" in page
-    assert frames_of(tmp_path / "prediction.mp4").shape == (39, 480, 1280, 3)
+    assert frames_of(tmp_path / "prediction.mp4").shape == (39, 240, 640, 3)
     assert Image.open(tmp_path / "prediction.webp").n_frames > 5
 
 

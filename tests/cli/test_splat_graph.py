@@ -15,6 +15,7 @@ from pliant.fitting.image_objective import ImageObjective
 from pliant.fitting.image_targets import ImageTargets
 from pliant.fitting.recipes import RECIPES
 from pliant.fitting.request import FitRequest
+from pliant.geometry.registration import tracking
 from pliant.models import ModelSettings, SplatGraph
 from pliant.splats import reconstruction
 from pliant.twin.video_start import initial_splats_for
@@ -41,6 +42,22 @@ def brief_reconstructions():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reconstruction, "_FEWEST_STEPS", 40)
         patch.setattr(reconstruction, "_STEPS_PER_VIEW", 1)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_registrations():
+    """Many fits here start from the same splats. A mesh is posed once in each cloud."""
+    register, poses = tracking.register_globally, {}
+
+    def once(template, cloud, ground):
+        key = template.structure.kind, template.structure.reference.tobytes(), cloud.tobytes(), ground
+        if key not in poses:
+            poses[key] = register(template, cloud, ground)
+        return poses[key].copy()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tracking, "register_globally", once)
         yield
 
 

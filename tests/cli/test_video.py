@@ -1,3 +1,5 @@
+import shutil
+
 import av
 import numpy as np
 import pytest
@@ -6,11 +8,16 @@ import pliant
 from tests.videos import edit, filmed, rig
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
     actions = {"gripper_position": np.full((4, 1, 3), [0.1, -0.1, 0.1])}
-    filmed(tmp_path / "capture", rig(), 4, keep=["depth"], actions=actions)
+    return filmed(tmp_path_factory.mktemp("capture"), rig(), 4, keep=["depth"], actions=actions)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, capture):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(capture, tmp_path / "capture")
     return tmp_path
 
 
@@ -48,7 +55,7 @@ def test_calibrate_writes_a_description_with_poses(folder, run):
     )
 
 
-def test_generated_video_is_tracked_and_fitted(folder, run):
+def test_generated_video_is_tracked_and_fitted(folder, run, hasty):
     for command in (
         "synth rope -o made --episodes 1 --seconds 0.8 --cameras 2",
         "track made/captures/rope-000 -o a.npz",

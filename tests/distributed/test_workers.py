@@ -17,7 +17,10 @@ from tests.solvers.projective.scenes import beam
 from tests.videos import dome, filmed, rig
 
 WORKER = str(Path(__file__).with_name("worker.py"))
+# The workers import from `tests` too.
+PATHS = str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])
 LOOPBACK = {
+    "PYTHONPATH": os.pathsep.join(PATHS),
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "MASTER_ADDR": "127.0.0.1",
     **dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),

@@ -26,7 +26,7 @@ from pliant.fitting.parallel import find_gradients
 from pliant.fitting.split import Split
 from pliant.models import ModelSettings, Springs
 from pliant.perception import depth_tracking
-from pliant.splats import reconstruction
+from tests.haste import haste
 
 RANK = int(os.environ["RANK"])
 FIT = "fit ../train --model springs --steps 12 -o"
@@ -125,7 +125,13 @@ def unbroken():
     episodes, videos = pliant.load_episodes("../train"), sorted(Path("../captures").iterdir())
     captures = [pliant.load_capture(each) for each in videos[:2]]
     found = {"gradients": gradients(episodes), "fit": command(f"{FIT} a.twin")}
-    found["auto"] = fitted(episodes, model="auto", steps=8)
+    found["ctrl-c"] = command(f"{FIT} stopped.twin", 2 * RANK, partial(signal.raise_signal, signal.SIGINT))
+    with haste(splat_steps=5):
+        return found | other_fits(episodes, captures)
+
+
+def other_fits(episodes, captures):
+    found = {"auto": fitted([each.frames(0, 40) for each in episodes], model="auto", steps=8)}
     found["softbody"] = fitted(pliant.load_episodes("../beam.npz"), scene="../beam.toml", steps=2)
     found["splat-graph"] = fitted(captures, model="splat-graph", steps=2)
     with counted(depth_tracking, "track_depth") as tracked:
@@ -133,7 +139,7 @@ def unbroken():
             "tracked": len(tracked)
         }
     with counted(point_objective, "recorded") as batches:
-        fitted(episodes, model="particle-grid", steps=1)
+        fitted([each.frames(0, 40) for each in episodes], model="particle-grid", steps=1)
         found["windows"] = [[each.first for each in windows] for (windows,) in batches if len(windows) == 16]
     with patch.object(
         budget, "time", SimpleNamespace(monotonic=itertools.count(0, 0.8 / (1 + 9 * RANK)).__next__)
@@ -146,7 +152,6 @@ def unbroken():
     found["other settings"] = failure(lambda: pliant.fit(episodes, steps=1 + RANK))
     with counted(point_objective.PointObjective, "residuals", RANK, lambda: 1 / 0):
         found["fault"] = failure(lambda: pliant.fit(episodes, model="auto", steps=12))
-    found["ctrl-c"] = command(f"{FIT} stopped.twin", 2 * RANK, partial(signal.raise_signal, signal.SIGINT))
 
     # A group of the caller's own, which torchrun's variables know nothing of.
     torch.distributed.init_process_group(
@@ -175,6 +180,5 @@ if __name__ == "__main__":
     os.chdir(f"machine{RANK}")
     warnings.simplefilter("ignore", pliant.PliantWarning)
     checkpoint.SECONDS_BETWEEN_SAVES = 0.0
-    reconstruction._FEWEST_STEPS, reconstruction._STEPS_PER_VIEW = 5, 1
     results = {"unbroken": unbroken, "killed_once": killed_once}[sys.argv[1]]()
     Path("results.json").write_text(json.dumps(results))

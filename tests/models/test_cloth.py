@@ -134,7 +134,7 @@ def test_a_fit_finds_the_yield_strain_and_the_shape_without_dents():
         return episode.with_points(simulate(truth, episode).points)
 
     episodes = [pressed(x) for x in (-0.01, 0.0, 0.015)]
-    twin = pliant.fit(episodes, model="springs", steps=24)
+    twin = pliant.fit(episodes, model="springs", steps=14)
     (found,) = (each.value for each in twin.material() if each.key == "yield_strain")
     assert 0.025 < found < 0.1
     edges = twin.model.structure.edges

@@ -75,14 +75,12 @@ def test_it_learns_a_category_and_predicts_a_new_instance_from_any_view(learned,
     twin, episode = pliant.load(tmp_path / "blocks.twin"), slid(9, 600, 1.05)
     points = episode.points.copy()
     points[:, ~in_view(points[0], CAMERAS[0] / np.linalg.norm(CAMERAS[0]))] = np.nan
-    for each in (episode, episode.with_points(points)):
-        evaluation = twin.evaluate(each)
+    whole, partial = (twin.evaluate(each) for each in (episode, episode.with_points(points)))
+    for evaluation in (whole, partial):
         assert evaluation.mean("twin").mde < 0.5 * min(
             evaluation.mean(row).mde for row in ("still", "carried")
         )
-    assert (
-        twin.evaluate(episode).mean("twin").mde < 0.8 * unfitted(episode).evaluate(episode).mean("twin").mde
-    )
+    assert whole.mean("twin").mde < 0.8 * unfitted(episode).evaluate(episode).mean("twin").mde
     np.testing.assert_array_equal(twin.predict(episode).points, learned.predict(episode).points)
 
 
@@ -190,8 +188,8 @@ def test_the_history_is_a_queue_that_starts_from_the_observed_frames():
     assert torch.equal(later.velocities[:, :, 1:], state.velocities[:, :, :2])
 
 
-def test_driven_points_go_where_they_must_and_nothing_sinks_into_the_table(learned, recordings):
-    twin = fit_even_if_poor(recordings, model="particle-grid", steps=2)
+def test_driven_points_go_where_they_must_and_nothing_sinks_into_the_table(learned, recordings, hasty):
+    twin = fit_even_if_poor([each.frames(0, 30) for each in recordings], model="particle-grid", steps=2)
     state, _, actions = twin.start(recordings[0])
     path = twin.model.advance(state, actions)[0]
     torch.testing.assert_close(path[:, :, list(actions.driven)], actions.driven_position[:, 1:])

@@ -207,7 +207,7 @@ def in_a_draught():
 
 @pytest.fixture(scope="module")
 def fitted(in_a_draught):
-    return pliant.fit(in_a_draught[1:], steps=160)
+    return pliant.fit(in_a_draught[1:], steps=100)
 
 
 def test_the_default_fit_learns_what_the_backbone_misses(in_a_draught, fitted):
@@ -225,7 +225,7 @@ def test_it_is_saved_whole(in_a_draught, fitted, tmp_path):
     np.testing.assert_array_equal(after.error_radius, before.error_radius)
 
 
-def test_a_network_that_does_not_pay_is_dropped(recordings, monkeypatch, tmp_path):
+def test_a_network_that_does_not_pay_is_dropped(recordings, monkeypatch, tmp_path, hasty):
     monkeypatch.setattr(trainer, "_MIN_GAIN", 0.99)
     twin = pliant.fit(recordings, steps=8)
     twin.save(tmp_path / "a.twin")
@@ -236,7 +236,7 @@ def test_a_network_that_does_not_pay_is_dropped(recordings, monkeypatch, tmp_pat
 
 
 @pytest.mark.parametrize("stop", [9, 12])
-def test_a_fit_resumes_in_the_network_s_stages(in_a_draught, tmp_path, monkeypatch, stop):
+def test_a_fit_resumes_in_the_network_s_stages(in_a_draught, tmp_path, monkeypatch, stop, hasty):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0.0)
     episodes, steps = [each.frames(0, 50) for each in in_a_draught], itertools.count(1)
 

@@ -17,6 +17,7 @@ from pliant.cli.clicks import ClickedVideo, Clicks
 from pliant.cli.paths import captures_in
 from pliant.clicking.server import ClickServer
 from pliant.data.capture.plain_video import PlainVideo
+from pliant.data.capture.reader import View
 from pliant.data.capture.writer import write_capture
 from pliant.perception import Board
 from pliant.perception.masks import source
@@ -199,7 +200,9 @@ def test_the_page_shows_masks_and_returns_the_clicks_in_the_frame_s_pixels(tmp_p
         return labels
 
     monkeypatch.setattr(ClickServer, "_segmenter", SimpleNamespace(start=boxed))
-    view = next(views_of(dragged, CAMERA.resized((1600, 1200))))
+    small = next(views_of(dragged))
+    color, mask = (each.repeat(5, 0).repeat(5, 1) for each in (small.color, small.mask))
+    view = View(CAMERA.resized((1600, 1200)), color, mask=mask)
     (top, left), (bottom, right) = np.argwhere(view.mask).min(0), np.argwhere(view.mask).max(0)
     corners = view.camera.project(SHEET)[0]
     with ClickServer(view.color, [], [], needs_scale=True) as server, sync_playwright() as driver:

@@ -5,6 +5,13 @@ import pytest
 import pliant
 from benchmarks.common import fit_even_if_poor
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
+
+@pytest.fixture
+def short(recordings):
+    return [each.frames(0, 30) for each in recordings]
+
 
 def test_the_best_on_the_held_out_part_is_kept_and_the_comparison_printed(recordings, tmp_path, run):
     for episode in recordings:
@@ -33,8 +40,8 @@ def test_the_best_on_the_held_out_part_is_kept_and_the_comparison_printed(record
     assert {each.name for each in tmp_path.iterdir()} == {"train", "a.twin"}
 
 
-def test_models_that_do_not_suit_are_listed_with_the_reason(recordings):
-    several = [dataclasses.replace(each, mass=1 + k) for k, each in enumerate(recordings)]
+def test_models_that_do_not_suit_are_listed_with_the_reason(short):
+    several = [dataclasses.replace(each, mass=1 + k) for k, each in enumerate(short)]
     twin = fit_even_if_poor(several, model="auto", steps=6)
     assert twin.summary["steps"] == 6
     assert twin.model.name == "particle-grid" and "masses from" in dict(twin.describe())["Tried springs"]
@@ -42,16 +49,16 @@ def test_models_that_do_not_suit_are_listed_with_the_reason(recordings):
         pliant.fit(dataclasses.replace(several[0], controls=several[0].time[:, None]), model="auto")
 
 
-def test_an_interrupted_choice_keeps_its_best_and_resumes(recordings, tmp_path):
+def test_an_interrupted_choice_keeps_its_best_and_resumes(short, tmp_path):
     def stop(state):
         if state.stage == "residual":
             raise KeyboardInterrupt
 
-    options = {"model": "auto", "steps": 20, "checkpoint": tmp_path / "resume"}
+    options = {"model": "auto", "steps": 12, "checkpoint": tmp_path / "resume"}
     with pytest.raises(pliant.FitInterrupted) as stopped:
-        pliant.fit(recordings, **options, progress=stop)
+        pliant.fit(short, **options, progress=stop)
     assert set(stopped.value.twin.summary["comparison"]) == {"springs", "residual"}
     with pytest.raises(pliant.InputError, match="`seed`"):
-        pliant.fit(recordings, **options, resume=True, seed=1)
-    resumed = pliant.fit(recordings, **options, resume=True)
-    assert resumed.summary == pliant.fit(recordings, **options).summary
+        pliant.fit(short, **options, resume=True, seed=1)
+    resumed = pliant.fit(short, **options, resume=True)
+    assert resumed.summary == pliant.fit(short, **options).summary

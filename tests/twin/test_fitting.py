@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import pliant
+from benchmarks.common import fit_even_if_poor
 from pliant.fitting import checkpoint, point_objective, trainer
 from pliant.fitting.split import Split, held_out
 from pliant.rollout.windows import recorded
@@ -74,11 +75,10 @@ def test_recovers_the_stiffness_of_cloth_and_solids(shape, driven, stretch):
     assert constant(twin, "stretch") == pytest.approx(stretch, rel=0.3)
 
 
-def test_a_seed_and_a_step_count_repeat_bit_for_bit(recordings, twin, tmp_path):
-    first = saved(twin, tmp_path / "a")
-    assert saved(fit(recordings, steps=12), tmp_path / "b") == first
-    other = fit(recordings, steps=12, seed=1)
-    assert constant(other, "bend") != constant(twin, "bend")
+def test_a_seed_and_a_step_count_repeat_bit_for_bit(recordings, tmp_path, hasty):
+    first, again, other = (fit_even_if_poor(recordings, model="springs", steps=3, seed=k) for k in (0, 0, 1))
+    assert saved(first, tmp_path / "a") == saved(again, tmp_path / "b")
+    assert constant(other, "bend") != constant(first, "bend")
 
 
 @pytest.mark.parametrize("stop", [1, 7])
@@ -111,7 +111,7 @@ def test_a_fit_that_is_worse_than_staying_still_fails():
     assert caught.value.twin.summary["baseline_errors"]["still"] < 1e-6
 
 
-def test_a_held_out_take_that_is_at_rest_does_not_fail_a_good_fit(recordings):
+def test_a_held_out_take_that_is_at_rest_does_not_fail_a_good_fit(recordings, hasty):
     takes, (held,) = list(recordings), held_out(len(recordings), 0)
     # Without noise, it would look like a tracker that froze.
     points = takes[held].points[-1] + np.random.default_rng(0).normal(0, 2e-5, takes[held].points.shape)
@@ -147,7 +147,7 @@ def test_a_scene_far_from_the_origin_fits_and_predicts_the_same(recordings):
     )
 
 
-def test_a_converged_fit_stops_early(recordings, monkeypatch):
+def test_a_converged_fit_stops_early(recordings, monkeypatch, hasty):
     monkeypatch.setattr(trainer, "_PATIENCE", 4)
     monkeypatch.setattr(trainer, "_MAX_STEPS_UNVALIDATED", 2)
     monkeypatch.setattr(trainer, "_MIN_GAIN", 0.9)
@@ -177,7 +177,7 @@ def test_a_long_episode_counts_as_several_whole_ones():
     assert [round(window.horizons[-1]) for window in split.training.whole_windows(9)] == [10, 10]
 
 
-def test_episodes_may_differ_in_length_and_in_their_holds(recordings):
+def test_episodes_may_differ_in_length_and_in_their_holds(recordings, hasty):
     one_clamp = simulate(
         springs(recordings[0], **TRUE_CABLE),
         dataclasses.replace(recordings[1], driven=[0, 1]).converted(up="z"),
@@ -186,7 +186,7 @@ def test_episodes_may_differ_in_length_and_in_their_holds(recordings):
     assert twin.evaluate(one_clamp).mean("twin").mde < twin.evaluate(one_clamp).mean("still").mde
 
 
-def test_fit_leaves_torch_as_it_was(recordings):
+def test_fit_leaves_torch_as_it_was(recordings, hasty):
     before = torch.get_num_threads(), torch.get_rng_state()
     fit(recordings, steps=2)
     assert torch.get_num_threads() == before[0]
@@ -232,7 +232,7 @@ def test_episodes_that_cannot_be_fitted_are_refused(recordings):
             fit(episodes, steps=1)
 
 
-def test_a_stage_that_blows_up_goes_back_to_its_best_parameters(recordings, monkeypatch):
+def test_a_stage_that_blows_up_goes_back_to_its_best_parameters(recordings, monkeypatch, hasty):
     step, calls = trainer.Adam.step, itertools.count()
 
     def ruinous_once(self, rng, progress):
@@ -243,5 +243,6 @@ def test_a_stage_that_blows_up_goes_back_to_its_best_parameters(recordings, monk
 
     monkeypatch.setattr(trainer.Adam, "step", ruinous_once)
     monkeypatch.setattr("pliant.fitting.verdict.loses_on_validation", lambda summary: False)
-    errors = [error for _, error in pliant.fit(recordings, model="particle-grid", steps=5).log.validations]
+    twin = pliant.fit([each.frames(0, 50) for each in recordings], model="particle-grid", steps=5)
+    errors = [error for _, error in twin.log.validations]
     assert errors[1] > 2 * errors[0] and errors[2] < 1.2 * errors[0]

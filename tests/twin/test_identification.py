@@ -122,7 +122,7 @@ def test_a_quantity_says_only_what_is_known(low, high, text):
     assert Quantity("EA", 2.0, "N", low, high).text == text
 
 
-def test_a_slower_clock_changes_only_when_the_fit_stops(recordings, monkeypatch):
+def test_a_slower_clock_changes_only_when_the_fit_stops(recordings, monkeypatch, hasty):
     def log_with(seconds_a_step):
         clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
         monkeypatch.setattr(budget, "time", clock)
@@ -137,7 +137,7 @@ def test_a_slower_clock_changes_only_when_the_fit_stops(recordings, monkeypatch)
     assert fast_horizon == slow_horizon == pytest.approx(1.2) and len(fast.losses) > 2 * len(slow.losses)
 
 
-def test_fixed_and_bounded_constants_stay_so_through_every_stage(recordings, truth):
+def test_fixed_and_bounded_constants_stay_so_through_every_stage(recordings, truth, hasty):
     bend, twist = 1.3 * truth["bend"].value, truth["bend"].value
     twin = fit(
         recordings,
@@ -163,7 +163,7 @@ def test_fixed_and_bounded_constants_stay_so_through_every_stage(recordings, tru
         ({"fix": {"drag": 1.0}, "model": "particle-grid"}, "It has: none"),
     ],
 )
-def test_constants_that_cannot_be_obeyed_are_refused(recordings, options, message):
+def test_constants_that_cannot_be_obeyed_are_refused(recordings, options, message, hasty):
     with pytest.raises(pliant.InputError, match=message):
         fit(recordings, steps=1, **options)
 

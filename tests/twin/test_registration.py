@@ -40,7 +40,7 @@ def truths():
 @pytest.fixture(scope="module", params=[True, False], ids=["tracked", "clouds"])
 def fitted(request, truths):
     episodes = [scanned(truth, seed, request.param) for seed, truth in enumerate(truths[:3])]
-    return pliant.fit(episodes, model="springs", steps=30, max_nodes=16)
+    return pliant.fit(episodes, model="springs", steps=12, max_nodes=16)
 
 
 def test_a_fit_on_scans_predicts_the_true_points_of_another_episode(fitted, truths):

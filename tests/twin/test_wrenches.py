@@ -118,7 +118,7 @@ def test_the_force_error_counts_the_measured_components(truth, capsys):
     assert pliant.Twin(truth).evaluate(dataclasses.replace(episode, clamp_wrench=None)).force_error() is None
 
 
-def test_a_model_without_forces_or_fingers_says_so(measured):
+def test_a_model_without_forces_or_fingers_says_so(measured, hasty):
     tool = {
         "gripper_position": np.ones((measured[0].frame_count, 1, 3)),
         **pliant.parallel_fingers(0.05, 0.05),
@@ -127,7 +127,7 @@ def test_a_model_without_forces_or_fingers_says_so(measured):
     episodes = changed(measured, **tool)
     with pytest.warns(pliant.PliantWarning) as caught:
         try:
-            twin = pliant.fit(episodes, model="particle-grid", steps=1)
+            twin = pliant.fit([each.frames(0, 30) for each in episodes], model="particle-grid", steps=1)
         except pliant.FitFailed as failure:
             twin = failure.twin
     assert all(any(words in str(each.message) for each in caught) for words in ("no forces", "as a ball"))
