@@ -18,8 +18,8 @@ def dragged(
 ) -> np.ndarray:
     """(P, 3) m, the `pose` (P, 3) m with its free particles pulled along by those that have `targets`.
 
-    This is position-based dynamics without inertia: each link keeps its length, and each particle stays within
-    its geodesic distance of the nearest moved one (long-range attachments; Kim et al., 2012).
+    This is position-based dynamics without inertia: each link keeps its length, and each particle stays
+    within its geodesic distance of the nearest moved one (long-range attachments; Kim et al., 2012).
 
     Args:
         targets: (P, 3) m, and NaN for a free particle.

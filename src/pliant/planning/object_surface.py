@@ -51,7 +51,7 @@ class ObjectSurface:
         self._marked = (np.abs(_normals(start)[:, 2]) > 0.7) & (heights > (heights.min() + heights.max()) / 2)
 
     def _node_weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """(M, k) particles and weights that interpolate each node, by moving least squares in the rest shape."""
+        """(M, k) particles and weights that interpolate each node, by moving least squares at rest."""
         rest, nodes = self._geometry.rest, self._geometry.structure.rest
         distances, nearest = KDTree(rest).query(nodes, min(_NEIGHBOURS, len(rest)))
         weights = 1 / (distances + 0.1 * distances.mean()) ** 2
@@ -114,7 +114,7 @@ class ObjectSurface:
 
 
 def _subdivision(count: int) -> np.ndarray:
-    """(count^2, 3, 3) the barycentric corners of the pieces of a triangle whose sides are cut into `count`."""
+    """(count^2, 3, 3) the barycentric corners of the pieces of a triangle with sides cut in `count`."""
     cells = [(i, j) for i in range(count) for j in range(count - i)]
     upright = [[(i, j), (i + 1, j), (i, j + 1)] for i, j in cells]
     inverted = [[(i + 1, j), (i + 1, j + 1), (i, j + 1)] for i, j in cells if i + j < count - 1]

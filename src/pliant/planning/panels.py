@@ -26,7 +26,7 @@ _FROM_ABOVE, _OBLIQUE = (1.1, 0.0), (0.55, 0.35)
 
 
 class Panel(NamedTuple):
-    """The particles' `pose` (P, 3) m, if it is known, their pose `before` it, and a goal's `dots` (n, 3) m."""
+    """The particles' `pose` (P, 3) m if it is known, their pose `before`, and a goal's `dots` (n, 3) m."""
 
     caption: str
     pose: np.ndarray | None
@@ -175,7 +175,7 @@ class PanelRenderer:
 
 
 def _borders(values: np.ndarray, tolerance: float = 0.5) -> np.ndarray:
-    """(height, width) where `values` (height, width, ...) differ from the next pixel's by over `tolerance`."""
+    """(height, width) where `values` (height, width, ...) differ from the next pixel's by `tolerance`."""
     values = values.reshape(*values.shape[:2], -1).astype(np.float32)
     found = np.zeros(values.shape[:2], bool)
     found[:-1] |= np.square(np.diff(values, axis=0)).sum(-1) > tolerance**2

@@ -22,8 +22,8 @@ from pliant.twin.twin import Twin
 def draw_goal(twin: Twin, start: Episode | None, costs: Costs, *, observe: int | None = None) -> np.ndarray:
     """Draw the object as it is now, and then a captioned panel for each stage of the goal.
 
-    Every panel has the same view from the near (-y) side. The goal is green, the outline of the step before is
-    grey, and arrows show what moves. Cream marks a cloth's underside, a solid's top and one end of a rope.
+    Every panel has the same view from the near (-y) side. The goal is green, the outline of the step before
+    is grey, and arrows show what moves. Cream marks a cloth's underside, a solid's top and one end of a rope.
 
     Args:
         twin: A twin of any model.
@@ -69,7 +69,7 @@ def _panels(goal: Goal, simulation: Simulation) -> Iterator[Panel]:
 def _with_free_parts_dragged(
     simulation: Simulation, before: np.ndarray, pose: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
-    """(P, 3) m, the `pose` of the particles at the `points` (n, 3) m that have targets, and the rest following."""
+    """(P, 3) m, with the particles at the `points` (n, 3) m as in `pose`, and the rest following them."""
     scene = simulation.scene
     is_led = KDTree(points).query(before)[0] < 0.01 * scene.geometry.template.spacing
     if not is_led.any() or is_led.sum() < len(points):

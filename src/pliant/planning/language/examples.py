@@ -28,7 +28,8 @@ _COMMANDS = (
     "get it onto {place} without lifting it",
     "slide it 4 cm to the left; nudge {it} a bit to the right; drag {part} 60 mm to the right; "
     "pull {part} towards me; bring {it} 12 cm closer; push {it} 2 inches away from me; move {part} back",
-    "raise {part} by 30 mm; pick {it} up; hold {part} up in the air; hoist the whole thing; lift it by {part}",
+    "raise {part} by 30 mm; pick {it} up; hold {part} up in the air; hoist the whole thing; "
+    "lift it by {part}",
     "set it back down; lower it again",
     "spin it 30 degrees clockwise; give it a half turn; turn it to the left; twist it counterclockwise",
     "turn {it} over; flip it from left to right; turn it upside down; flip {it} towards me",
@@ -36,8 +37,8 @@ _COMMANDS = (
     "press {it} down until it is 2 cm thick; squish it; compress it by 5 mm; squash it to half its height",
     "double {it} over; fold {part} onto the opposite one; fold it in half from right to left; "
     "fold it into a triangle; fold {it} the long way; fold it so the short edges meet; fold it in quarters; "
-    "fold {it} into three; bring {part} to the centre; fold both sides in to the middle; tuck the sleeves in; "
-    "fold all the corners to the centre; fold the bottom edge up by 3 cm; fold it in half twice",
+    "fold {it} into three; bring {part} to the centre; fold both sides in to the middle; "
+    "tuck the sleeves in; fold all the corners to the centre; fold the bottom edge up by 3 cm; fold it twice",
     "smooth it out; unfold {it}; get rid of the wrinkles; pull it straight; lay {it} out flat",
     "drape {it} across {bar}; hang it up on {bar}",
     "make {it} a U; curve it like a horseshoe; form a V; I'd like an L; bend it into the letter S; "
@@ -68,13 +69,13 @@ def examples(command: str, vocabulary: Vocabulary, count: int) -> list[Example]:
         return sum(weights[stem] for stem in weights if stem in stems) / math.sqrt(sum(weights.values()))
 
     stems = _stems(command)
-    similar = [each for group in groups for each in group[1:] if similarity(each)]
+    similar = [each for group in groups for each in group if similarity(each)]
     return [group[0] for group in groups] + sorted(similar, key=similarity)[-count:]
 
 
 @functools.lru_cache(maxsize=8)
 def _labelled(vocabulary: Vocabulary) -> list[list[Example]]:
-    """The groups of commands that suit the vocabulary, filled with its nouns, parts and places in rotation."""
+    """The groups of commands that suit the vocabulary, with its nouns, parts and places in rotation."""
     words = {
         "it": [f"the {each}" for each in _NOUNS[vocabulary.kind].split()],
         "part": _PARTS[vocabulary.kind].split("; "),

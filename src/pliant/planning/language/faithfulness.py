@@ -8,6 +8,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pliant.planning.language.clauses import Clause, clauses_of
 from pliant.planning.language.grammar import is_grasp
@@ -26,22 +27,33 @@ from pliant.planning.language.schema import (
 # The actions that may stand for a word.
 _ACTIONS_FOR = {
     "fold": ("fold", "shape", "hang"),
-    "flip": ("flip", "tip", "fold"),
+    "flip": ("flip", "tip"),
     "tip": ("tip", "flip"),
-    "turn": ("turn", "flip", "tip", "shape", "fold", "wrap"),
+    "turn": ("turn", "flip", "tip", "shape", "wrap"),
     "roll": ("flip", "tip", "squash"),
     "squash": ("squash", "flatten"),
     "flat": ("flatten", "squash", "shape"),
     "spread": ("flatten", "squash", "shape"),
     "straight": ("flatten", "shape"),
-    "lift": ("lift", "move", "fold", "hang", "cross", "thread"),
-    "hang": ("hang",),
+    "lift": ("lift", "move", "hang", "cross", "thread"),
+    "hang": ("hang", "knot"),
     "cross": ("cross",),
     "tie": ("knot",),
     "knot": ("knot",),
     "wrap": ("wrap", "shape", "cross"),
     "inverted": ("flip",),
     "on_side": ("tip",),
+}
+# The tags of the phrases that a field may come from.
+_SOURCES = {
+    "part": ("part", "side", "thirds", "edges"),
+    "place": ("place",),
+    "direction": ("side", "part", "other_way"),
+    "shape": ("shape", "angle"),
+    "crease": ("crease", "edges", "part", "other_way", "particle"),
+    "to_middle": ("part", "particle", "together"),
+    "thirds": ("layers", "thirds", "simile"),
+    "sense": ("sense", "side"),
 }
 _PLACE_PREPOSITIONS = {"through": ("thread",), "around": ("wrap",), "under": (), "by": (), "towards": ()}
 # Conditions, manners, relations and actions that no program can express.
@@ -71,23 +83,39 @@ def require_faithful(program: Sequence[Intent], command: str, vocabulary: Vocabu
                 raise NotUnderstoodError(f"the model's program has {verb.text!r} out of order")
 
 
-def unfaithfulness(program: Sequence[Intent], clauses: Sequence[Clause]) -> str | None:
-    """What the `program` drops from the `clauses` or adds to them, if anything."""
+def unfaithfulness(
+    program: Sequence[Intent], clauses: Sequence[Clause], subject: str | None = None
+) -> str | None:
+    """What the `program` drops from the `clauses` or adds to them, if anything. "It" may be the `subject`."""
     for clause in clauses:
         if clause.has("not"):
             # Only a ban on a named action can be checked, and a program obeys it by leaving that out.
             banned = [each for each in clause.phrases if each.tag not in ("not", "pronoun", "object")]
             if len(banned) != 1 or banned[0].tag not in _ACTIONS_FOR or _shows(banned[0], program):
-                return f"it says {clause.text!r}, which the model's goals cannot rule out"
-        elif dropped := [each for each in clause.phrases if not _shows(each, program)]:
+                return f"it says {clause.said!r}, which the model's goals cannot rule out"
+        elif place := _unknown_place(clause):
+            return f"{place.said!r} names no known place"
+        elif dropped := [each for each in _with_starts_marked(clause.phrases) if not _shows(each, program)]:
             return f"the model's program does not obey {dropped[0].text!r}"
-    stated = stated_values([phrase for clause in clauses for phrase in clause.phrases])
+    phrases = [phrase for clause in clauses for phrase in clause.phrases]
+    stated, tags = stated_values(phrases), {each.tag for each in phrases}
     for intent in program:
         for key, value in intent.as_dict().items():
+            has_source = not tags.isdisjoint((*_SOURCES.get(key, tags), "unknown", "again", "same"))
+            if not (has_source or value in ("all", "line", subject)):
+                return f"the model's program has a {key}, which the command does not give"
             allowed = [*stated.get(key, []), DEFAULTS.get(intent.action, {}).get(key, math.nan)]
             if key in RANGES and not _is_among(value, allowed):
                 return f"the model's program has a {key} of {value:g}, which the command does not give"
     return None
+
+
+def _unknown_place(clause: Clause) -> Phrase | None:
+    """The second noun of "spread it out on the blanket"."""
+    nouns = [each for each in clause.phrases if each.tag in ("object", "pronoun")]
+    if clause.has("knot", "angle") or all(each.preposition for each in nouns):
+        return None
+    return next((each for each in nouns if each.preposition in ("on", "in", "over", "under")), None)
 
 
 def stated_values(phrases: Sequence[Phrase]) -> dict[str, list]:
@@ -99,13 +127,15 @@ def stated_values(phrases: Sequence[Phrase]) -> dict[str, list]:
     slight = {key: [value] * len(values("slightly")) for key, value in SLIGHT.items()}
     angles = [*values("angle", "number"), *(360 * each for each in values("fraction")), *slight["degrees"]]
     # Without a number, a turn is a quarter or a half.
-    angles = angles or [90.0, 180.0]
+    is_vague = any(each.tag in ("unknown", "reversed", "other_way", "again", "same") for each in phrases)
+    angles = angles or [90.0, *[180.0] * (is_vague or "around" in values("particle"))]
+    signs = (1, -1) if is_vague or values("sense", "side") else (1,)
     shares = [*values("fraction"), *(1 / each for each in values("layers"))]
     return {
         "distance": [*values("length"), *slight["distance"]],
         "height": values("length"),
         "fraction": [*shares, *(round(1 - each, 9) for each in shares), *slight["fraction"]],
-        "degrees": [sign * each for each in angles for sign in (1, -1)],
+        "degrees": [sign * each for each in angles for sign in signs],
         "turns": [*values("count", "number", "fraction"), *(each / 360 for each in values("angle"))],
         "keep": [part for each in values("keep") for part in each],
         "push_only": values("push_only"),
@@ -136,15 +166,15 @@ def _shows(phrase: Phrase, program: Sequence[Intent]) -> bool:
             return len(steps) > 1 or "fold" not in actions
         case "fraction":
             shares = [each.fraction or each.turns or abs(each.degrees or 0) / 360 for each in steps]
-            return _is_among(value, [*shares, *(1 - each for each in shares)]) or (
-                value == 0.5 and bool(folds)
-            )
+            if phrase.preposition == "by" and "squash" in actions:
+                shares = [1 - each for each in shares]
+            return _is_among(value, shares) or (value == 0.5 and bool(folds))
         case "slightly":
             return any(each.as_dict().get(key) for each in program for key in SLIGHT)
         case "layers":
             halves = [each for each in folds if not (each.thirds or each.distance)]
             if value == 2:
-                return bool(halves or {"squash", "hang", "knot"} & set(actions))
+                return bool(halves or {"squash", "hang"} & set(actions))
             return any(each.thirds for each in folds) if value == 3 else 2 ** len(halves) >= value
         case "crease" | "edges":
             return any(value == ("diagonal" if "corner" in str(each.part) else each.crease) for each in folds)
@@ -171,11 +201,15 @@ def _shows(phrase: Phrase, program: Sequence[Intent]) -> bool:
             return all(part in [each.keep for each in steps] for part in value)
         case "push_only":
             return any(each.push_only for each in steps)
+        case "thirds":
+            return any(each.thirds for each in folds)
         case "particle":
-            return value != "under"
+            return value != "under" and phrase.text != "inside"
         case "unknown":
             return not _INEXPRESSIBLE.fullmatch(phrase.text.split()[-1])
-    return phrase.tag not in _ACTIONS_FOR or bool(set(actions) & set(_ACTIONS_FOR[phrase.tag]))
+    # "Flip the left edge over" is a fold, and "flip it" is not.
+    is_folded = phrase.tag in ("flip", "turn", "lift") and any(each.part for each in folds)
+    return phrase.tag not in _ACTIONS_FOR or is_folded or bool(set(actions) & set(_ACTIONS_FOR[phrase.tag]))
 
 
 def _turns(steps: Sequence[Intent], sign: int) -> bool:
@@ -184,7 +218,8 @@ def _turns(steps: Sequence[Intent], sign: int) -> bool:
 
 def _repeats(steps: Sequence[Intent], count: float) -> bool:
     runs = [len(list(run)) for _, run in itertools.groupby(steps, lambda each: each.action)]
-    turns = [each.turns for each in steps if each.turns]
+    wraps = itertools.groupby((each for each in steps if each.turns), lambda each: (each.place, each.sense))
+    turns = [sum(each.turns or 0 for each in run) for _, run in wraps]
     return _is_among(count, turns) or (not turns and max(runs) >= count)
 
 
@@ -194,7 +229,7 @@ def _shows_part(name: str, phrase: Phrase, steps: Sequence[Intent]) -> bool:
     if phrase.preposition in (None, "by", "from", "with") and name in [each.part for each in steps]:
         return True
     if name == "middle":
-        return any(
+        return name in [each.part for each in steps] or any(
             each.to_middle or each.action in ("cross", "knot") or "sleeve" in str(each.part) for each in steps
         )
     # It is where another part is taken to, or it names a direction.
@@ -216,16 +251,24 @@ def _is_whole(phrase: Phrase, steps: Sequence[Intent]) -> bool:
     )
 
 
+def _with_starts_marked(phrases: Sequence[Phrase]) -> list[Phrase]:
+    """Reads "left to right" and "left on top" as "from the left"."""
+    return [
+        replace(phrase, preposition="from")
+        if phrase.tag == "side"
+        and not phrase.preposition
+        and any(each.tag == "on_top" or (each.tag == "side" and each.preposition) for each in phrases[index:])
+        else phrase
+        for index, phrase in enumerate(phrases)
+    ]
+
+
 def _shows_side(side: str, phrase: Phrase, steps: Sequence[Intent]) -> bool:
     goes = OPPOSITES[side] if phrase.preposition == "from" else side
-    # A bare side may name the part, as in "left to right".
-    starts = {OPPOSITES[goes], *(side,) * (phrase.preposition is None)}
+    # A bare side may name the part, as in "fold the top down".
+    starts = {OPPOSITES[goes], *(side,) * (phrase.text in ("top", "bottom", "left", "right"))}
     return (
         any(each.direction == goes for each in steps)
         or any(each.action in ("fold", "cross") and starts & set(str(each.part).split()) for each in steps)
-        or (
-            phrase.preposition is None
-            and any(each.action == "flip" and each.direction == OPPOSITES[side] for each in steps)
-        )
         or (side in SIDES[:2] and _turns(steps, 1 if side == "left" else -1))
     )

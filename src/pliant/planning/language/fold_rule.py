@@ -1,9 +1,12 @@
 """The grammar's rule for folds, which have the most ways of being said."""
 
+import re
+
 from pliant.planning.language.clauses import Clause
 from pliant.planning.language.phrases import Phrase
 from pliant.planning.language.rules import LIGHT_VERBS, Discourse, Step, take_direction
 from pliant.planning.language.schema import CORNERS, OPPOSITES, SLEEVES, NotUnderstoodError
+from pliant.planning.language.words import VERBS
 
 _TO = ("to", "towards", "on", "over", "in")
 _ACROSS = {"lengthwise": "widthwise", "widthwise": "lengthwise"}
@@ -12,23 +15,42 @@ _ACROSS = {"lengthwise": "widthwise", "widthwise": "lengthwise"}
 def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     """Also reads a part that is taken to another, as in "bring the left edge to the right edge"."""
     kind, previous = discourse.vocabulary.kind, discourse.previous
+    if thirds := clause.take("thirds"):
+        clause.accept("fold", *LIGHT_VERBS)
+        clause.take("layers", values=(3,))
+        return [{"action": "fold", "thirds": True, "part": _parts_at(thirds.value, kind)[0]}]
     is_named = clause.accept("fold") | clause.accept("hem")
+    # "Turn back the top 4 cm".
+    is_named |= clause.has("turn") and clause.has("length") and clause.has("part", "side") and kind == "cloth"
     is_named |= any(each.tag == "crease" and each.text.endswith("triangle") for each in clause.phrases)
     is_tucked = clause.accept_particles("in")
     carried = _take_carried(clause, discourse)
     if set(carried) & set(SLEEVES):
         is_tucked |= clause.accept("body")
     target = clause.take("part", *_TO) or (clause.take("side", *_TO) if carried else None)
+    if target and target.value == ("middle",) and not (carried or clause.has("edges")):
+        # "Fold it in the middle" says where the crease is.
+        target = None if re.match(r"(?:in|at|on) ", target.text) else target
     is_joined = clause.accept("together") | bool(clause.take("itself", *_TO))
     edges = clause.take("edges", None, "with")
     # Without the verb, "the left end to the right" is a shift.
     lands = target and (
-        target.preposition == "over" or (target.tag == "part" and target.preposition != "towards")
+        target.preposition == "over"
+        or carried == ("any",)
+        or (target.tag == "part" and target.preposition != "towards")
     )
     is_implied = (carried or edges) and (lands or is_joined or clause.has("edges"))
+    # "Then bottom to top".
+    is_implied = is_implied or (
+        previous.get("action") == "fold" and carried and target and not clause.has(*VERBS)
+    )
     is_implied = is_implied or (is_tucked and (clause.has("tuck") or set(carried) & set(SLEEVES)))
     if kind == "solid" or not (is_named or is_implied or clause.has("layers")):
         return None
+    if len(carried) == 2 and clause.accept("leading") and (first := clause.take("part")):
+        carried = tuple(sorted(carried, key=lambda each: each.split()[0] != first.value[0].split()[0]))
+    if carried == ("any",) and target and target.tag == "side":
+        carried = _parts_at(OPPOSITES.get(target.value, "near"), kind)
     if edges:
         clause.take("edges", *_TO, values=(edges.value,))
     elif not carried and (direction := take_direction(clause)):
@@ -36,31 +58,42 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     elif not carried and target and target.value[0].split()[0] in OPPOSITES:
         carried = (_opposite(target.value[0]),)
     step: Step = {"action": "fold", "crease": _take_crease(clause, edges, previous)}
+    if not (carried or step["crease"]) and any(each.text == "across" for each in clause.phrases):
+        step["crease"] = "widthwise"
     count = 1
     if layers := clause.take("layers"):
         clause.take("layers", values=(layers.value,))
         count = {4: 2, 8: 3}.get(layers.value, 1)
-    step["thirds"] = clause.accept("letter") if not layers or layers.value == 3 else False
-    step["thirds"] |= bool(layers and layers.value == 3)
+        # "Twice, into quarters" says one thing in two ways.
+        clause.take("count", values=(count,))
+    step["thirds"] = layers.value == 3 if layers else None
+    if step["thirds"] is not False and clause.take("simile", values=("thirds",)):
+        step["thirds"] = True
     if is_named and not layers and (length := clause.take("length", None, "by")):
         step["distance"] = length.value
         clause.accept("strip")
     is_to_middle = bool(target and target.value == ("middle",))
+    if previous.get("to_middle") and (met := clause.take("pronoun", "to")):
+        is_to_middle = "meet" in met.text  # The part that was folded before.
+        clause.phrases += [met] * (not is_to_middle)
     if is_to_middle or (is_tucked and not (target or layers or step["thirds"] or step.get("distance"))):
         step["to_middle"] = not set(carried) & set(SLEEVES)
         if layers:
             raise NotUnderstoodError(f"it folds both to the middle and {layers.text}")
-    elif (
-        is_joined and layers and "in" in layers.text.split() and layers.text.endswith(("middle", "re", "er"))
-    ):
-        step["to_middle"] = True  # They "meet in the middle".
     else:
         carried = _checked_against(carried, target, is_joined, clause)
-    if carried and (direction := take_direction(clause)) and OPPOSITES[direction] not in carried[0].split():
+    clause.accept_particles(*("back",) * bool(carried))
+    if (
+        carried
+        and (direction := take_direction(clause))
+        and any(OPPOSITES[direction] not in each.split() for each in carried)
+    ):
         raise NotUnderstoodError(f"the {carried[0]} cannot be folded {direction}")
     clause.accept(*LIGHT_VERBS, "tuck", "on_top", *("flip", "lift", "pick", "turn", "bend") * bool(carried))
-    clause.accept_particles("over", "up", *("down", "back") * bool(carried or is_joined))
-    clause.accept(*("envelope",) * (carried == CORNERS))
+    clause.accept_particles("over", "up", *("down",) * bool(carried or is_joined))
+    if step.get("to_middle") and set(carried) <= set(CORNERS):
+        clause.take("simile", values=("envelope",))
+    clause.accept(*("leading",) * bool(carried))
     if len(carried) > 1 and not (step.get("to_middle") or step.get("distance") or carried[0] in SLEEVES):
         raise NotUnderstoodError("it does not say where the parts are folded to")
     parts = [None if each.startswith("any") else each for each in carried] or [None]
@@ -77,7 +110,7 @@ def _opposite(part: str) -> str:
 
 def _take_carried(clause: Clause, discourse: Discourse) -> tuple[str, ...]:
     """The parts that are carried over, if any is named."""
-    if phrase := clause.take("part", None, "from", "by", "with", *("of",) * clause.has("length")):
+    if phrase := clause.take("part", None, "from", "by", "with", *("of", "along") * clause.has("length")):
         earlier = discourse.previous.get("part") or ""
         if phrase.value == ("other",) and " " in earlier:
             return (_opposite(earlier),)
@@ -86,14 +119,31 @@ def _take_carried(clause: Clause, discourse: Discourse) -> tuple[str, ...]:
         if phrase.value == ("any sleeve",):
             raise NotUnderstoodError(f"{phrase.text!r} does not say which")
         return phrase.value
-    if discourse.subject != "all":
+    if discourse.subject != "all" and not clause.has("layers", "crease"):
         return (discourse.subject,)
     # The first side of "left over right", and the side of "fold the top down".
-    sides = [each for each in clause.phrases if each.tag in ("side", "part")]
-    if sides and not sides[0].preposition and (len(sides) == 2 or sides[0].text in ("top", "bottom")):
+    sides = [each for each in clause.phrases if each.tag in ("side", "part") and not _is_adverb(each, clause)]
+    if (
+        sides
+        and not sides[0].preposition
+        and (len(sides) == 2 or sides[0].text in ("top", "bottom") or _precedes_length(sides[0], clause))
+    ):
         clause.phrases.remove(sides[0])
         return _parts_at(sides[0].value, discourse.vocabulary.kind)
     return ()
+
+
+def _is_adverb(phrase: Phrase, clause: Clause) -> bool:
+    """Whether it is the "back" of "fold back the top", and not that of "back to front"."""
+    return phrase.text == "back" and not any(
+        each.tag == "side" and each.preposition for each in clause.phrases
+    )
+
+
+def _precedes_length(phrase: Phrase, clause: Clause) -> bool:
+    """As in "fold the left 5 cm over"."""
+    following = clause.phrases[clause.phrases.index(phrase) + 1 :]
+    return bool(following) and following[0].tag == "length" and not following[0].preposition
 
 
 def _take_crease(clause: Clause, edges: Phrase | None, previous: Step) -> str | None:
@@ -112,7 +162,7 @@ def _checked_against(
     carried: tuple[str, ...], target: Phrase | None, is_joined: bool, clause: Clause
 ) -> tuple[str, ...]:
     """The carried parts of a fold in half. A `target` that is not opposite to them goes back unconsumed."""
-    if len(carried) == 2 and is_joined and carried[1] == _opposite(carried[0]):
+    if len(carried) == 2 and is_joined and not target and carried[1] == _opposite(carried[0]):
         return ("any",) if carried[0].endswith("end") else carried[:1]
     names = () if target is None else target.value
     if target and target.tag == "side":

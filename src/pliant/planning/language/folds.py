@@ -38,23 +38,37 @@ class Crease(NamedTuple):
         return max(DIRECTIONS, key=lambda side: (self.normal / DIRECTIONS[side]).real)
 
 
-def folded(pose: np.ndarray, crease: Crease) -> np.ndarray:
-    """(P, 3) m, with the flap mirrored onto the rest of `pose` (P, 3) m, and its layers reversed."""
+def folded(pose: np.ndarray, crease: Crease, spacing: float) -> np.ndarray:
+    """(P, 3) m, with the flap mirrored onto the rest of `pose` (P, 3) m, and its layers reversed.
+
+    The particles are about `spacing` m apart.
+    """
     beyond = extent(pose, crease.normal) - crease.offset
     is_carried = beyond > 1e-3 * np.ptp(beyond)
     if is_carried.all() or not is_carried.any():
         raise NotUnderstoodError("a crease would miss the cloth")
     found = to_points(to_complex(pose) - 2 * crease.normal * beyond * is_carried, pose[:, 2])
-    # What the flap only meets at its border, such as an earlier flap, is not under it.
     inner = (to_complex(found) + 0.3 * crease.normal * beyond)[is_carried]
-    landing = to_points(inner.mean() + 0.7 * (inner - inner.mean()), 0.0)[:, :2]
-    staying = KDTree(pose[~is_carried, :2])
-    near = staying.query_ball_point(landing, 1.2 * staying.query(landing)[0] + 1e-6)
     # Quantiles, since a real cloth has wrinkles.
-    under = np.quantile([pose[~is_carried, 2][each].max() for each in near], 0.75)
+    under = np.quantile(_tops(pose[~is_carried], inner, crease.normal, spacing), 0.75, method="higher")
     depths = (np.quantile(pose[is_carried, 2], 0.9, method="higher") - pose[is_carried, 2]).clip(0)
     found[is_carried, 2] = under + LAYER_GAP + depths
     return found
+
+
+def _tops(pose: np.ndarray, points: np.ndarray, normal: complex, spacing: float) -> np.ndarray:
+    """(n,) m, the height of the top layer of `pose` (P, 3) m at each of the complex `points` (n,) m.
+
+    A layer counts only if it has particles in each quadrant about the point, so that an earlier flap that the
+    new one merely meets is not under it.
+    """
+    offsets = (to_complex(pose) - points[:, None]) / normal
+    is_near = np.abs(offsets) < np.abs(offsets).min(1, keepdims=True) + 1.5 * spacing
+    quadrants = (np.angle(offsets * np.exp(0.1j)) // (np.pi / 2)) % 4
+    tops = np.array(
+        [np.where(is_near & (quadrants == each), pose[:, 2], -np.inf).max(1) for each in range(4)]
+    )
+    return np.where(np.isfinite(tops), tops, np.inf).min(0)
 
 
 class Folder:

@@ -1,7 +1,7 @@
 """The default parser: a grammar that accounts for every word of a command.
 
-`phrases` tags the words, `clauses` groups them, and each of the `rules` tries to consume a clause. A clause is
-understood only if one rule leaves nothing of it. Otherwise the command is refused, naming what was left.
+`phrases` tags the words, `clauses` groups them, and each of the `rules` tries to consume a clause. A clause
+is understood only if one rule leaves nothing of it. Otherwise the command is refused, naming what was left.
 This file joins the clauses: it resolves "it", "again" and a missing verb, and checks what is forbidden.
 """
 
@@ -9,13 +9,14 @@ from dataclasses import replace
 
 from pliant.planning.language.clauses import Clause, clauses_of
 from pliant.planning.language.fold_rule import fold
-from pliant.planning.language.lexicon import VERBS
 from pliant.planning.language.phrases import Phrase, phrases_of
 from pliant.planning.language.rules import LIGHT_VERBS, RULES, Discourse, Step, take_part
-from pliant.planning.language.schema import MAX_STEPS, Intent, NotUnderstoodError, Vocabulary
+from pliant.planning.language.schema import ACTIONS, MAX_STEPS, Intent, NotUnderstoodError, Vocabulary
+from pliant.planning.language.words import VERBS
 
 _PART_ACTIONS = ("move", "shift", "lift")
 _REPEATABLE = ("fold", "turn", "flip", "tip", "shift", "lift", "squash")
+_SIMILES = {"flip": ("page", "pancake"), "fold": ("page",), "lift": ("tent",), "squash": ("pancake",)}
 # A final pose shows whether these were done, so leaving them out of a program obeys a ban on them.
 _VISIBLE = ("turn", "flip", "tip", "squash", "fold", "flatten", "shape", "cross", "knot", "shift")
 
@@ -25,24 +26,27 @@ def parse(command: str, vocabulary: Vocabulary) -> list[Intent]:
     clauses = clauses_of(phrases_of(command, vocabulary))
     for index, clause in enumerate(clauses):
         if index and clause.joint == "and" and clauses[index - 1].phrases[0].tag == "not":
-            raise NotUnderstoodError(f"it is not clear whether {clause.text!r} is asked for or forbidden")
+            raise NotUnderstoodError(f"it is not clear whether {clause.said!r} is asked for or forbidden")
         reader.read(clause, clauses[index + 1] if index + 1 < len(clauses) else None)
     return reader.program()
 
 
 def is_grasp(clause: Clause, following: Clause | None) -> bool:
-    """Whether the clause only takes hold for the `following` one, as in "pick it up and put it in the tray"."""
+    """Whether it only takes hold for the `following` clause, as in "pick it up and put it in the tray"."""
     rest = clause.copy()
     is_lift = rest.accept("lift") or (
         rest.has("pick") and following is not None and following.joint == "then"
     )
+    is_lift |= rest.has("move") and rest.accept("aloft")
     is_taken = rest.accept("grasp", "pick") or any(each.text == "take" for each in rest.phrases)
-    rest.accept("move", "object", "pronoun", "request", "edges")
+    rest.accept("move", "object", "pronoun", "request", "edges", "result", *("aloft",) * clause.has("pick"))
     rest.accept_particles("up")
     rest.take("place", "from")
-    rest.take("part", None, "by", "on")
+    rest.take("part", None, "by", "on", "in")
     if rest.phrases or following is None or not (is_lift or is_taken):
         return False
+    if following.joint == "comma" and not following.has(*VERBS, "place"):
+        return False  # "Pick it up, about 20 cm".
     if is_lift:
         is_carried = following.has("place", "fold", "cross") or any(
             each.tag == "part" and each.preposition for each in following.phrases
@@ -61,7 +65,8 @@ class _ClauseReader:
         self._last: tuple[Clause, Discourse, int] | None = None
         # Phrases that wait for the next clause: what was grasped, or an opening such as "from the left,".
         self._waiting: list[Phrase] = []
-        self._for_every_step: Step = {}
+        # Constraints such as "without lifting it", each with the steps that it binds.
+        self._constraints: list[tuple[Step, slice]] = []
         self._forbidden: list[Clause] = []
 
     def read(self, clause: Clause, following: Clause | None) -> None:
@@ -71,9 +76,9 @@ class _ClauseReader:
             return
         rest = clause.copy()
         manner = _take_manner(rest)
-        rest.accept("pronoun", "object", "request", "result")
+        rest.accept("pronoun", "request", "result", *("object",) * (clause.joint != "and" or bool(manner)))
         if not rest.phrases:
-            self._for_every_step |= manner
+            self._constrain(manner, clause, following)
         elif is_grasp(clause, following):
             self._waiting += [
                 replace(each, preposition=None) for each in clause.phrases if each.tag in ("part", "edges")
@@ -84,18 +89,35 @@ class _ClauseReader:
         elif not self._extends_last(clause):
             self._start_step(clause, following)
 
+    def _constrain(self, manner: Step, clause: Clause, following: Clause | None) -> None:
+        """A constraint binds the steps that it opens, the step that it closes, or as a sentence all steps."""
+        if self._last and clause.joint in ("comma", "and"):
+            self._constraints.append((manner, slice(self._last[2], len(self._steps))))
+            # It may be meant for the earlier ones too.
+            for step in self._steps:
+                if "push_only" in manner and "push_only" in ACTIONS[step["action"]].optional:
+                    step["push_only"] = True
+        else:
+            opens = following is not None and following.joint in ("comma", "and")
+            self._constraints.append((manner, slice(len(self._steps) * opens, None)))
+
     def _extends_last(self, clause: Clause) -> bool:
         """Read a clause such as ", lengthwise" or "so that it lies flat" as more of the last one."""
         verbs = [each for each in clause.phrases if each.tag in VERBS]
         is_dependent = clause.has("result") or all(each.text.endswith("ing") for each in verbs)
         is_attached = clause.joint == "comma" or (clause.joint == "stop" and not verbs)
-        if self._last is None or self._waiting or not (is_dependent and is_attached):
+        if self._last is None or self._waiting or not is_attached:
+            return False
+        if not is_dependent:
+            is_participle = all(each.text.endswith("ed") for each in verbs)
+            if is_participle and not self._last[0].has("request"):
+                raise NotUnderstoodError(f"it is not clear when it is to be {clause.said!r}")
             return False
         last, discourse, first = self._last
         joined = replace(last, phrases=last.phrases + clause.phrases)
+        if clause.has("again", "same"):
+            return False
         try:
-            if clause.has("again", "same"):
-                return False
             self._steps[first:] = self._understood(joined, discourse)
         except NotUnderstoodError:
             if clause.has("result") or verbs:
@@ -117,22 +139,18 @@ class _ClauseReader:
                 raise
             self._waiting = clause.phrases
             return
-        if steps == [{"action": "lower"}] and self._steps and not self._is_held():
-            return  # Every other step ends with the object put down.
         self._last = clause, discourse, len(self._steps)
         self._steps += steps
-
-    def _is_held(self) -> bool:
-        actions = [each["action"] for each in self._steps if each["action"] not in ("shift", "turn")]
-        return actions[-1:] == ["lift"]
 
     def _repeated(self, clause: Clause, discourse: Discourse) -> list[Step] | None:
         """The steps of "do it again" and of "then the same with the right edge"."""
         rest, previous = clause.copy(), discourse.previous
         is_again = rest.accept("again", "same")
-        rest.accept("pronoun", "request")
-        if (verb := rest.take("move")) and not verb.text.startswith("do"):
+        rest.accept("pronoun", "request", *("object",) * is_again)
+        if (verb := rest.take("move")) and verb.text not in ("do", "doing"):
             return None
+        if rest.has("part") and previous.get("to_middle"):
+            rest.accept_particles("in", "up", "down")
         if self._last is None or len(rest.phrases) > 1:
             return None
         if not rest.phrases:
@@ -152,9 +170,10 @@ class _ClauseReader:
 
     def _understood_or_elliptical(self, clause: Clause, discourse: Discourse) -> list[Step]:
         """A clause without a verb has that of the last, as in "fold it lengthwise and then widthwise"."""
-        if self._last and not any(
-            each.tag in VERBS and not each.text.startswith("do") for each in clause.phrases
-        ):
+        if all(each.tag == "object" for each in clause.phrases):
+            raise NotUnderstoodError(f"{clause.said!r} would be a second object")
+        has_verb = any(each.tag in VERBS and each.text not in ("do", "redo") for each in clause.phrases)
+        if self._last and not has_verb:
             verbs = [each for each in self._last[0].phrases if each.tag in VERBS]
             try:
                 steps = self._understood(replace(clause, phrases=verbs + clause.phrases), discourse)
@@ -173,9 +192,15 @@ class _ClauseReader:
             raise NotUnderstoodError("it both asks for a lift and forbids one")
         is_wish = clause.accept("request", "result") or clause.joint == "after" or clause.has(*VERBS)
         clause.accept(*("copula",) * is_wish)
+        # In "put it on the blanket" the second noun is an unknown place, unlike in "tie a knot in the rope".
+        names_object = any(
+            each.tag in ("object", "pronoun") and not each.preposition for each in clause.phrases
+        )
+        clause.accept("object", "pronoun")
         for tag in ("object", "pronoun"):
-            while clause.take(tag, None, "of", "with", "in", "from", "on"):
-                pass
+            clause.take(
+                tag, "of", "with", *("in", "from", "on") * (not names_object or clause.has("knot", "angle"))
+            )
         fewest, error = clause.phrases, None
         for rule in (*RULES[:5], fold, *RULES[5:]):
             rest = clause.copy()
@@ -187,6 +212,7 @@ class _ClauseReader:
             if steps is None:
                 continue
             rest.accept("table")
+            rest.take("simile", values=_SIMILES.get(steps[0]["action"], ()))
             steps = _with_repeats(steps, rest, discourse)
             if not rest.phrases:
                 return [each | manner for each in steps]
@@ -195,23 +221,27 @@ class _ClauseReader:
         if error and not unknown:
             raise error
         if not unknown and all(each.tag in (*LIGHT_VERBS, "part") for each in clause.phrases):
-            raise NotUnderstoodError(f"{clause.text!r} does not say what to do, or where to")
+            raise NotUnderstoodError(f"{clause.said!r} does not say what to do, or where to")
         if unknown:
             raise NotUnderstoodError(f"{unknown[0]!r} is no known word or place")
         specific = [each for each in fewest if each.tag not in LIGHT_VERBS] or fewest
-        raise NotUnderstoodError(f"it cannot obey {' '.join(each.text for each in specific)!r} here")
+        raise NotUnderstoodError(f"it cannot obey {Clause(specific).said!r} here")
 
     def program(self) -> list[Intent]:
         if self._waiting:
-            raise NotUnderstoodError(f"{Clause(self._waiting).text!r} does not say what to do")
-        program = self._vocabulary.program([each | self._for_every_step for each in self._steps])
+            raise NotUnderstoodError(f"{Clause(self._waiting).said!r} does not say what to do")
+        for manner, bound in self._constraints:
+            self._steps[bound] = [each | manner for each in self._steps[bound]]
+        program = self._vocabulary.program(self._steps)
         for clause in self._forbidden:
             if not self._rules_out(clause, program):
-                raise NotUnderstoodError(f"it forbids {clause.text!r}, which its goals cannot rule out")
+                raise NotUnderstoodError(f"it forbids {clause.said!r}, which its goals cannot rule out")
         return program
 
     def _rules_out(self, clause: Clause, program: list[Intent]) -> bool:
         """Whether the `program` is sure not to do what the clause says."""
+        # Without a verb it only narrows a step, as in "lengthwise, not widthwise".
+        is_narrowing = not clause.has(*VERBS)
         try:
             banned = self._understood_or_elliptical(clause, Discourse(self._vocabulary, {}, "all"))[0]
         except NotUnderstoodError:
@@ -221,10 +251,13 @@ class _ClauseReader:
             given = intent.as_dict()
             # A part that is dragged may turn the rest, and most actions displace something.
             may_do_it = action == "shift" or (intent.action in _PART_ACTIONS and intent.part != "all")
-            differs = any(value and given.get(key) not in (None, value) for key, value in banned.items())
+            differs = any(
+                value not in (None, "all") and given.get(key) not in (None, value)
+                for key, value in banned.items()
+            )
             if not differs if intent.action == action else may_do_it:
                 return False
-        return action in _VISIBLE
+        return action in _VISIBLE and (not is_narrowing or action in [each.action for each in program])
 
 
 def _take_manner(clause: Clause) -> Step:

@@ -16,9 +16,9 @@ from pliant.planning.language.schema import Intent, NotUnderstoodError, Vocabula
 # Maps a command and its vocabulary to a reply that contains a program, as the JSON object {"steps": [...]}.
 LanguageModel = Callable[[str, Vocabulary], str]
 
-# A less likely paraphrase is refused: the model meant something outside the schema, such as an unknown
-# place. A higher value refuses more commands.
-_MIN_PROBABILITY = 0.02
+# A less likely paraphrase is refused: the model meant something outside the schema. That is likelier where a
+# word is unknown, which may be a place. Higher values refuse more commands.
+_MIN_PROBABILITY, _MIN_IF_UNKNOWN = 0.005, 0.02
 
 
 def steps_in_reply(reply: object) -> object:
@@ -36,8 +36,8 @@ class LocalModel:
     """A `transformers` chat model that parses a `Command` locally. It needs the `language` extra.
 
     The model paraphrases each step of the command, with its decoding constrained to the wordings of valid
-    goals, since small models write English more reliably than JSON. Numbers are parsed from the command itself,
-    since such models cannot convert units.
+    goals, since small models write English more reliably than JSON. Numbers are parsed from the command
+    itself, since such models cannot convert units.
 
     Args:
         name: An instruction-tuned model's name on the Hugging Face Hub, or its folder.
@@ -69,7 +69,8 @@ class LocalModel:
             options = candidate_lines(clauses, vocabulary, program)
             request, prefix = paraphrase_prompt(clauses, vocabulary, program)
             line, probability = self._constrained_decode(self._prompt(request) + prefix, list(options))
-            if probability < _MIN_PROBABILITY or not options[line]:
+            has_unknown = any(each.has("unknown") for each in clauses)
+            if probability < (_MIN_IF_UNKNOWN if has_unknown else _MIN_PROBABILITY) or not options[line]:
                 return json.dumps({"steps": []})
             program += options[line]
         return json.dumps({"steps": [each.as_dict() for each in program]})

@@ -6,26 +6,17 @@ from pliant.planning.language.schema import CORNERS, SIDES, SLEEVES
 
 OBJECT_NOUNS = {
     "rope": "rope cable cord string wire hose lace shoelace twine yarn tube tubing chain strap ribbon belt "
-    "lead leash paracord noodle",
+    "leash paracord noodle shoestring clothesline",
     "cloth": "cloth towel fabric sheet shirt napkin rag blanket tshirt tee tablecloth dishcloth washcloth "
     "dishtowel handkerchief hanky scarf pillowcase bandana bandanna garment laundry sweater jumper flannel "
     "linen bedsheet serviette placemat mat material textile jersey blouse ribbon "
     "dishrag facecloth pillowslip quilt duvet curtain tarp flag bib apron shawl felt hoodie",
     "solid": "toy block dough sponge cube foam plush plushie teddy bear animal solid clay putty playdough "
     "doh plasticine ball lump blob loaf cushion pillow box brick eraser tofu jelly pastry doll bunny rabbit "
-    "sloth piece",
+    "sloth piece duck dog cat elephant dinosaur marshmallow bun playdoh",
 }
-# They tell which object is meant, and there is only one.
-_ADJECTIVE = (
-    r"(?:red|blue|green|yellow|white|black|gr[ae]y|brown|pink|orange|purple|striped|little|small|big|large"
-    r"|long|soft|stuffed|cotton|silk|nylon|rubber|foam|plush|wet|damp|dry|clean|dirty|old|new|crumpled|folded"
-    r"|wrinkled|wrinkly|messy|loose|whole|entire|bath|hand|tea|dish|kitchen|beach|dinner|paper|bed|table|t"
-    r"|tee|power|usb|charging|extension|ethernet|garden|jump|climbing|pizza|bread|cookie|play|modell?ing"
-    r"|microfib(?:er|re)|linen|wool(?:l?en)?|plaid|checked|square|rectangular|thin|thick|squishy|fresh|bunched up"
-    r"|rumpled|creased|curled|coiled|bent|curvy|wiggly|face|cleaning|baby|pillow|shoe|phone|hdmi|audio|washing"
-    r"|(?:piece|bit|length|lump|ball|block|blob|chunk|sheet|slab) of)"
-)
-_DETERMINER = r"(?:(?:the|this|that|my|our|your) )?"
+# These nouns may lack an article.
+_COMPOUND = r"(?:t|tee|tea|dish|hand|bath|play|soft|stuffed|table|pillow|wash|face)"
 PRONOUN = r"it|them|they|this|that|this one"
 USER = r"(?:me|us|you|myself|yourself|my body|where i(?:'m| am) (?:standing|sitting)|the (?:user|operator))"
 SIDE_WORDS = {
@@ -45,9 +36,24 @@ MIDDLE = r"(?:very |exact )?(?:middle|cent(?:er|re)|mid ?(?:point|line))(?: ?(?:
 _PART_NOUNS = {"rope": "end", "cloth": "edge", "solid": "side"}
 
 
+# A word between "the" and the object's noun only describes the one object, unless it is one of these.
+_NO_ADJECTIVE = (
+    rf"(?:{_SIDE}|{_PIECE}s?|{MIDDLE}|other|second|next|same|one|two|the|and|then|of|to|on|onto|in|into|over"
+    r"|with|from|so|is|an?|it|\w*(?:wise|ways)|way|diagonal|fold|knot|inside|outside|under\w*|not?|never|once|twice"
+    r"|thrice|three|four|again|up|down|away|flat|without|except|but|or|if)\b"
+)
+
+
 def object_pattern(kind: str) -> str:
     noun = "|".join([*OBJECT_NOUNS[kind].split(), "thing", "object", "item"])
-    return rf"{_DETERMINER}(?:{_ADJECTIVE} )*(?:{noun})(?: (?:{noun}))?(?:'?s(?= (?:{_SIDE}|{_PIECE}|{MIDDLE})))?|everything|all of it|it all"
+    adjectives = rf"(?:(?!{_NO_ADJECTIVE}|(?:{noun}) )[a-z]+ ){{0,3}}"
+    amount = r"(?:(?:piece|bit|length|lump|ball|block|blob|chunk|sheet|slab|mound) of (?:[a-z]+ )?)?"
+    owner = rf"(?:'s(?= (?:height|thickness))|'?s(?= (?:two )?(?:{_SIDE}|{_PIECE}|{MIDDLE})))?"
+    return (
+        rf"(?:(?:the|this|my|our|your|(?<!so )(?<!after )that) {adjectives}|whole )?"
+        rf"{amount}(?:{_COMPOUND} )?(?:{noun})"
+        rf"(?: (?:{noun})){{0,2}}{owner}|everything|all of it|it all|the lot"
+    )
 
 
 def part_pattern(kind: str) -> str:
@@ -57,15 +63,16 @@ def part_pattern(kind: str) -> str:
         r"(?:(?:all|both|each)(?: of)? )?(?:the |its )?(?:two |four |4 )?",
     )
     owner = rf"(?: of (?:it|{object_pattern(kind)}))?"
+    corner = r"|(?:top|bottom|upper|lower|the (?:near|far|front|back)) (?:left|right)" * (kind == "cloth")
     bare = r"|(?:top|bottom|base)(?: surface)?" * (kind == "solid")
     # After a bare piece, "on the left" says which one. After "left end" it says where that goes.
     return (
         rf"(?:{count}(?:{sides} and (?:the )?)?{sides} (?:two )?(?:{_PIECE}s?|ones?|halves){owner}"
         rf"(?: (?:nearest|closest)(?: to)? {USER})?"
         rf"|(?:the )?(?:{_PIECE}|one){owner}(?:{_WHERE}){{1,2}}"
-        rf"|(?:diagonally )?(?:other|opposite)(?: {_PIECE}| one)?{owner}"
+        rf"{corner}|(?:diagonally )?(?:other|opposite)(?: {_PIECE}| one)?{owner}"
         rf"|(?:an?|one|the|its|either|any) (?:free |loose )?(?!half){_PIECE}{owner}"
-        rf"|{count}(?:outer )?{_PIECE}s{owner}|(?:each|every) {_PIECE}{owner}"
+        rf"|{count}(?:outer |side )?{_PIECE}s{owner}|(?:each|every) {_PIECE}{owner}"
         rf"|(?:{MIDDLE}{bare}){owner})"
     )
 

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pliant.planning.language.lexicon import VERBS, longest_match
+from pliant.planning.language.lexicon import longest_match
 from pliant.planning.language.schema import SIDES, Vocabulary
+from pliant.planning.language.words import VERBS
 
 # The tags that a preposition can govern. Before any other, or before none, it is a particle.
 _NOUNS = ("place", "part", "edges", "side", "length", "angle", "number", "fraction", "shape", "crease")
@@ -28,24 +29,29 @@ class Phrase:
         tag: What kind of phrase it is: a tag of the `lexicon`, or "unknown".
         value: What it says, such as a length in metres or the name of a place.
         preposition: The one that governs it, which `text` includes.
+        said: The `text` with its filler.
     """
 
     tag: str
     value: Any
     text: str
     preposition: str | None = None
+    said: str = ""
 
 
 def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
     """The phrases in order, without filler, and with each preposition joined to its noun."""
     text, position, found = f"{_with_places_masked(_normalised(command), vocabulary)} . ".lstrip(), 0, []
+    said = ""
     while position < len(text):
         phrase = Phrase(*longest_match(text, position, vocabulary.kind))
         position += len(phrase.text) + 1
         if phrase.tag == "place":
             name = vocabulary.places[phrase.value]
             phrase = Phrase("place", name, name)
-        found += [phrase] * (phrase.tag != "filler")
+        said = f"{said} {phrase.text}".lstrip()
+        if phrase.tag != "filler":
+            found, said = [*found, replace(phrase, said=said)], ""
     return _with_prepositions_joined(_with_parts_joined(found))
 
 
@@ -75,6 +81,7 @@ def _with_places_masked(text: str, vocabulary: Vocabulary) -> str:
         first, _, last = map(re.escape, name.rpartition(" "))
         if first and last.isalpha() and not re.search(r"\b(?:left|right|near|far|top|bottom)\b", first):
             short += [(rf"{first} (?:one|{last[:4]})", index), (rf"(?<=the ){last}", index)]
+            short += [(rf"(?<=the ){first}(?=$| [,.;!?]| and | then )", index)]
     counts = Counter(pattern for pattern, _ in short)
     for pattern, index in (*spellings.items(), *(each for each in short if counts[each[0]] == 1)):
         text = re.sub(rf"(?<![^ ]){pattern}(?![^ ])", f"place#{index}", text)
@@ -107,16 +114,25 @@ def _with_prepositions_joined(phrases: list[Phrase]) -> list[Phrase]:
         is_particle = index and phrases[index - 1].tag in ("fold", "tuck", "flip") and following.tag == "part"
         is_particle = is_particle and phrase.text in ("over", "in")
         # In "left over right", unlike in "slide it over left", it is a preposition.
-        is_between_sides = following.tag == "side" and index and phrases[index - 1].tag == "side"
+        is_between_sides = (
+            following.tag == "side"
+            and index
+            and (phrases[index - 1].tag == "side" or following.said.startswith("the "))
+        )
         is_governed = following.tag in _GOVERNS.get(phrase.value, _NOUNS)
         if (is_governed or (is_between_sides and following.value in SIDES)) and not (
             following.preposition or is_particle
         ):
-            found[-1] = replace(following, text=f"{phrase.text} {following.text}", preposition=phrase.value)
+            found[-1] = replace(
+                following,
+                text=f"{phrase.text} {following.text}",
+                preposition=phrase.value,
+                said=f"{phrase.said} {following.said}",
+            )
         elif re.search("meet|touch", phrase.text):
-            found.append(Phrase("together", None, phrase.text))
+            found.append(replace(phrase, tag="together", value=None))
         elif phrase.value == "around" and following.tag == "length":
             continue  # It means "roughly".
         elif phrase.value not in _LINKS or following.tag in ("break", "particle", "first"):
-            found.append(Phrase("particle", phrase.value, phrase.text))
+            found.append(replace(phrase, tag="particle"))
     return found[::-1]

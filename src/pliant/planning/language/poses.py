@@ -21,6 +21,8 @@ _HEADINGS = {
     "circle": ((0, 1), (0, 1.95)),
     "fold": ((0, 0.38, 0.62, 1), (0, 0, 1.1, 1.0)),
 }
+# The patches from which a cloth is aligned with its rest shape.
+_PATCHES = 8
 
 
 def turned(pose: np.ndarray, degrees: float) -> np.ndarray:
@@ -80,20 +82,25 @@ def threaded(
 def flattened(geometry: ObjectGeometry, pose: np.ndarray, floor: float) -> np.ndarray:
     """(P, 3) m, a cloth's flat rest shape, placed so that as much of it as possible need not move.
 
-    Each face is aligned by iteratively reweighted Procrustes, which approximates the L1 fit, starting from the
-    lowest particles.
+    Each face is aligned by iteratively reweighted Procrustes, which ignores what is far off. It starts from
+    the lower half of the particles, and from patches of the lowest ones, which may be a bottom layer.
     """
     rest, current = geometry.rest - geometry.rest.mean(0), to_complex(pose)
     plane = to_complex(rest @ np.linalg.svd(rest, full_matrices=False)[2].T)
+    lowest = np.argsort(pose[:, 2], kind="stable")[: max(1, len(pose) // 4)]
+    seeds = plane[lowest[:: max(1, len(lowest) // _PATCHES)]]
+    starts = [pose[:, 2] <= np.median(pose[:, 2]), *(np.abs(plane - seeds[:, None]) < 0.15 * geometry.size)]
     options = []
-    for sheet, share in itertools.product((plane, plane.conj()), (0.5, 0.2)):
-        weights = (pose[:, 2] <= np.quantile(pose[:, 2], share)).astype(float)
+    for sheet, start in itertools.product((plane, plane.conj()), starts):
+        weights = start.astype(float)
         for _ in range(10):
             middle, own = np.average(current, weights=weights), sheet - np.average(sheet, weights=weights)
             aligned = middle + own * np.exp(1j * np.angle(np.vdot(weights * own, current - middle)))
-            weights = 1 / (np.abs(aligned - current) + 0.01 * geometry.size)
+            weights = 1 / (np.abs(aligned - current) + 0.01 * geometry.size) ** 2
         options.append(aligned)
-    return to_points(min(options, key=lambda aligned: np.sqrt(np.abs(aligned - current)).mean()), floor)
+    # What lies underneath is the hardest to move.
+    effort = np.where(pose[:, 2] <= pose[lowest[-1], 2], 3.0, 1.0)
+    return to_points(min(options, key=lambda aligned: effort @ np.sqrt(np.abs(aligned - current))), floor)
 
 
 def mirrored(geometry: ObjectGeometry, pose: np.ndarray, normal: complex, floor: float) -> np.ndarray:
@@ -118,7 +125,7 @@ def squashed(pose: np.ndarray, scale: float) -> np.ndarray:
 
 
 def draped(geometry: ObjectGeometry, pose: np.ndarray, bar: Place, radius: float, floor: float) -> np.ndarray:
-    """(K, P, 3) m, hung by its middle at `radius` m from a bar's axis. What reaches the `floor` lies outwards."""
+    """(K, P, 3) m, hung by its middle at `radius` m from a bar's axis. The rest lies on the `floor`."""
     assert bar.direction is not None
     axis = complex(to_complex(bar.direction))
     axis /= abs(axis)

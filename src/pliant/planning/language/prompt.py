@@ -30,8 +30,8 @@ def chat_messages(command: str, vocabulary: Vocabulary) -> list[dict[str, str]]:
         + f"Places: {json.dumps(vocabulary.places, ensure_ascii=False)}.\n"
         "keep is a part that must stay where it is. push_only is true if grasping or lifting is forbidden.\n"
         f'Lengths are in metres. "A bit" is {json.dumps(SLIGHT)}. Leave out what the command does not say.\n'
-        "Never drop a word that changes the meaning. If any of the command cannot be expressed, or it names an "
-        "unknown place, give no steps."
+        "Never drop a word that changes the meaning. If any of the command cannot be expressed, or it names "
+        "an unknown place, give no steps."
     )
     turns = [{"role": "system", "content": rules}]
     for example, program in examples(command, vocabulary, _SIMILAR_EXAMPLES):
@@ -48,8 +48,11 @@ def paraphrase_prompt(
         f"A robot handles a {vocabulary.kind} on a table. Reword each command in its plain form. "
         "If the robot cannot do it, write: impossible."
     )
-    step = ", ".join(each.text for each in clauses)
+    step = ", ".join(each.said for each in clauses)
     shown = examples(step, vocabulary, _SIMILAR_EXAMPLES)
+    if not any(each.has("unknown") for each in clauses):
+        # A small model copies a refusal from any example with similar words.
+        shown = [(example, program) for example, program in shown if program]
     # The step before comes last, since this one may lack a verb or say "again".
     shown += [(line_of([each]).strip(), [each]) for each in earlier[-1:]]
     lines = [f"Command: {example}\nPlain:{line_of(program)}" for example, program in shown]

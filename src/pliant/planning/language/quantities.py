@@ -39,7 +39,10 @@ _DEGREES = {
 _NO_AMOUNT = r"(?!an? ?(?:(?:m|turn|rotation|spin)\b|\"))"
 LENGTH = rf"{_NO_AMOUNT}{_AMOUNT}(?:{'|'.join(_METRES)})"
 ANGLE = rf"{_NO_AMOUNT}{_AMOUNT}(?:{'|'.join(_DEGREES)})"
-COUNT = rf"once|twice|thrice|x ?\d|\d ?x|{_AMOUNT}(?:times?|loops|wraps|laps?)|(?:one|a single)(?: full)? (?:loop|wrap)"
+COUNT = (
+    rf"once|twice|thrice|x ?\d|\d ?x|{_AMOUNT}(?:times?|loops|wraps|laps?)"
+    r"|(?:one|a single)(?: full)? (?:loop|wrap)"
+)
 FRACTION = rf"{_FRACTION}|half ?way|{NUMBER} ?(?:%|per ?cent)|0?\.\d+(?= of)|\d/[1-9]"
 
 

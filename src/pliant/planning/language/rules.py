@@ -19,7 +19,7 @@ SLIGHT = {"distance": 0.03, "degrees": 15.0, "fraction": 0.85}
 
 @dataclass(frozen=True)
 class Discourse:
-    """What a clause may refer to: the `previous` step, and the `subject`, which is the part that "it" means."""
+    """What a clause may refer to: the `previous` step, and the `subject`, the part that "it" means."""
 
     vocabulary: Vocabulary
     previous: Step
@@ -111,7 +111,8 @@ def _shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def _lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not clause.accept_particles("up") | clause.accept("lift", "aloft"):
+    is_held_high = clause.has("grasp") and clause.has("thick")
+    if not clause.accept_particles("up") | clause.accept("lift", "aloft") | is_held_high:
         return None
     clause.accept(*LIGHT_VERBS, "pick", "thick")
     clause.take("place", "from")
@@ -121,14 +122,17 @@ def _lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
         distance = _take_distance(clause, "of")
     else:
         distance = _take_distance(clause, *("to",) * is_absolute)
-    return [{"action": "lift", "part": take_part(clause, discourse), "distance": distance}]
+    held = clause.take("part", "in", "on", values=[("middle",)])
+    return [
+        {"action": "lift", "part": "middle" if held else take_part(clause, discourse), "distance": distance}
+    ]
 
 
 def _lower(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_put_down = clause.has("move") and clause.accept_particles("down") | clause.accept("table")
     if not clause.accept("lower") | is_put_down:
         return None
-    clause.accept("move", "again")
+    clause.accept("move", "grasp", "again")
     clause.accept_particles("down", "back")
     clause.take("part", values=[(discourse.previous.get("part"),)])
     return [{"action": "lower"}]
@@ -195,10 +199,17 @@ def _squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_thickness = clause.accept("thick") | bool(clause.take("thick", "to", "in"))
     is_less = clause.accept("thinner")
     is_pressed = (is_down and clause.has("push", "squeeze")) or (is_out and clause.has("roll", "spread"))
+    is_halved = (
+        is_thickness and any(each.text == "halve" for each in clause.phrases) and clause.accept("fold")
+    )
+    is_less |= (
+        is_thickness and clause.accept("reduce") and not any(each.preposition for each in clause.phrases)
+    )
     is_thinned = is_less or (is_thickness and not clause.has("lift", "aloft", "grasp"))
-    if not (clause.accept("squash", "flat", "pancake") or is_pressed or is_thinned):
+    if not (clause.accept("squash", "flat") or is_halved or is_pressed or is_thinned):
         return None
     clause.accept(*LIGHT_VERBS, "squeeze", "roll", "spread")
+    clause.accept_particles("further")
     clause.take("part", None, "on", "from", values=[("top",)])
     step: Step = {"action": "squash"}
     for tag in ("length", "fraction"):
@@ -208,7 +219,7 @@ def _squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
             if tag == "length":
                 return [step | {"distance" if is_change else "height": phrase.value}]
             return [step | {"fraction": round(1 - phrase.value, 9) if is_change else phrase.value}]
-    if clause.take("layers", values=(2,)):
+    if is_halved or clause.take("layers", values=(2,)):
         return [step | {"fraction": 0.5}]
     return [step | {"fraction": SLIGHT["fraction"] if clause.accept("slightly") else None}]
 
@@ -222,6 +233,7 @@ def _flatten(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if discourse.vocabulary.kind == "cloth":
         return [{"action": "flatten"}]
     clause.take("shape", None, "in", "to", values=("line",))
+    clause.take("part", None, "by", values=[("left end", "right end")])
     return [{"action": "shape", "shape": "line"}]
 
 
@@ -235,7 +247,6 @@ def _hang(clause: Clause, discourse: Discourse) -> list[Step] | None:
         return None
     clause.accept(*LIGHT_VERBS, "lift", "pick", "fold")
     clause.accept_particles("up", "out")
-    clause.take("layers", values=(2,))
     return [{"action": "hang", "place": place.value}]
 
 
@@ -253,7 +264,8 @@ def _shape(clause: Clause, discourse: Discourse) -> list[Step] | None:
         *LIGHT_VERBS, "bend", "wrap", "turn", "fold", "again", *("straight", "stretch") * (name == "line")
     )
     clause.accept_particles("out", "up", "down", "back", "around")
-    if name == "circle" and clause.accept("together"):
+    if name == "circle":
+        clause.accept("together")
         clause.take("part", None, "with", values=[("left end", "right end")])
     return [{"action": "shape", "shape": name}]
 
@@ -276,7 +288,7 @@ def _thread(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def _cross(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    is_named = clause.accept("cross")
+    is_named = clause.accept("cross") or (clause.has("on_top") and clause.has("shape"))
     other = clause.take("part", "over", "under", "on") or clause.take("itself", "over", "on")
     other = other or clause.take("side", "over", "under")
     if discourse.vocabulary.kind != "rope" or not (is_named or (other and other.preposition != "on")):
@@ -295,6 +307,7 @@ def _cross(clause: Clause, discourse: Discourse) -> list[Step] | None:
         clause.phrases.append(other)
     clause.accept(*LIGHT_VERBS, "on_top", "wrap", "lift", "thread", "tuck")
     clause.accept_particles("over")
+    clause.accept("itself")
     clause.take("count", values=(1,))
     if (loop := clause.take("shape", None, "in")) and "loop" not in loop.text:
         clause.phrases.append(loop)
@@ -304,10 +317,9 @@ def _cross(clause: Clause, discourse: Discourse) -> list[Step] | None:
 def _knot(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if not clause.take("knot", None, "in", "with"):
         return None
-    clause.accept("tie", "move")
+    clause.accept("tie", "move", "hang", "knot")
     # The knot's typical shape has it there.
     clause.take("part", "in", "on", values=[("middle",)])
-    clause.phrases = [each for each in clause.phrases if not (each.tag == "layers" and "the" in each.text)]
     clause.accept_particles("up")
     for tag in ("count", "number"):
         clause.take(tag, values=(1,))
@@ -315,7 +327,7 @@ def _knot(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def _wrap(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (place := clause.take("place", "around")):
+    if not (place := clause.take("place", "around", *("on",) * clause.has("wrap"))):
         return None
     is_wound = clause.accept("wrap", "bend")
     clause.accept(*LIGHT_VERBS)

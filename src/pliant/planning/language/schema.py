@@ -79,7 +79,7 @@ ACTIONS = {
 # Of each group of fields, an intent may have only one.
 _EXCLUSIVE = (("height", "distance", "fraction"), ("to_middle", "thirds", "distance"))
 # Doing one of these twice in a row is doing it once.
-_IDEMPOTENT = ("move", "lower", "flatten", "hang", "shape", "thread")
+_IDEMPOTENT = ("move", "flatten", "hang", "shape", "thread")
 _EXAMPLES = {
     "rope": ("make the rope a U", "move the left end 10 cm to the right", "straighten it, then tie a knot"),
     "cloth": ("fold the cloth in half", "fold the left edge to the middle", "spread it out, then flip it"),
@@ -183,7 +183,12 @@ class Vocabulary:
         for intent in map(self.validated, steps[1:]):
             if self.kind == "rope" and intent.action == program[-1].action in ("fold", "cross", "knot"):
                 raise NotUnderstoodError(f"it can {intent.action} a rope only once")
-            if intent != program[-1] or intent.action not in _IDEMPOTENT:
+            # What is lifted stays held while it is shifted or turned. Any other step puts it down itself.
+            is_held = [each.action for each in program if each.action not in ("shift", "turn")][-1:] == [
+                "lift"
+            ]
+            is_repeat = intent == program[-1] and intent.action in _IDEMPOTENT
+            if not is_repeat and (is_held or intent.action != "lower"):
                 program.append(intent)
         return program
 

@@ -48,11 +48,10 @@ class _StageBuilder:
         self._simulation, self._places, self._geometry = simulation, places, simulation.scene.geometry
         self._ground, self._skin = simulation.scene.ground, simulation.scene.model.object.contact_radius
         # The height of a particle that lies on the table.
-        self._floor = float(np.quantile(self.pose[:, 2], 0.2 * (self._geometry.kind != "solid")))
+        heights, self._spacing = self.pose[:, 2], self._geometry.template.spacing
+        self._floor = float(np.quantile(heights[heights < heights.min() + self._spacing / 4], 0.2))
         if self._ground is not None:
-            self._floor = float(
-                np.clip(self._floor, self._ground, self._ground + self._geometry.template.spacing / 2)
-            )
+            self._floor = float(np.clip(self._floor, self._ground, self._ground + self._spacing / 2))
         self._previous = Intent("lower")
         self._lifted: np.ndarray | None = None  # (P,) the part that is held in the air
         # In a run of steps that move parts: the pose in which they are named, and those (P,) placed so far.
@@ -161,11 +160,13 @@ class _StageBuilder:
         folder = self._folder = self._folder or Folder(self._geometry, self.pose)
         options = folder.options(intent, self.pose)
         if len(options[0]) == 1:
-            made = options[self._add_targets([folded(self.pose, each) for (each,) in options], label)][0]
+            made = options[
+                self._add_targets([folded(self.pose, each, self._spacing) for (each,) in options], label)
+            ][0]
         else:
             for made in options[0]:
                 words = "third over" if intent.thirds else "edge to the middle"
-                self._add_targets([folded(self.pose, made)], f"fold the {made.side} {words}")
+                self._add_targets([folded(self.pose, made, self._spacing)], f"fold the {made.side} {words}")
         folder.note(intent, made)
 
     def _completed(self, targets: np.ndarray) -> np.ndarray:
@@ -244,12 +245,10 @@ class _StageBuilder:
         for capsule in () if start.capsules is None else start.capsules:
             axis = capsule[3:6] - capsule[:3]
             share = np.clip((place.position - capsule[:3]) @ axis / max(axis @ axis, 1e-12), 0, 1)
-            if (
-                np.linalg.norm(place.position - (on_axis := capsule[:3] + share * axis))
-                < capsule[6] + _BAR_REACH
-            ):
-                if abs(axis @ place.direction) > 0.7 * np.linalg.norm(axis):
-                    return replace(place, position=on_axis), float(capsule[6]) + self._skin
+            on_axis = capsule[:3] + share * axis
+            is_parallel = abs(axis @ place.direction) > 0.7 * np.linalg.norm(axis)
+            if is_parallel and np.linalg.norm(place.position - on_axis) < capsule[6] + _BAR_REACH:
+                return replace(place, position=on_axis), float(capsule[6]) + self._skin
         return place, _BAR_RADIUS + self._skin
 
     def _wrapped(self, intent: Intent) -> Wrapped:

@@ -1,0 +1,175 @@
+"""The grammar's words, as regular expressions over normalised text. `lexicon` adds the set phrases."""
+
+from pliant.planning.language.nouns import MIDDLE, USER
+
+# The only words that are skipped: articles, courtesy, emphasis, and care that every plan takes.
+FILLER = (
+    r"the|an?|its|their|my|your|(?:that|this)(?= place#)|\"|~"
+    r"|please|pls|plz|kindly|thanks(?: a lot| so much| in advance)?|thank you(?: very much| so much)?|thx|ta"
+    r"|cheers|ok|okay|alright|all right|hey(?: there)?|hi|hello|robot|buddy|mate|great|um|uh|oh|yo"
+    r"|(?:good )?(?:morning|afternoon|evening)|sorry|excuse me|actually|i mean|well(?= ,)|yeah|yes|alrighty"
+    r"|right(?= , (?:let|now|can|so)\b)|one more(?= :)|much appreciated|appreciate it|no rush"
+    r"|(?:one (?:more|last)|quick|last|next|easy|first) (?:one|thing|job|task|favou?r)(?= [,:.!-])"
+    r"|for (?:me|us|now)|go ahead and|try (?:to|and)|do me a favou?r(?: and)?"
+    r"|(?:would|will|could) you(?= [.?!])"
+    r"|if you (?:can|could|would|please|(?:don't|wouldn't) mind)|if possible"
+    r"|that's (?:it|all)|(?:all )?done(?= [.!])"
+    r"|(?:(?:would|that'd|it'd|that would) )?be (?:great|nice|lovely)|and (?:you're|we're) done"
+    r"|when(?:ever)? you(?:'re ready| get a (?:chance|sec|second|moment)| can| have a (?:sec|second|moment))"
+    r"|just|simply|now|right now|right away|also|too|as well|really|maybe|only|another|(?:some |any )?more"
+    r"|while you're at it|this time|(?:\w+ )?time(?= [!,:.])(?<!more time)(?<!one time)|time to"
+    r"|to finish(?: up| off)?|to (?:start|begin)(?: with| off)?|(?:start|begin)(?: off)? by|(?<=it )there"
+    r"|(?<=cm )wide|(?<=inches )wide|been|(?<=up )small"
+    r"|gently|carefully|softly|neatly|nicely|tidily|evenly|cleanly|smoothly|properly|quickly|real quick"
+    r"|(?:nice|good) and(?: neat| tidy| even)?|nice|neat|good|simple|gentle|quick|perfect(?:ly)?|completely"
+    r"|fully|totally|entirely|dead(?= straight| cent)|all|all the way|the whole way"
+    r"|exactly|precisely|directly|about|roughly|approx(?:imately)?|or so|ish|in total|a (?:total|distance) of"
+    r"|(?:as )?(?:seen|viewed|looking)(?: down)? from above|from above|from my (?:point of view|perspective)"
+    r"|(?:ready )?for (?:storage|storing|later|packing|drying|baking|ironing|folding|cutting|dinner|lunch"
+    r"|pizza|cookies|biscuits|(?:the|my|our|a) (?:next \w+|drawer|shelf|oven|photo|cupboard|closet|suitcase"
+    r"|guests?|demo|experiment|test|place setting|pizza|pie|tart|party))"
+    r"|so (?:that )?it(?:'s| is| looks)(?: nice and| more| a bit| all)? (?:smaller|narrower|compact|tidy|neat"
+    r"|even|tidier|neater|presentable)"
+    r"|so (?:that )?it hangs(?: down| evenly| freely| there)*(?: on (?:both|each) sides?)?"
+    r"|(?:out )?to (?:air )?dry(?: out| off)?|to air(?: out)?|to (?:store|save space)"
+    r"|one way(?= (?:, )?(?:and |then )+(?:\w+ ){0,4}other)"
+    rf"|(?:right|straight|squarely)(?= (?:on|in|over|to|at|through|down|onto|into)(?: \w+){{0,3}} "
+    rf"(?:place#\d+|{MIDDLE})\b)|right(?= up\b| back\b| over [,.])"
+    r"|straight(?= (?:up|upwards?|down|over|across|away|back|left|right|towards?|to)\b)"
+)
+# Words that make a request of a statement or a question.
+REQUEST = (
+    r"(?:can|could|would|will) (?:you|u|we)(?: mind| be able to| possibly| be so kind as to)?"
+    r"|(?:do you )?mind"
+    r"|(?:i|we)(?:'d|'ll| would)? (?:really |just )?(?:like|love|want|need)(?: you)?(?: to)?|let's|lets"
+    r"|how about|why (?:don't you|not)|any chance you (?:can|could)|do you think you (?:can|could)"
+    r"|(?:it'd|it would) be (?:great|nice) if you(?: could)?|i'd appreciate it if you(?: could)?"
+    r"|i was wondering if you could|(?:can|could) i (?:get|have)|help me|give (?:me|us)|it's time to"
+    r"|mak(?:e|ing) sure(?: that| to)?|don't forget to|remember to|be sure to|your (?:job|task) is to"
+    r"|(?:you |we )?(?:should|must|needs?(?: to)?|ha(?:s|ve) to|ought to|wants?)|(?<!so )you can"
+    r"|(?:can|could)(?= (?:\w+ ){1,3}be\b)"
+)
+COPULA = (
+    r"is|are|be|being|it's|they're|(?:ends?|ending) up|becomes?|l(?:ies?|ying)|sit(?:s|ting)?|rest(?:s|ing)?"
+    r"|looks? like|resembles?|like|you (?:get|have|end up with)|(?:we|i) (?:get|have)"
+)
+BREAKS = {
+    "stop": r"[.;!?]",
+    "comma": r"[,:()]|- ?-?",
+    "and": r"and|n|&|plus|but|\+",
+    "then": r"then|next|after (?:that|this|which)|afterwards?|finally|lastly|last of all|secondly|thirdly"
+    r"|(?:last|second|third|after)(?= ,)|(?<=[,;.] )(?:second|third|last)(?= \w+ (?:it|the)\b)"
+    r"|followed by|following that|from there|subsequently|at the end"
+    r"|(?:once|when|after) (?:that's|that is|it's|it is|you're|you are|you've) "
+    r"(?:done|finished|there)(?: that| with that)?(?! \w+ing\b)"
+    r"|(?:once|when) (?:done|finished)(?! \w+ing\b)"
+    r"|finish(?: it)?(?: up| off)? (?:by|with)|end (?:by|with)",
+    "before": r"before(?: you)?|prior to",
+    "after": r"(?:after|(?:once|when|as soon as)(?= you've| you have| it's| it is))"
+    r"(?: you've| you have| you)?|(?:once|when|after) (?:you're |you are |you've )?(?:done|finished)",
+}
+# Infinitives and irregular forms. The lexicon adds the regular ones.
+VERB_WORDS = {
+    "move": "move put place set lay laid take bring brought carry shift slide scoot scooch relocate transfer "
+    "position reposition translate send get go goes went make made form arrange rearrange give do deliver "
+    "shuffle return belong guide lead create swing have leave run route park stick stand come work pop plop "
+    "face lean deposit transport ease steer walk write spell trace match join redo add produce "
+    "tidy neaten sort try coax manoeuvre maneuver manipulate glide configure",
+    "push": "push nudge shove bump poke prod sweep",
+    "pull": "pull drag tug draw haul yank",
+    "grasp": "grab grasp grip pinch hold held",
+    "pick": "pick scoop",
+    "lift": "lift raise hoist elevate dangle peel",
+    "lower": "lower drop release",
+    "turn": "turn rotate spin spun twist swivel pivot yaw twirl rotation",
+    "flip": "flip invert overturn upend",
+    "tip": "tip topple knock tilt fall",
+    "roll": "roll",
+    "squash": "squash squish smush smoosh press compress crush mash pat tamp punch smash",
+    "squeeze": "squeeze",
+    "fold": "fold refold double halve crease",
+    "tuck": "tuck",
+    "flat": "flatten flat",
+    "spread": "spread smooth smoothen unfold uncrease unfurl unroll uncrumple unwrinkle unbunch open",
+    "straight": "straighten straight unbend uncurl uncoil unkink taut",
+    "stretch": "stretch extend even",
+    "bend": "bend bent curve curl shape reshape close snake",
+    "hang": "hang hung drape sling throw toss",
+    "thread": "thread feed fed pass insert slip",
+    "cross": "cross crisscross overlap",
+    "tie": "tie",
+    "wrap": "wrap wind wound coil loop",
+}
+VERBS = tuple(VERB_WORDS)
+PREPOSITIONS = {
+    "to": r"to|(?:to )?(?:meet|touch|reach|cover)(?:s|es|ing)?(?: up with| in| at| on| along| down)?|to match"
+    r"|(?:to )?(?:lines?|lined|lining|match(?:es)?) up with|(?:to )?align(?:s|ed)? with",
+    "towards": r"towards?",
+    "on": r"on|onto|on to|upon|at|(?:on|onto) top of|atop|(?:lands?|landing) (?:on|at)",
+    "in": r"in|into|inside(?: of)?|as",
+    "over": r"over|across|over (?:the )?top of",
+    "under": r"under|underneath|beneath",
+    "through": r"through|thru|via",
+    "around": r"a?round|about(?= (?:the )?place#)",
+    "from": r"from|off(?: of)?|out of|(?:starting|beginning) (?:from|with|at|on)|going from",
+    "by": r"by",
+    "with": r"with|using|for|leading with",
+    "of": r"of",
+    "along": r"along",
+}
+PARTICLES = {"up": r"up(?:wards?)?", "down": r"down(?:wards?)?", "out": r"out(?:wards?)?", "in": r"inwards?"}
+DIRECTION_WORDS = {
+    "left": r"left(?:wards?| hand side)?|west|(?:-|negative |minus )x(?: direction)?",
+    "right": r"right(?:wards?| hand side)?|east|(?:\+|positive |plus )x(?: direction)?",
+    "near": rf"(?:towards?|(?:closer |nearer )?to) {USER}|closer|nearer|near|front|bottom|south|my way"
+    r"|(?:over )?here|this way|(?:in )?my direction|(?:-|negative |minus )y(?: direction)?",
+    "far": rf"away(?: from {USER})?|f[au]rther from {USER}|backwards?|far|rear|top|north"
+    r"|(?:\+|positive |plus )y(?: direction)?",
+    # What these mean depends on the verb and on the other words.
+    "back": r"back",
+    "forward": r"forwards?",
+    "further": r"f[au]rther",
+}
+SENSES = {
+    "anticlockwise": r"(?:counter|anti) ?clock ?wise(?: direction)?|ccw|acw",
+    "clockwise": r"clock ?wise(?: direction)?|cw",
+}
+SHAPE_WORDS = {
+    "U": r"u|horse ?shoe|hairpin",
+    "V": r"v|vee|chevron",
+    "L": r"l|ell|elbow",
+    "S": r"s|ess|snake|serpentine",
+    "C": r"c|arc|crescent|(?:semi|half) ?(?:circle|moon)",
+    "circle": r"(?:round |closed |full |complete )?(?:circle|circular|ring|hoop|o)"
+    r"|(?:(?<=a )|closed |round )loop",
+    "line": r"(?:(?:single|one|long) )*(?:straight )?line",
+}
+_AXIS = r"(?:edges?|sides?|axis|dimension|direction)"
+CREASES = {
+    "lengthwise": r"length ?(?:wise|ways)|long ?(?:ways|wise)|(?:the )?long way|hot ?dog(?: style)?"
+    r"|(?:long(?: ,| and)? (?:narrow|thin|skinny)|longer and (?:narrower|thinner))(?: strip| rectangle)?"
+    rf"|long strip|(?:along|down|parallel to) (?:its|the) (?:length|long(?:er|est)? {_AXIS})"
+    r"|long (?:edge|side) to long (?:edge|side)",
+    "widthwise": r"width ?(?:wise|ways)|cross ?(?:wise|ways)|short ?ways|(?:the )?short way"
+    rf"|hamburger(?: style)?|(?:along|across|parallel to) (?:its|the) (?:width|short(?:er|est)? {_AXIS})"
+    r"|short (?:edge|side|end) to short (?:edge|side|end)",
+    "diagonal": r"diagonal(?:ly)?|(?:along|on|across) (?:the|its|a) diagonal"
+    r"|(?:small(?:er)? |little |big )?triang(?:le|ular)(?: shape)?"
+    r"|corner to (?:opposite )?corner|(?:two )?opposite corners",
+}
+LAYERS = {
+    2: rf"in(?:to)? (?:half|halves|two|2)|(?:down|along|across) (?:the|its) {MIDDLE}|half fold"
+    r"|(?:to )?half (?:the|its) size",
+    3: r"in(?:to)? (?:(?:equal |even |neat )?thirds|three|3)|(?:tri|letter|three way) ?fold(?:ed)?",
+    4: r"in(?:to)? (?:(?:equal |even |neat )?quarters|fourths|four|4)|quarter fold|quartered"
+    r"|quarter(?= it| the)|(?:down )?to a quarter (?:of )?(?:its|the) size",
+    8: r"in(?:to)? (?:eighths|eight|8)",
+}
+# Comparisons, by the kind of step that each merely restates.
+SIMILES = {
+    "thirds": r"(?:business )?letter|brochure",
+    "envelope": r"envelope|paper (?:air|aero)?plane",
+    "pancake": r"(?:flat )?(?:pancake|patty|pizza|burger)",
+    "page": r"page(?: (?:in|of) a book)?|book",
+    "tent": r"tent",
+}
