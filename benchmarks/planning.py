@@ -1,167 +1,138 @@
-"""Planning in closed loop with MuJoCo as reality, and how fast the planner and the viewer are."""
+"""Planning for a robot in closed loop, with MuJoCo as reality, and the planner's and the viewer's speed."""
 
 import hashlib
 import json
+import time
 import warnings
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 import pliant
-from benchmarks import planning_tasks as tasks
-from benchmarks.common import (
-    Options,
-    cached_fit,
-    code_version,
-    generated,
-    grid_faces,
-    median_seconds,
-    on_two_cores,
-)
-from benchmarks.generated_video import tracked
+from benchmarks import planning_scripts, planning_tasks, robot_world
+from benchmarks.common import Options, cached_fit, code_version, grid_faces, median_seconds, on_two_cores
+from benchmarks.generated_video import tracked_at_half_rate
 from benchmarks.language import accuracies
+from benchmarks.planning_tasks import TASKS, Trial
 from benchmarks.result import Result, table, value_table
-from pliant import planning
-from pliant.errors import DivergenceError
+from benchmarks.robot_tasks import urdf
 from pliant.models import ModelSettings, Springs
-from pliant.planning.objective import PlanObjective
-from pliant.planning.planner import Planner, PlannerSettings
-from pliant.planning.simulation import Simulation
 from pliant.synthetic import Specimen
 from pliant.viewer import Viewer
 
 # Settings were chosen on seed 1.
 TRAINING_SEED, TEST_SEED = 0, 200
-EPISODES, TRACKS, MINUTES, TRIALS = 10, 500, 5, 10
-METHODS = ("residual", "springs", "straight")
-# `particle-grid` is slow to roll out, so it gets one trial of fewer tasks, with fewer samples.
-LEARNED, LEARNED_TASKS, LEARNED_SAMPLES = "particle-grid", ("shape", "fold", "pose"), 32
-_HEADINGS = {
-    "shape": "Shape a rope",
-    "slot": "Rope through a slot",
-    "fold": "Fold a cloth",
-    "pose": "Solid to a pose",
+EPISODES, CAMERAS, TRACKS, MINUTES = 10, 4, 500, 2
+# So many twins of each object, which each have so many starts of their own.
+TWINS, STARTS = 3, 2
+# It is reported, and takes no part in the rates.
+UNRATED = "knot"
+_CONDITIONS = {
+    "budget": f"{TWINS} twins from fits of {MINUTES} minutes",
+    "cores": 1,
+    "scene_seeds": (TRAINING_SEED, TEST_SEED),
 }
-_CONDITIONS = {"budget": f"fits of {MINUTES} minutes", "cores": 1, "scene_seeds": (TRAINING_SEED, TEST_SEED)}
+
+
+class Outcome(NamedTuple):
+    """Whether a trial `succeeded`, its metres from the goal at the `start` and the `end`, and its `moves`."""
+
+    succeeded: bool
+    start: float
+    end: float
+    moves: int
 
 
 def measure(options: Options) -> Result:
-    timings = replanning(options) | viewing(options)
-    speed = value_table(
-        {
-            "One MPPI iteration, ms": f"{timings['replan_ms']:.0f}",
-            "The viewer, frames per second": f"{timings['viewer_fps']:.0f}",
-        }
-    )
-    return success(options) | Result({"speed": speed}, timings) | accuracies(options)
+    return success(options) | speed(options) | accuracies(options)
 
 
 def success(options: Options) -> Result:
-    names, count = (("shape",), 1) if options.quick else (tuple(tasks.KINDS), TRIALS)
-    cells = [(task, method, count) for method in METHODS for task in names]
-    cells += [(task, LEARNED, 1) for task in LEARNED_TASKS if task in names]
-    kinds = dict.fromkeys(tasks.KINDS[task] for task in names)
+    names, count = (["shape"], 1) if options.quick else (list(TASKS), TWINS * STARTS)
+    kinds = dict.fromkeys(TASKS[name].kind for name in names)
     on_two_cores(options, episodes_of, [(kind,) for kind in kinds])
-    on_two_cores(options, prepare, [(kind, model) for model in (*METHODS[:2], LEARNED) for kind in kinds])
-    # By task and method, (trials, 3): success, and the metres from the goal at the start and at the end.
-    outcomes = {
-        (task, method): np.array([trial[:3] for trial in trials], float)
-        for (task, method, _), trials in zip(cells, on_two_cores(options, run_trials, cells), strict=True)
-    }
+    on_two_cores(options, prepare, [(kind, index) for kind in kinds for index in range(0, count, STARTS)])
+    cells = [
+        (name, is_scripted, index)
+        for index in range(count)
+        for name in names
+        for is_scripted in (False, True)
+        if not (is_scripted and name == UNRATED)
+    ]
+    outcomes: dict[tuple[str, bool], list[Outcome]] = {}
+    for (name, is_scripted, _), outcome in zip(cells, on_two_cores(options, outcome_of, cells), strict=True):
+        outcomes.setdefault((name, is_scripted), []).append(outcome)
+    rates = {key: float(np.mean([each.succeeded for each in trials])) for key, trials in outcomes.items()}
 
-    def by_task(method: str, text: Callable[[np.ndarray], str]) -> list[str | None]:
-        return [text(outcomes[task, method]) if (task, method) in outcomes else None for task in _HEADINGS]
+    def row(name: str) -> list[str]:
+        own, scripted = (np.array(outcomes.get((name, each), []), float) for each in (False, True))
+        cells = [TASKS[name].heading, f"{own[:, 0].sum():.0f} of {count}"]
+        if name == UNRATED:
+            return [*cells, "", "", "", "", f"{own[:, 3].mean():.1f}"]
+        distances = (f"{1e3 * np.median(each):.0f}" for each in (own[:, 1], own[:, 2], scripted[:, 2]))
+        return [*cells, f"{scripted[:, 0].sum():.0f} of {count}", *distances, f"{own[:, 3].mean():.1f}"]
 
-    successes = []
-    distances = [("At the start", *by_task("straight", lambda t: f"{1e3 * t[:, 1].mean():.0f}"))]
-    for method in (*METHODS, LEARNED):
-        label = "Straight" if method == "straight" else f"`{method}`"
-        trials = np.vstack([rows for (_, name), rows in outcomes.items() if name == method])
-        totals = f"{trials[:, 0].sum():.0f}", str(len(trials))
-        successes.append((label, *by_task(method, lambda t: f"{t[:, 0].sum():.0f}"), *totals))
-        distances.append((label, *by_task(method, lambda t: f"{1e3 * t[:, 2].mean():.1f}")))
-    tables = {
-        "successes": table(("Successes", *_HEADINGS.values(), "Total", "Trials"), successes, **_CONDITIONS),
-        "distances": table(("Mean distance to the goal, mm", *_HEADINGS.values()), distances, **_CONDITIONS),
-    }
-    rates = {method: [float(outcomes[task, method][:, 0].mean()) for task in names] for method in METHODS}
-    figures = {
-        "success_rate": float(np.mean(rates["residual"])),
-        "worst_task_rate": min(rates["residual"]),
-        "springs_success_rate": float(np.mean(rates["springs"])),
-        "straight_success_rate": float(np.mean(rates["straight"])),
-    }
-    return Result(tables, figures)
+    headings = "Task", "Successes", "Scripted", "Start, mm", "End, mm", "Scripted, mm", "Moves"
+    own, scripted = ([rates[name, each] for name in names if name != UNRATED] for each in (False, True))
+    figures = {"success_rate": float(np.mean(own)), "worst_task_rate": min(own)}
+    figures |= {"scripted_success_rate": float(np.mean(scripted))}
+    figures |= {"knot_rate": rates[UNRATED, False]} if UNRATED in names else {}
+    return Result({"successes": table(headings, map(row, names), **_CONDITIONS)}, figures)
 
 
 def episodes_of(options: Options, kind: str) -> list[pliant.Episode]:
-    return tracked(options, Specimen(kind), TRAINING_SEED, EPISODES, tasks.CAMERAS, TRACKS)
+    return tracked_at_half_rate(options, Specimen(kind), TRAINING_SEED, EPISODES, CAMERAS, TRACKS)
 
 
-def twin_for(options: Options, kind: str, model: str) -> pliant.Twin:
-    return cached_fit(options, kind, episodes_of(options, kind), model=model, minutes=MINUTES)
+def twin_for(options: Options, kind: str, index: int) -> pliant.Twin:
+    """That of the trial with this `index`."""
+    seeded = replace(options, seed=TWINS * options.seed + index // STARTS)
+    return cached_fit(seeded, kind, episodes_of(options, kind), model="springs", minutes=MINUTES)
 
 
-def prepare(options: Options, kind: str, model: str) -> None:
-    twin_for(options, kind, model)
+def prepare(options: Options, kind: str, index: int) -> None:
+    twin_for(options, kind, index)
 
 
-def run_trials(options: Options, task: str, method: str, count: int) -> list[list]:
-    """For each trial: success, the metres at the start and at the end, the moves, and the model."""
-    twin = None if method == "straight" else twin_for(options, tasks.KINDS[task], method)
-    settings = {"samples": LEARNED_SAMPLES} if method == LEARNED else {}
-    settings |= {"samples": 8, "iterations": 1} if options.quick else {}
-    # A `residual` fit that keeps its backbone may be the `springs` twin bit for bit, with the same trials.
+def outcome_of(options: Options, name: str, is_scripted: bool, index: int) -> Outcome:
+    """Kept until the code or the twin changes. An error ends a trial, which is then judged as it lies."""
+    twin = None if is_scripted else twin_for(options, TASKS[name].kind, index)
+    sources = [Path(each.__file__).read_text() for each in (planning_tasks, planning_scripts, robot_world)]
     weights = twin and [each.numpy().tobytes() for each in twin.model.state_dict().values()]
-    inputs = code_version("planning", "synthetic"), Path(tasks.__file__).read_text(), weights
-    digest, rows = hashlib.sha256(repr((inputs, settings, TEST_SEED)).encode()).hexdigest()[:12], []
-    for index in range(count):
-        path = options.cache / f"trial-{task}-{index}-{digest}.json"
-        if not path.exists():
-            path.write_text(
-                json.dumps(
-                    [
-                        *run_trial(task, twin, TEST_SEED, index, **settings),
-                        twin.model.name if twin else method,
-                    ]
-                )
-            )
-        rows.append(json.loads(path.read_text()))
-    return rows
+    code = code_version("robot", "synthetic", *(() if is_scripted else ("planning", "perception")))
+    digest = hashlib.sha256(repr((sources, weights, code, options.quick, TEST_SEED)).encode()).hexdigest()
+    if not (path := options.cache / f"trial-{name}-{index}-{digest[:12]}.json").exists():
+        trial = Trial(name, urdf(options), TEST_SEED, index, 1 if options.quick else planning_tasks.MAX_MOVES)
+        start = trial.distance
+        try:
+            trial.run(trial.controller(twin)) if twin else planning_scripts.run_script(trial)
+        except pliant.PliantError as error:
+            warnings.warn(f"Trial {index} of {name} ended: {error}", stacklevel=1)
+        path.write_text(json.dumps(Outcome(bool(trial.succeeded), start, trial.distance, trial.moves)))
+    return Outcome(*json.loads(path.read_text()))
 
 
-def run_trial(task: str, twin: pliant.Twin | None, seed: int, index: int, **settings: int) -> list[float]:
-    """Success, the metres at the start and at the end, and the moves. An error counts as a failure."""
-    trial = tasks.draw_trial(task, seed, index)
-    start = trial.distance
-    try:
-        with warnings.catch_warnings(action="ignore", category=pliant.PliantWarning):
-            moves = tasks.run_controller(trial, twin, **settings) if twin else tasks.run_straight(trial)
-    except (pliant.InputError, DivergenceError) as error:
-        warnings.warn(f"Trial {index} of {task} failed: {error}", stacklevel=1)
-        return [False, start, trial.distance, tasks.MAX_MOVES]
-    return [trial.succeeded, start, trial.distance, moves]
+def speed(options: Options) -> Result:
+    """A move's time is that of `Controller.step`, from the images to the joint trajectory."""
+    names, count = (["shape"], 1) if options.quick else (["fold", "one-arm"], TWINS * STARTS)
+    seconds = [_first_move_seconds(options, name, index) for index in [0, *range(count)] for name in names]
+    # The first of each compiles or loads the kernels.
+    figures = {"move_seconds": float(np.median(seconds[len(names) :]))} | viewing(options)
+    rows = {
+        "The move that folds a cloth, s": f"{figures['move_seconds']:.1f}",
+        "The viewer, frames per second": f"{figures['viewer_fps']:.0f}",
+    }
+    return Result({"speed": value_table(rows)}, figures)
 
 
-def replanning(options: Options) -> dict[str, float]:
-    """The time of one MPPI iteration on a rope of 31 nodes, with table contact and self-contact."""
-    count, seconds = (2, 0.5) if options.quick else (EPISODES, 4.0)
-    truths = generated(
-        options, Specimen("rope"), TRAINING_SEED, count, seconds, 0 if options.quick else tasks.CAMERAS
-    )[1]
-    twin = cached_fit(options, "vertices", truths, model="springs", minutes=1)
-    simulation, goal = Simulation.of(twin, truths[0]), planning.Command("make the rope a U")
-    # A carry of 0.7 s and the 0.3 s that follow it.
-    settings = PlannerSettings(samples=8 if options.quick else 256, seconds=0.7, release=False)
-    with torch.no_grad():
-        planner, rounds = Planner(twin, goal, settings), 1 if options.quick else 15
-        # Each is timed in its first round, when its samples are the most varied.
-        searches = [planner.search(simulation, PlanObjective(goal, simulation)) for _ in range(rounds + 1)]
-        steps = searches[0].generator.motion(searches[0].best).steps
-        assert len(simulation.particles) == 31 and steps == round(1 / twin.model.time_step)
-        return {"replan_ms": 1e3 * median_seconds({"": lambda: searches.pop().iterate()}, rounds)[""]}
+def _first_move_seconds(options: Options, name: str, index: int) -> float:
+    trial = Trial(name, urdf(options), TEST_SEED, index)
+    controller, views = trial.controller(twin_for(options, trial.task.kind, index)), trial.views()
+    began = time.perf_counter()
+    controller.step(views)
+    return time.perf_counter() - began
 
 
 def viewing(options: Options) -> dict[str, float]:

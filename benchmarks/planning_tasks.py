@@ -1,100 +1,46 @@
-"""Four tasks in MuJoCo's tabletop world, and closed-loop trials of them.
+"""Tasks for the xArm7 in MuJoCo, and the controller's closed-loop trials of them.
 
-The controller's feedback is depth images with true masks. Its goal comes from the true vertices at the start.
+The controller gets colour and depth images with no masks, and its goal as words or as such images. The true
+vertices only judge it.
 """
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 import pliant
-from pliant import planning
-from pliant.geometry.registration.cells import CellLocator
-from pliant.planning.simulation import Simulation
-from pliant.synthetic import Observer, Specimen, World, cameras_for
+from benchmarks.robot_world import RobotScene
+from pliant import planning, tasks
+from pliant.planning.crossings import gauss_codes
+from pliant.robot.action_layout import ActionLayout
+from pliant.robot.home import home_posture
+from pliant.robot.rig import Rig
+from pliant.synthetic import Specimen, World, cameras_for
+from pliant.tasks.obstacles import episode_keys
 
-KINDS = {"shape": "rope", "slot": "rope", "fold": "cloth", "pose": "solid"}
-CAMERAS, MAX_MOVES = 3, 8
-# Mean distances to the goal in metres: a trial succeeds below the first, and starts above the second.
-SUCCESS_DISTANCE, MIN_START_DISTANCE = 0.02, 0.08
+CAMERAS, MAX_MOVES, RATE = 3, 8, 30
+# Mean distances to the goal in metres: a trial succeeds below the first, and starts above the second, or if
+# it is to push a rope above the third.
+SUCCESS_DISTANCE, _START_DISTANCE, _PUSH_DISTANCE = 0.02, 0.08, 0.04
 # Metres: each of the slot's two blocks along the rope, across it and upward, and the gap between them.
 _BLOCK, _GAP = (0.04, 0.08, 0.05), 0.04
-_SETTLING_TIME = 0.3  # s, after each move
-_UP = np.array([0, 0, 1.0])
-_WORKSPACE = planning.Workspace((-0.6, -0.6, 0), (0.6, 0.6, 0.4))
+# Metres: the first arm's base, opposite the second's, and the ring about it in which starts and goals lie.
+_BASE, _REACH = np.array([-0.45, 0, 0]), (0.2, 0.68)
+# Metres, the thickness of a layer of cloth.
+_LAYER = 0.004
+# Seconds: what the planner is told of the servos' lag, and for how long the robot waits after a move.
+_LAG, _SETTLING_TIME = 0.1, 0.2
 
 
-@dataclasses.dataclass
-class Trial:
-    """One task in one world. `goals` (K, V, 3) m are alternative targets for its true vertices."""
+class Setup(NamedTuple):
+    """The `goals` (K, V, 3) m, alternative targets for the true vertices, and the `obstacles`."""
 
-    world: World
     goals: np.ndarray
-
-    def __post_init__(self) -> None:
-        self._cameras = cameras_for(self.world.specimen, CAMERAS)
-        self._observer = Observer(self.world, self._cameras)
-        self.world.place([[-0.1, 0, 0.2], [0.1, 0, 0.2]][: len(self.world.gripper_closed)])
-
-    @property
-    def distance(self) -> float:
-        """Metres, the vertices' mean distance to the nearest goal."""
-        return float(np.linalg.norm(self.goals - self.world.points, axis=-1).mean(1).min())
-
-    @property
-    def succeeded(self) -> bool:
-        return self.distance < SUCCESS_DISTANCE and (not len(self.world.boxes) or self._is_through())
-
-    def _is_through(self) -> bool:
-        """Whether the rope enters the gap at one end and leaves at the other, under the blocks' tops."""
-        boxes = self.world.boxes
-        local = (
-            Rotation.from_quat(boxes[0, 6:], scalar_first=True)
-            .inv()
-            .apply(self.world.points - boxes[:, :3].mean(0))
-        )
-        fine = np.linspace(local[:-1], local[1:], 8, axis=1).reshape(-1, 3)
-        inside = (np.abs(fine[:, 1]) < _GAP / 2) & (fine[:, 2] < _BLOCK[2] / 2)
-        runs = np.split(fine[:, 0] * inside, np.flatnonzero(~inside))
-        return any(len(run) and run.min() < -_BLOCK[0] / 2 and run.max() > _BLOCK[0] / 2 for run in runs)
-
-    def cloud(self) -> np.ndarray:
-        """(n, 3) m, what the cameras see of the object."""
-        views = self._observer()
-        return np.vstack([view.camera.cloud(view.depth, view.mask) for view in views])
-
-    def start(self) -> pliant.Episode:
-        """The first observation, as an untracked episode at rest."""
-        world = self.world
-        return pliant.Episode.still(
-            self.cloud(),
-            tracked=False,
-            ground=0.0,
-            boxes=world.boxes if len(world.boxes) else None,
-            gripper_position=[world.gripper_position] * 2,
-            gripper_closed=[world.gripper_closed] * 2,
-            gripper_radius=[world.specimen.parameters.tool_radius] * len(world.gripper_closed),
-            world_from_camera=[camera.pose for camera in self._cameras],
-        )
-
-    def execute(self, plan: planning.Plan) -> None:
-        poses = zip(plan.gripper_position[1:], plan.gripper_closed, plan.gripper_rotation[1:], strict=False)
-        for pose in poses:
-            self.world.step(*pose, seconds=plan.time[1])
-        self.world.step(self.world.gripper_position, seconds=_SETTLING_TIME)
-
-
-def draw_trial(task: str, seed: int, index: int) -> Trial:
-    """Goals are drawn until one starts far enough away."""
-    specimen, rng = Specimen(KINDS[task]), np.random.default_rng([seed, index, list(KINDS).index(task)])
-    setup = {"seed": rng.integers(2**32, size=2).tolist(), "grippers": 2 if task == "fold" else 1}
-    world = World(specimen, **setup)
-    while True:
-        goals, boxes = _GOALS[task](world, rng)
-        if np.linalg.norm(goals - world.points, axis=-1).mean(1).min() > MIN_START_DISTANCE:
-            return Trial(world if boxes is None else World(specimen, boxes=boxes, **setup), goals)
+    obstacles: tuple[tasks.Obstacle, ...] = ()
 
 
 def _curve(world: World, headings: np.ndarray, middle: np.ndarray) -> np.ndarray:
@@ -105,100 +51,176 @@ def _curve(world: World, headings: np.ndarray, middle: np.ndarray) -> np.ndarray
     return np.array([points, points[::-1]])
 
 
-def _shape(world: World, rng: np.random.Generator) -> tuple[np.ndarray, None]:
-    """A U, an S or an L, anywhere near the middle of the table and any way round."""
-    along = np.linspace(0, 1, len(world.points) - 1)
+def _letter(world: World, rng: np.random.Generator) -> np.ndarray:
+    """(V - 1,) rad, the headings of a U, an S or an L."""
     bends = [
         ((0, 0.25, 0.75, 1), (0, 0, 1, 1)),
         ((0, 0.5, 1), (0, 0.7, 0)),
         ((0, 0.35, 0.65, 1), (0, 0, 0.5, 0.5)),
     ]
-    headings = np.pi * rng.choice([-1, 1]) * np.interp(along, *bends[rng.integers(3)]) + rng.uniform(
-        0, 2 * np.pi
+    along = np.linspace(0, 1, len(world.points) - 1)
+    return np.pi * rng.choice([-1, 1]) * np.interp(along, *bends[rng.integers(3)])
+
+
+def _shape(world: World, rng: np.random.Generator) -> Setup:
+    """A letter, anywhere near the middle of the table and any way round."""
+    return Setup(_curve(world, _letter(world, rng) + rng.uniform(0, 2 * np.pi), rng.uniform(-0.05, 0.05, 2)))
+
+
+def _pushed_shape(world: World, rng: np.random.Generator) -> Setup:
+    """A letter, where the rope lies and along it."""
+    headings, middle = _letter(world, rng), world.points.mean(0)[:2]
+    now, letter = (
+        (each[:, :2] - middle) @ [1, 1j] for each in (world.points, _curve(world, headings, middle)[0])
     )
-    return _curve(world, headings, rng.uniform(-0.05, 0.05, 2)), None
+    return Setup(_curve(world, headings + np.angle(np.vdot(letter, now)), middle))
 
 
-def _slot(world: World, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _slot(world: World, rng: np.random.Generator) -> Setup:
     """Straight, with its middle in the gap. The blocks stand clear of the rope at the start."""
     while True:
         angle, middle = rng.uniform(0, 2 * np.pi), rng.uniform(-0.15, 0.15, 2)
-        rotation = Rotation.from_rotvec([0, 0, angle])
-        centres = np.append(middle, _BLOCK[2] / 2) + rotation.apply(
-            np.outer([-1, 1], [0, (_GAP + _BLOCK[1]) / 2, 0])
-        )
-        if np.linalg.norm(centres[:, None, :2] - world.points[:, :2], axis=-1).min() > 0.07:
-            boxes = np.array([[*centre, *_BLOCK, *rotation.as_quat(scalar_first=True)] for centre in centres])
-            return _curve(world, np.full(len(world.points) - 1, angle), middle), boxes
+        centres = middle + np.outer([-1, 1], [-np.sin(angle), np.cos(angle)]) * (_GAP + _BLOCK[1]) / 2
+        if np.linalg.norm(centres[:, None] - world.points[:, :2], axis=-1).min() > 0.07:
+            blocks = tuple(tasks.Obstacle([*centre, 0], box=_BLOCK, yaw=angle) for centre in centres)
+            return Setup(_curve(world, np.full(len(world.points) - 1, angle), middle), blocks)
 
 
-def _fold(world: World, rng: np.random.Generator) -> tuple[np.ndarray, None]:
-    """In half, by two grippers, with any one of the edges onto the opposite one."""
-    angle, points = rng.integers(4) * np.pi / 2, world.points
-    reach = (world.rest[:, :2] - world.rest[:, :2].mean(0)) @ [np.cos(angle), np.sin(angle)]
-    direction = np.linalg.lstsq(points[:, :2] - points[:, :2].mean(0), reach)[0]
-    direction, beyond = np.append(direction / np.linalg.norm(direction), 0), reach.clip(0)
-    return (points - 2 * np.outer(beyond, direction) + np.outer(beyond > 0, [0, 0, 0.004]))[None], None
-
-
-def _pose(world: World, rng: np.random.Generator) -> tuple[np.ndarray, None]:
+def _pose(world: World, rng: np.random.Generator) -> Setup:
     """Shifted by 10 to 18 cm, and turned by up to 60 degrees."""
     points, angle = world.points, rng.uniform(0, 2 * np.pi)
     turned = Rotation.from_rotvec([0, 0, rng.uniform(-1, 1) * np.pi / 3]).apply(points - points.mean(0))
     shift = rng.uniform(0.1, 0.18) * np.array([np.cos(angle), np.sin(angle), 0])
-    return (turned + points.mean(0) + shift)[None], None
+    return Setup((turned + points.mean(0) + shift)[None])
 
 
-_GOALS: dict[str, Callable] = {"shape": _shape, "slot": _slot, "fold": _fold, "pose": _pose}
+def _folded(world: World, *creases: float) -> Setup:
+    """Any one edge over the first of the `creases`, and then the opposite edge over the second.
 
-
-def goal_for(trial: Trial, particles: np.ndarray) -> planning.GoalPoints:
-    """The task in the twin's terms: each particle goes where the nearest point of the object must go.
-
-    This is the only use of the true vertices, and only of those at the start.
+    Each is a share of the cloth's length, from its middle towards that edge.
     """
-    world = trial.world
-    cells = world.faces if len(world.faces) else world.edges
-    anchors = CellLocator(cells, world.points).locate(particles, extrapolate=True)
-    if world.specimen.kind == "solid":
-        homogeneous = np.pad(world.points, ((0, 0), (0, 1)), constant_values=1)
-        affine = np.linalg.lstsq(homogeneous, trial.goals[0])[0]
-        return planning.GoalPoints(particles @ affine[:3] + affine[3])
-    return planning.GoalPoints(anchors.on(trial.goals))
+    points, goals = world.points, []
+    for angle in np.arange(4) * np.pi / 2:
+        along = (world.rest[:, :2] - world.rest[:, :2].mean(0)) @ [np.cos(angle), np.sin(angle)]
+        direction = np.linalg.lstsq(points[:, :2] - points[:, :2].mean(0), along)[0]
+        goals.append(points.copy())
+        for layer, (side, crease) in enumerate(zip((1, -1), creases, strict=False), 1):
+            beyond = (side * along - crease * np.ptp(along)).clip(0)
+            goals[-1][:, :2] -= 2 * side * np.outer(beyond, direction / np.linalg.norm(direction))
+            goals[-1][:, 2] += layer * _LAYER * (beyond > 0)
+    return Setup(np.array(goals))
 
 
-def run_controller(trial: Trial, twin: pliant.Twin, **settings: int) -> int:
-    """Run until the goal is reached or two plans in a row are empty. Returns the number of moves."""
-    start = trial.start()
-    goal = goal_for(trial, Simulation.of(twin, start).particles)
-    controller = planning.Controller(twin, start, [goal, _WORKSPACE], **settings)
-    moves: list[int] = []
-    while len(moves) < MAX_MOVES and moves[-2:] != [0, 0]:
-        plan = controller.step(trial.cloud())
-        if plan.reached and not plan.moves:
-            break
-        trial.execute(plan)
-        moves.append(plan.moves)
-    return sum(moves)
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """An object of one `kind`, so many `arms`, and the goal in `words`, or with none as images."""
+
+    heading: str
+    kind: str
+    setup: Callable[[World, np.random.Generator], Setup]
+    words: str = ""
+    arms: int = 1
+    least_distance: float = 0.0
+    motions: tuple[str, ...] | None = None
 
 
-def run_straight(trial: Trial) -> int:
-    """The baseline with no model: drag the true vertex that is farthest from its goal straight there."""
-    world, recipe = trial.world, trial.world.specimen.parameters
-    for move in range(MAX_MOVES):
-        if trial.distance < SUCCESS_DISTANCE / 2:
-            return move
-        points = world.points
-        shifts = min(trial.goals - points, key=lambda each: np.linalg.norm(each, axis=1).mean())
-        on_top = points[:, 2] > points[:, 2].max() - (0.01 if world.specimen.kind == "solid" else 1)
-        distances = np.linalg.norm(shifts, axis=1) * on_top
-        first = distances.argmax()
-        second = (distances * np.linalg.norm(points - points[first], axis=1)).argmax()
-        chosen = [first, second][: len(world.gripper_closed)]
-        grasps = points[chosen] + [0, 0, recipe.tool_radius + recipe.radius + 1e-3]
-        world.place(grasps)
-        count = int(30 * (0.5 + distances[first] / 0.25))
-        for share in np.sin(np.arange(1, count + 1) * np.pi / (2 * count)) ** 2:
-            world.step(grasps + share * (shifts[chosen] + 0.005 * _UP), [True] * len(chosen))
-        world.step(world.gripper_position + 0.1 * _UP, [False] * len(chosen), seconds=2 * _SETTLING_TIME)
-    return MAX_MOVES
+TASKS = {
+    "shape": Task("Shape a rope", "rope", _shape, least_distance=_START_DISTANCE),
+    "slot": Task("Rope through a slot", "rope", _slot, least_distance=_START_DISTANCE),
+    "fold": Task("Fold, two arms", "cloth", lambda world, _: _folded(world, 0), "fold it in half", 2),
+    "pose": Task("Solid to a pose", "solid", _pose, least_distance=_START_DISTANCE),
+    "one-arm": Task("Fold, one arm", "cloth", lambda world, _: _folded(world, 0), "fold it in half"),
+    "thirds": Task(
+        "Fold in thirds", "cloth", lambda world, _: _folded(world, 1 / 6, 1 / 6), "fold it in thirds", 2
+    ),
+    "push": Task("Push a rope", "rope", _pushed_shape, least_distance=_PUSH_DISTANCE, motions=("push",)),
+    "knot": Task("Tie a knot", "rope", lambda world, _: Setup(world.points[None]), "tie a knot"),
+}
+
+
+class Trial:
+    """One of the `TASKS`, drawn by a `seed` and an `index`, for the robot in a `urdf`.
+
+    Attributes:
+        moves: How many have been made, of the `most` that are allowed.
+    """
+
+    def __init__(self, name: str, urdf: Path, seed: int, index: int, most: int = MAX_MOVES) -> None:
+        self.name, self.task, rng = (
+            name,
+            TASKS[name],
+            np.random.default_rng([seed, index, list(TASKS).index(name)]),
+        )
+        specimen, self.moves, self.most = Specimen(self.task.kind), 0, most
+        while True:
+            bare = World(specimen, seed=rng.integers(2**32, size=2).tolist())
+            self.goals, obstacles = self.task.setup(bare, rng)
+            radii = np.linalg.norm(np.vstack([bare.points, *self.goals])[:, :2] - _BASE[:2], axis=1)
+            distance = np.linalg.norm(self.goals - bare.points, axis=-1).mean(1).min()
+            if _REACH[0] < radii.min() and radii.max() < _REACH[1] and distance >= self.task.least_distance:
+                break
+        self._cameras = [
+            tasks.TaskCamera(each.name, pose=each.pose, size=each.size, intrinsics=each.K)
+            for each in cameras_for(specimen, CAMERAS)
+        ]
+        self.world = RobotScene(*_rig(urdf, self.task.arms, bare.points[:, 2].max()), specimen, obstacles)
+        self.goal: planning.Goal = planning.Command(self.task.words)
+        if not self.task.words:
+            self.world.lay(self.goals[0])
+            self.goal = planning.GoalPhoto(self.views())
+            self.goal.motions = self.task.motions
+        self.world.lay(bare.points)
+
+    def views(self) -> list[planning.View]:
+        return [
+            planning.View(each.camera, each.color, each.depth) for each in self.world.views(self._cameras)
+        ]
+
+    @property
+    def distance(self) -> float:
+        """Metres, the vertices' mean distance to the nearest goal."""
+        return float(np.linalg.norm(self.goals - self.world.nodes, axis=-1).mean(1).min())
+
+    @property
+    def succeeded(self) -> bool:
+        if self.name == "knot":
+            return gauss_codes(self.world.nodes[None])[0] in ((-1, 2, -3, 1, -2, 3), (1, -2, 3, -1, 2, -3))
+        return self.distance < SUCCESS_DISTANCE and (not self.world.obstacles or self._is_through())
+
+    def _is_through(self) -> bool:
+        """Whether the rope enters the gap at one end and leaves at the other, under the blocks' tops."""
+        boxes = episode_keys(self.world.obstacles)["boxes"]
+        turn = Rotation.from_quat(boxes[0, 6:], scalar_first=True)
+        local = turn.inv().apply(self.world.nodes - boxes[:, :3].mean(0))
+        fine = np.linspace(local[:-1], local[1:], 8, axis=1).reshape(-1, 3)
+        inside = (np.abs(fine[:, 1]) < _GAP / 2) & (fine[:, 2] < _BLOCK[2] / 2)
+        runs = np.split(fine[:, 0] * inside, np.flatnonzero(~inside))
+        return any(len(run) and run.min() < -_BLOCK[0] / 2 and run.max() > _BLOCK[0] / 2 for run in runs)
+
+    def controller(self, twin: pliant.Twin, **settings: int) -> planning.Controller:
+        scene = self.world
+        start = planning.look(twin, self.views(), ground=0.0, **episode_keys(scene.obstacles))
+        return planning.Controller(twin, start, self.goal, robot=scene.rig, **settings)
+
+    def execute(self, plan: planning.Plan) -> None:
+        layout = ActionLayout(self.world.rig, "joints", self.world.home)
+        for action in plan.actions("joints", RATE):
+            self.world.target = layout.joint_targets(action[None], self.world.target[None])[0]
+            self.world.advance(1 / RATE)
+        self.world.advance(_SETTLING_TIME)
+
+    def run(self, controller: planning.Controller) -> None:
+        """Until it plans no move."""
+        while self.moves < self.most and (plan := controller.step(self.views())).moves:
+            self.execute(plan)
+            self.moves += 1
+
+
+def _rig(urdf: Path, count: int, top: float) -> tuple[Rig, np.ndarray]:
+    """So many arms, and their joints (J,) above an object up to z = `top` m. Two wait to either side."""
+    places = [{"position": _BASE}, {"position": -_BASE, "yaw": np.pi}][:count]
+    rig = Rig([tasks.Arm(urdf, time_constant=_LAG, **each) for each in places])
+    home = home_posture(rig, np.zeros(2), 0.0, top + 0.05, 0.5)
+    for arm, joints in zip(rig.arms, home[rig.arm_joints].reshape(count, -1), strict=True):
+        arm.joints = joints
+    return rig, home

@@ -15,11 +15,12 @@ import numpy as np
 from pliant.data.capture.reader import View
 from pliant.geometry.poses import quaternions_of
 from pliant.robot.looks import RobotLooks
+from pliant.robot.rig import Rig
 from pliant.synthetic import Specimen, World
 from pliant.synthetic.mujoco_warnings import caught_warnings
 from pliant.synthetic.skin import Skin, TexturedMesh, box_mesh
 from pliant.synthetic.studio import Studio
-from pliant.tasks import Task, TaskCamera
+from pliant.tasks import Obstacle, Task, TaskCamera
 from pliant.tasks.shape import ObjectShape
 from pliant.tasks.workcells import SETTLING_TIME, SUCCESS_TIME, Observations, observations_of
 
@@ -33,30 +34,29 @@ _RUBBER_FRICTION = 1.5
 _HULL_VERTICES = 48
 
 
-class RobotWorld:
-    """One scene of a `task` with the `specimen` in place of the twin. It can stand for `Workcells`.
+class RobotScene:
+    """A `rig` that starts at `home` (J,), the `specimen` and the `obstacles`.
 
     Attributes:
-        shape: The specimen's.
+        target: (J,) what the servos are told.
     """
 
-    def __init__(self, task: Task, specimen: Specimen, *, has_images: bool = False) -> None:
-        self.task, self._has_images = task, has_images
-        boxes = [box for each in task.obstacles for box in each.keys["boxes"]]
+    def __init__(self, rig: Rig, home: np.ndarray, specimen: Specimen, obstacles: Sequence[Obstacle]) -> None:
+        self.rig, self.home, self.obstacles = rig, home, obstacles
         self._bare = bare = World(specimen)
-        skin = bare.edges if specimen.kind == "rope" else bare.faces
-        self.shape = ObjectShape.of(task.shape.kind, skin, bare.rest, specimen.parameters.radius)
-        spec = mujoco.MjSpec.from_string(specimen.mjcf(0, boxes))
-        _add_robot(spec, task)
+        spec = mujoco.MjSpec.from_string(
+            specimen.mjcf(0, [box for each in obstacles for box in each.keys["boxes"]])
+        )
+        _add_robot(spec, rig, _GRIP_TORQUE[specimen.kind])
         self._model = model = spec.compile()
         self._data = mujoco.MjData(model)
-        self._joints = np.array([model.joint(name).qposadr[0] for name in task.rig.tree.joints])
-        self._looks, self._mesher = RobotLooks(task.rig), Skin(bare)
+        self._joints = np.array([model.joint(name).qposadr[0] for name in self.rig.tree.joints])
+        self._looks, self._mesher = RobotLooks(self.rig), Skin(bare)
         # A real robot is not the colour that its description says.
         self._paint = (self._looks.colors * [0.8, 0.78, 0.7]).repeat(3, 0)
         self._walls = [
             box_mesh(box)._replace(colors=np.tile(each.color, (8, 1)))
-            for each in task.obstacles
+            for each in obstacles
             for box in each.keys["boxes"]
         ]
         self._studios: dict[TaskCamera, Studio] = {}
@@ -71,81 +71,99 @@ class RobotWorld:
         """(J,)."""
         return self._data.qpos[self._joints].copy()
 
-    def reset(self, seeds: Sequence[int]) -> None:
-        model, data, task = self._model, self._data, self.task
+    def lay(self, nodes: np.ndarray) -> None:
+        """Start anew with the robot at home, and the object at `nodes` (P, 3) m."""
+        model, data = self._model, self._data
         mujoco.mj_resetData(model, data)
-        for joint in task.rig.robot.joints.values():
+        for joint in self.rig.robot.joints.values():
             if joint.type != "fixed":
                 leader, multiplier, offset = joint.mimic or (joint.name, 1, 0)
                 data.joint(joint.name).qpos = (
-                    multiplier * task.home[task.rig.tree.joints.index(leader)] + offset
+                    multiplier * self.home[self.rig.tree.joints.index(leader)] + offset
                 )
         slides = model.jnt_qposadr[model.body_jntadr[model.flex_vertbodyid]][:, None] + np.arange(3)
-        data.qpos[slides] = task.start_pose(seeds[0], self.shape) + np.array([0, 0, 1e-4]) - self._bare.rest
-        data.ctrl[:] = self._target = task.home
-        self._under_way = deque([task.home] * round(DELAY / model.opt.timestep))
-        self._steps = self._steps_done = 0
-        self.is_success, self.has_diverged = np.zeros((2, 1), bool)
+        data.qpos[slides] = nodes + np.array([0, 0, 1e-4]) - self._bare.rest
+        data.ctrl[:] = self.target = self.home
+        self._under_way = deque([self.home] * round(DELAY / model.opt.timestep))
+        self.has_diverged = np.zeros(1, bool)
         self.advance(SETTLING_TIME)
-
-    def command(self, actions: np.ndarray) -> np.ndarray:
-        """Send `actions` (1, A) to the controller, and return the joint targets (J,)."""
-        self._target = self.task.layout.joint_targets(actions, self._target[None])[0]
-        return self._target
-
-    def step(self, actions: np.ndarray) -> None:
-        task = self.task
-        self.command(actions)
-        self.advance(1 / task.rate)
-        is_done = task.success.holds(self.shape, self.nodes[None])[0] and not self.is_holding
-        self._steps, self._steps_done = self._steps + 1, (self._steps_done + 1) * is_done
-        self.is_success[0] = self._steps_done >= SUCCESS_TIME * task.rate and not self.has_diverged[0]
-
-    @property
-    def is_holding(self) -> bool:
-        """Whether the fingers are told to close further, or to stay shut, with the object at them."""
-        rig = self.task.rig
-        told, opening = rig.openings(self._target)[0], rig.openings(self.joints)[0]
-        pads = rig.pad_poses(rig.tree.poses(self.joints))[0, :3, 3]
-        is_near = np.linalg.norm(self.shape.surface(self.nodes) - pads, axis=1).min() < opening / 2 + 0.015
-        return bool(is_near and told < max(opening - 0.004, 0.004))
 
     def advance(self, seconds: float) -> None:
         model, data = self._model, self._data
-        most = self.task.rig.speed * model.opt.timestep
+        most = self.rig.speed * model.opt.timestep
         with caught_warnings():
             for _ in range(round(seconds / model.opt.timestep)):
-                self._under_way.append(self._target)
+                self._under_way.append(self.target)
                 data.ctrl += (self._under_way.popleft() - data.ctrl).clip(-most, most)
                 mujoco.mj_step(model, data)
         self.has_diverged[0] = data.warning.number.any()
         mujoco.mj_kinematics(model, data)
         mujoco.mj_flex(model, data)
 
-    def observe(self) -> Observations:
-        cameras = self.task.cameras if self._has_images else []
-        images = {f"observation.images.{view.camera.name}": view.color for view in self.views(cameras)}
-        return observations_of(self.task, self.joints[None], self.nodes[None], [images] if images else [])
-
     def views(self, cameras: Sequence[TaskCamera]) -> list[View]:
-        """Through a task's `cameras`, by the renderer of the generated captures, with its noise."""
-        poses, views = self.task.rig.tree.poses(self.joints), []
+        """Through the `cameras`, by the renderer of the generated captures, with its noise."""
+        poses, views = self.rig.tree.poses(self.joints), []
         # Each face has its own corners, so that it has one colour.
         corners = (
             self._looks.vertices(poses)[self._looks.faces].reshape(-1, 3) if cameras else np.empty((0, 3))
         )
         robot = TexturedMesh(corners, np.arange(len(corners)).reshape(-1, 3), corners, self._paint)
         for camera in cameras:
-            link, mount = camera.mount(self.task.rig)
+            link, mount = camera.mount(self.rig)
             if link or camera not in self._studios:
                 lens = replace(camera.lens, world_from_camera=poses[link] @ mount, depth_scale=0.001)
-                self._studios[camera] = Studio([lens], seed=self._steps)
+                self._studios[camera] = Studio([lens], seed=round(10 * (self._data.time - SETTLING_TIME)))
             views += self._studios[camera].photograph(self._mesher(self.nodes), [robot, *self._walls])
         return views
 
 
-def _add_robot(spec: mujoco.MjSpec, task: Task) -> None:
-    rig, bodies = task.rig, {"": spec.worldbody}
+class RobotWorld(RobotScene):
+    """One scene of a `task` with the `specimen` in place of the twin. It can stand for `Workcells`.
+
+    Attributes:
+        shape: The specimen's.
+    """
+
+    def __init__(self, task: Task, specimen: Specimen, *, has_images: bool = False) -> None:
+        super().__init__(task.rig, task.home, specimen, task.obstacles)
+        self.task, self._has_images, bare = task, has_images, self._bare
+        skin = bare.edges if specimen.kind == "rope" else bare.faces
+        self.shape = ObjectShape.of(task.shape.kind, skin, bare.rest, specimen.parameters.radius)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self.lay(self.task.start_pose(seeds[0], self.shape))
+        self._steps_done, self.is_success = 0, np.zeros(1, bool)
+
+    def command(self, actions: np.ndarray) -> np.ndarray:
+        """Send `actions` (1, A) to the controller, and return the joint targets (J,)."""
+        self.target = self.task.layout.joint_targets(actions, self.target[None])[0]
+        return self.target
+
+    def step(self, actions: np.ndarray) -> None:
+        task = self.task
+        self.command(actions)
+        self.advance(1 / task.rate)
+        is_done = task.success.holds(self.shape, self.nodes[None])[0] and not self.is_holding
+        self._steps_done = (self._steps_done + 1) * is_done
+        self.is_success[0] = self._steps_done >= SUCCESS_TIME * task.rate and not self.has_diverged[0]
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether the fingers are told to close further, or to stay shut, with the object at them."""
+        rig = self.task.rig
+        told, opening = rig.openings(self.target)[0], rig.openings(self.joints)[0]
+        pads = rig.pad_poses(rig.tree.poses(self.joints))[0, :3, 3]
+        is_near = np.linalg.norm(self.shape.surface(self.nodes) - pads, axis=1).min() < opening / 2 + 0.015
+        return bool(is_near and told < max(opening - 0.004, 0.004))
+
+    def observe(self) -> Observations:
+        cameras = self.task.cameras if self._has_images else []
+        images = {f"observation.images.{view.camera.name}": view.color for view in self.views(cameras)}
+        return observations_of(self.task, self.joints[None], self.nodes[None], [images] if images else [])
+
+
+def _add_robot(spec: mujoco.MjSpec, rig: Rig, grip_torque: float) -> None:
+    bodies = {"": spec.worldbody}
     arm_joints = {rig.tree.joints[joint] for joint in rig.arm_joints}
     spec.compiler.degree = False
     for link in rig.tree.links[1:]:
@@ -180,7 +198,7 @@ def _add_robot(spec: mujoco.MjSpec, task: Task) -> None:
         actuator = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         actuator.set_to_position(kp=stiffness, kv=_TIME_CONSTANT * stiffness)
         if name not in arm_joints:
-            actuator.forcerange = _GRIP_TORQUE[task.shape.kind] / lever * np.array([-1, 1])
+            actuator.forcerange = grip_torque / lever * np.array([-1, 1])
     for number, mesh in enumerate(rig.collision_meshes):
         if rig.tree.drives[rig.tree.links.index(mesh.link)].any():
             spec.add_mesh(name=f"hull{number}", uservert=mesh.vertices.ravel(), maxhullvert=_HULL_VERTICES)

@@ -6,6 +6,7 @@ so: known values, orderings with a wide margin, and that a figure is what its ta
 
 import json
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pliant
 from benchmarks.__main__ import main
 from benchmarks.common import RECORDINGS, ROOT
 from benchmarks.result import RESULTS, Result
+from tests.haste import haste
 from tests.videos import filmed, rig
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -45,7 +47,9 @@ def quick(data, capsys):
     """Runs a quick form. Its tables must have the published columns, so that a full run fits the pages."""
 
     def quick(name, folder=data):
-        main(name, folder, json=True, quick=True, cache=data / "cache")
+        # On the real recordings the tests ask more of the fits.
+        with nullcontext() if folder == REAL else haste():
+            main(name, folder, json=True, quick=True, cache=data / "cache")
         result = Result.load(data / "cache" / "quick" / f"{name}.json")
         assert json.loads(capsys.readouterr().out.splitlines()[-1]) == result.figures
         assert all(math.isfinite(value) for value in result.figures.values())
@@ -219,13 +223,14 @@ def test_splat_graph(quick):
 
 def test_planning(quick):
     figures, tables = quick("planning")
-    start, straight = (cell(tables["distances"], "Shape a rope", row) for row in ("At the start", "Straight"))
-    assert straight < 20 < 80 < start
-    assert figures["straight_success_rate"] == figures["language_accuracy"] == 1
-    succeeded = cell(tables["distances"], "Shape a rope", "`residual`") < 20
-    assert figures["success_rate"] == figures["worst_task_rate"] == succeeded
+    start, end, scripted = (
+        cell(tables["successes"], column, "Shape a rope") for column in ("Start, mm", "End, mm", "Scripted, mm")
+    )
+    assert max(end, scripted) < start > 80
+    assert figures["success_rate"] == figures["worst_task_rate"] == (end < 20)
+    assert figures["language_accuracy"] == 1
     shown = [float(value) for _, value in tables["speed"].rows]
-    assert [figures["replan_ms"], figures["viewer_fps"]] == pytest.approx(shown, abs=0.5)
+    assert [figures["move_seconds"], figures["viewer_fps"]] == pytest.approx(shown, abs=0.5)
 
 
 def test_softbody(quick):

@@ -97,10 +97,13 @@ def test_a_cloth_is_drawn_in_to_its_outline_but_not_out_of_hiding():
 
 
 def test_a_move_must_gain_more_than_the_last_one_was_mispredicted_by(rope):
-    simulation, far = Simulation.of(rope, lying("rope")), Keypoints({-1: END + np.array([0.6, 0, 0])})
+    far = Keypoints({-1: END + np.array([0.6, 0, 0])})
     planner = Planner(
-        rope, [far, Workspace((-1, -1, 0), END + np.array([0.08, 1, 1]))], PlannerSettings(moves=1, **QUICK)
+        rope,
+        lying("rope"),
+        [far, Workspace((-1, -1, 0), END + np.array([0.08, 1, 1]))],
+        PlannerSettings(moves=1, **QUICK),
     )
-    assert planner.plan(simulation).moves == 1
+    assert planner.plan(planner.first).moves == 1
     planner.prediction_error = 0.3
-    assert planner.plan(simulation).moves == 0
+    assert planner.plan(planner.first).moves == 0

@@ -18,9 +18,10 @@ from pliant.planning import (
     plan,
 )
 from pliant.planning.objective import PlanObjective
-from pliant.planning.planner import Planner
+from pliant.planning.search import MoveSearch
 from pliant.planning.settings import PlannerSettings
 from pliant.planning.simulation import Simulation
+from pliant.planning.tools import BareTools
 from pliant.synthetic import Specimen, cameras_for
 from pliant.twin.action_range import ActionRange
 from tests.gaussians import CAMERA
@@ -242,8 +243,9 @@ def test_a_fold_keeps_near_its_start_and_a_nudge_does_not():
     simulation = Simulation.of(twin, lying("cloth"), grippers=2)
     flat = simulation.particles
     folded = np.column_stack([-np.abs(flat[:, 0] - flat[:, 0].mean()) + flat[:, 0].mean(), flat[:, 1:]])
+    search = MoveSearch(twin, simulation, BareTools(), PlannerSettings(samples=4))
     searches = [
-        Planner(twin, goal, PlannerSettings(samples=4)).search(simulation, PlanObjective(goal, simulation))
+        search.begin(search.generator(simulation, PlanObjective(goal, simulation)))
         for goal in (GoalPoints(folded), GoalPoints(flat + np.array([0.02, 0, 0])))
     ]
     assert [each.is_regularised for each in searches] == [True, False]

@@ -13,7 +13,7 @@ from pliant._util.atomic import require_writable
 from pliant._util.text import counted
 from pliant.cli.inputs import one_recording
 from pliant.cli.option_checks import require_effective
-from pliant.cli.options import UNSTATED, Prompts, Stated, TwinPath, numbers
+from pliant.cli.options import UNSTATED, Prompts, RobotPath, Stated, TwinPath, numbers
 from pliant.cli.output import show_rows
 from pliant.cli.paths import require_new
 from pliant.errors import InputError, RepairWarning
@@ -22,16 +22,18 @@ if TYPE_CHECKING:
     from pliant.planning import Goal
 
 OUT_OF_REACH = 3  # exit status
+_USUAL_BATCH = 64
 _NEEDS = {
     "--place": ("--say",),
     "--llm": ("--say",),
     "--image-model": ("--say",),
     "--endpoint": ("--llm",),
     "--camera": ("--mask", "--image-model"),
+    "--base": ("--robot",),
     "--object": ("START",),
     "--hand": ("START",),
 }
-_EXCLUDES = {"--image-model": ("--llm", "--place")}
+_EXCLUDES = {"--image-model": ("--llm", "--place"), "--robot": ("--controls",)}
 
 
 def plan(
@@ -48,6 +50,8 @@ def plan(
     image_model: Annotated[str | None, arg(metavar="MODULE:FUNCTION")] = None,
     camera: Annotated[str | None, arg(metavar="NAME")] = None,
     preview: bool = False,
+    robot: RobotPath = None,
+    base: Annotated[Prompts, arg(metavar="X,Y,Z,YAW")] = [],  # noqa: B006
     grippers: int | None = None,
     hold: bool = False,
     workspace: Annotated[str | None, arg(metavar="X,Y,Z,X,Y,Z")] = None,
@@ -56,9 +60,9 @@ def plan(
     stretch: float | None = None,
     controls: Annotated[str | None, arg(metavar="LOW,HIGH")] = None,
     tolerance: float = 0.01,
-    moves: int = 6,
-    samples: int = 64,
-    iterations: int = 6,
+    moves: int | None = None,
+    samples: int | None = None,
+    iterations: int | None = None,
     polish: int = 0,
     seconds: float | None = None,
     seed: int = 0,
@@ -84,7 +88,9 @@ def plan(
         image_model: Your function from an image and --say to the goal's image, in place of the grammar.
         camera: The start's camera for --mask and --image-model. By default its first.
         preview: Only draw the goal.
-        grippers: The number of grippers to plan for, if more than the start has.
+        robot: A URDF or an MJCF, whose joints the plan then moves. They go to OUT.joints.csv.
+        base: Where it stands, in metres and radians; by default at the origin. Give two for two such arms.
+        grippers: The number of bare grippers to plan for, if more than the start has.
         hold: Do not let go at the goal.
         workspace: Two corners of the box that the tools must stay in.
         speed: The tools' speed limit in m/s; by default 0.4.
@@ -92,9 +98,9 @@ def plan(
         stretch: The object's maximum strain; by default 0.15, unless only actuators move it.
         controls: The actuators' range. By default that of the fit.
         tolerance: The distance from the goal, in metres, that counts as reached.
-        moves: The maximum number of grasps, or of periods of actuation.
-        samples: The number of rollouts in each MPPI iteration.
-        iterations: The number of MPPI iterations for each move.
+        moves: The most grasps, pushes or periods of actuation; by default six for each step of the goal.
+        samples: The number of rollouts in each MPPI iteration; by default 32 to 128, by the kind of object.
+        iterations: The number of MPPI iterations for each move; by default 2 to 6, likewise.
         polish: The number of gradient steps after them.
         seconds: The duration of each carry. By default what the speed limits need.
         seed: The seed of the search's random numbers.
@@ -115,16 +121,19 @@ def plan(
         "--image-model": image_model,
         "--camera": camera,
         "--controls": controls,
+        "--robot": robot,
+        "--base": base,
         "--object": object,
         "--hand": hand,
     }
     require_effective(options, _NEEDS, _EXCLUDES)
     if sum(map(bool, (say, goal, keypoint, mask))) != 1:
         raise InputError("Give the goal in one way: --say, --goal, --keypoint or --mask.")
-    video, picture = Path(output).with_suffix(".mp4"), Path(output).with_suffix(".goal.png")
+    video, picture, table = (Path(output).with_suffix(each) for each in (".mp4", ".goal.png", ".joints.csv"))
+    saved = [output, str(video), *[str(table)] * bool(robot)]
     start_recording = one_recording(start, object, hand, stated)
     goal_recording = one_recording(goal, [], [], UNSTATED if goal is None else stated)
-    for path in map(str, (output, video, picture)):
+    for path in (*saved, str(picture)):
         require_writable(path)
         require_new(path, twin, mask or twin)
         for each in filter(None, (start_recording, goal_recording)):
@@ -149,6 +158,7 @@ def plan(
     }
     PlannerSettings(**settings)
     limits = goals.limits(speed, turning, stretch, workspace)
+    arms = goals.arms(robot, base) if robot else None
     loaded = pliant.load(twin, device=device)
     episode, film = goals.load_start(loaded, start_recording)
     goal_cost: Goal
@@ -179,21 +189,29 @@ def plan(
     goal_cost.held = hold
     if device == "auto":
         # Choose again for the search's batch, on which a GPU may be faster than on one rollout.
-        set_device(loaded.model, device_for(loaded.model, device, batch=samples))
+        set_device(loaded.model, device_for(loaded.model, device, batch=samples or _USUAL_BATCH))
     with fraction_progress("planning") as progress:
         result = planning.plan(
-            loaded, episode, [goal_cost, *limits], grippers=grippers, progress=progress, **settings
+            loaded,
+            episode,
+            [goal_cost, *limits],
+            robot=arms,
+            grippers=grippers,
+            progress=progress,
+            **settings,
         )
     save_image(picture, goal_image)
     result.episode.save(output)
     planning.save_video(video, result)
+    if robot:
+        result.save_joints(table)
     outcome = "reached" if result.reached else "NOT reached"
     if not (result.reached or result.moves):
         outcome += ", since no move that was tried gains on it within the limits"
     show_rows(
         [
             *rows,
-            ("Saved", f"{output}, {video}"),
+            ("Saved", ", ".join(saved)),
             ("Plan", f"{counted(result.moves, 'move')} in {result.time[-1]:.1f} s"),
             (
                 "Distance",

@@ -49,6 +49,18 @@ def about(axis: Tensor, angle: Tensor) -> Tensor:
     return torch.cat([(angle / 2).cos(), axis * (angle / 2).sin()], -1)
 
 
+def from_rotation_vector(vector: Tensor) -> Tensor:
+    """The rotation about `vector` (..., 3) by its length in radians."""
+    half = (vector.square().sum(-1, keepdim=True) + TINY).sqrt() / 2
+    return torch.cat([half.cos(), vector * (half / torch.pi).sinc() / 2], -1)
+
+
+def rotation_vector(quaternion: Tensor) -> Tensor:
+    """(..., 3) rad, the inverse of that."""
+    half = quaternion[..., 1:].norm(dim=-1, keepdim=True).atan2(quaternion[..., :1])
+    return 2 * quaternion[..., 1:] / (half / torch.pi).sinc()
+
+
 def axes(quaternion: Tensor) -> Tensor:
     """(..., 3, 3) whose rows are the rotated x, y and z axes: the transpose of the rotation matrix."""
     products = (quaternion[..., None] * quaternion[..., None, :]).flatten(-2)

@@ -63,10 +63,12 @@ def farthest_samples(
     `squares` (n,) are the squared distances to what is already chosen, or infinite. Sampling stops early once
     every point is within `spacing` of a sample.
     """
+    # NumPy is several times faster along the many points than along their few coordinates.
+    coordinates = np.ascontiguousarray(points.T)
 
     def squares_from(sample: int, _: np.ndarray) -> np.ndarray:
-        offsets = points - points[sample]
-        return np.einsum("ni,ni->n", offsets, offsets)
+        offsets = coordinates - coordinates[:, sample, None]
+        return np.einsum("in,in->n", offsets, offsets)
 
     return farthest_point_traversal(squares, squares_from, most=most, tolerance=spacing**2)[0]
 
@@ -115,3 +117,9 @@ def travel(points: np.ndarray, tracked: bool) -> np.ndarray:
     paths = points if tracked else np.nanmean(points, axis=1, keepdims=True)
     paths = paths[:, is_seen(paths).any(axis=0)]
     return np.linalg.norm(np.nanmax(paths, axis=0) - np.nanmin(paths, axis=0), axis=-1)
+
+
+def on_top(points: np.ndarray, spacing: float) -> np.ndarray:
+    """(N,) whether no other of the `points` (N, 3) m, which are about `spacing` m apart, lies over each."""
+    near = KDTree(points[:, :2]).query_ball_point(points[:, :2], 0.75 * spacing)
+    return np.array([points[each, 2].max() for each in near]) < points[:, 2] + 0.5 * spacing

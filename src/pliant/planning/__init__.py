@@ -13,10 +13,10 @@ holds the tools' poses, the grippers' closing and the actuators' controls. A pla
 
 Method
 ------
-A plan is a greedy sequence of moves. A move is a motion primitive: a grasp, a carry along a cubic spline with
-the knots U, and optionally a release. Each is found in four steps.
+A plan is a sequence of moves, through the goal's stages. A move is a motion primitive: a grasp or a push,
+a path along a cubic spline with the knots U, and optionally a release. Each is found in five steps.
 
-1. Heuristics propose grasps and knots. The best four become the means of separate searches.
+1. Heuristics propose contacts and knots. The best four become the means of separate searches.
 2. Model predictive path integral control (MPPI) samples U_k = U + noise, rolls them out as one batch, and
    sets, over the samples that satisfy the limits,
 
@@ -27,8 +27,10 @@ the knots U, and optionally a release. Each is found in four steps.
 
        U <- U - alpha S^2 grad J / |S grad J|.
 
-4. The best candidates are simulated with the approach to their grasp. One is accepted if the whole plan
-   satisfies the limits and the goals' cost falls by over 3%.
+4. The best candidates are ranked by their mean cost over materials from the fit's posterior.
+5. In that order they get their approach, and with a robot their joint trajectory. One is accepted if the
+   whole plan satisfies the limits and the goals' cost falls by over 3%. If none does, a move is taken after
+   which a second one gains much.
 
 In closed loop, `Controller` advances the twin through the executed motion, and corrects the predicted mesh
 y towards the observed cloud {z_n} by Gauss-Newton steps on
@@ -42,14 +44,17 @@ that driven points form), A actuators.
 
 Files
 -----
-Entry points    planner (`plan`), controller, settings, result (`Plan`)
-Costs           costs (base classes), goals, cloud_goals, generated_goal, language/, limits, objective (J, g)
-Search          primitives (knots to motion), initial_guesses, mppi
+Entry points    planner (`plan`), controller, sight (`look`), settings, result (`Plan`)
+Costs           costs (base classes), limits, objective (J, g)
+Goals           goals, cloud_goals, photo_goal, generated_goal, sequence, topology, crossings, language/
+Search          search, mppi, primitives (knots to motion), initial_guesses, guesses, carries, pushes
+What moves      tools (bare ones), arms/ (a robot)
 The twin        simulation, scene, motion, start, object_geometry, local_frame, materials, state_correction
-Gymnasium       environment, worlds, environment_task
-Pictures        visualisation, preview
+Gymnasium       environment, environment_batch, environment_task
+Pictures        visualisation, preview, panels, arrows, object_surface, dragging
 """
 
+from pliant.data.capture.reader import View
 from pliant.planning.cloud_goals import GoalCloud, GoalImage
 from pliant.planning.controller import Controller
 from pliant.planning.costs import Cost, Effort, Goal, Limit, Rollout
@@ -58,23 +63,33 @@ from pliant.planning.goals import GoalPoints, Keypoints
 from pliant.planning.language.command import Command
 from pliant.planning.language.models import Endpoint, LocalModel
 from pliant.planning.limits import Obstacles, Speed, Stretch, Workspace
+from pliant.planning.photo_goal import GoalPhoto
 from pliant.planning.planner import plan
 from pliant.planning.preview import draw_goal
 from pliant.planning.result import Plan
+from pliant.planning.sequence import InOrder
+from pliant.planning.sight import look
+from pliant.planning.topology import Crossed, Knotted, Wrapped
 from pliant.planning.visualisation import save_video
+from pliant.robot.arm import Arm
 
 __all__ = [
+    "Arm",
     "Command",
     "Controller",
     "Cost",
+    "Crossed",
     "Effort",
     "Endpoint",
     "Goal",
     "GoalCloud",
     "GoalImage",
+    "GoalPhoto",
     "GoalPoints",
     "ImaginedGoal",
+    "InOrder",
     "Keypoints",
+    "Knotted",
     "Limit",
     "LocalModel",
     "Obstacles",
@@ -82,8 +97,11 @@ __all__ = [
     "Rollout",
     "Speed",
     "Stretch",
+    "View",
     "Workspace",
+    "Wrapped",
     "draw_goal",
+    "look",
     "plan",
     "save_video",
 ]

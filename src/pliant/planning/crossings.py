@@ -17,6 +17,10 @@ from pliant.planning.object_geometry import ObjectGeometry
 
 GaussCode = tuple[int, ...]
 _MAX_POINTS = 48
+# The sine of the angle below which two segments are parallel.
+_PARALLEL = 1e-3
+# The share of a rope's length that other crossings than the goal's count as.
+_WRONG_CROSSINGS = 0.08
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,23 @@ class Centreline:
         return self.weights.to(particles) @ particles
 
 
+class WantedCrossings:
+    """Those of a rope's K alternative `targets` (K, P, 3) m. It is false if they have none."""
+
+    def __init__(self, geometry: ObjectGeometry, targets: Tensor) -> None:
+        self._line, self._length = Centreline.of(geometry), geometry.size
+        self._codes = gauss_codes(self._line(targets).numpy())
+
+    def __bool__(self) -> bool:
+        return any(self._codes)
+
+    def penalties(self, particles: Tensor) -> Tensor:
+        """(B, K) m for `particles` (B, P, 3) m: zero where they cross as that target does."""
+        codes = gauss_codes(self._line(particles).numpy(force=True))
+        is_wrong = particles.new_tensor([[code != own for own in self._codes] for code in codes])
+        return _WRONG_CROSSINGS * self._length * is_wrong
+
+
 def gauss_codes(lines: np.ndarray) -> list[GaussCode]:
     """Of B centrelines (B, n, 3) m."""
     flat = lines[..., 0] + 1j * lines[..., 1]
@@ -48,8 +69,10 @@ def gauss_codes(lines: np.ndarray) -> list[GaussCode]:
     spans = np.diff(flat)
     u, v, w = spans[:, first], spans[:, second], flat[:, second] - flat[:, first]
     # The segments meet where s u - t v = w. The cross product of two complex numbers is Im(conj(a) b).
-    with np.errstate(divide="ignore", invalid="ignore"):
-        s, t = ((w.conj() * each).imag / (u.conj() * v).imag for each in (v, u))
+    areas = (u.conj() * v).imag
+    # Parallel segments do not cross, though on one line their rounding errors might.
+    areas[np.abs(areas) <= _PARALLEL * np.abs(u * v)] = np.nan
+    s, t = ((w.conj() * each).imag / areas for each in (v, u))
     crosses, codes = (s >= 0) & (s < 1) & (t >= 0) & (t < 1), list[GaussCode]()
     for row, heights in enumerate(lines[..., 2]):
         pairs = np.flatnonzero(crosses[row])

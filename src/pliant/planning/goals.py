@@ -13,6 +13,7 @@ from pliant.errors import InputError
 from pliant.geometry.sampling import is_seen
 from pliant.models import PointMap
 from pliant.planning.costs import Goal, Rollout
+from pliant.planning.crossings import WantedCrossings
 from pliant.planning.simulation import Simulation
 
 # The weight of a cloth's plain distance, beside its shape error. Lower values tolerate more misplacement.
@@ -23,6 +24,8 @@ _FLOAT32_RANGE = 8192.0
 
 class GoalPoints(Goal):
     """A target for each point. The distance is the mean of |x_n - target_n| over the points that have one.
+
+    If a rope's targets cross, it counts as further while it has another strand on top.
 
     Args:
         points: (N, 3) m, targets for the start's points or for the twin's particles. NaN leaves a point free.
@@ -51,6 +54,9 @@ class GoalPoints(Goal):
         self._target_points = particles.new_tensor(np.nan_to_num(targets))
         scene = simulation.scene
         is_cloth_on_table = scene.geometry.kind == "cloth" and scene.ground is not None and not self.held
+        self._crossings: WantedCrossings | None = None
+        if scene.geometry.is_strand and known.all() and targets.shape[1] == counts[1]:
+            self._crossings = WantedCrossings(scene.geometry, self._target_points)
         self._uses_shape_cost = is_cloth_on_table and known.sum(1).min() > counts[1] / 2
 
     def __call__(self, rollout: Rollout) -> Tensor:
@@ -85,7 +91,8 @@ class GoalPoints(Goal):
     def _distances(self, particles: Tensor) -> Tensor:
         """(B, K) m, from each pose to each alternative."""
         residuals = self._to_points(particles).nan_to_num()[:, None] - self._target_points
-        return (residuals.norm(dim=-1) * self._weights).sum(-1)
+        distances = (residuals.norm(dim=-1) * self._weights).sum(-1)
+        return distances + self._crossings.penalties(particles) if self._crossings else distances
 
     def pairs(self, particles: Tensor) -> tuple[Tensor, Tensor]:
         """The points that have a target (n, 3) m, and those targets in the nearest alternative."""

@@ -1,6 +1,7 @@
 """The hard constraints of a plan. Each returns its largest violation over a rollout, or zero."""
 
 import math
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from pliant._util.arguments import numbers, within
 from pliant.data.episode import Episode
+from pliant.data.schema import OBSTACLE_KEYS
 from pliant.errors import InputError
 from pliant.geometry import quaternions as q
 from pliant.geometry.measures import edge_lengths
@@ -131,6 +133,11 @@ class Obstacles(Limit):
         vertices, faces = self.shapes.obstacle_vertices, self.shapes.obstacle_faces
         self._mesh_distance = None if vertices is None else MeshDistance(vertices[faces])
         self.margin, self.touch = within("margin", margin, 0, 10, "m"), touch
+
+    @classmethod
+    def of(cls, episode: Episode, *, touch: bool = False) -> Self:
+        keys = (*OBSTACLE_KEYS, "obstacle_vertices", "obstacle_faces")
+        return cls(**{key: getattr(episode, key) for key in keys}, touch=touch)
 
     @property
     def top(self) -> float:

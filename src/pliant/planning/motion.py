@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from pliant.geometry import quaternions as q
 from pliant.models.batch import Batched
@@ -52,9 +53,12 @@ class ToolMotion(Batched):
     def move_linearly(self, shift: Tensor, turn: Tensor, steps: int) -> Self:
         """From the last sample at a constant rate, by `shift` (B, H, 3) m and a yaw of `turn` (B, H) rad."""
         fractions = torch.linspace(0, 1, steps + 1)[:, None].to(shift)
-        return self.hold(steps).displaced(shift[:, None] * fractions[..., None], turn[:, None] * fractions)
+        shifts, turns = (
+            each[:, None] * fractions[..., None] for each in (shift, pad(turn[..., None], (2, 0)))
+        )
+        return self.hold(steps).displaced(shifts, turns)
 
     def displaced(self, shifts: Tensor, turns: Tensor) -> Self:
-        """Translated by `shifts` (B, T + 1, H, 3) m, with a yaw of `turns` (B, T + 1, H) rad."""
-        about = q.about(turns.new_tensor([0.0, 0.0, 1.0]), turns[..., None])
-        return replace(self, position=self.position + shifts, rotation=q.compose(about, self.rotation))
+        """Translated by `shifts` (B, T + 1, H, 3) m, and turned by rotation vectors in the world's axes."""
+        rotation = q.compose(q.from_rotation_vector(turns), self.rotation)
+        return replace(self, position=self.position + shifts, rotation=rotation)

@@ -1,7 +1,7 @@
 """Multi-start model predictive path integral (MPPI) search for one move, with gradient refinement.
 
 After Williams et al., "Information Theoretic MPC for Model-Based Reinforcement Learning", ICRA 2017, without
-its control-cost term. Each start has a fixed grasp and a mean U of the knots (KNOTS, 4 H + A). Iteration i
+its control-cost term. Each start has a fixed contact and a mean U of the knots (KNOTS, 6 H + A). Iteration i
 samples
 
     U_k = U + 0.8^i r_k (L e_k) S,    e_k ~ N(0, I),    r_k ~ Uniform(0.3, 1),    and one U_k = U,
@@ -15,15 +15,20 @@ over the samples that satisfy the limits. If none does, the violations take the 
 start is dropped after each iteration, and the others share its samples.
 """
 
+import copy
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pliant.errors import DivergenceError
+from pliant.models import Model
+from pliant.planning.carries import FOLD_RATIO
 from pliant.planning.costs import Rollout
 from pliant.planning.primitives import KNOTS, MotionPrimitives, TrajectoryGenerator
+from pliant.planning.simulation import Simulation
 
 # lambda over the median of J_k - J_min, so that the search ignores the costs' scale. Lower is greedier.
 _TEMPERATURE = 0.25
@@ -40,10 +45,31 @@ _MAX_DIVERGED = 8
 # A cloth fold's regulariser: the cost per metre of deviation from an initial guess, and the cost in metres of
 # the heuristic's second grasp. Higher values trust the heuristic more than the twin.
 _DEVIATION_WEIGHT, _GRASP_RANK_COST = 0.6, 0.006
-# A carry longer than this fraction of a cloth's size counts as a fold.
-_FOLD_RATIO = 0.35
+# The share of the noise for a fold, since that regulariser rejects all but small deviations.
+_FOLD_NOISE = 0.25
 # L. Correlating neighbouring knots makes the sampled paths smooth.
 _NOISE_CHOLESKY = np.linalg.cholesky(np.exp(-np.abs(np.subtract.outer(*[np.arange(KNOTS)] * 2)) / 2))
+
+
+class Candidate(NamedTuple):
+    """A feasible primitive and its `score`: the `row` of a `batch` that came to the `ends`."""
+
+    score: float
+    batch: MotionPrimitives
+    ends: Simulation
+    row: int
+
+    @property
+    def primitive(self) -> MotionPrimitives:
+        return self.batch.select([self.row])
+
+    @property
+    def positions(self) -> Tensor:
+        """(P, 3) m, the particles after it."""
+        return self.ends.positions[self.row]
+
+    def after(self) -> Simulation:
+        return self.ends.select([self.row])
 
 
 class Mppi:
@@ -59,9 +85,10 @@ class Mppi:
     def __init__(
         self, generator: TrajectoryGenerator, starts: MotionPrimitives, samples: int, rng: np.random.Generator
     ) -> None:
-        self.generator, self._samples, self._rng, self._noise_gain = generator, samples, rng, 1.0
-        self._history: list[tuple[float, MotionPrimitives]] = []
-        self._starts, self.is_regularised = starts, _is_cloth_fold(generator, starts)
+        self.generator, self._samples, self._rng = generator, samples, rng
+        self._history: list[Candidate] = []
+        self.is_regularised = _is_cloth_fold(generator, starts)
+        self._noise_gain = _FOLD_NOISE if self.is_regularised else 1.0
         self.best, self.scores, self._means = starts, self._score(starts), starts.knots
         self._keep_best(min(_MAX_STARTS, samples // _MIN_SAMPLES_PER_START))
 
@@ -99,7 +126,7 @@ class Mppi:
         best = self.best.select([0])
         with torch.enable_grad():
             knots = best.knots.clone().requires_grad_()
-            cost = self._evaluate(replace(best, knots=knots))[0][0]
+            cost = self._evaluate(self.generator, replace(best, knots=knots))[0][0]
             gradient = torch.autograd.grad(cost, knots, allow_unused=True)[0] if cost.requires_grad else None
         if gradient is None or not (torch.isfinite(gradient).all() and gradient.any()):
             return
@@ -111,69 +138,71 @@ class Mppi:
             self.best, self.scores = candidates.select(winner[None]), score[None]
             self._means = self.best.knots
 
-    def best_candidates(self, count: int) -> list[MotionPrimitives]:
-        """Up to `count` feasible primitives by score, with the best of each distinct grasp first."""
-        ranked = [
-            each for score, each in sorted(self._history, key=lambda pair: pair[0]) if score < _INFEASIBLE
+    def feasible(self) -> list[Candidate]:
+        """All that were tried and kept the limits, the best first."""
+        return sorted(self._history, key=lambda each: each.score)
+
+    def best_candidates(self, count: int | None = None) -> list[Candidate]:
+        """Up to `count` of those, with the best of each distinct contact first."""
+        ranked = self.feasible()
+        best = {int(each.batch.rank[each.row]): index for index, each in reversed(list(enumerate(ranked)))}
+        firsts = set(best.values())
+        return [ranked[index] for index in sorted(range(len(ranked)), key=lambda each: each not in firsts)][
+            :count
         ]
-        best_per_grasp = {tuple(each.grasps[0].tolist()): each for each in reversed(ranked)}.values()
-        return sorted(ranked, key=lambda each: not any(each is first for first in best_per_grasp))[:count]
+
+    def scores_under(self, model: Model, primitives: MotionPrimitives) -> Tensor:
+        """(B,) the scores of `primitives` with a copy of the model that has another material."""
+        generator = copy.copy(self.generator)
+        generator.simulation = generator.simulation.with_model(model)
+        return self._scored(generator, primitives)[0]
 
     def _keep_best(self, count: int) -> None:
         kept = self.scores.argsort()[: max(count, 1)]
         self.best, self.scores, self._means = self.best.select(kept), self.scores[kept], self._means[kept]
 
-    def _evaluate(self, primitives: MotionPrimitives) -> tuple[Tensor, Tensor]:
-        """Roll out the primitives, and return their costs (B,) and the limits' violations (B,)."""
-        generator = self.generator
+    def _evaluate(
+        self, generator: TrajectoryGenerator, primitives: MotionPrimitives
+    ) -> tuple[Tensor, Tensor, Simulation]:
+        """Roll out the primitives. Returns their costs (B,), the limits' violations (B,), and their ends."""
         motion = generator.motion(primitives)
-        particles = generator.simulation.branch(len(primitives.knots)).run(motion)[0]
+        particles, ends = generator.start_of(primitives).run(motion)
         cost, violation = generator.objective(Rollout(generator.scene, particles, motion))
-        return cost + self._deviation_cost(primitives) if self.is_regularised else cost, violation
+        return cost + self._deviation_cost(primitives) if self.is_regularised else cost, violation, ends
 
     def _deviation_cost(self, primitives: MotionPrimitives) -> Tensor:
-        """(B,) m, the least over the initial guesses with the same grasp of 0.6 deviation + 0.006 sqrt(rank).
-
-        The deviation is the mean distance between the knots, and the rank is the grasp's in the heuristic's
-        order.
-        """
-        grasps = self._starts.grasps
-        ranks = torch.cat([torch.zeros(1), grasps.diff(dim=0).any(1).cumsum(0)])
-        deviations = (
-            (primitives.knots[:, None] - self._starts.knots)
-            .unflatten(-1, (-1, 4))[..., :3]
-            .norm(dim=-1)
-            .mean((2, 3))
-        )
-        costs = _DEVIATION_WEIGHT * deviations + _GRASP_RANK_COST * ranks.sqrt()
-        return torch.where((primitives.grasps[:, None] == grasps).all(-1), costs, torch.inf).amin(1)
+        """(B,) m, 0.6 deviation + 0.006 sqrt(rank). The deviation is from the guessed knots, as a mean."""
+        deviations = self.generator.offsets(primitives.knots - primitives.guessed)[..., :3].norm(dim=-1)
+        return _DEVIATION_WEIGHT * deviations.mean((1, 2)) + _GRASP_RANK_COST * primitives.rank.sqrt()
 
     def _score(self, primitives: MotionPrimitives) -> Tensor:
+        scores, candidates = self._scored(self.generator, primitives)
+        self._history += candidates
+        return scores
+
+    def _scored(
+        self, generator: TrajectoryGenerator, primitives: MotionPrimitives
+    ) -> tuple[Tensor, list[Candidate]]:
         """(B,) the cost if feasible, at least `_INFEASIBLE` if not, and infinity if the rollout diverges."""
         scores = torch.full((len(primitives.knots),), torch.inf, dtype=torch.float64)
         stable = list(range(len(scores)))
         while stable and len(scores) - len(stable) <= _MAX_DIVERGED:
             try:
-                cost, violation = self._evaluate(primitives.select(stable))
+                cost, violation, ends = self._evaluate(generator, batch := primitives.select(stable))
             except DivergenceError as error:
                 del stable[error.rollout]
-            else:
-                scores[stable] = torch.where(
-                    violation > 0, _INFEASIBLE * (1 + violation.double()), cost.double()
-                )
-                break
-        self._history += [
-            (float(scores[each]), primitives.select([each]))
-            for each in scores.argsort()[:_MAX_STARTS].tolist()
-        ]
-        return scores
+                continue
+            scores[stable] = torch.where(violation > 0, _INFEASIBLE * (1 + violation.double()), cost.double())
+            kept = enumerate(scores[stable].tolist())
+            return scores, [Candidate(score, batch, ends, row) for row, score in kept if score < _INFEASIBLE]
+        return scores, []
 
 
 def _is_cloth_fold(generator: TrajectoryGenerator, starts: MotionPrimitives) -> bool:
     geometry = generator.scene.geometry
     if geometry.kind != "cloth" or not generator.release or generator.control_bounds.numel():
         return False
-    return bool(starts.knots[0, -1].view(-1, 4)[:, :3].norm(dim=-1).max() > _FOLD_RATIO * geometry.size)
+    return bool(generator.offsets(starts.knots[0, -1])[:, :3].norm(dim=-1).max() > FOLD_RATIO * geometry.size)
 
 
 def _weights(scores: Tensor) -> Tensor:

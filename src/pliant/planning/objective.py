@@ -3,13 +3,13 @@
 import copy
 import warnings
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pliant.data.episode import Episode
-from pliant.data.schema import OBSTACLE_KEYS
 from pliant.errors import InputError, PliantWarning
 from pliant.planning.costs import Cost, Costs, Effort, Goal, Limit, Rollout, as_cost_list
 from pliant.planning.limits import Clearance, Obstacles, Speed, Stretch, Workspace
@@ -47,9 +47,7 @@ class PlanObjective:
         defaults: list[Cost] = [Speed(), Effort(), *([Stretch()] if scene.tool_count else [])]
         terms += [each for each in defaults if not any(isinstance(given, type(each)) for given in terms)]
         if scene.start.has_obstacles:
-            keys = (*OBSTACLE_KEYS, "obstacle_vertices", "obstacle_faces")
-            shapes = {key: getattr(scene.start, key) for key in keys}
-            terms.append(Obstacles(**shapes, touch=scene.simulates_obstacles))
+            terms.append(Obstacles.of(scene.start, touch=scene.simulates_obstacles))
         terms, clearance = [copy.copy(each) for each in terms], Clearance()
         for cost in (*terms, clearance):
             cost.prepare(simulation)
@@ -67,6 +65,19 @@ class PlanObjective:
         self.low, self.high = map(simulation.tools.position.new_tensor, (low, high))
         self.obstacle_top = max((each.top for each in terms if isinstance(each, Obstacles)), default=-np.inf)
 
+    @property
+    def stage_count(self) -> int:
+        return max(len(goal.stages()) for goal in self.goals)
+
+    def at_stage(self, index: int) -> Self:
+        """With each goal replaced by that stage of it, or by its last."""
+        staged = copy.copy(self)
+        staged.goals = [copy.copy(goal.stages()[: index + 1][-1]) for goal in self.goals]
+        for stage, goal in zip(staged.goals, self.goals, strict=True):
+            stage.weight = goal.weight
+        staged._costs = [*staged.goals, *(each for each in self._costs if not isinstance(each, Goal))]
+        return staged
+
     def _check_goal_distance(self, simulation: Simulation) -> None:
         distance = float(self.distance(simulation.positions[:1].detach())[0])
         if distance > _MAX_GOAL_DISTANCE * max(1.0, simulation.scene.geometry.size):
@@ -82,8 +93,8 @@ class PlanObjective:
         violation = torch.stack([_evaluate(each, rollout).relu() for each in self.limits]).sum(0)
         return cost, torch.where(torch.isfinite(cost + violation), violation, torch.inf)
 
-    def check_start(self, simulation: Simulation) -> Rollout:
-        """Refuse a start that violates a limit. Returns the rollout of one step with the robot at rest."""
+    def check_start(self, simulation: Simulation) -> None:
+        """Refuse a start that violates a limit in one step with the robot at rest."""
         motion = simulation.tools.hold(1)
         rollout = Rollout(simulation.scene, simulation.run(motion)[0], motion)
         # Stretch is relative to the start, so only the model's drift could violate it here.
@@ -93,7 +104,6 @@ class PlanObjective:
                     f"The start already breaks the limit `{type(limit).__name__}`, so no plan can keep it. "
                     "Move the robot or the object, or widen the limit."
                 )
-        return rollout
 
     def goal_cost(self, rollout: Rollout) -> float:
         """The goals' weighted part of the first rollout's cost, in m."""

@@ -1,9 +1,10 @@
-"""Motion primitives: one move as a grasp and the knots of a spline, and the timed motion that they define.
+"""Motion primitives: one move as a contact and the knots of a spline, and the timed motion that they define.
 
-Each tool's offset (x, y, z, yaw) from its grasp follows a natural cubic spline through zero and the knots,
-clipped to the workspace. The path is parameterised by tau, the time that it takes at the speed limits,
+Each tool's offset from where it makes contact, a translation x and a rotation vector r, follows a natural
+cubic spline through zero and the knots, clipped to the workspace. The path is parameterised by tau, the time
+that it takes at the speed limits,
 
-    d tau = max over tools of max(|dx| / max_speed, |d yaw| / max_turn_rate) / 0.98,
+    d tau = max over tools of max(|dx| / max_speed, |dr| / max_turn_rate) / 0.98,
 
 and traversed from rest to rest as
 
@@ -29,16 +30,19 @@ from pliant.planning.motion import ToolMotion
 from pliant.planning.objective import PlanObjective
 from pliant.planning.simulation import Simulation
 
+# What a gripper does in a move. A press is a push from above.
+STAY, GRASP, PUSH = range(3)
 # The spline's free knots, and the straight segments that approximate it. More knots enlarge the search space.
 KNOTS, _SEGMENTS = 4, 32
 # The time to accelerate or to stop, the pause before a release, and the time for the object to settle.
 _RAMP_SECONDS, _PAUSE_SECONDS, _SETTLE_SECONDS = 0.25, 0.1, 0.3
 # Bounds a rollout's cost. It is extended in proportion under speed limits below 0.4 m/s.
 MAX_CARRY_SECONDS = 4.0
-_HOVER_HEIGHT = 0.04  # m above a grasp, on the approach and after a release
-# Metres within which a tool counts as at its grasp, and as above it. Without them, noise in a cloud would
-# restart the approach at each replan.
-_GRASP_TOLERANCE, _APPROACH_TOLERANCE = 0.002, 0.01
+HOVER_HEIGHT = 0.04  # m above a contact, on the approach and after a release
+# Metres within which a tool counts as at its contact. Otherwise noise in a cloud would restart the approach.
+CONTACT_TOLERANCE = 0.002
+# Metres above a push at which a tool closes, so that it catches nothing.
+_CLOSING_HEIGHT = 0.15
 # The fraction of the speed limits that is used, which leaves room for rounding.
 _SPEED_FRACTION = 0.98
 _SPLINE = CubicSpline(np.linspace(0, 1, KNOTS + 1), np.eye(KNOTS + 1), bc_type="natural")
@@ -46,22 +50,31 @@ _SPLINE = CubicSpline(np.linspace(0, 1, KNOTS + 1), np.eye(KNOTS + 1), bc_type="
 
 @dataclass(frozen=True)
 class MotionPrimitives(Batched):
-    """A batch of B candidate moves: the variables of the search.
+    """A batch of B candidate moves. The search varies their knots.
 
     Attributes:
-        grasps: (B, G) the particle that each open gripper grasps, or -1 if the gripper stays as it is.
-        knots: (B, KNOTS, 4 H + A): each tool's translation in m and yaw in rad from where the carry starts,
-            and then the controls, normalised to -1 to 1. The last knot is the end of the move.
-        noise_scale: (B, 1, 4 H + A), the scale of MPPI's noise on the knots, in the same units.
+        origin: (B,) the state that each starts from, in the generator's batch.
+        kinds: (B, G) `STAY`, `GRASP` or `PUSH`.
+        position: (B, G, 3) m, where a gripper that does not stay makes contact, with `rotation` (B, G, 4).
+        rank: (B,) of those contacts among the heuristic's, the most promising first.
+        knots: (B, KNOTS, 6 H + A): each tool's translation in m and rotation vector in rad from its contact,
+            in the world's axes, and then the controls, normalised to -1 to 1. The last knot ends the move.
+        guessed: The knots of the initial guess that it was sampled from.
+        noise_scale: (B, 1, 6 H + A), the scale of MPPI's noise on the knots, in the same units.
     """
 
-    grasps: Tensor
+    origin: Tensor
+    kinds: Tensor
+    position: Tensor
+    rotation: Tensor
+    rank: Tensor
     knots: Tensor
+    guessed: Tensor
     noise_scale: Tensor
 
 
 class TrajectoryGenerator:
-    """Turns primitives into timed motions that start from one simulation.
+    """Turns primitives into timed motions that start from a simulation.
 
     Attributes:
         control_bounds: (2, A), the controls' lowest and highest values.
@@ -82,21 +95,23 @@ class TrajectoryGenerator:
         self.control_bounds, self.release, self.seconds = control_bounds, release, seconds
         self.tool_count = self.scene.tool_count
 
+    def offsets(self, knots: Tensor) -> Tensor:
+        """(..., H, 6), the tools' part of `knots` (..., 6 H + A)."""
+        return knots[..., : 6 * self.tool_count].unflatten(-1, (self.tool_count, 6))
+
     def motion(self, primitives: MotionPrimitives) -> ToolMotion:
-        """The carry, a pause, and the release if there is one. It starts at the grasp: see `approach`."""
-        start = self._at_grasp(primitives.grasps)
+        """The carry, a pause, and the release if there is one. It starts at the contact."""
+        start, is_pushing = self.at_contact(primitives), self._of_all_tools(primitives.kinds == PUSH)
         knots = pad(primitives.knots, (0, 0, 1, 0))
-        offsets = knots[..., : 4 * self.tool_count].unflatten(-1, (-1, 4)) if self.tool_count else None
-        if offsets is None:
-            carry = start.hold(self.scene.steps_in(self.seconds or MAX_CARRY_SECONDS))
+        if self.tool_count:
+            offsets = self.offsets(knots) * (start.closed | is_pushing)[..., None]
+            path = torch.einsum("pk,bkhd->bphd", _spline_basis(_SEGMENTS, knots), offsets)
+            carry = self.timed(start, path, self.seconds)
         else:
-            path = torch.einsum(
-                "pk,bkhd->bphd", _spline_basis(_SEGMENTS, knots), offsets * start.closed[..., None]
-            )
-            carry = self._time_parameterise(start, path, self.seconds)
+            carry = start.hold(self.scene.steps_in(self.seconds or MAX_CARRY_SECONDS))
         if self.control_bounds.numel():
             levels = torch.cat(
-                [self.normalised_controls(start.controls), primitives.knots[..., 4 * self.tool_count :]], 1
+                [self.normalised_controls(start.controls), primitives.knots[..., 6 * self.tool_count :]], 1
             )
             fractions = ((_spline_basis(carry.steps, knots) @ levels + 1) / 2).clamp(0, 1)
             carry = replace(
@@ -105,86 +120,74 @@ class TrajectoryGenerator:
         if not self.tool_count:
             return carry
         parts = [carry, carry.hold(self.scene.steps_in(_PAUSE_SECONDS if self.release else _SETTLE_SECONDS))]
-        return ToolMotion.concatenate([*parts, self.release_motion(carry.hold())] if self.release else parts)
+        if self.release:
+            parts.append(self.release_motion(carry.hold(), is_pushing))
+        return ToolMotion.concatenate(parts)
+
+    def start_of(self, primitives: MotionPrimitives) -> Simulation:
+        """A state for each, from which its `motion` can be run with no approach."""
+        simulation, tools = self.simulation.select(primitives.origin.tolist()), self.at_contact(primitives)
+        if not (closes := self._of_all_tools(primitives.kinds == PUSH) & tools.closed).any():
+            return simulation
+        raised = tools.position + pad(_CLOSING_HEIGHT * closes[..., None].to(tools.position), (2, 0))
+        return simulation.run(replace(tools, position=raised).hold(1))[1]
 
     def normalised_controls(self, controls: Tensor) -> Tensor:
         """`controls` (..., A), mapped from their bounds to -1 to 1."""
         low, high = self.control_bounds
         return 2 * (controls - low) / (high - low).clamp(min=1e-30) - 1
 
-    def _at_grasp(self, grasps: Tensor) -> ToolMotion:
-        """The tools at the instant that they have made the `grasps` (B, G)."""
-        tools, scene = self.simulation.tools.select([0] * len(grasps)), self.scene
-        particles = self.simulation.positions[0].detach()
-        poses = scene.grasp_poses(particles[grasps], tools.rotation[:, 0, : scene.grippers], particles)
-        clamps = self.tool_count - scene.grippers
-        poses, is_grasping = pad(poses, (0, 0, 0, clamps))[:, None], pad(grasps >= 0, (0, clamps))[:, None]
-        poses = self._clip_to_workspace(poses)
-        must_move = is_grasping & ((poses - tools.position).norm(dim=-1) > _GRASP_TOLERANCE)
-        position = torch.where(must_move[..., None], poses, tools.position)
-        return replace(tools, position=position, closed=tools.closed | is_grasping)
-
-    def can_grasp(self) -> Tensor:
-        """(P,) whether the grippers can get to each particle within their workspace."""
-        particles, count = self.simulation.positions[0].detach(), self.scene.grippers
-        turns = self.simulation.tools.rotation[:, 0, :count].expand(len(particles), -1, -1)
-        poses = self.scene.grasp_poses(particles[:, None].expand(-1, count, -1), turns, particles)
-        inside = poses.maximum(self.objective.low[:count]).minimum(self.objective.high[:count])
-        # Being raised by the table alone does not put a grasp out of reach.
-        lifted = (self.objective.floor[:count] - poses[..., 2]).relu()
-        return ((inside - poses).norm(dim=-1) <= lifted + _GRASP_TOLERANCE).all(1)
-
-    def release_motion(self, tools: ToolMotion) -> ToolMotion:
-        """The closed grippers open and rise, and the object settles."""
-        opens = tools.closed & (torch.arange(self.tool_count) < self.scene.grippers)
-        rise = pad(_HOVER_HEIGHT * opens[..., None].to(tools.position), (2, 1))
-        away = self._time_parameterise(
-            replace(tools, closed=tools.closed & ~opens), torch.cat([0 * rise, rise], 1)
+    def at_contact(self, primitives: MotionPrimitives) -> ToolMotion:
+        """The tools at the instant that they have grasped, or are about to push."""
+        tools, kinds = self.simulation.tools.select(primitives.origin), primitives.kinds
+        position, rotation = map(self._of_all_tools, (primitives.position, primitives.rotation))
+        position, is_new = self.clipped(position), self._of_all_tools(kinds != STAY)
+        must_move = is_new & ((position - tools.position).norm(dim=-1) > CONTACT_TOLERANCE)
+        closes = (kinds == GRASP) | ((kinds == PUSH) & torch.from_numpy(self.scene.closes_to_push))
+        return replace(
+            tools,
+            position=position.where(must_move[..., None], tools.position),
+            rotation=rotation.where(is_new[..., None], tools.rotation),
+            closed=tools.closed | self._of_all_tools(closes),
         )
+
+    def _of_all_tools(self, values: Tensor) -> Tensor:
+        """(B, 1, H, ...), the grippers' `values` (B, G, ...) with zeros for the clamps."""
+        clamps = values.new_zeros(len(values), self.tool_count - values.shape[1], *values.shape[2:])
+        return torch.cat([values, clamps], 1)[:, None]
+
+    def release_motion(self, tools: ToolMotion, is_pushing: Tensor | bool = False) -> ToolMotion:
+        """The closed grippers open, they and those that push (B, 1, H) rise, and the object settles."""
+        opens = tools.closed & (torch.arange(self.tool_count) < self.scene.grippers)
+        rise = pad(HOVER_HEIGHT * (opens | is_pushing)[..., None].to(tools.position), (2, 3))
+        away = self.timed(replace(tools, closed=tools.closed & ~opens), torch.cat([0 * rise, rise], 1))
         return ToolMotion.concatenate(
             [away, away.hold(max(0, self.scene.steps_in(_SETTLE_SECONDS) - away.steps))]
         )
 
-    def approach(self, grasps: Tensor) -> ToolMotion | None:
-        """The motion to one primitive's `grasps` (1, G), if any: up, over the obstacles, and down."""
-        if not (grasps >= 0).any():
-            return None
-        tools, grasp = self.simulation.tools, self._at_grasp(grasps).position
-        top = max(float(self.simulation.particles[:, 2].max()), self.objective.obstacle_top)
-        safe_height = grasp.new_tensor(top + self.scene.tool_radius + _HOVER_HEIGHT / 2).maximum(
-            grasp[..., 2] + _HOVER_HEIGHT
-        )
-        current, parts = tools.position, [tools]
-        is_high = current[..., 2] > safe_height - _APPROACH_TOLERANCE
-        height = torch.where(is_high, current[..., 2], safe_height)[..., None]
-        is_aside = (grasp - current)[..., :2].norm(dim=-1, keepdim=True) > _APPROACH_TOLERANCE
-        waypoints = [
-            torch.cat([each[..., :2], height], -1).where(is_aside, current) for each in (current, grasp)
-        ]
-        for waypoint in (*map(self._clip_to_workspace, waypoints), grasp):
-            shift = pad(waypoint - parts[-1].hold().position, (0, 1))
-            if shift.abs().max() > 1e-6:
-                parts.append(self._time_parameterise(parts[-1].hold(), torch.cat([0 * shift, shift], 1)))
-        return ToolMotion.concatenate([*parts, parts[-1].hold(1)])
+    @property
+    def release_steps(self) -> int:
+        """The length of a `release_motion`."""
+        return self.release_motion(self.simulation.tools, is_pushing=True).steps
 
     def min_duration(self, primitives: MotionPrimitives) -> Tensor:
         """(B,) s at the speed limits, along straight lines between the knots."""
-        offsets = pad(primitives.knots, (0, 0, 1, 0))[..., : 4 * self.tool_count].unflatten(-1, (-1, 4))
-        return self._path_time(offsets)[:, -1] + _RAMP_SECONDS
+        return self._path_time(self.offsets(pad(primitives.knots, (0, 0, 1, 0))))[:, -1] + _RAMP_SECONDS
 
-    def _clip_to_workspace(self, position: Tensor) -> Tensor:
+    def clipped(self, position: Tensor) -> Tensor:
+        """The tools' `position` (..., H, 3) m, brought into their workspace."""
         return position.maximum(self.objective.low).minimum(self.objective.high)
 
     def _path_time(self, path: Tensor) -> Tensor:
-        """(B, M) s, tau at each point of `path` (B, M, H, 4)."""
+        """(B, M) s, tau at each point of `path` (B, M, H, 6)."""
         segments, objective = path.detach().diff(dim=1), self.objective
-        moves, turns = segments[..., :3].norm(dim=-1), segments[..., 3].abs()
+        moves, turns = segments[..., :3].norm(dim=-1), segments[..., 3:].norm(dim=-1)
         seconds = torch.maximum(moves / objective.max_speed, turns / max(objective.max_turn_rate, 1e-9))
         return pad((seconds.amax(-1) / _SPEED_FRACTION + 1e-9).cumsum(1), (1, 0))
 
-    def _time_parameterise(self, start: ToolMotion, path: Tensor, seconds: float | None = None) -> ToolMotion:
-        """The motion from `start` along the offsets `path` (B, M, H, 4), timed by tau(t)."""
-        shifts = self._clip_to_workspace(start.position + path[..., :3]) - start.position
+    def timed(self, start: ToolMotion, path: Tensor, seconds: float | None = None) -> ToolMotion:
+        """The motion from `start` along the offsets `path` (B, M, H, 6), timed by tau(t)."""
+        shifts = self.clipped(start.position + path[..., :3]) - start.position
         path = torch.cat([shifts, path[..., 3:] * bool(self.objective.max_turn_rate)], -1)
         tau = self._path_time(path)
         tau_end = tau[:, -1:]
@@ -201,7 +204,7 @@ class TrajectoryGenerator:
         fractions = ((progress - earlier) / (later - earlier).clamp(min=1e-12)).clamp(0, 1)
         rows = torch.arange(len(path))[:, None]
         offsets = torch.lerp(path[rows, after - 1], path[rows, after], fractions[..., None, None])
-        return start.hold(steps).displaced(offsets[..., :3], offsets[..., 3])
+        return start.hold(steps).displaced(offsets[..., :3], offsets[..., 3:])
 
 
 def _spline_basis(segments: int, like: Tensor) -> Tensor:

@@ -1,15 +1,34 @@
 """A plan, as timed poses for a robot and as an episode."""
 
+import csv
 import dataclasses
+import io
+import math
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from pliant._util.arguments import within
+from pliant._util.atomic import write_atomically
 from pliant.data.episode import Episode
+from pliant.errors import InputError
+from pliant.planning.arms.joint_paths import resampled
 from pliant.planning.motion import ToolMotion
 from pliant.planning.scene import PlanningScene
+from pliant.planning.tools import Course
+from pliant.robot.action_layout import ActionLayout
+from pliant.robot.rig import Rig
+
+
+class ActiveStage(NamedTuple):
+    """The `number` of the stage that is being worked on, and the `distance` in metres when it began."""
+
+    number: int
+    distance: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +41,7 @@ class Plan:
         reached: Whether `distance` is within the tolerance. If not, this is the best plan that was found.
         moves: The number of moves. A plan with none stands still for one step.
         markers: (n, 3) m, the points that show the goal in a picture.
-        path: (1, S, P, 3) m, the predicted particles.
+        stages: By the step at which each begins.
     """
 
     distance: float
@@ -31,8 +50,17 @@ class Plan:
     moves: int
     markers: np.ndarray = field(repr=False)
     scene: PlanningScene = field(repr=False)
-    motion: ToolMotion = field(repr=False)
-    path: Tensor = field(repr=False)
+    course: Course = field(repr=False)
+    stages: dict[int, ActiveStage] = field(repr=False)
+    rig: Rig | None = field(repr=False)
+
+    @property
+    def motion(self) -> ToolMotion:
+        return self.course.motion
+
+    def stage_at(self, step: int) -> ActiveStage:
+        """A stage that the plan only expects to meet with its last move is not yet over."""
+        return self.stages[max(each for each in self.stages if not each or each < step)]
 
     @property
     def time(self) -> np.ndarray:
@@ -41,7 +69,7 @@ class Plan:
 
     @property
     def gripper_position(self) -> np.ndarray:
-        """(S, G, 3) m, in the start's coordinates."""
+        """(S, G, 3) m, in the start's coordinates. A robot's is between its fingertips."""
         return self.motion.position[0, :, : self.scene.grippers].double().numpy()
 
     @property
@@ -53,6 +81,42 @@ class Plan:
     def gripper_closed(self) -> np.ndarray:
         """(S, G) booleans, each from its instant until the next."""
         return self.motion.closed[0, :, : self.scene.grippers].numpy()
+
+    @property
+    def joint_names(self) -> list[str]:
+        """A robot's J joints, each arm's from its base to its tool."""
+        return [self._robot.tree.joints[joint] for joint in self._robot.arm_joints]
+
+    @property
+    def joint_positions(self) -> np.ndarray:
+        """(S, J) rad or m."""
+        return self.course.joints[:, self._robot.arm_joints]
+
+    @property
+    def gripper_opening(self) -> np.ndarray:
+        """(S, G) m to command. It is zero while a robot's fingers hold something."""
+        return self._robot.openings(self.course.joints)
+
+    def actions(self, kind: str = "joints", rate: float = 10) -> np.ndarray:
+        """(T, A), a robot's trajectory as the actions of a task, of its `kind` and at its `rate` in Hz."""
+        layout = ActionLayout(self._robot, kind, self.course.joints[0])
+        period = 1 / within("rate", rate, 1, 1000, "Hz")
+        times = period * np.arange(1, math.ceil(self.time[-1] / period) + 1)
+        return layout.of_joints(resampled(self.course.joints, self.time, times.clip(max=self.time[-1])))
+
+    def save_joints(self, path: str | os.PathLike[str]) -> None:
+        """Write a robot's trajectory as CSV: the time, its joints, and each hand's opening, in SI units."""
+        layout, text = ActionLayout(self._robot, "joints", self.course.joints[0]), io.StringIO()
+        rows = np.column_stack([self.time, layout.of_joints(self.course.joints)]).round(6)
+        csv.writer(text).writerows([["time", *layout.names], *rows.tolist()])
+        with write_atomically(path) as file:
+            file.write(text.getvalue().encode())
+
+    @property
+    def _robot(self) -> Rig:
+        if self.rig is None:
+            raise InputError("The plan is for bare tools, and has no joints. Plan with a `robot`.")
+        return self.rig
 
     @property
     def driven_position(self) -> np.ndarray:
@@ -67,12 +131,12 @@ class Plan:
     @property
     def particles(self) -> np.ndarray:
         """(S, P, 3) m, the twin's P particles as it predicts them."""
-        return self.path[0].double().numpy()
+        return self.course.path[0].double().numpy()
 
     @cached_property
     def episode(self) -> Episode:
         """The plan as an episode, with its actions and the predicted points, to save or to replay."""
-        return as_episode(self.scene, self.motion, self.path, "plan")
+        return as_episode(self.scene, self.course.simulated, self.course.path, "plan")
 
 
 def as_episode(scene: PlanningScene, motion: ToolMotion, path: Tensor, name: str) -> Episode:

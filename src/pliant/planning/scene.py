@@ -73,6 +73,11 @@ class PlanningScene:
         """(H,) m, each tool's radius for collision checks."""
         return np.nan_to_num(self.given_radius, nan=DEFAULT_TOOL_RADIUS)
 
+    @cached_property
+    def closes_to_push(self) -> np.ndarray:
+        """(G,). A tool whose shape is not given may have open fingers that straddle the object."""
+        return np.isnan(self.given_radius[: self.grippers]) & (self.start.finger_capsules is None)
+
     def grasp_poses(self, places: Tensor, rotation: Tensor, particles: Tensor) -> Tensor:
         """(..., G, 3) m, where grippers with `rotation` (..., G, 4) grasp `places` (..., G, 3) m.
 

@@ -6,11 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from pliant._util.arguments import within
+from pliant._util.arguments import require_whole, within
 from pliant.errors import InputError
 from pliant.planning.objective import DEFAULT_TOLERANCE
 from pliant.planning.simulation import Simulation
 from pliant.twin.twin import Twin
+
+MOVES_PER_STAGE = 6
+# MPPI's samples and iterations. A cloth or a solid on a table costs ten times as much to roll out as a rope.
+_BUDGET, _ROPE_BUDGET, _COSTLY_BUDGET = (64, 6), (128, 4), (32, 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,10 +23,12 @@ class PlannerSettings:
 
     Attributes:
         tolerance: The distance from the goal, in metres, that counts as reached.
-        moves: The maximum number of moves. Each is a grasp, a carry and a release, or a period of actuation.
-        samples: The number of rollouts in each MPPI iteration.
-        iterations: The number of MPPI iterations for each move.
+        moves: The maximum number of moves, by default six for each stage of the goal. Each is a grasp with
+            its carry, a push, or a period of actuation.
+        samples: The number of rollouts in each MPPI iteration. By default 32 to 128, by the kind of object.
+        iterations: The number of MPPI iterations for each move. By default 2 to 6, likewise.
         polish: The number of gradient steps after them.
+        materials: How many more materials the best moves are tried with, drawn from the fit's posterior.
         release: Whether to let go after each move. By default true on a table, unless the goal is `held`.
         seconds: The duration of each carry. By default what the speed limits need, and 1 for actuators.
         controls: The actuators' lowest and highest values, each one number or (A,). By default their range in
@@ -31,10 +37,11 @@ class PlannerSettings:
     """
 
     tolerance: float = DEFAULT_TOLERANCE
-    moves: int = 6
-    samples: int = 64
-    iterations: int = 6
+    moves: int | None = None
+    samples: int | None = None
+    iterations: int | None = None
     polish: int = 0
+    materials: int = 2
     release: bool | None = None
     seconds: float | None = None
     controls: tuple[ArrayLike, ArrayLike] | None = None
@@ -46,11 +53,22 @@ class PlannerSettings:
             within("seconds", self.seconds, 0.3, 30)
         if not (self.release is None or isinstance(self.release, bool)):
             raise InputError(f"`release` is {self.release!r}. Give True, False or None.")
-        ranges = {"moves": (1, 100), "samples": (2, 4096), "iterations": (0, 1000), "polish": (0, 1000)}
-        for name, (lowest, highest) in (ranges | {"seed": (0, 2**32)}).items():
-            if not isinstance(value := getattr(self, name), int | np.integer):
-                raise InputError(f"`{name}` is {value!r}. Give a whole number.")
-            within(name, value, lowest, highest)
+        for name, (lowest, highest) in {
+            "moves": (1, 100),
+            "samples": (2, 4096),
+            "iterations": (0, 1000),
+        }.items():
+            if (value := getattr(self, name)) is not None:
+                require_whole(name, value, lowest, highest)
+        for name, highest in {"polish": 1000, "materials": 64, "seed": 2**32}.items():
+            require_whole(name, getattr(self, name), 0, highest)
+
+    def budget(self, simulation: Simulation) -> tuple[int, int]:
+        """The samples and the iterations."""
+        scene, default = simulation.scene, _BUDGET
+        if scene.ground is not None and scene.grippers:
+            default = _ROPE_BUDGET if scene.geometry.kind == "rope" else _COSTLY_BUDGET
+        return self.samples or default[0], default[1] if self.iterations is None else self.iterations
 
 
 def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, ArrayLike] | None) -> Tensor:

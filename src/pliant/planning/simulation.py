@@ -39,11 +39,13 @@ class Simulation:
     """An immutable batch of B states of the twin, each with its tools at one instant.
 
     `state` is in the scene's local frame. `tools`, `positions` and `particles` are in world coordinates.
+    `joints` (J,) are those of a robot, if one carries the tools.
     """
 
     scene: PlanningScene
     state: State
     tools: ToolMotion
+    joints: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def of(

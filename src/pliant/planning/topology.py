@@ -14,13 +14,12 @@ from torch import Tensor
 from pliant._util.arguments import checked_flag, numbers, within
 from pliant.errors import InputError
 from pliant.planning.costs import Goal, Rollout
-from pliant.planning.crossings import Centreline, GaussCode, gauss_codes, winding
+from pliant.planning.crossings import Centreline, WantedCrossings, winding
 from pliant.planning.sequence import InOrder
 from pliant.planning.simulation import Simulation
 
-# As shares of the rope's length: the distance that other crossings than the goal's count as, and how far from
-# its typical shape a loop may be, if a knot is to be made of it or if not.
-WRONG_CROSSINGS, _NEAR_SHAPE, _ANY_SHAPE = 0.08, 0.04, 0.15
+# As shares of the rope's length, how far a loop may be from its typical shape: to be tied, and otherwise.
+_NEAR_SHAPE, _ANY_SHAPE = 0.04, 0.15
 # The weight of the distance from the typical shape, in the search alone.
 _SHAPE_WEIGHT = 0.5
 # The stages of an overhand knot are parts of the trefoil (sin t + 2 sin 2t, cos t - 2 cos 2t, -sin 3t),
@@ -73,7 +72,8 @@ class Crossed(_RopeGoal):
             lines = [lines[round(self._shares[self.end_over])]]
         # (K, n, 3) m, with their mirror images.
         self._shapes = np.array([line * [1, side, 1] for line in lines for side in (1, -1)])
-        self._codes: list[GaussCode] = gauss_codes(self._shapes)
+        targets = [self._particles_on(line, simulation.positions) for line in self._shapes]
+        self._crossings = WantedCrossings(simulation.scene.geometry, torch.stack(targets))
 
     def _typical_shape(self, count: int) -> np.ndarray:
         """(count, 3) m, with the working end last."""
@@ -99,10 +99,7 @@ class Crossed(_RopeGoal):
 
     def _errors(self, particles: Tensor) -> tuple[Tensor, Tensor]:
         """(B, K) m from each typical shape, and (B, K) m for crossings that are not its own."""
-        lines = self._line(particles)
-        codes = gauss_codes(lines.numpy(force=True))
-        is_wrong = lines.new_tensor([[code != own for own in self._codes] for code in codes])
-        return self._aligned(lines)[1], WRONG_CROSSINGS * self._length * is_wrong
+        return self._aligned(self._line(particles))[1], self._crossings.penalties(particles)
 
     def distance(self, particles: Tensor) -> Tensor:
         misfits, penalties = self._errors(particles)

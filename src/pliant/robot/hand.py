@@ -36,6 +36,11 @@ class RobotHand:
         """Metres, of the pads along x."""
         return float((np.abs(self.capsules[0, :, [0, 3]]) + self.capsules[0, :, 6]).max())
 
+    @property
+    def tip_radius(self) -> float:
+        """Metres, half the thickness of a pad."""
+        return float(self.capsules[0, :, 6].max())
+
     def opening_at(self, joints: np.ndarray) -> np.ndarray:
         """(...) m, at the rig's `joints` (..., J)."""
         if not len(self.finger_joints):
@@ -55,6 +60,12 @@ class RobotHand:
         before = np.minimum(place.astype(int), len(self.openings) - 2)
         share = (place - before)[..., None, None]
         return (1 - share) * self.capsules[before] + share * self.capsules[before + 1]
+
+    def between_tips(self, span: np.ndarray | float) -> np.ndarray:
+        """(..., 3) m in the pad frame, level with the foremost tip. A linkage or a single jaw moves it."""
+        tips = self.tips_at(span)
+        front = tips[..., 2].max(-1, keepdims=True) + self.tip_radius
+        return np.concatenate([tips[..., :2].mean(-2), front], -1)
 
     def tips_at(self, opening: np.ndarray | float) -> np.ndarray:
         """(..., 2, 3) m in the pad frame, the middle of each pad's front edge at an `opening` (...) m."""

@@ -8,6 +8,7 @@ along it.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Self, cast
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -80,6 +81,20 @@ class Rig:
         size = max(map(len, supports))
         self._moving = np.array(moving)
         self._supports = np.array([np.insert(np.resize(each, (size, 3)), 3, 1, axis=1) for each in supports])
+
+    @classmethod
+    def of(cls, robot: Arm | Sequence[Arm]) -> Self:
+        """From a user's argument."""
+        arms = list(robot) if isinstance(robot, list | tuple) else [robot]
+        if not (0 < len(arms) <= MAX_HANDS and all(isinstance(arm, Arm) for arm in arms)):
+            raise InputError("`robot` is not an `Arm`, nor a list of one or two. Give such as `Arm(path)`.")
+        return cls(cast(list[Arm], arms))
+
+    @property
+    def hand_bases(self) -> np.ndarray:
+        """(H, 3) m, where the arm of each hand stands."""
+        arms = [self.arms[self.owners[self.tree.drives[hand.link].argmax()]] for hand in self.hands]
+        return np.array([arm.world_from_base[:3, 3] for arm in arms])
 
     def tool_poses(self, poses: np.ndarray) -> np.ndarray:
         """(..., H, 4, 4) m, from the links' `poses` (..., L, 4, 4)."""

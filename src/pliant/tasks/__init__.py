@@ -9,8 +9,8 @@ table, the pads and links move as capsules through the twin's physics, and the c
 
 Files
 -----
-A description   task, task_file, shipped/, starts, success, obstacles, cameras, shape, posture
-One step        workcells, drive, control, pinching, environment (Gymnasium)
+A description   task, task_file, shipped/, starts, success, obstacles, cameras, shape
+One step        workcells, drive, collisions, pinching, environment (Gymnasium)
 Images          imaging, backdrop, color_matching
 Policies        policies (loading and running), motions, expert, planned, lerobot_policy, lerobot_worker
 Results         collecting, lerobot_files, scoring

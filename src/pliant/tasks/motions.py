@@ -50,8 +50,7 @@ class Script(ABC):
     def __call__(self, observation: Observations) -> np.ndarray:
         self._observation = observation
         if self._steps is None:
-            rig, joints = self.task.rig, observation["joints"].astype(np.float64)
-            self._pads, self._openings = rig.pad_poses(rig.tree.poses(joints)), rig.openings(joints)
+            self._command(self.joints)
             self._hand, self._span, self._steps = 0, 0.0, self.run()
         self.has_ended = (action := next(self._steps, None)) is None
         return self._action() if action is None else action
@@ -64,6 +63,20 @@ class Script(ABC):
     def nodes(self) -> np.ndarray:
         """(P, 3) m now."""
         return self._observation["nodes"].astype(np.float64)
+
+    @property
+    def joints(self) -> np.ndarray:
+        """(J,) now."""
+        return self._observation["joints"].astype(np.float64)
+
+    def play(self, actions: np.ndarray) -> Steps:
+        """Send `actions` (T, A) as they are."""
+        yield from actions
+        self._command(self.task.layout.joint_targets(actions[-1:], self.joints[None])[0])
+
+    def _command(self, joints: np.ndarray) -> None:
+        rig = self.task.rig
+        self._pads, self._openings = rig.pad_poses(rig.tree.poses(joints)), rig.openings(joints)
 
     def pick(self, place: np.ndarray, yaw: float | None = None, error: np.ndarray | float = 0.0) -> Steps:
         """Grasp at `place` (3,) m with the nearest hand, off by an `error` (3,) m.
@@ -105,10 +118,10 @@ class Script(ABC):
         self, points: list[np.ndarray], speed: float, opening: float, span: float, yaw: float | None = None
     ) -> Steps:
         """Through the `points` (3,) m, easing in and out. The fingers, told `opening` m, come to `span` m."""
-        pose = self._pads[self._hand].copy()
+        pose, hand = self._pads[self._hand].copy(), self.task.rig.hands[self._hand]
         before = self._openings[self._hand]
         spans = (self._span if before == 0 else before, span)
-        path = np.array([pose[:3, 3] + pose[:3, :3] @ self._between_tips(spans[0]), *points])
+        path = np.array([pose[:3, 3] + pose[:3, :3] @ hand.between_tips(spans[0]), *points])
         along = np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum())
         turns = Rotation.from_matrix([pose[:3, :3], pose[:3, :3] if yaw is None else self._turned(yaw)])
         angle = float((turns[1] * turns[0].inv()).magnitude())
@@ -124,15 +137,9 @@ class Script(ABC):
                 else spans[0] + done * (span - spans[0])
             )
             pose[:3, :3] = Slerp([0, 1], turns)(done).as_matrix()
-            pose[:3, 3] = self.tips - pose[:3, :3] @ self._between_tips(self._span)
+            pose[:3, 3] = self.tips - pose[:3, :3] @ hand.between_tips(self._span)
             self._pads[self._hand] = pose
             yield self._action()
-
-    def _between_tips(self, span: float) -> np.ndarray:
-        """(3,) m in the pad frame, level with the foremost tip. A linkage or a single jaw moves it."""
-        hand = self.task.rig.hands[self._hand]
-        tips = hand.tips_at(span)
-        return np.append(tips[:, :2].mean(0), tips[:, 2].max() + hand.capsules[0, :, 6].max())
 
     def _turned(self, yaw: float) -> np.ndarray:
         """(3, 3) pointing down with the fingers along `yaw`, whichever way round is nearer to the start's."""

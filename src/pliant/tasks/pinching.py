@@ -73,8 +73,8 @@ class Pinches:
 
         The `nodes` (P, 3) m are in the pads' frame.
         """
-        radius, tips, tip_radius = self._shape.radius, hand.tips_at(opening), hand.capsules[0, :, 6].max()
-        front = tips[:, 2].max() + tip_radius
+        radius, tips, tip_radius = self._shape.radius, hand.tips_at(opening), hand.tip_radius
+        front = hand.between_tips(opening)[2]
         # The tips must press on a cloth, and be about level with a rope's centreline.
         reach = {"cloth": radius, "rope": radius / 4, "solid": -_LEAST_DEPTH}[self._shape.kind]
         low = np.array([-hand.half_width - radius, tips[0, 1], front - PAD_LENGTH])

@@ -13,14 +13,14 @@ from pliant._util.arguments import require_whole, within
 from pliant.errors import InputError, RepairWarning
 from pliant.geometry.measures import apply_rigid_fit, unit
 from pliant.models import Springs
+from pliant.robot.action_layout import ActionLayout
 from pliant.robot.arm import Arm
+from pliant.robot.home import home_posture, require_reach
 from pliant.robot.rig import Rig
 from pliant.tasks.cameras import TaskCamera
-from pliant.tasks.control import ACTION_KINDS, ActionLayout
 from pliant.tasks.digest import digest_of
 from pliant.tasks.imaging import Imager
 from pliant.tasks.obstacles import Obstacle
-from pliant.tasks.posture import home_posture, require_reach
 from pliant.tasks.shape import ObjectShape
 from pliant.tasks.starts import MAX_COORDINATE, PLAIN_LOOK, Starts
 from pliant.tasks.success import Condition, Inside, Success, Through
@@ -71,8 +71,6 @@ class Task:
     ) -> None:
         require_whole("rate", rate, 1, _MAX_RATE)
         self.rate, self.seconds = int(rate), within("seconds", seconds, 1, 600, "s")
-        if actions not in ACTION_KINDS:
-            raise InputError(f"`actions` is {actions!r}. Choose from: {', '.join(ACTION_KINDS)}.")
         if not (isinstance(success, Success) or callable(success)):
             raise InputError(f"`success` is {success!r}. Give `Inside`, `Through`, `Folded` or a function.")
         self.success = success if isinstance(success, Success) else Condition(success)
@@ -87,11 +85,11 @@ class Task:
 
         self.twin = twin if isinstance(twin, Twin) else load(twin, device="cpu")
         self.physics, self.shape = _physics_of(self.twin)
-        self.rig = Rig(_listed("robot", robot, Arm, 1, 2))
+        self.rig = Rig.of(robot)
         for camera in self.cameras:
             camera.mount(self.rig)
         top = self.table + self.shape.flat[:, 2].max()
-        self.home = home_posture(self.rig, self.start, self.table, top)
+        self.home = home_posture(self.rig, self.start.position, self.table, top)
         corners = self.start.position + self.start.spread * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
         require_reach(self.rig, self.home, np.insert(corners, 2, top, 1), "The object can start")
         if isinstance(self.success, Inside | Through):

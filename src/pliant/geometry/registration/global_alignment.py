@@ -88,7 +88,7 @@ def rigid_candidates(
 ) -> list[np.ndarray]:
     """The few cheapest distinct poses (P, 3) m from aligning each of `shapes` rigidly at many headings."""
     poses = np.concatenate([initial_poses.rigid_icp(template, shape, cloud) for shape in shapes])
-    costs = np.array([_cost(template, pose, cloud, ground) for pose in poses])
+    costs = np.array([pose_cost(template, pose, cloud, ground) for pose in poses])
     chosen: list[np.ndarray] = []
     for pose in poses[np.argsort(costs, kind="stable")]:
         if all(np.linalg.norm(pose - other, axis=1).mean() > template.spacing for other in chosen):
@@ -114,7 +114,7 @@ def _refine(
                 pose = _pull_under_cloud(bent, pose, cloud, ground)
             pose = bent.icp_step(pose, cloud, ground, robust_scale * template.spacing, bend_scale)
         found.append(
-            (pose, _cost(template, pose, cloud, ground) + 0.3 * template.size * template.strain(pose))
+            (pose, pose_cost(template, pose, cloud, ground) + 0.3 * template.size * template.strain(pose))
         )
     return min(found, key=lambda pair: pair[1])
 
@@ -128,11 +128,14 @@ def _pull_under_cloud(
     return template.gauss_newton_step(pose, every, targets, ground, template.size, point_to_plane=True)
 
 
-def _cost(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> float:
+def pose_cost(template: Template, pose: np.ndarray, cloud: np.ndarray, ground: float | None) -> float:
     """A weighted Chamfer distance in m between the cloud and the template, plus table penetration."""
-    cost = KDTree(template.samples.on(pose)).query(cloud)[0].mean()
-    # Much of a solid is always hidden, but not much of anything else, seen from above.
-    cost += (0.05 if template.structure.kind == "solid" else 0.5) * KDTree(cloud).query(pose)[0].mean()
+    cost, gaps = KDTree(template.samples.on(pose)).query(cloud)[0].mean(), KDTree(cloud).query(pose)[0]
+    # Much of a solid is always hidden, but not much of anything else, seen from above. Nor is its top.
+    is_solid = template.structure.kind == "solid"
+    cost += (0.05 if is_solid else 0.5) * gaps.mean()
+    if is_solid and ground is not None:
+        cost += 0.5 * gaps[pose[:, 2] > pose[:, 2].max() - template.spacing / 2].mean()
     return float(cost + (0.0 if ground is None else 2 * (ground - pose[:, 2]).clip(0).mean()))
 
 

@@ -148,6 +148,12 @@ class Contact(nn.Module):
             if self.pushes_open[gripper]:
                 self.log_radius[gripper] = math.log(min(gap, 0.03))
 
+    @torch.no_grad()
+    def set_balls(self, radius: float) -> None:
+        """Replace the recorded tools by balls of that `radius` m, which push only while closed."""
+        self.log_radius.fill_(math.log(radius))
+        self.pushes_open.fill_(False)
+
     def clamp_parameters(self) -> None:
         self.log_radius.clamp_(*_LOG_RADII)
 

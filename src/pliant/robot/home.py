@@ -5,7 +5,6 @@ import numpy as np
 from pliant.errors import InputError
 from pliant.robot.postures import pointing_down, random_postures, strain, tools_for
 from pliant.robot.rig import TABLE_TOLERANCE, Rig
-from pliant.tasks.starts import Starts
 
 _GUESSES, _ITERATIONS = 48, 60
 # Metres from a target that count as reached, and the cosine of the largest tilt that counts as pointing down.
@@ -14,15 +13,18 @@ _REACHED, _DOWN = 0.005, 0.9
 _HEIGHTS, _APART = (0.15, 0.1, 0.06, 0.03), 0.25
 
 
-def home_posture(rig: Rig, starts: Starts, table: float, top: float) -> np.ndarray:
-    """(J,) at the start: those that are given, or with the hands over an object up to z = `top` m."""
+def home_posture(rig: Rig, middle: np.ndarray, table: float, top: float, apart: float = _APART) -> np.ndarray:
+    """(J,) at the start: those that are given, or with the hands over an object at `middle` (2,) m.
+
+    It reaches up to z = `top` m, and two hands are so many metres `apart`.
+    """
     given = np.full(len(rig.tree.joints), np.nan)
     for index, arm in enumerate(rig.arms):
         if arm.joints is not None:
             given[rig.arm_joints[rig.owners[rig.arm_joints] == index]] = arm.joints
     is_given, joints = ~np.isnan(given), np.nan_to_num(given)
     if not is_given[rig.arm_joints].all():
-        joints = np.where(is_given, given, _hovering(rig, starts.position, table, top))
+        joints = np.where(is_given, given, _hovering(rig, middle, table, top, apart))
     joints = rig.with_openings(joints, np.array([hand.openings[-1] for hand in rig.hands]))
     links, points = rig.lowest(rig.tree.poses(joints[None]))
     if points[0, 2] < table - TABLE_TOLERANCE:
@@ -52,17 +54,14 @@ def _out_of_reach(rig: Rig, subject: str, place: np.ndarray, gap: float) -> Inpu
     )
 
 
-def _hovering(rig: Rig, middle: np.ndarray, table: float, top: float) -> np.ndarray:
+def _hovering(rig: Rig, middle: np.ndarray, table: float, top: float, apart: float) -> np.ndarray:
     """(J,) with each hand above `middle` (2,) m, or with two beside it. Of many, the most relaxed posture."""
     tree, guesses = rig.tree, random_postures(rig, _GUESSES)
     usual = rig.pad_poses(tree.poses(guesses))[..., :2, 3].mean(0)
     sides = usual - usual.mean(0)
-    places = middle + sides * _APART / 2 / (np.linalg.norm(sides, axis=1, keepdims=True) + 1e-9)
-    bases = np.array(
-        [rig.arms[rig.owners[tree.drives[hand.link].argmax()]].world_from_base for hand in rig.hands]
-    )
+    places = middle + sides * apart / 2 / (np.linalg.norm(sides, axis=1, keepdims=True) + 1e-9)
     # The fingers close across the line from the base, either way round.
-    outward = np.arctan2(*(places - bases[:, :2, 3]).T[::-1])
+    outward = np.arctan2(*(places - rig.hand_bases[:, :2]).T[::-1])
     yaws = outward + np.pi * np.random.default_rng(0).choice([-0.5, 0.5], (_GUESSES, len(places)))
     for height in _HEIGHTS:
         pads = pointing_down(np.tile(np.insert(places, 2, top + height, 1), (_GUESSES, 1, 1)), yaws)

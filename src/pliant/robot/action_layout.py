@@ -27,6 +27,8 @@ class ActionLayout:
     """
 
     def __init__(self, rig: Rig, kind: str, home: np.ndarray) -> None:
+        if kind not in ACTION_KINDS:
+            raise InputError(f"`actions` is {kind!r}. Choose from: {', '.join(ACTION_KINDS)}.")
         self.rig, self.kind, tree, hands = rig, kind, rig.tree, rig.hands
         self._home_rotations = quaternions_of(rig.tool_poses(tree.poses(home)))
         prefixes = name_prefixes(len(hands))
