@@ -216,7 +216,7 @@ FOLD, FLIP, LEFT = (
         ("waft it left", [LEFT], [LEFT | {"distance": 0.3}], "does not give"),
         ("waft it left", [LEFT], [LEFT | {"direction": "right"}], "'left'"),
         ("go left without lifting it", [LEFT | {"push_only": True}], [LEFT], "'without lifting it'"),
-        ("fold it, then reverse it", [FOLD, FLIP], [FOLD], "2 steps"),
+        ("fold it, then capsize it", [FOLD, FLIP], [FOLD], "2 steps"),
         ("fold it after flipping it", [FLIP, FOLD], [FOLD, FLIP], "out of order"),
         ("fold it, don't flip it", [FOLD], [FOLD, FLIP], "cannot rule out"),
         ("flip it left to right", [FLIP | {"direction": "right"}], [FLIP | {"direction": "left"}], "'left'"),

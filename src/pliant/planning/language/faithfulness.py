@@ -6,11 +6,11 @@ changes the meaning.
 
 import itertools
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pliant.planning.language.clauses import Clause, clauses_of
+from pliant.planning.language.clause import Clause
+from pliant.planning.language.clauses import clauses_of
 from pliant.planning.language.grammar import is_grasp
 from pliant.planning.language.phrases import Phrase, phrases_of
 from pliant.planning.language.rules import SLIGHT
@@ -23,6 +23,7 @@ from pliant.planning.language.schema import (
     NotUnderstoodError,
     Vocabulary,
 )
+from pliant.planning.language.words import INEXPRESSIBLE
 
 # The actions that may stand for a word.
 _ACTIONS_FOR = {
@@ -56,13 +57,6 @@ _SOURCES = {
     "sense": ("sense", "side"),
 }
 _PLACE_PREPOSITIONS = {"through": ("thread",), "around": ("wrap",), "under": (), "by": (), "towards": ()}
-# Conditions, manners, relations and actions that no program can express.
-_INEXPRESSIBLE = re.compile(
-    r"if|unless|whenever|except|or|either|while|simultaneously|avoid\w*|stop|wait|seconds?|minutes?|slow\w*"
-    r"|fast|hard|force|newtons?|tight\w*|behind|beside|between|below|above|past|beyond|apart|outside|against"
-    r"|horizontal\w*|vertical\w*|sideways|inside|upright|fifths|sixths|accordion|zigzag|bow\w*|square|hitch"
-    r"|cut\w*|slice|tear|rip|wash|iron|wring|knead|braid|unti\w+|untangle|shake|stack|paint"
-)
 
 
 def require_faithful(program: Sequence[Intent], command: str, vocabulary: Vocabulary) -> None:
@@ -206,7 +200,7 @@ def _shows(phrase: Phrase, program: Sequence[Intent]) -> bool:
         case "particle":
             return value != "under" and phrase.text != "inside"
         case "unknown":
-            return not _INEXPRESSIBLE.fullmatch(phrase.text.split()[-1])
+            return not INEXPRESSIBLE.fullmatch(phrase.text.split()[-1])
     # "Flip the left edge over" is a fold, and "flip it" is not.
     is_folded = phrase.tag in ("flip", "turn", "lift") and any(each.part for each in folds)
     return phrase.tag not in _ACTIONS_FOR or is_folded or bool(set(actions) & set(_ACTIONS_FOR[phrase.tag]))

@@ -2,7 +2,8 @@
 
 import re
 
-from pliant.planning.language.clauses import Clause
+from pliant.planning.language.clause import Clause
+from pliant.planning.language.nouns import sides_in
 from pliant.planning.language.phrases import Phrase
 from pliant.planning.language.rules import LIGHT_VERBS, Discourse, Step, take_direction
 from pliant.planning.language.schema import CORNERS, OPPOSITES, SLEEVES, NotUnderstoodError
@@ -19,15 +20,17 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
         clause.accept("fold", *LIGHT_VERBS)
         clause.take("layers", values=(3,))
         return [{"action": "fold", "thirds": True, "part": _parts_at(thirds.value, kind)[0]}]
-    is_named = clause.accept("fold") | clause.accept("hem")
+    is_named = clause.accept("fold") | clause.accept("hem") or (clause.has("strip") and clause.has("length"))
     # "Turn back the top 4 cm".
     is_named |= clause.has("turn") and clause.has("length") and clause.has("part", "side") and kind == "cloth"
     is_named |= any(each.tag == "crease" and each.text.endswith("triangle") for each in clause.phrases)
     is_tucked = clause.accept_particles("in")
+    named = " ".join(each.text for each in clause.phrases if each.tag == "part")
     carried = _take_carried(clause, discourse)
     if set(carried) & set(SLEEVES):
         is_tucked |= clause.accept("body")
-    target = clause.take("part", *_TO) or (clause.take("side", *_TO) if carried else None)
+    target = clause.take("part", *_TO, *("beside",) * (kind == "rope" and is_named))
+    target = target or (clause.take("side", *_TO) if carried else None)
     if target and target.value == ("middle",) and not (carried or clause.has("edges")):
         # "Fold it in the middle" says where the crease is.
         target = None if re.match(r"(?:in|at|on) ", target.text) else target
@@ -47,8 +50,13 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_implied = is_implied or (is_tucked and (clause.has("tuck") or set(carried) & set(SLEEVES)))
     if kind == "solid" or not (is_named or is_implied or clause.has("layers")):
         return None
-    if len(carried) == 2 and clause.accept("leading") and (first := clause.take("part")):
-        carried = tuple(sorted(carried, key=lambda each: each.split()[0] != first.value[0].split()[0]))
+    if (
+        len(carried) == 2
+        and clause.accept("leading")
+        and (first := clause.take("part") or clause.take("side"))
+    ):
+        side = first.value if first.tag == "side" else first.value[0].split()[0]
+        carried = tuple(sorted(carried, key=lambda each: each.split()[0] != side))
     if carried == ("any",) and target and target.tag == "side":
         carried = _parts_at(OPPOSITES.get(target.value, "near"), kind)
     if edges:
@@ -58,10 +66,16 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     elif not carried and target and target.value[0].split()[0] in OPPOSITES:
         carried = (_opposite(target.value[0]),)
     step: Step = {"action": "fold", "crease": _take_crease(clause, edges, previous)}
+    # "Both edges" are those along the crease.
+    if step["crease"] and carried == ("left edge", "right edge") and not sides_in(named):
+        carried = ()
     if not (carried or step["crease"]) and any(each.text == "across" for each in clause.phrases):
         step["crease"] = "widthwise"
     count = 1
     if layers := clause.take("layers"):
+        # "In half twice, to get quarters".
+        if layers.value == 2 and clause.has("count") and (quarters := clause.take("layers", values=(4,))):
+            layers = quarters
         clause.take("layers", values=(layers.value,))
         count = {4: 2, 8: 3}.get(layers.value, 1)
         # "Twice, into quarters" says one thing in two ways.
@@ -69,7 +83,11 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     step["thirds"] = layers.value == 3 if layers else None
     if step["thirds"] is not False and clause.take("simile", values=("thirds",)):
         step["thirds"] = True
-    if is_named and not layers and (length := clause.take("length", None, "by")):
+    if (
+        is_named
+        and not layers
+        and (length := clause.take("length", None, "by", *("of",) * clause.has("strip")))
+    ):
         step["distance"] = length.value
         clause.accept("strip")
     is_to_middle = bool(target and target.value == ("middle",))
@@ -90,7 +108,9 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     ):
         raise NotUnderstoodError(f"the {carried[0]} cannot be folded {direction}")
     clause.accept(*LIGHT_VERBS, "tuck", "on_top", *("flip", "lift", "pick", "turn", "bend") * bool(carried))
-    clause.accept_particles("over", "up", *("down",) * bool(carried or is_joined))
+    clause.accept_particles(
+        "over", "up", *("around",) * bool(target), *("down",) * bool(carried or is_joined)
+    )
     if step.get("to_middle") and set(carried) <= set(CORNERS):
         clause.take("simile", values=("envelope",))
     clause.accept(*("leading",) * bool(carried))
@@ -110,7 +130,9 @@ def _opposite(part: str) -> str:
 
 def _take_carried(clause: Clause, discourse: Discourse) -> tuple[str, ...]:
     """The parts that are carried over, if any is named."""
-    if phrase := clause.take("part", None, "from", "by", "with", *("of", "along") * clause.has("length")):
+    if phrase := clause.take(
+        "part", None, "from", "by", "with", *("of", "along", "on") * clause.has("length")
+    ):
         earlier = discourse.previous.get("part") or ""
         if phrase.value == ("other",) and " " in earlier:
             return (_opposite(earlier),)
@@ -148,7 +170,7 @@ def _precedes_length(phrase: Phrase, clause: Clause) -> bool:
 
 def _take_crease(clause: Clause, edges: Phrase | None, previous: Step) -> str | None:
     creases = {edges.value} if edges else set()
-    while phrase := clause.take("crease", None, "in", "on", "to", "from"):
+    while phrase := clause.take("crease", None, "in", "on", "to", "from", "with", "along"):
         creases.add(phrase.value)
     if len(creases) > 1:
         raise NotUnderstoodError(f"one fold cannot be both {' and '.join(sorted(creases))}")

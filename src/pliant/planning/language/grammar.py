@@ -5,11 +5,14 @@ is understood only if one rule leaves nothing of it. Otherwise the command is re
 This file joins the clauses: it resolves "it", "again" and a missing verb, and checks what is forbidden.
 """
 
+import re
 from dataclasses import replace
 
-from pliant.planning.language.clauses import Clause, clauses_of
+from pliant.planning.language.clause import Clause
+from pliant.planning.language.clauses import clauses_of
 from pliant.planning.language.fold_rule import fold
 from pliant.planning.language.phrases import Phrase, phrases_of
+from pliant.planning.language.restatements import is_restatement
 from pliant.planning.language.rules import LIGHT_VERBS, RULES, Discourse, Step, take_part
 from pliant.planning.language.schema import ACTIONS, MAX_STEPS, Intent, NotUnderstoodError, Vocabulary
 from pliant.planning.language.words import VERBS
@@ -68,6 +71,8 @@ class _ClauseReader:
         # Constraints such as "without lifting it", each with the steps that it binds.
         self._constraints: list[tuple[Step, slice]] = []
         self._forbidden: list[Clause] = []
+        # The last "pick it up" that was read as a mere grasp, with the index of the step after it.
+        self._picked: tuple[Clause, int] | None = None
 
     def read(self, clause: Clause, following: Clause | None) -> None:
         clause = clause.copy()
@@ -77,6 +82,9 @@ class _ClauseReader:
         rest = clause.copy()
         manner = _take_manner(rest)
         rest.accept("pronoun", "request", "result", *("object",) * (clause.joint != "and" or bool(manner)))
+        # "Do it by pushing".
+        if manner and [each.text for each in rest.phrases] in (["do"], ["doing"]):
+            rest.accept("move")
         if not rest.phrases:
             self._constrain(manner, clause, following)
         elif is_grasp(clause, following):
@@ -84,10 +92,38 @@ class _ClauseReader:
                 replace(each, preposition=None) for each in clause.phrases if each.tag in ("part", "edges")
             ]
             self._waiting += [Phrase("grasp", None, rest.phrases[0].text)]
+            self._picked = (clause, len(self._steps)) if clause.has("pick") else self._picked
         elif [each.tag for each in rest.phrases] == ["stay"] and self._steps:
             return
-        elif not self._extends_last(clause):
+        elif self._spells_out_last(clause, following) or not (self._restates_last(clause) or self._extends_last(clause)):
             self._start_step(clause, following)
+
+    def _spells_out_last(self, clause: Clause, following: Clause | None) -> bool:
+        """Drop the summary of "fold it twice: lengthwise, then widthwise", whose folds are about to be read."""
+        if self._last is None or following is None or clause.joint != "comma":
+            return False
+        last, discourse, first = self._last
+        is_summary = [{key for key in each if each[key]} for each in self._steps[first:]] == [{"action"}] * 2
+        are_folds = all(
+            each.has("crease", "layers", "side", "part", "again", "other_way")
+            and not each.has(*(set(VERBS) - {"fold"}), "place", "length")
+            for each in (clause, following)
+        )
+        if not (is_summary and are_folds and last.has("fold", "layers")):
+            return False
+        del self._steps[first:]
+        self._last = Clause([Phrase("fold", None, "fold")]), discourse, first
+        return True
+
+    def _restates_last(self, clause: Clause) -> bool:
+        first = clause.phrases[0]
+        is_outcome = (
+            first.tag == "result"
+            or re.search("sure|see", first.text)
+            or first.text.split()[0].endswith("ing")
+        )
+        is_attached = self._steps and not self._waiting and clause.joint != "then"
+        return bool(is_outcome and is_attached) and is_restatement(clause, self._steps)
 
     def _constrain(self, manner: Step, clause: Clause, following: Clause | None) -> None:
         """A constraint binds the steps that it opens, the step that it closes, or as a sentence all steps."""
@@ -106,6 +142,13 @@ class _ClauseReader:
         verbs = [each for each in clause.phrases if each.tag in VERBS]
         is_dependent = clause.has("result") or all(each.text.endswith("ing") for each in verbs)
         is_attached = clause.joint == "comma" or (clause.joint == "stop" and not verbs)
+        # "Thread it, and lead with the left end".
+        if (
+            clause.has("leading")
+            and clause.joint != "then"
+            and not clause.has(*set(VERBS) - {"move"}, "place")
+        ):
+            is_dependent = is_attached = True
         if self._last is None or self._waiting or not is_attached:
             return False
         if not is_dependent:
@@ -128,6 +171,10 @@ class _ClauseReader:
 
     def _start_step(self, clause: Clause, following: Clause | None) -> None:
         clause = replace(clause, phrases=self._waiting + clause.phrases)
+        # "By the same amount" is the last one that was given.
+        if self._last and (amount := clause.take("same_amount", None, "by")):
+            earlier = [each for each in self._last[0].phrases if each.tag in ("length", "angle", "slightly")]
+            clause.phrases += earlier[-1:] or [amount]
         self._waiting, previous = [], self._steps[-1] if self._steps else {}
         is_same_part = previous.get("action") in (*_PART_ACTIONS, "thread") and not clause.has("object")
         discourse = Discourse(self._vocabulary, previous, (is_same_part and previous["part"]) or "all")
@@ -139,8 +186,16 @@ class _ClauseReader:
                 raise
             self._waiting = clause.phrases
             return
+        if steps[0]["action"] == "lower" and self._picked:
+            self._insert_lift(*self._picked)
         self._last = clause, discourse, len(self._steps)
         self._steps += steps
+
+    def _insert_lift(self, picking: Clause, index: int) -> None:
+        """In "pick it up, turn it and put it down" the picking turns out to be a step."""
+        if all(each["action"] in ("shift", "turn") for each in self._steps[index:]):
+            self._steps[index:index] = self._understood(picking, Discourse(self._vocabulary, {}, "all"))
+        self._picked = None
 
     def _repeated(self, clause: Clause, discourse: Discourse) -> list[Step] | None:
         """The steps of "do it again" and of "then the same with the right edge"."""
@@ -153,12 +208,22 @@ class _ClauseReader:
             rest.accept_particles("in", "up", "down")
         if self._last is None or len(rest.phrases) > 1:
             return None
+        steps = self._steps[self._last[2] :]
+        # Putting it down cannot be repeated without lifting it again.
+        if previous.get("action") == "lower":
+            lifts = [index for index, each in enumerate(self._steps) if each["action"] == "lift"]
+            steps = self._steps[lifts[-1] :] if lifts else steps
         if not rest.phrases:
-            return self._steps[self._last[2] :] if is_again else None
+            return steps if is_again else None
         phrase, noun = rest.phrases[0], (previous.get("part") or "").partition(" ")[2]
         if phrase.tag == "count" and phrase.value in range(1, MAX_STEPS) and "more" in phrase.text:
-            return self._steps[self._last[2] :] * round(phrase.value)
-        if phrase.tag == "side" and previous["action"] == "fold" and noun in ("edge", "sleeve"):
+            return steps * round(phrase.value)
+        # "Do that twice" counts the time that it has been done.
+        if phrase.tag == "count" and phrase.value in range(2, MAX_STEPS) and verb and not is_again:
+            if len(steps) < len(self._steps):
+                raise NotUnderstoodError("it is not clear which steps are to be repeated")
+            return steps * round(phrase.value - 1)
+        if phrase.tag == "side" and previous.get("action") == "fold" and noun in ("edge", "sleeve"):
             return [previous | {"part": f"{phrase.value} {noun}"}]
         if phrase.tag != "part" or len(phrase.value) > 1 or not noun:
             return None
@@ -201,6 +266,9 @@ class _ClauseReader:
             clause.take(
                 tag, "of", "with", *("in", "from", "on") * (not names_object or clause.has("knot", "angle"))
             )
+        # "Apply a quarter turn to the towel".
+        if any(each.text == "apply" for each in clause.phrases):
+            clause.take("object", "to")
         fewest, error = clause.phrases, None
         for rule in (*RULES[:5], fold, *RULES[5:]):
             rest = clause.copy()

@@ -9,67 +9,22 @@ import re
 from typing import Any
 
 from pliant.planning.language import quantities, words
+from pliant.planning.language.constraints import constraints
 from pliant.planning.language.nouns import (
     MIDDLE,
     PRONOUN,
+    TABLE,
     object_pattern,
     part_names,
     part_pattern,
     sides_in,
 )
-
-_TABLE = r"(?:the )?(?:table ?(?:top|surface)?|ground|surface|bench|desk|counter|board)"
-_GRASPING = r"(?:lift|rais|grasp|grab|grip|pinch|carry|hold|pick)(?:e|[bp]?ing)?"
-_GRASPED = r"(?:lifted|picked up|grabbed|grasped|gripped)"
-_BAN = (
-    r"(?:(?:you|we) )?(?:don't|dont|do not|never|(?:with )?no|can't|cannot|may not|must not|mustn't|avoid"
-    r"|(?:you're|you are) not allowed to|instead of|rather than)"
-)
-_STILL = (
-    r"(?:still|fixed|anchored|stationary|planted|motionless|alone|put|in place|steady|pinned|down|where it is"
-    rf"|as it is|on {_TABLE})"
-)
-
-
-_END = r"(?= [,.;!?:)-]| (?:and|then|but|just|only|please)\b)"
-
-Entry = tuple[str, str, Any]
+from pliant.planning.language.words import END, Entry
 
 
 def _inflected(verbs: str) -> str:
     stems = "|".join(f"{verb}{verb[-1]}?|{verb[:-1] if verb[-1] in 'ey' else verb}" for verb in verbs.split())
     return rf"(?:{verbs.replace(' ', '|')})s?|(?:{stems})(?:ed|ing|es|ie[sd])"
-
-
-def _constraints(kind: str) -> list[Entry]:
-    """Phrases that forbid grasping, and that keep a part where it is."""
-    it, part = rf"(?:{PRONOUN}|{object_pattern(kind)})", rf"(?:the |its )?{part_pattern(kind)}"
-    grasping = rf"(?:{_GRASPING}(?: up)?(?: {it})?(?: up)?(?: off {_TABLE})?|tak(?:e|ing) hold of {it})"
-    forbidden = rf"(?:ever |any |actually )?{grasping}(?: (?:,|or|nor|, no|and no) {grasping})?(?: at all)?"
-    push_only = (
-        rf"without {forbidden}(?! (?:the|its|an?)\b)|{_BAN} {forbidden}(?: allowed)?{_END}"
-        rf"|{grasping} (?:is not|isn't) allowed|(?:it )?(?:can't|cannot|must not|mustn't) be {_GRASPED}"
-        r"|(?:(?:by|using|with|use) )?(?:(?:only|nothing but) (?:by )?(?:push|nudg)(?:ing|es)?"
-        rf"|(?:push|nudg)(?:ing|es)?(?: {it})? (?:only|alone))(?: is)?(?: allowed)?"
-        r"|(?:just )?by (?:just )?pushing"
-        rf"|(?:while )?keep(?:ing)? {it} (?:flat )?(?:on|in contact with|touching) {_TABLE}"
-        r"(?: the whole (?:time|way)| at all times)?"
-    )
-    keep = (
-        rf"(?:while )?(?:keep|leav|hold|pin|anchor)(?:e|n?ing)? {part}(?: exactly| right)?(?: {_STILL})+"
-        rf"|(?:while )?(?:pin|anchor|hold down|pin down)(?:n?ing)? {part}"
-        rf"|(?:without (?:moving|disturbing|shifting)|(?:don't|do not) move) {part}{_END}"
-        rf"|(?:don't|do not|without) let(?:ting)? {part} (?:move|budge|shift|slide)"
-        rf"|(?:while |with )?{part} (?:(?:should |must |has to |needs to )?(?:stay|remain)(?:s|ing)?"
-        rf"(?: exactly| right)? {_STILL}|(?:held|kept) {_STILL}|pinned(?: down)?|fixed|anchored"
-        r"|(?:doesn't|does not|mustn't|must not|shouldn't|should not) (?:move|budge))"
-    )
-
-    def kept(text: str) -> tuple[str, ...]:
-        start = next(re.finditer(rf"\b{part}", text)).start()
-        return part_names(re.split(rf" (?:{_STILL}|exactly|right where)", text[start:])[0], kind)
-
-    return [("push_only", push_only, True), ("keep", keep, kept)]
 
 
 def _outcomes(kind: str) -> list[Entry]:
@@ -94,6 +49,11 @@ def _outcomes(kind: str) -> list[Entry]:
         ("inverted", inverted, None),
         *[("on_side", r"(?:on|onto|to) (?:its|one|a) side", None)] * (kind == "solid"),
         ("spread", spread, None),
+        (
+            "filler",
+            r"(?:with )?(?:the |both )?(?:crease|fold line|fold)s? (?:should |must )?(?:run(?:s|ning)?|go(?:es|ing)?)(?= \w+(?:wise|ways)| along| diag| parallel)",
+            None,
+        ),
         ("wrinkles", r"(?:any |those )?(?:wrinkles|creases|kinks|bends)", None),
         (
             "knot",
@@ -108,7 +68,7 @@ def _outcomes(kind: str) -> list[Entry]:
             lambda text: sides_in(text.split()[0])[0],
         ),
         ("hem", r"(?:to (?:make|form|create)|as|like|for) a (?:hem|cuff|flap)", None),
-        ("strip", r"(?:wide )?(?:strip|flap|cuff|hem)", None),
+        ("strip", r"(?:wide )?(?:strip|flap|cuff|hem|band|margin)", None),
         ("body", r"(?:across|over|onto|on|towards?) (?:the|its) (?:body|chest|torso|front(?= [,.;]))", None),
         ("cross", r"(?:in|into|to (?:make|form)) an x", None),
         (
@@ -116,11 +76,15 @@ def _outcomes(kind: str) -> list[Entry]:
             r"(?:fac|point)(?:e?s|e|ing)? (?:the (?:other|opposite) (?:way|direction)|backwards)",
             None,
         ),
-        ("itself", r"itself|each other|one another|(?:the )?rest(?: of (?:it|the \w+))?", None),
-        ("on_top", r"on top", None),
+        (
+            "itself",
+            r"itself|each other|one another|(?:the )?rest of (?:it|the \w+)|the rest|its own body",
+            None,
+        ),
+        ("on_top", r"(?:the one )?(?:that's |that is )?on top|uppermost|(?:the one )?above(?= [,.;])", None),
         ("together", r"together|meet(?:s|ing)?|touch(?:es|ing)?|(?:line|lined|match) up|end to end", None),
-        ("aloft", rf"(?:in|into) the air|(?:off(?: of)?|above|clear of|from) {_TABLE}|higher|aloft", None),
-        ("table", rf"(?:on|onto|to|across|along|over|against) {_TABLE}", None),
+        ("aloft", rf"(?:in|into) the air|(?:off(?: of)?|above|clear of|from) {TABLE}|higher|aloft", None),
+        ("table", rf"(?:on|onto|to|across|along|over|against) {TABLE}", None),
         (
             "in_place",
             rf"in place|on the spot|where it (?:is|lies|sits)|(?:about|a?round) (?:its|the) (?:own )?"
@@ -128,8 +92,12 @@ def _outcomes(kind: str) -> list[Entry]:
             None,
         ),
         ("thick", r"thick(?:ness)?|tall|high|height|thin", None),
-        ("thinner", r"thinner|shorter|flatter", None),
-        ("reduce", r"reduce|decrease", None),
+        (
+            "thinner",
+            r"thinner|shorter|flatter|los(?:es?|ing)|off (?:of )?(?:its|the) (?:height|thickness)",
+            None,
+        ),
+        ("reduce", r"(?:reduc|decreas)(?:e|es|ed|ing)|shrink(?:s|ing)?", None),
     ]
 
 
@@ -142,20 +110,31 @@ def _connectives(kind: str) -> list[Entry]:
         ("grasp", r"(?:take|get|grab) (?:a )?hold of", None),
         ("lower", rf"let(?: {it})? (?:go(?: of)?|(?:back )?down|drop)", None),
         ("fold", r"doubled? (?:up|back)|dog ear|half(?= it\b)", None),
-        ("flip", r"end over end", None),
+        ("tie", r"tying", None),
+        ("lift", r"(?:lift|raise) and (?:then )?lower", "and lower"),
+        ("fold", r"bend(?= (?:\w+ ){0,3}(?:in half|double|back on itself))", None),
+        ("squash", rf"pancake(?= {it})", None),
+        ("move", rf"rest(?= {it})|us(?:e|ing)(?= the \w+ end)", None),
+        (
+            "leading",
+            r"as the lead(?:ing)?(?: end| one)?|to lead|(?:lead|start)(?= with the \w+ (?:end|edge|side))",
+            None,
+        ),
+        ("flip", r"end over end" + r"|reverse" * (kind == "cloth"), None),
         ("straight", r"as straight as (?:you can|possible)", None),
         *[("flat", r"as flat as (?:you can|possible)", None)] * (kind == "cloth"),
         (
             "stay",
             rf"(?:keep|hold|leave) {it} (?:up )?(?:there|like that|that way|steady|still)"
-            r"|hold(?: it)?(?= [,.])"
+            r"|(?:hold|keep holding)(?: it)?(?: there| up| steady| in place| position| that (?:pose|position))?(?= [,.;!]| then)"
+            r"|(?:stay|stop|keep|leave) there"
             rf"|keep {it} (?:up|raised|in the air|held up)|(?:don't|do not) (?:let go|put it down)"
             rf"|(?:pull|draw|push) {it} (?:all the way |right )?through(?= [,.;!]| and| then)",
             None,
         ),
         (
             "slightly",
-            r"a (?:little|tiny|wee) bit|a (?:bit|little|touch|tad|smidge|smidgen|hair)|slight(?:ly)?",
+            r"a (?:little|tiny|wee|small|short) (?:bit|ways?|amount|distance)|somewhat|a (?:bit|little|touch|tad|smidge|smidgen|hair)|slight(?:ly)?",
             None,
         ),
         (
@@ -165,10 +144,16 @@ def _connectives(kind: str) -> list[Entry]:
         ),
         ("again", r"again|once (?:more|again)|one more time|a second time|another time", None),
         ("same", r"(?:the )?same(?: thing| way| direction)?|likewise|repeat", None),
+        (
+            "same_amount",
+            r"(?:the )?same (?:amount|distance|angle|width)|(?:just )?as (?:much|far)(?: again)?",
+            None,
+        ),
         ("other_way", r"(?:in )?(?:the )?(?:other|opposite) (?:way|direction)", None),
         (
             "leading",
-            rf"(?:(?<=end )|(?<=tip )|(?<=side )|(?<=edge )|(?<=one ))(?:(?:going )?first|leading){_END}",
+            rf"(?:(?<=end )|(?<=tip )|(?<=side )|(?<=edge )|(?<=one )|(?<=sleeve )|(?<=left )|(?<=right ))"
+            rf"(?:(?:go(?:ing|es) )?(?:in |through )?first|lead(?:ing|s)(?: the way)?|in the lead){END}",
             None,
         ),
         (
@@ -179,8 +164,20 @@ def _connectives(kind: str) -> list[Entry]:
             None,
         ),
         ("not", r"don't|dont|do not|not|never|no need to|without|instead of|rather than", None),
-        ("result", r"so(?: that)?|such that|until|till|til|so as", None),
-        ("because", r"because|since|as(?= it| i\b| we\b)", None),
+        ("result", r"so(?: that)?|(?:in )?such (?:a way )?that|until|till|til|so as", None),
+        (
+            "result",
+            r"(?:in order )?to(?= (?:make|form|create|get|reveal|expose|show) (?:an?|the|its)\b)",
+            None,
+        ),
+        ("because", rf"because|since|cause|cos|given that|seeing as|{words.AS_BECAUSE}", None),
+        # It belongs to a remark, and forbids nothing.
+        (
+            "unknown",
+            r"(?:is|are|was|does|did|has|will|it's) not|(?:i|we) (?:don't|do not) (?:have|know)",
+            None,
+        ),
+        ("purpose", words.PURPOSE, None),
     ]
 
 
@@ -202,7 +199,7 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
     letter = r"(?:(?:shape|form) of (?:an? |the )?)?(?:(?:capital|uppercase|letter|big|wide|large|nice) )*"
     edges = r"(?:(?:both|one) (?:of )?)?(?:the |its )?(?:two |other |opposite )?"
     height = (
-        r"(?: of)?(?: (?:its|the)(?: (?:current|present|original|starting|initial|full))? "
+        r"(?: of)?(?:(?: its| the)?(?: (?:current|present|original|starting|initial|full|normal|resting|uncompressed))? "
         r"(?:height|thickness)| what it is(?: now)?"
         r"| as (?:thick|tall|high)(?: as it is(?: now)?| as now)?)?"
     )
@@ -222,8 +219,8 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
             for name, each in words.SHAPE_WORDS.items()
         },
         "simile": {
-            name: rf"(?:like|as if it were)(?: you would| you'd| turning| folding| fold)* an? (?:{each})"
-            rf"|(?:{each}) (?:style|fashion)"
+            name: rf"(?:like|as if(?: it were| you were)?|as|the way)(?: you would| you'd| you| turning| folding| fold| turn)* an? (?:{each})"
+            rf"|(?:{each}) (?:style|fashion)|(?:in)?to (?:make |form )?a (?:little |small )?(?:{each})(?= [,.;!?]| and| then| \d)"
             for name, each in words.SIMILES.items()
         },
         "sense": words.SENSES,
@@ -235,12 +232,11 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
         ("request", words.REQUEST, None),
         ("place", rf"(?:(?:{MIDDLE}|top) of (?:the )?)?place#\d+", lambda text: int(text.split("#")[1])),
         *((tag, each, value) for tag, table in tables.items() for value, each in table.items()),
-        ("simile", r"into a (?:flat )?(?:pancake|patty)", "pancake"),
         ("object", object_pattern(kind), None),
         # "The towel's wet". A possessive is part of the entry above.
         ("described", rf"(?:{object_pattern(kind)})'s", None),
         ("pronoun", rf"{PRONOUN}|that (?:same )?(?:end|corner|edge)", None),
-        *_constraints(kind),
+        *constraints(kind),
         *_outcomes(kind),
         *_connectives(kind),
         ("part", part_pattern(kind), lambda text: part_names(text, kind)),
@@ -248,15 +244,25 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
         *[("part", r"collar|neck(?:line)?|shoulders", ("other",))] * (kind == "cloth"),
         *((verb, _inflected(each), None) for verb, each in words.VERB_WORDS.items()),
         *(
-            ("side", rf"(?:{each})(?:(?: side| edge)? of {_TABLE})?", side)
+            ("side", rf"(?:{each})(?:(?: side| edge)? of {TABLE})?", side)
             for side, each in words.DIRECTION_WORDS.items()
         ),
         ("copula", words.COPULA, None),
         ("length", quantities.LENGTH, quantities.metres),
         ("angle", quantities.ANGLE, quantities.degrees),
         ("angle", r"(?:a )?right angled?", 90.0),
-        ("angle", r"all the way a?round" + "|a full circle" * (kind != "rope"), 360.0),
+        (
+            "angle",
+            r"all the way a?round|(?:a )?full 360(?: degrees)?" + "|a full circle" * (kind != "rope"),
+            360.0,
+        ),
         ("count", quantities.COUNT, quantities.amount),
+        (
+            "count",
+            r"(?:one|1)(?= (?:(?!end |edge |side |corner |and |then )\w+ ){0,3}(?:fold|flip|press|push|nudge)\b)"
+            r"|(?:two|three|[23])(?= (?:\w+ ){0,3}(?:folds|flips|presses|pushes|nudges)\b)",
+            quantities.amount,
+        ),
         ("fraction", rf"(?:{quantities.FRACTION}){height}", quantities.amount),
         ("number", quantities.NUMBER, quantities.amount),
     ]

@@ -6,17 +6,19 @@ from pliant.planning.language.schema import CORNERS, SIDES, SLEEVES
 
 OBJECT_NOUNS = {
     "rope": "rope cable cord string wire hose lace shoelace twine yarn tube tubing chain strap ribbon belt "
-    "leash paracord noodle shoestring clothesline",
+    "leash lanyard bungee paracord noodle shoestring clothesline",
     "cloth": "cloth towel fabric sheet shirt napkin rag blanket tshirt tee tablecloth dishcloth washcloth "
     "dishtowel handkerchief hanky scarf pillowcase bandana bandanna garment laundry sweater jumper flannel "
     "linen bedsheet serviette placemat mat material textile jersey blouse ribbon "
     "dishrag facecloth pillowslip quilt duvet curtain tarp flag bib apron shawl felt hoodie",
     "solid": "toy block dough sponge cube foam plush plushie teddy bear animal solid clay putty playdough "
     "doh plasticine ball lump blob loaf cushion pillow box brick eraser tofu jelly pastry doll bunny rabbit "
-    "sloth piece duck dog cat elephant dinosaur marshmallow bun playdoh",
+    "sloth piece specimen sample gel silicone rubber penguin monkey lion pig frog octopus stuffie "
+    "puppy kitten unicorn panda turtle mochi bread cake duck dog cat elephant dinosaur marshmallow bun playdoh",
 }
 # These nouns may lack an article.
 _COMPOUND = r"(?:t|tee|tea|dish|hand|bath|play|soft|stuffed|table|pillow|wash|face)"
+TABLE = r"(?:the )?(?:table ?(?:top|surface|plane)?|ground|surface|bench|work ?(?:surface|bench|space|top)|desk|counter|board)"
 PRONOUN = r"it|them|they|this|that|this one"
 USER = r"(?:me|us|you|myself|yourself|my body|where i(?:'m| am) (?:standing|sitting)|the (?:user|operator))"
 SIDE_WORDS = {
@@ -26,13 +28,13 @@ SIDE_WORDS = {
     "far": r"far(?: away)?|f[au]rthe(?:r|st)|back|rear|top(?:most)?|upper|distant",
 }
 _SIDE = f"(?:{'|'.join(SIDE_WORDS.values())})"
-_PIECE = r"(?:end|tip|tail|edge|side|hem|border|corner|half|face|sleeve|arm|part|portion)"
+_PIECE = r"(?:end ?point|end|extremity|tip|tail|edge|side|hem|border|margin|corner|half|face|sleeve|arm|part|portion)"
 _WHERE = (
     rf"(?: (?:that's|that is|which is))?(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?"
     rf"| (?:nearest|closest|nearer|closer|f[au]rthest)(?: away)?(?:(?: to| from)? {USER})?"
     rf"| (?:near|facing|next to|f[au]rther from) {USER})"
 )
-MIDDLE = r"(?:very |exact )?(?:middle|cent(?:er|re)|mid ?(?:point|line))(?: ?(?:line|point|section))?"
+MIDDLE = r"(?:very |exact )?(?:middle|cent(?:er|re)|mid ?(?:point|line)|mid|ctr|centroid|halfway point)(?: ?(?:line|point|section))?"
 _PART_NOUNS = {"rope": "end", "cloth": "edge", "solid": "side"}
 
 
@@ -63,14 +65,17 @@ def part_pattern(kind: str) -> str:
         r"(?:(?:all|both|each)(?: of)? )?(?:the |its )?(?:two |four |4 )?",
     )
     owner = rf"(?: of (?:it|{object_pattern(kind)}))?"
-    corner = r"|(?:top|bottom|upper|lower|the (?:near|far|front|back)) (?:left|right)" * (kind == "cloth")
+    nounless = r"|(?:top|bottom|upper|lower|the (?:near|far|front|back)) (?:left|right)" * (kind == "cloth")
+    # "The left end to the post, and the right to the tray".
+    nounless += rf"|the {_SIDE}(?= (?:to|on|onto|at|in|into) (?:the )?place#)"
     bare = r"|(?:top|bottom|base)(?: surface)?" * (kind == "solid")
     # After a bare piece, "on the left" says which one. After "left end" it says where that goes.
     return (
+        rf"(?!(?:the )?{_SIDE} (?:side|edge) of {TABLE})"
         rf"(?:{count}(?:{sides} and (?:the )?)?{sides} (?:two )?(?:{_PIECE}s?|ones?|halves){owner}"
         rf"(?: (?:nearest|closest)(?: to)? {USER})?"
         rf"|(?:the )?(?:{_PIECE}|one){owner}(?:{_WHERE}){{1,2}}"
-        rf"{corner}|(?:diagonally )?(?:other|opposite)(?: {_PIECE}| one)?{owner}"
+        rf"{nounless}|(?:diagonally )?(?:other|opposite)(?: {_PIECE}| one)?{owner}"
         rf"|(?:an?|one|the|its|either|any) (?:free |loose )?(?!half){_PIECE}{owner}"
         rf"|{count}(?:outer |side )?{_PIECE}s{owner}|(?:each|every) {_PIECE}{owner}"
         rf"|(?:{MIDDLE}{bare}){owner})"

@@ -4,7 +4,8 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from pliant.planning.language.clauses import Clause, clauses_of
+from pliant.planning.language.clause import Clause
+from pliant.planning.language.clauses import clauses_of
 from pliant.planning.language.faithfulness import stated_values, unfaithfulness
 from pliant.planning.language.grammar import is_grasp
 from pliant.planning.language.phrases import phrases_of

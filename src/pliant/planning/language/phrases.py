@@ -1,17 +1,18 @@
 """Cuts a command into tagged phrases. Every word is in exactly one, so none can be skipped unnoticed."""
 
+import math
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pliant.planning.language.lexicon import longest_match
 from pliant.planning.language.schema import SIDES, Vocabulary
+from pliant.planning.language.spelling import normalised, with_places_masked
 from pliant.planning.language.words import VERBS
 
 # The tags that a preposition can govern. Before any other, or before none, it is a particle.
 _NOUNS = ("place", "part", "edges", "side", "length", "angle", "number", "fraction", "shape", "crease")
-_NOUNS += ("sense", "itself", "object", "pronoun", "knot", "count", "thick", "unknown")
+_NOUNS += ("sense", "itself", "object", "pronoun", "knot", "count", "thick", "same_amount", "unknown")
 _GOVERNS = {
     "over": ("place", "part", "edges", "itself"),
     "around": ("place",),
@@ -41,7 +42,7 @@ class Phrase:
 
 def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
     """The phrases in order, without filler, and with each preposition joined to its noun."""
-    text, position, found = f"{_with_places_masked(_normalised(command), vocabulary)} . ".lstrip(), 0, []
+    text, position, found = f"{with_places_masked(normalised(command), vocabulary)} . ".lstrip(), 0, []
     said = ""
     while position < len(text):
         phrase = Phrase(*longest_match(text, position, vocabulary.kind))
@@ -52,40 +53,21 @@ def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
         said = f"{said} {phrase.text}".lstrip()
         if phrase.tag != "filler":
             found, said = [*found, replace(phrase, said=said)], ""
-    return _with_prepositions_joined(_with_parts_joined(found))
+    return _with_prepositions_joined(_with_parts_joined(_without_glosses(found)))
 
 
-def _normalised(text: str) -> str:
-    """Lower case, with single spaces between words and around punctuation."""
-    text = text.casefold().translate(str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013\u2014", "''\"\"-,,"))
-    text = re.sub(r"-+>|=>|\u2192", " to ", text).replace("w/o", "without").replace("\n", " ; ")
-    # The numbers of a list separate its steps.
-    text = re.sub(r"\bstep (?:\d|one|two|three|four)\b[:.),]?|(?<![^\s(])\d[.)](?= +[a-z])", " ; ", text)
-    text = re.sub(r"(?<=\w)-(?=[^\W\d])|(?<!\w)'|'(?!\w)", " ", text)
-    # "Two clockwise turns" is "two turns clockwise".
-    text = re.sub(r"\b((?:counter |anti )?\w*clockwise) (turns?|loops|wraps)\b", r"\2 \1", text)
-    text = re.sub(r"[;!?:()#~&]|(?<!\d)[,\"]|,(?!\d)|\.(?!\d)", r" \g<0> ", text)
-    return " ".join(text.split())
-
-
-def _with_places_masked(text: str, vocabulary: Vocabulary) -> str:
-    """The text with "place#0" and so on for the names, whose own words must not be parsed.
-
-    "The red marker" may also be called "the red one", "the red mark" or "the marker", if no other place can.
-    """
-    names = [_normalised(name) for name in vocabulary.places]
-    spellings = {re.escape(name): index for index, name in enumerate(names) if name}
-    spellings = dict(sorted(spellings.items(), key=lambda each: -len(each[0])))
-    short = []
-    for index, name in enumerate(names):
-        first, _, last = map(re.escape, name.rpartition(" "))
-        if first and last.isalpha() and not re.search(r"\b(?:left|right|near|far|top|bottom)\b", first):
-            short += [(rf"{first} (?:one|{last[:4]})", index), (rf"(?<=the ){last}", index)]
-            short += [(rf"(?<=the ){first}(?=$| [,.;!?]| and | then )", index)]
-    counts = Counter(pattern for pattern, _ in short)
-    for pattern, index in (*spellings.items(), *(each for each in short if counts[each[0]] == 1)):
-        text = re.sub(rf"(?<![^ ]){pattern}(?![^ ])", f"place#{index}", text)
-    return text
+def _without_glosses(phrases: list[Phrase]) -> list[Phrase]:
+    """An amount that is said again in other units, as in "90 degrees (a quarter turn)", counts once."""
+    found: list[Phrase] = []
+    for phrase in phrases:
+        is_amount = phrase.tag in ("length", "angle", "fraction")
+        if is_amount and len(found) > 1 and found[-1].text in ("(", ",", "or"):
+            earlier = [each for each in found[-4:] if each.tag == phrase.tag and each.text != phrase.text]
+            if earlier and math.isclose(earlier[-1].value, phrase.value, rel_tol=0.02):
+                found.pop()
+                continue
+        found.append(phrase)
+    return found
 
 
 def _with_parts_joined(phrases: list[Phrase]) -> list[Phrase]:
@@ -109,6 +91,14 @@ def _with_prepositions_joined(phrases: list[Phrase]) -> list[Phrase]:
         phrase, following = phrases[index], found[-1] if found else Phrase("break", "stop", "")
         if phrase.tag != "preposition":
             found.append(phrase)
+            continue
+        # An arrow leads from a thing to its target, or from one step to the next.
+        is_after_thing = index and phrases[index - 1].tag in ("object", "pronoun", "part", "side", "move")
+        if phrase.text == ">" and (
+            following.tag in (*VERBS, "knot")
+            or not (is_after_thing or following.tag in ("length", "fraction"))
+        ):
+            found.append(replace(phrase, tag="break", value="then"))
             continue
         # "Fold over the left edge" is "fold the left edge over".
         is_particle = index and phrases[index - 1].tag in ("fold", "tuck", "flip") and following.tag == "part"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from pliant.planning.language.clauses import Clause
+from pliant.planning.language.clause import Clause
 from pliant.planning.language.examples import examples
 from pliant.planning.language.paraphrases import line_of
 from pliant.planning.language.rules import SLIGHT

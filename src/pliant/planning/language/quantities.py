@@ -20,7 +20,7 @@ NUMBER = (
 )
 _FRACTION = rf"(?:(?:an?|{NUMBER}) )?{_SHARE}"
 _AMOUNT = (
-    rf"(?:{_FRACTION}(?: of)?(?: an?)?|{NUMBER}|a couple(?: of)?|an?|pi(?:/[1-9]\d*)?)"
+    rf"(?:{_FRACTION}(?: of)?(?: an?)?|{NUMBER}|a couple(?: of)?|a single|an?|pi(?:/[1-9]\d*)?)"
     r"(?: more| further| full| whole| complete)? ?"
 )
 _METRES = {
@@ -33,17 +33,17 @@ _METRES = {
 _DEGREES = {
     r"deg(?:ree)?s?|°": 1.0,
     r"rad(?:ians?)?": 180 / math.pi,
-    r"(?:turn|revolution|rotation|spin)s?": 360.0,
+    r"(?:turn|revolution|rev|rotation|spin)s?": 360.0,
 }
 # "A" is an amount only before a unit's full name, and "give it a turn" does not mean 360 degrees.
 _NO_AMOUNT = r"(?!an? ?(?:(?:m|turn|rotation|spin)\b|\"))"
 LENGTH = rf"{_NO_AMOUNT}{_AMOUNT}(?:{'|'.join(_METRES)})"
-ANGLE = rf"{_NO_AMOUNT}{_AMOUNT}(?:{'|'.join(_DEGREES)})"
+ANGLE = rf"{_NO_AMOUNT}{_AMOUNT}(?:{'|'.join(_DEGREES)})|pi(?:/[1-9]\d*)?"
 COUNT = (
-    rf"once|twice|thrice|x ?\d|\d ?x|{_AMOUNT}(?:times?|loops|wraps|laps?)"
-    r"|(?:one|a single)(?: full)? (?:loop|wrap)"
+    rf"once|twice|thrice|x ?\d|\d ?x|(?!a time){_AMOUNT}(?:times?|loops|wraps|laps?|coils|windings)"
+    r"|(?:one|1|a single)(?: full| complete)? (?:loop|wrap|coil|winding)"
 )
-FRACTION = rf"{_FRACTION}|half ?way|{NUMBER} ?(?:%|per ?cent)|0?\.\d+(?= of)|\d/[1-9]"
+FRACTION = rf"{_FRACTION}|half ?way|{NUMBER} ?(?:%|per ?cent)|(?:(?:a )?(?:fraction|factor|ratio) (?:of )?)?0?\.\d+(?: ?x| times)?(?! (?:full )?(?:turn|rad))|\d/[1-9]"
 
 
 def metres(text: str) -> float:
@@ -53,7 +53,7 @@ def metres(text: str) -> float:
 
 def degrees(text: str) -> float:
     """The value of a match of `ANGLE`."""
-    return _converted(text, _DEGREES)
+    return _converted(re.sub(r"^pi[/\d]*$", r"\g<0> rad", text), _DEGREES)
 
 
 def _converted(text: str, units: dict[str, float]) -> float:

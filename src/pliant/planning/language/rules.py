@@ -3,18 +3,22 @@
 It returns the fields of the steps that the clause asks for, or None if the clause is not about its action.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pliant.planning.language.clauses import Clause
+from pliant.planning.language.clause import Clause
 from pliant.planning.language.schema import OPPOSITES, SIDES, NotUnderstoodError, Vocabulary
+from pliant.planning.language.words import VERBS
 
 Step = dict[str, Any]
 # These only say that something moves.
 LIGHT_VERBS = ("move", "push", "pull", "grasp")
 # What "slightly" and "a bit" mean.
 SLIGHT = {"distance": 0.03, "degrees": 15.0, "fraction": 0.85}
+# The names of places that things are hung on, so that "hang it up" needs no place.
+_BAR = re.compile(r"\b(?:bar|rail|rod|rack|line|hanger)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def take_direction(clause: Clause) -> str | None:
     else:
         start = clause.take("side", "from")
     found = []
-    while phrase := clause.take("side", None, "to", "towards", "in", values=SIDES):
+    while phrase := clause.take("side", None, "to", "towards", "in", "along", values=SIDES):
         found.append(phrase.value)
     if start:
         found.append(OPPOSITES.get({"back": "far"}.get(start.value, start.value), start.value))
@@ -76,7 +80,9 @@ def _take_distance(clause: Clause, *prepositions: str) -> float | None:
 
 
 def _move(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (place := clause.take("place", "to", "on", "in", "over")):
+    # "Left end, red marker" has no preposition. In "move the tray" it is the place that would move.
+    is_terse = not clause.has(*VERBS) or (clause.has("part") and clause.phrases[-1].tag == "place")
+    if not (place := clause.take("place", "to", "on", "in", "over", *(None,) * is_terse)):
         return None
     clause.take("place", "from")
     clause.accept(*LIGHT_VERBS, "lift", "pick", "lower", "aloft")
@@ -90,6 +96,12 @@ def _shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if is_undone and [each.text for each in clause.phrases if each.tag == "side"] == ["back"]:
         clause.accept("side", "again", *LIGHT_VERBS)
         return [previous | {"part": part, "direction": OPPOSITES[previous["direction"]]}]
+    sides = [each for each in clause.phrases if each.tag == "side"]
+    # "Put it back" after a lift lowers it, and a bare "from left to right" says how something lies.
+    is_put_back = previous.get("action") == "lift" and [each.text for each in sides] == ["back"]
+    is_span = any(each.preposition == "from" for each in sides) and not clause.has(*VERBS)
+    if (is_put_back or is_span) and not clause.has("length"):
+        return None
     direction = take_direction(clause)
     # "To the left side" is a direction for the whole object, and the target of a fold for a part.
     if not direction and part == "all" and (side := clause.take("part", "to", "towards")):
@@ -105,12 +117,13 @@ def _shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
         direction = previous["direction"]
     if not direction:
         return None
-    clause.accept(*LIGHT_VERBS)
-    clause.accept_particles("over", "out", "in")
+    clause.accept(*LIGHT_VERBS, *("stretch",) * (part != "all"))
+    clause.accept_particles("over", "out", "in", "along")
     return [{"action": "shift", "part": part, "direction": direction, "distance": _take_distance(clause)}]
 
 
 def _lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
+    lowering = [{"action": "lower"}] * any(each.value == "and lower" for each in clause.phrases)
     is_held_high = clause.has("grasp") and clause.has("thick")
     if not clause.accept_particles("up") | clause.accept("lift", "aloft") | is_held_high:
         return None
@@ -123,23 +136,29 @@ def _lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     else:
         distance = _take_distance(clause, *("to",) * is_absolute)
     held = clause.take("part", "in", "on", values=[("middle",)])
-    return [
-        {"action": "lift", "part": "middle" if held else take_part(clause, discourse), "distance": distance}
-    ]
+    part = "middle" if held else take_part(clause, discourse)
+    return [{"action": "lift", "part": part, "distance": distance}, *lowering]
 
 
 def _lower(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    is_put_down = clause.has("move") and clause.accept_particles("down") | clause.accept("table")
-    if not clause.accept("lower") | is_put_down:
+    is_held = discourse.previous.get("action") == "lift"
+    is_put_down = (
+        clause.has("move") or (discourse.previous and not clause.has(*VERBS))
+    ) and clause.accept_particles("down", *("back",) * is_held) | clause.accept("table")
+    if not (clause.accept("lower") or is_put_down):
         return None
     clause.accept("move", "grasp", "again")
     clause.accept_particles("down", "back")
-    clause.take("part", values=[(discourse.previous.get("part"),)])
+    clause.take("part", values=[(discourse.previous["part"],)] if discourse.previous.get("part") else None)
     return [{"action": "lower"}]
 
 
 def _turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (clause.accept("turn") or clause.has("angle", "sense")):
+    # "Give it a 180".
+    is_idiom = any(
+        each.tag == "number" and re.match(r"a (?:45|90|180|360)$", each.said) for each in clause.phrases
+    )
+    if not (clause.accept("turn") or clause.has("angle", "sense") or is_idiom):
         return None
     clause.accept(*LIGHT_VERBS, "in_place")
     is_around = clause.accept_particles("around") | clause.accept("reversed")
@@ -238,16 +257,17 @@ def _flatten(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def _hang(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if clause.accept("hang"):
-        place = clause.take("place", "over", "on", "from")
+    bars = [each for each in discourse.vocabulary.directed if _BAR.search(each)]
+    if is_named := clause.accept("hang"):
+        place = clause.take("place", None, "over", "on", "from")
     else:
-        on = ("on",) * (discourse.vocabulary.kind == "cloth")
-        place = clause.take("place", "over", *on, values=discourse.vocabulary.directed)
-    if not place:
+        place = clause.take("place", "over", values=discourse.vocabulary.directed)
+        place = place or clause.take("place", "on", values=bars)
+    if discourse.vocabulary.kind == "solid" or not (place or (is_named and len(bars) == 1)):
         return None
     clause.accept(*LIGHT_VERBS, "lift", "pick", "fold")
     clause.accept_particles("up", "out")
-    return [{"action": "hang", "place": place.value}]
+    return [{"action": "hang", "place": place.value if place else bars[0]}]
 
 
 def _shape(clause: Clause, discourse: Discourse) -> list[Step] | None:
@@ -280,7 +300,7 @@ def _take_leading_end(clause: Clause, discourse: Discourse) -> str | None:
 
 
 def _thread(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (place := clause.take("place", "through", *("in",) * clause.has("thread"))):
+    if not (place := clause.take("place", "through", *(None, "in") * clause.has("thread"))):
         return None
     clause.accept(*LIGHT_VERBS, "thread", "leading")
     clause.accept_particles("in")
@@ -327,7 +347,7 @@ def _knot(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def _wrap(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (place := clause.take("place", "around", *("on",) * clause.has("wrap"))):
+    if not (place := clause.take("place", "around", *(None, "on") * clause.has("wrap"))):
         return None
     is_wound = clause.accept("wrap", "bend")
     clause.accept(*LIGHT_VERBS)

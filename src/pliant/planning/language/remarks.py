@@ -1,0 +1,126 @@
+"""Tells what asks the robot for nothing: remarks on the situation, purposes, and the task's occasion.
+
+Their words need not be known. They are recognised by their form, and by having nothing that could bind a step.
+"""
+
+import itertools
+import re
+
+from pliant.planning.language.clause import Clause
+from pliant.planning.language.phrases import Phrase
+from pliant.planning.language.schema import NotUnderstoodError
+from pliant.planning.language.words import INEXPRESSIBLE, VERBS
+
+_DESCRIBING_VERB = re.compile(
+    r".*\w'(?:s|m|re|ve|ll)|am|is|are|was|were|isn't|aren't|wasn't|looks(?: like)?|seems|feels|got|came|has|have"
+    r"|had|dropped|finished|washed|took|fell|keeps|landed|will|won't|might|tears|sticks|went|ended up|left it"
+    r"|\S+ not|\w+ (?:don't|do not) \w+|can't|lost|failed|worked|doesn't|didn't|hasn't|haven't|shows|says|sits|lies|starts|started|measures"
+)
+_SUBJECT = re.compile(r"(?:i|we|these|it's|it'll|that's|print|pattern|logo|label|design)\b")
+_USER = re.compile(r"(?:i|we)\b")
+_PURPOSE = re.compile(
+    r"so (?:that )?(?:(?:\S+ ){1,3}(?:can|could|dries|fits|airs|bakes|takes up|will (?:dry|fit)|don't trip"
+    r"|sees|starts)\b|nobody\b|no one\b|it(?:'s| is) (?:ready|easier|out of way)"
+    r"|(?:i|we|camera|cameras|tracker|sensor)\b)"
+)
+_OCCASION = re.compile(
+    r"(?:trial|test|experiment|demo|run|task|goal|objective|step|check|baseline|calibration|episode|job|command"
+    r"|instruction|request|constraint|note|plan|sequence|routine|procedure|protocol|setup|rollout|round|scenario"
+    r"|case|question|favou?r|target|state|configuration|config|result|warmup|cleanup|prep|todo|important|reminder"
+    r"|condition|rule|restriction|action|fyi|time|day|up|thing|benchmark|eval|evaluation)s?"
+)
+_AMOUNTS = ("length", "angle", "count", "number", "fraction")
+# A clause with one of these may say how the task is to be done.
+_BINDING = ("crease", "layers", "sense", "request", "keep", "push_only", "not")
+_DEMANDS = re.compile(
+    r"\b(?:where|goal|target|supposed|meant|belongs|allowed|forbidden|fixed|blocking|to be|to go"
+    r"|if|unless|when|final|desired|required|limit|speed|force)\b"
+)
+
+
+def without_occasions(phrases: list[Phrase]) -> list[Phrase]:
+    """The phrases without a heading such as "calibration check:", or a purpose such as "for the demo"."""
+    found: list[Phrase] = []
+    runs = [list(run) for _, run in itertools.groupby(phrases, lambda each: each.tag == "break")]
+    for run, following in itertools.pairwise([*runs, []]):
+        start = next((index for index, each in enumerate(run) if each.text.startswith("for ")), len(run))
+        if following and following is not runs[-1] and _is_heading(run, following[0].text):
+            continue
+        end = len(run) if _is_noun_phrase(run[start:]) else start
+        found += run[:start] + run[end:]
+    return found
+
+
+def _is_heading(phrases: list[Phrase], punctuation: str) -> bool:
+    """A colon says that what follows spells it out. Before other punctuation it must name an occasion."""
+    words = [each for each in phrases if each.tag not in ("number", "first", "particle", "object", "pronoun")]
+    if not _is_noun_phrase(words):
+        return False
+    return punctuation == ":" or bool(_OCCASION.fullmatch(words[-1].text.split()[-1]))
+
+
+def _is_noun_phrase(phrases: list[Phrase]) -> bool:
+    """Whether it is a noun that the grammar does not know, such as "folding demo" or "trial 3"."""
+    if len(phrases) > 1 and phrases[-1].tag == "number":
+        phrases = phrases[:-1]
+    return (
+        bool(phrases)
+        and phrases[-1].tag == "unknown"
+        and not phrases[-1].text.endswith("ly")
+        and all(each.tag == "unknown" or each.text.endswith("ing") for each in phrases)
+        and not any(INEXPRESSIBLE.fullmatch(each.text.split()[-1]) for each in phrases)
+    )
+
+
+def continues_remark(clause: Clause, remark: Clause) -> bool:
+    """Whether it is the end of "it is wet and heavy", or of "it is a mess after the last run"."""
+    if clause.joint in ("after", "before") and not clause.has("object", "pronoun", "part", "place"):
+        return bool(re.match(r"(?:the|that|our|my|this) ", clause.said))
+    if clause.joint != "and" or clause.has("request"):
+        return False
+    # "I am going to wash it and fold it".
+    if clause.has(*VERBS) and (_USER.match(remark.text) or remark.has("result", "purpose")):
+        raise NotUnderstoodError(f"it is not clear whether {clause.said!r} is asked for")
+    return len(clause.phrases) <= 3 and all(
+        each.tag in ("unknown", "particle", "slightly") and not each.text.endswith("ly")
+        for each in clause.phrases
+    )
+
+
+def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
+    """Whether it only says how things are, or what the task is for. It `is_opening` before any request."""
+    first, text = clause.phrases[0], clause.text
+    if first.tag in ("result", "purpose"):
+        is_purpose = first.tag == "purpose" or (_PURPOSE.match(text) and not clause.has("request"))
+        return bool(is_purpose) and not clause.has(
+            "place", "length", "angle", "count", "crease", "sense", "layers", "shape", "keep", "push_only"
+        )
+    # "I need to see underneath, so lift it".
+    is_own_plan = re.fullmatch(r"(?:i|we)\S*(?: (?!you)\w+)+ to", first.text) and following.has("result")
+    rest = Clause(clause.phrases[bool(is_own_plan) :])
+    if rest.has(*_BINDING) or _DEMANDS.search(text) or clause.joint in ("after", "before"):
+        return False
+    # After a request, "it is 2 cm thick" may be its result.
+    if (rest.has(*_AMOUNTS, "shape") and not is_opening) or _has_order(clause):
+        return False
+    verbs = [
+        each for each in clause.phrases[:5] if each.tag != "object" and _DESCRIBING_VERB.fullmatch(each.text)
+    ]
+    is_about_object = first.tag in ("object", "pronoun", "part", "described") or _SUBJECT.match(text)
+    is_about_object = is_about_object or (text.startswith("there") and clause.has("wrinkles", "fold", "bend"))
+    # "Guests are coming". Where something else is, or how large, may matter.
+    is_elsewhere = first.tag == "unknown" and not clause.has("place", "side", "part", *_AMOUNTS)
+    is_elsewhere = is_elsewhere and "in way" not in text
+    return bool(first.tag == "because" or is_own_plan or (verbs and (is_about_object or is_elsewhere)))
+
+
+def _has_order(clause: Clause) -> bool:
+    """Whether a request follows with no comma, as in "it is crumpled flatten it"."""
+    is_users = _USER.match(clause.text)
+    return any(
+        verb.tag in VERBS
+        and not verb.text.endswith(("ed", "ing"))
+        and noun.tag in ("object", "pronoun", "part")
+        and not (noun.preposition or (is_users and index <= 2))
+        for index, (verb, noun) in enumerate(itertools.pairwise(clause.phrases))
+    )
