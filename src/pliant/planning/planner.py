@@ -25,10 +25,11 @@ from pliant.twin.twin import Twin
 
 # A move must reduce the goals' cost by this fraction. Lower values give longer plans with smaller moves.
 _MIN_GAIN = 0.03
-# In closed loop a move must also gain the first fraction of the last prediction error, so that the controller
-# does not chase noise. Gaining the second fraction of the goals' cost is always enough, and two moves of
-# which the first gains nothing must gain that.
-_GAIN_PER_ERROR, _SUFFICIENT_GAIN = 0.5, 0.3
+# Within this many tolerances of the goal, a move in closed loop must also gain the fraction of the last
+# prediction error, so that the controller does not chase noise.
+_NEAR_GOAL, _GAIN_PER_ERROR = 2, 0.5
+# Gaining this fraction of the goals' cost is always enough. Two moves of which the first gains nothing must.
+_SUFFICIENT_GAIN = 0.3
 # A stage that no move improves is done with, if this share of its distance is left at most.
 _GOOD_ENOUGH = 0.5
 
@@ -211,8 +212,9 @@ class Planner:
         generator = self.search.generator(current.course.after, objective)
         if not (search := self.search.begin(generator, remaining.simulated if remaining else None)):
             return None
+        is_near = current.goal_cost < _NEAR_GOAL * self.settings.tolerance
         needed = np.clip(
-            _GAIN_PER_ERROR * self.prediction_error,
+            _GAIN_PER_ERROR * self.prediction_error * is_near,
             _MIN_GAIN * current.goal_cost,
             _SUFFICIENT_GAIN * current.goal_cost,
         ).clip(self.tools.precision)
@@ -236,11 +238,11 @@ class Planner:
     def _detour(self, current: _PartialPlan, search: Mppi) -> _PartialPlan | None:
         """`current` with a move that gains nothing by itself, but lets the next one gain much."""
         generator = search.generator
-        # What is left within the error of the last prediction, two moves cannot be trusted to mend.
+        # So near the goal, two moves cannot be trusted to mend what is left.
         if (
             not generator.release
             or generator.simulation.tools.closed.any()
-            or current.goal_cost < 2 * max(self.prediction_error, 2 * self.tools.precision)
+            or current.goal_cost < max(_NEAR_GOAL * self.settings.tolerance, 4 * self.tools.precision)
         ):
             return None
         for first, goal_cost in self.search.look_ahead(search):

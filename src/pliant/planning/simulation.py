@@ -55,11 +55,12 @@ class Simulation:
         *,
         observe: int | None = None,
         grippers: int | None = None,
+        are_hands: bool = False,
     ) -> Self:
         """The state after the first `observe` frames of `start`, or with None the twin's rest pose.
 
         Open grippers are added above the object until there are `grippers`. By default one is added if
-        nothing else can move the object.
+        nothing else can move the object. They are balls, unless the twin has its own or they `are_hands`.
         """
         if not isinstance(twin, Twin):
             raise InputError(f"Expected a twin and got {type(twin).__name__}. Read it with `pliant.load`.")
@@ -69,7 +70,8 @@ class Simulation:
         repair, observe = repaired_start(twin, start, observe)
         accept([repair])
         given_grippers = start.gripper_count
-        start = _observed_frames(repair.episode, observe, _gripper_count(start, grippers), twin)
+        are_balls = not (are_hands or (twin.actions and twin.actions.grippers))
+        start = _observed_frames(repair.episode, observe, _gripper_count(start, grippers), twin, are_balls)
         local, origin = near_origin(start)
         given, kept = start_for_model(twin.model, local, observe)
         state, point_map, actions = without_conversions(twin).start(given, observe=observe)
@@ -164,7 +166,7 @@ def _gripper_count(start: Episode, requested: int | None) -> int:
     return requested
 
 
-def _observed_frames(start: Episode, observe: int, grippers: int, twin: Twin) -> Episode:
+def _observed_frames(start: Episode, observe: int, grippers: int, twin: Twin, are_balls: bool) -> Episode:
     """The observed frames and a copy of the last, with constant actions and the added grippers parked."""
     track, now, existing = ActionTrack(start), start.time[observe - 1 : observe], start.gripper_count
     points = start.points[[*range(observe), observe - 1]]
@@ -184,7 +186,7 @@ def _observed_frames(start: Episode, observe: int, grippers: int, twin: Twin) ->
     radius = start.gripper_radius
     if radius is not None:
         radius = np.append(radius, radius[-1:].repeat(grippers - existing))
-    elif grippers and not existing and not (twin.actions and twin.actions.grippers):
+    elif grippers and not existing and are_balls:
         radius = np.full(grippers, DEFAULT_TOOL_RADIUS)
     parked_rotation, fingers = np.eye(1, 4), dict[str, Any]()
     if start.finger_capsules is not None and start.finger_openings is not None:

@@ -65,8 +65,12 @@ class CellLocator:
         clamped /= clamped.sum(-1, keepdims=True)
         residuals = np.einsum("nck,ncki->nci", clamped, corners) - points[:, None]
         best = np.arange(len(points)), np.einsum("nci,nci->nc", residuals, residuals).argmin(1)
-        weights = unclamped[best].clip(-1, 2) if extrapolate else clamped[best]
-        return BarycentricPoints(self._cells[near[best]], weights / weights.sum(1, keepdims=True))
+        weights = clamped[best]
+        if extrapolate:
+            # Shorten the whole step, since weights that are clipped one by one may sum to zero.
+            step = unclamped[best] - weights
+            weights = weights + step / (step / (np.where(step > 0, 2, -1) - weights)).max(1).clip(1)[:, None]
+        return BarycentricPoints(self._cells[near[best]], weights)
 
 
 def _clamp_to_triangles(points: np.ndarray, corners: np.ndarray, unclamped: np.ndarray) -> np.ndarray:

@@ -7,21 +7,27 @@ from scipy.spatial.transform import Rotation
 from pliant.geometry.measures import apply_rigid_fit
 from pliant.geometry.registration.template import Template
 from pliant.geometry.sampling import subsample_randomly
-from pliant.geometry.shape.centreline import centreline, resampled
+from pliant.geometry.shape.centreline import arc_lengths, centreline, resampled
 
 # Raising any of these widens or refines the search, and takes longer.
 _HEADINGS = 16  # rotations about the vertical
 _ICP_ITERATIONS, _ICP_POINTS = 12, 120
 _FOLD_DIRECTIONS = 8
 _FOLDED_FRACTIONS = (0.08, 0.2, 0.35, 0.5)  # of the nodes
+# A rope that is shorter than this share of a cloud's centreline is also tried on each end of it.
+_SHARE_OF_LINE = 0.85
 
 
 def along_centreline(template: Template, cloud: np.ndarray) -> list[np.ndarray]:
     """A single-chain rope laid along the centreline of `cloud` (n, 3) m, in both directions; else none."""
-    if (arc_lengths := template.arc_lengths) is None:
+    if (along := template.arc_lengths) is None:
         return []
-    fractions, line = arc_lengths / arc_lengths.max(), centreline(cloud, template.spacing)
-    return [resampled(line, fractions), resampled(line, 1 - fractions)]
+    fractions, line = along / along.max(), centreline(cloud, template.spacing)
+    ways = [fractions, 1 - fractions]
+    # Stray points, such as a shadow's, are chained on at an end and make the line too long.
+    if (share := along.max() / max(arc_lengths(line)[-1], 1e-9)) < _SHARE_OF_LINE:
+        ways += [first + share * each for first in (0, 1 - share) for each in ways]
+    return [resampled(line, each) for each in ways]
 
 
 def upright(template: Template) -> list[np.ndarray]:

@@ -19,7 +19,7 @@ from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_randomly
 from pliant.perception.masks.candidates import Detection
 from pliant.perception.masks.live_views import at_working_size, checked_views
-from pliant.perception.masks.outline import lifted, refined
+from pliant.perception.masks.outline import lifted, outvoted, refined
 from pliant.perception.masks.palette import Palette, candidates_by, first_palette, learned_palette
 from pliant.perception.masks.prompts import Prompt
 from pliant.perception.masks.ranking import ADVICE, Clues, best_candidate, marked_candidate
@@ -141,6 +141,10 @@ class ObjectFinder:
         masks = [
             refined(top, mask, palette.is_own) if top.view.mask is None else top.view.mask
             for top, mask in zip(tops, chosen.masks(tops), strict=True)
+        ]
+        masks = [
+            mask & ~outvoted(tops, masks, index) if tops[index].view.mask is None else mask
+            for index, mask in enumerate(masks)
         ]
         rivals = [each.points for each in candidates if not set(each.pieces) & set(chosen.pieces)]
         return (

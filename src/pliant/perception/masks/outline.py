@@ -1,8 +1,11 @@
-"""Settles a mask's outline, and lifts the mask to a point cloud."""
+"""Settles a mask's outline, checks it against the other views, and lifts it to a point cloud."""
+
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from pliant.data.camera import pixel_values
 from pliant.perception.images import blurred_within, bounds, grown
 from pliant.perception.masks.cues import RAISED
 from pliant.perception.masks.tabletop import Tabletop
@@ -13,6 +16,10 @@ _MIN_DIFFERENCE = 15.0
 _MAX_HOLE = 0.05
 # Metres, the height that noise gives to a shadow on the table.
 _SHADOW_HEIGHT = 0.003
+# Pixels by which a point may miss the mask of another view, which allows for errors of calibration.
+_MISS = 3
+# Metres. A point this near to a view's own reading is on the surface that it shows.
+_SAME_SURFACE = 0.015
 
 
 def refined(top: Tabletop, mask: np.ndarray, is_own: np.ndarray) -> np.ndarray:
@@ -46,6 +53,22 @@ def refined(top: Tabletop, mask: np.ndarray, is_own: np.ndarray) -> np.ndarray:
     result = np.zeros_like(mask)
     result[box] = inside
     return result
+
+
+def outvoted(tops: Sequence[Tabletop], masks: Sequence[np.ndarray], index: int) -> np.ndarray:
+    """(H, W) the flat pixels of the mask with that `index` that most views show as bare table.
+
+    One view may take a pattern or a shadow beside the object for a part of it.
+    """
+    flat = masks[index] & tops[index].flat
+    points, votes = tops[index].points[flat], np.ones(flat.sum())
+    for top, mask in zip(tops, masks, strict=True):
+        if top is not tops[index]:
+            pixels, near = top.view.camera.project(points)[0], grown(mask, _MISS)
+            is_seen = np.linalg.norm(pixel_values(top.points, pixels) - points, axis=1) < _SAME_SURFACE
+            votes += is_seen * pixel_values(1.0 * mask - (top.flat & ~near), pixels)
+    flat[flat] = votes < 0
+    return flat
 
 
 def lifted(top: Tabletop, mask: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import softmax
 
 from pliant.geometry.measures import unit
 from pliant.planning.scene import DEFAULT_TOOL_RADIUS
@@ -19,7 +20,8 @@ _ROOM, _LEAST_ROOM, _DEPTH = 0.015, 0.005, 0.035
 # Metres by which the tips stay above the bare table. On a cloth they press, or they would slide over it.
 ABOVE_TABLE = 0.0005
 # Metres, the widest pinch of a cloth, and the share of that by which the standing finger is inside the edge.
-_PINCH, _INSET = 0.087, 0.63
+# With much less of it outside that finger, the edge slides out flat, and with more it is not gathered.
+_PINCH, _INSET = 0.087, 0.675
 # The share of it by which that finger keeps from a side edge, where cloth buckles less surely.
 _FROM_SIDE = 0.7
 # The cosine of the largest angle between a pinch and the outline's normal.
@@ -138,12 +140,12 @@ class Grips:
         room = min(_FROM_SIDE * opening, np.ptp(strip) / 2)
         finger = finger + sideways * np.clip(0, strip.min() + room, strip.max() - room)
         finger[2] = self._ground
-        # Of layers that lie over one another there, that which the edge belongs to.
-        distances = (
-            np.linalg.norm((self._particles - finger)[:, :2], axis=1) / self._geometry.template.spacing
+        hold, spacing = finger - hand.tip_radius * inward, self._geometry.template.spacing
+        # Of layers that lie over one another there, that of the edge is as far from it as at rest.
+        corner = np.linalg.norm(self._particles - edge, axis=1).argmin()
+        at_rest, now = (
+            np.linalg.norm(each - each[corner], axis=1) for each in (self._geometry.rest, self._particles)
         )
-        rest = self._geometry.rest
-        own = np.linalg.norm(rest - rest[np.linalg.norm(self._particles - edge, axis=1).argmin()], axis=1)
-        weights = np.exp(-2 * distances**2 - (own / opening) ** 4)
-        hold = finger - hand.tip_radius * inward
-        return Grip(hold - opening / 2 * inward, hold, opening, 0.0, weights / weights.sum())
+        distances = np.linalg.norm((self._particles - hold)[:, :2], axis=1)
+        weights = softmax(-2 * (distances**2 + (at_rest - now) ** 2) / spacing**2)
+        return Grip(hold - opening / 2 * inward, hold, opening, 0.0, weights)

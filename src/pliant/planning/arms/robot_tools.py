@@ -69,6 +69,7 @@ class RobotTools(Effectors):
             start and _without_tools(start),
             observe=observe,
             grippers=len(rig.hands),
+            are_hands=True,
         )
         scene, particles = simulation.scene, simulation.particles
         if scene.ground is None or scene.tool_count > scene.grippers or simulation.tools.controls.numel():
