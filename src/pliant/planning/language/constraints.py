@@ -7,10 +7,14 @@ from pliant.planning.language.words import END, Entry
 
 _GRASPING = r"(?:lift|rais|grasp|pickup|grab|grip|pinch|carry|hold|pick)(?:e|[bp]?ing|s)?"
 _GRASPED = r"(?:lifted|raised|picked up|grabbed|grasped|gripped|pinched|held|carried)"
-_PUSHING = r"(?:(?:planar|simple) )?(?:push|nudg|shov|pok)(?:e|ing|es)?(?: (?:actions?|motions?|moves?|primitives?))?"
+_PUSHING = (
+    r"(?:(?:planar|simple) )?(?:push|nudg|shov|pok)(?:e|ing|es)?"
+    r"(?: (?:actions?|motions?|moves?|primitives?))?"
+)
 _MUST_NOT = r"(?:can't|cannot|can not|may not|must not|mustn't|should not|shouldn't|must never|should never)"
 _BAN = (
-    rf"(?:(?:you|we|it|the (?:robot|arm)) )?(?:don't|dont|do not|never|(?:with )?no|zero|{_MUST_NOT}|avoid(?:ing)?"
+    r"(?:(?:you|we|it|the (?:robot|arm)) )?"
+    rf"(?:don't|dont|do not|never|(?:with )?no|zero|{_MUST_NOT}|avoid(?:ing)?"
     r"|(?:(?:you're|are|is) not|aren't|isn't) (?:allowed|permitted) to|instead of|rather than|not(?: by| to)?"
     r"|refrain from|no more|(?:i|we) don't want (?:you(?: to)?|any))"
 )
@@ -21,8 +25,9 @@ _FORBIDDEN = (
 )
 _STILL = (
     r"(?:still|fixed|anchored|stationary|static|planted|motionless|immobile|alone|put|in (?:place|position)"
-    r"|steady|pinned|clamped|down|untouched|unmoved|undisturbed|where it(?: is|'s| lies| sits| was)(?: now| at)?"
-    rf"|where it currently (?:is|lies|sits)|(?:in|at) its (?:current |present |original )?(?:place|position|spot)"
+    r"|steady|pinned|clamped|down|untouched|unmoved|undisturbed"
+    r"|where it(?: is|'s| lies| sits| was)(?: now| at)?|where it currently (?:is|lies|sits)"
+    r"|(?:in|at) its (?:current |present |original )?(?:place|position|spot)"
     rf"|as (?:it )?is|(?:flat )?(?:on|against|in contact with) {TABLE})"
 )
 _EMPHASIS = r"(?: (?:exactly|right|completely|perfectly|firmly|totally|absolutely|just))?"
@@ -57,8 +62,9 @@ def _push_only(kind: str) -> str:
             rf"(?:{it} )?(?:{_MUST_NOT}|is not to) be {_GRASPED}(?: or {_GRASPED})?",
             rf"(?:i|we) don't want {it} (?:to be )?{_GRASPED}(?: or {_GRASPED})?",
             r"(?:(?:you (?:may|can|must|should)|(?:you're|you are)(?: only)? allowed to|by|using|with|use|via"
-            rf"|through) )?(?:(?:only|nothing but|purely|solely|strictly|exclusively) (?:by |use |using |with |an? "
-            rf"|allowed to )?{_PUSHING}|{_PUSHING}(?: {it})? (?:only|alone))(?: is| are)?(?: allowed| permitted)?",
+            r"|through) )?(?:(?:only|nothing but|purely|solely|strictly|exclusively) "
+            rf"(?:by |use |using |with |an? |allowed to )?{_PUSHING}|{_PUSHING}(?: {it})? (?:only|alone))"
+            r"(?: is| are)?(?: allowed| permitted)?",
             rf"(?<=[,.;(-] )just {_PUSHING}(?: {it})?(?: around| there| along)?(?= [,.;!)])",
             rf"(?:you're|you are) only allowed to {_PUSHING}(?: {it})?|stick to {_PUSHING}",
             r"(?:just )?(?:by|using|with|via) (?:just )?(?:pushing|pushes|nudges)",
@@ -78,17 +84,23 @@ def _keep(part: str) -> str:
         "|".join(
             (
                 rf"(?:keep|leav|hold|pin|anchor|fix|clamp|maintain)(?:e|n?ing)? {part}{still}",
-                rf"(?:pin|anchor|fix|clamp|secur|immobili[sz]|(?:hold|pin)(?:n?ing)? down)(?:e|n?ing)? {part}",
+                r"(?:pin|anchor|fix|clamp|secur|immobili[sz]|(?:hold|pin)(?:n?ing)? down)"
+                rf"(?:e|n?ing)? {part}",
                 rf"holding {part}{END}",
-                rf"hold {part}(?= (?:,|and|while(?: you)?) (?:pull|drag|move|lift|raise|push|slide|tug)\w* {part})",
-                rf"(?:without|don't|do not|not(?: to)?|never|avoid) {moving} {part}(?: at all)?(?:{END}|(?= while\b))",
-                rf"(?:don't|do not|without|not) (?:let(?:ting)?|allow(?:ing)?) {part} (?:to )?{moving}(?: at all)?",
+                rf"hold {part}(?= (?:,|and|while(?: you)?) "
+                rf"(?:pull|drag|move|lift|raise|push|slide|tug)\w* {part})",
+                rf"(?:without|don't|do not|not(?: to)?|never|avoid) {moving} {part}(?: at all)?"
+                rf"(?:{END}|(?= while\b))",
+                rf"(?:don't|do not|without|not) (?:let(?:ting)?|allow(?:ing)?) {part} (?:to )?{moving}"
+                r"(?: at all)?",
                 rf"without {part} {moving}|(?:keep|stop|prevent)(?:p?ing)? {part} from {moving}",
-                rf"{part} (?:(?:should|must|has to|needs to|is to) )?(?:(?:stay|remain)(?:s|ing)?(?:{still}|{END})"
+                rf"{part} (?:(?:should|must|has to|needs to|is to) )?"
+                rf"(?:(?:stay|remain)(?:s|ing)?(?:{still}|{END})"
                 rf"|(?:be |is |being )?(?:held|kept){still})",
                 rf"{part} (?:pinned(?: down)?|fixed|anchored|clamped|stationary|static|held|still)"
                 rf"(?: in place| (?:to|on) {TABLE})?",
-                rf"{part} (?:doesn't|does not|{_MUST_NOT}|(?:is not|isn't) allowed to|not) {moving}(?: at all)?",
+                rf"{part} (?:doesn't|does not|{_MUST_NOT}|(?:is not|isn't) allowed to|not) {moving}"
+                r"(?: at all)?",
             )
         )
     )

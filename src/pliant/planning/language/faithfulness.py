@@ -9,11 +9,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pliant.planning.language.arguments import SLIGHT
 from pliant.planning.language.clause import Clause
 from pliant.planning.language.clauses import clauses_of
 from pliant.planning.language.grammar import is_grasp
 from pliant.planning.language.phrases import Phrase, phrases_of
-from pliant.planning.language.rules import SLIGHT
 from pliant.planning.language.schema import (
     DEFAULTS,
     OPPOSITES,

@@ -2,10 +2,10 @@
 
 import re
 
+from pliant.planning.language.arguments import LIGHT_VERBS, Discourse, Step, take_direction
 from pliant.planning.language.clause import Clause
 from pliant.planning.language.nouns import sides_in
 from pliant.planning.language.phrases import Phrase
-from pliant.planning.language.rules import LIGHT_VERBS, Discourse, Step, take_direction
 from pliant.planning.language.schema import CORNERS, OPPOSITES, SLEEVES, NotUnderstoodError
 from pliant.planning.language.words import VERBS
 

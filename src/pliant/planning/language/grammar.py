@@ -1,25 +1,23 @@
 """The default parser: a grammar that accounts for every word of a command.
 
-`phrases` tags the words, `clauses` groups them, and each of the `rules` tries to consume a clause. A clause
-is understood only if one rule leaves nothing of it. Otherwise the command is refused, naming what was left.
+`phrases` tags the words, `clauses` groups them, and `steps` reads each clause. A clause is understood only if
+one rule leaves nothing of it. Otherwise the command is refused, naming what was left.
 This file joins the clauses: it resolves "it", "again" and a missing verb, and checks what is forbidden.
 """
 
 import re
 from dataclasses import replace
 
+from pliant.planning.language.arguments import Discourse, Step, take_part
 from pliant.planning.language.clause import Clause
 from pliant.planning.language.clauses import clauses_of
-from pliant.planning.language.fold_rule import fold
 from pliant.planning.language.phrases import Phrase, phrases_of
 from pliant.planning.language.restatements import is_restatement
-from pliant.planning.language.rules import LIGHT_VERBS, RULES, Discourse, Step, take_part
 from pliant.planning.language.schema import ACTIONS, MAX_STEPS, Intent, NotUnderstoodError, Vocabulary
+from pliant.planning.language.steps import take_manner, understood
 from pliant.planning.language.words import VERBS
 
 _PART_ACTIONS = ("move", "shift", "lift")
-_REPEATABLE = ("fold", "turn", "flip", "tip", "shift", "lift", "squash")
-_SIMILES = {"flip": ("page", "pancake"), "fold": ("page",), "lift": ("tent",), "squash": ("pancake",)}
 # A final pose shows whether these were done, so leaving them out of a program obeys a ban on them.
 _VISIBLE = ("turn", "flip", "tip", "squash", "fold", "flatten", "shape", "cross", "knot", "shift")
 
@@ -80,7 +78,7 @@ class _ClauseReader:
             self._forbidden.append(clause)
             return
         rest = clause.copy()
-        manner = _take_manner(rest)
+        manner = take_manner(rest)
         rest.accept("pronoun", "request", "result", *("object",) * (clause.joint != "and" or bool(manner)))
         # "Do it by pushing".
         if manner and [each.text for each in rest.phrases] in (["do"], ["doing"]):
@@ -95,11 +93,13 @@ class _ClauseReader:
             self._picked = (clause, len(self._steps)) if clause.has("pick") else self._picked
         elif [each.tag for each in rest.phrases] == ["stay"] and self._steps:
             return
-        elif self._spells_out_last(clause, following) or not (self._restates_last(clause) or self._extends_last(clause)):
+        elif self._spells_out_last(clause, following) or not (
+            self._restates_last(clause) or self._extends_last(clause)
+        ):
             self._start_step(clause, following)
 
     def _spells_out_last(self, clause: Clause, following: Clause | None) -> bool:
-        """Drop the summary of "fold it twice: lengthwise, then widthwise", whose folds are about to be read."""
+        """Drop the summary in "fold it twice: lengthwise, then widthwise", since its folds follow."""
         if self._last is None or following is None or clause.joint != "comma":
             return False
         last, discourse, first = self._last
@@ -161,7 +161,7 @@ class _ClauseReader:
         if clause.has("again", "same"):
             return False
         try:
-            self._steps[first:] = self._understood(joined, discourse)
+            self._steps[first:] = understood(joined, discourse)
         except NotUnderstoodError:
             if clause.has("result") or verbs:
                 raise
@@ -194,7 +194,7 @@ class _ClauseReader:
     def _insert_lift(self, picking: Clause, index: int) -> None:
         """In "pick it up, turn it and put it down" the picking turns out to be a step."""
         if all(each["action"] in ("shift", "turn") for each in self._steps[index:]):
-            self._steps[index:index] = self._understood(picking, Discourse(self._vocabulary, {}, "all"))
+            self._steps[index:index] = understood(picking, Discourse(self._vocabulary, {}, "all"))
         self._picked = None
 
     def _repeated(self, clause: Clause, discourse: Discourse) -> list[Step] | None:
@@ -241,59 +241,13 @@ class _ClauseReader:
         if self._last and not has_verb:
             verbs = [each for each in self._last[0].phrases if each.tag in VERBS]
             try:
-                steps = self._understood(replace(clause, phrases=verbs + clause.phrases), discourse)
+                steps = understood(replace(clause, phrases=verbs + clause.phrases), discourse)
             except NotUnderstoodError:
                 pass
             else:
                 clause.phrases[:0] = verbs
                 return steps
-        return self._understood(clause, discourse)
-
-    def _understood(self, clause: Clause, discourse: Discourse) -> list[Step]:
-        """The steps from the first rule that consumes the whole clause."""
-        clause = clause.copy()
-        manner = _take_manner(clause)
-        if manner.get("push_only") and clause.has("pick", "lift"):
-            raise NotUnderstoodError("it both asks for a lift and forbids one")
-        is_wish = clause.accept("request", "result") or clause.joint == "after" or clause.has(*VERBS)
-        clause.accept(*("copula",) * is_wish)
-        # In "put it on the blanket" the second noun is an unknown place, unlike in "tie a knot in the rope".
-        names_object = any(
-            each.tag in ("object", "pronoun") and not each.preposition for each in clause.phrases
-        )
-        clause.accept("object", "pronoun")
-        for tag in ("object", "pronoun"):
-            clause.take(
-                tag, "of", "with", *("in", "from", "on") * (not names_object or clause.has("knot", "angle"))
-            )
-        # "Apply a quarter turn to the towel".
-        if any(each.text == "apply" for each in clause.phrases):
-            clause.take("object", "to")
-        fewest, error = clause.phrases, None
-        for rule in (*RULES[:5], fold, *RULES[5:]):
-            rest = clause.copy()
-            try:
-                steps = rule(rest, discourse)
-            except NotUnderstoodError as raised:
-                error = error or raised
-                continue
-            if steps is None:
-                continue
-            rest.accept("table")
-            rest.take("simile", values=_SIMILES.get(steps[0]["action"], ()))
-            steps = _with_repeats(steps, rest, discourse)
-            if not rest.phrases:
-                return [each | manner for each in steps]
-            fewest = min(fewest, rest.phrases, key=len)
-        unknown = [each.text.split()[-1] for each in clause.phrases if each.tag == "unknown"]
-        if error and not unknown:
-            raise error
-        if not unknown and all(each.tag in (*LIGHT_VERBS, "part") for each in clause.phrases):
-            raise NotUnderstoodError(f"{clause.said!r} does not say what to do, or where to")
-        if unknown:
-            raise NotUnderstoodError(f"{unknown[0]!r} is no known word or place")
-        specific = [each for each in fewest if each.tag not in LIGHT_VERBS] or fewest
-        raise NotUnderstoodError(f"it cannot obey {Clause(specific).said!r} here")
+        return understood(clause, discourse)
 
     def program(self) -> list[Intent]:
         if self._waiting:
@@ -326,21 +280,3 @@ class _ClauseReader:
             if not differs if intent.action == action else may_do_it:
                 return False
         return action in _VISIBLE and (not is_narrowing or action in [each.action for each in program])
-
-
-def _take_manner(clause: Clause) -> Step:
-    """The fields that any step may have."""
-    manner: Step = {"push_only": True} if clause.accept("push_only") else {}
-    if (kept := clause.take("keep")) and len(kept.value) > 1:
-        raise NotUnderstoodError(f"{kept.text!r} keeps several parts, and a step keeps one")
-    return manner | ({"keep": kept.value[0]} if kept else {})
-
-
-def _with_repeats(steps: list[Step], clause: Clause, discourse: Discourse) -> list[Step]:
-    """Consume "twice" and "again"."""
-    action, previous = steps[0]["action"], discourse.previous
-    if clause.accept("again") and action == previous.get("action") != "fold":
-        is_bare = all(value in (None, previous.get(key)) for key, value in steps[0].items())
-        steps = [previous] if is_bare else steps
-    count = clause.take("count", values=range(1, MAX_STEPS + 1)) if action in _REPEATABLE else None
-    return steps * round(count.value) if count else steps

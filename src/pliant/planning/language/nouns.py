@@ -14,11 +14,15 @@ OBJECT_NOUNS = {
     "solid": "toy block dough sponge cube foam plush plushie teddy bear animal solid clay putty playdough "
     "doh plasticine ball lump blob loaf cushion pillow box brick eraser tofu jelly pastry doll bunny rabbit "
     "sloth piece specimen sample gel silicone rubber penguin monkey lion pig frog octopus stuffie "
-    "puppy kitten unicorn panda turtle mochi bread cake duck dog cat elephant dinosaur marshmallow bun playdoh",
+    "puppy kitten unicorn panda turtle mochi bread cake duck dog cat elephant dinosaur marshmallow bun "
+    "playdoh",
 }
 # These nouns may lack an article.
 _COMPOUND = r"(?:t|tee|tea|dish|hand|bath|play|soft|stuffed|table|pillow|wash|face)"
-TABLE = r"(?:the )?(?:table ?(?:top|surface|plane)?|ground|surface|bench|work ?(?:surface|bench|space|top)|desk|counter|board)"
+TABLE = (
+    r"(?:the )?(?:table ?(?:top|surface|plane)?|ground|surface|bench|work ?(?:surface|bench|space|top)|desk"
+    r"|counter|board)"
+)
 PRONOUN = r"it|them|they|this|that|this one"
 USER = r"(?:me|us|you|myself|yourself|my body|where i(?:'m| am) (?:standing|sitting)|the (?:user|operator))"
 SIDE_WORDS = {
@@ -28,20 +32,27 @@ SIDE_WORDS = {
     "far": r"far(?: away)?|f[au]rthe(?:r|st)|back|rear|top(?:most)?|upper|distant",
 }
 _SIDE = f"(?:{'|'.join(SIDE_WORDS.values())})"
-_PIECE = r"(?:end ?point|end|extremity|tip|tail|edge|side|hem|border|margin|corner|half|face|sleeve|arm|part|portion)"
+_PIECE = (
+    r"(?:end ?point|end|extremity|tip|tail|edge|side|hem|border|margin|corner|half|face|sleeve|arm|part"
+    r"|portion)"
+)
 _WHERE = (
     rf"(?: (?:that's|that is|which is))?(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?"
     rf"| (?:nearest|closest|nearer|closer|f[au]rthest)(?: away)?(?:(?: to| from)? {USER})?"
     rf"| (?:near|facing|next to|f[au]rther from) {USER})"
 )
-MIDDLE = r"(?:very |exact )?(?:middle|cent(?:er|re)|mid ?(?:point|line)|mid|ctr|centroid|halfway point)(?: ?(?:line|point|section))?"
+MIDDLE = (
+    r"(?:very |exact )?(?:middle|cent(?:er|re)|mid ?(?:point|line)|mid|ctr|centroid|halfway point)"
+    r"(?: ?(?:line|point|section))?"
+)
 _PART_NOUNS = {"rope": "end", "cloth": "edge", "solid": "side"}
 
 
 # A word between "the" and the object's noun only describes the one object, unless it is one of these.
 _NO_ADJECTIVE = (
     rf"(?:{_SIDE}|{_PIECE}s?|{MIDDLE}|other|second|next|same|one|two|the|and|then|of|to|on|onto|in|into|over"
-    r"|with|from|so|is|an?|it|\w*(?:wise|ways)|way|diagonal|fold|knot|inside|outside|under\w*|not?|never|once|twice"
+    r"|with|from|so|is|an?|it|\w*(?:wise|ways)|way|diagonal|fold|knot|inside|outside|under\w*|not?|never"
+    r"|once|twice"
     r"|thrice|three|four|again|up|down|away|flat|without|except|but|or|if)\b"
 )
 

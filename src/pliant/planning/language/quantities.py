@@ -43,7 +43,11 @@ COUNT = (
     rf"once|twice|thrice|x ?\d|\d ?x|(?!a time){_AMOUNT}(?:times?|loops|wraps|laps?|coils|windings)"
     r"|(?:one|1|a single)(?: full| complete)? (?:loop|wrap|coil|winding)"
 )
-FRACTION = rf"{_FRACTION}|half ?way|{NUMBER} ?(?:%|per ?cent)|(?:(?:a )?(?:fraction|factor|ratio) (?:of )?)?0?\.\d+(?: ?x| times)?(?! (?:full )?(?:turn|rad))|\d/[1-9]"
+FRACTION = (
+    rf"{_FRACTION}|half ?way|{NUMBER} ?(?:%|per ?cent)"
+    r"|(?:(?:a )?(?:fraction|factor|ratio) (?:of )?)?0?\.\d+(?: ?x| times)?(?! (?:full )?(?:turn|rad))"
+    r"|\d/[1-9]"
+)
 
 
 def metres(text: str) -> float:

@@ -1,6 +1,6 @@
 """Tells what asks the robot for nothing: remarks on the situation, purposes, and the task's occasion.
 
-Their words need not be known. They are recognised by their form, and by having nothing that could bind a step.
+Their words need not be known. They are told by their form, and by having nothing that could bind a step.
 """
 
 import itertools
@@ -12,9 +12,10 @@ from pliant.planning.language.schema import NotUnderstoodError
 from pliant.planning.language.words import INEXPRESSIBLE, VERBS
 
 _DESCRIBING_VERB = re.compile(
-    r".*\w'(?:s|m|re|ve|ll)|am|is|are|was|were|isn't|aren't|wasn't|looks(?: like)?|seems|feels|got|came|has|have"
-    r"|had|dropped|finished|washed|took|fell|keeps|landed|will|won't|might|tears|sticks|went|ended up|left it"
-    r"|\S+ not|\w+ (?:don't|do not) \w+|can't|lost|failed|worked|doesn't|didn't|hasn't|haven't|shows|says|sits|lies|starts|started|measures"
+    r".*\w'(?:s|m|re|ve|ll)|am|is|are|was|were|isn't|aren't|wasn't|looks(?: like)?|seems|feels|got|came|has"
+    r"|have|had|dropped|finished|washed|took|fell|keeps|landed|will|won't|might|tears|sticks|went|ended up"
+    r"|left it|\S+ not|\w+ (?:don't|do not) \w+|can't|lost|failed|worked|doesn't|didn't|hasn't|haven't"
+    r"|shows|says|sits|lies|starts|started|measures"
 )
 _SUBJECT = re.compile(r"(?:i|we|these|it's|it'll|that's|print|pattern|logo|label|design)\b")
 _USER = re.compile(r"(?:i|we)\b")
@@ -24,9 +25,10 @@ _PURPOSE = re.compile(
     r"|(?:i|we|camera|cameras|tracker|sensor)\b)"
 )
 _OCCASION = re.compile(
-    r"(?:trial|test|experiment|demo|run|task|goal|objective|step|check|baseline|calibration|episode|job|command"
-    r"|instruction|request|constraint|note|plan|sequence|routine|procedure|protocol|setup|rollout|round|scenario"
-    r"|case|question|favou?r|target|state|configuration|config|result|warmup|cleanup|prep|todo|important|reminder"
+    r"(?:trial|test|experiment|demo|run|task|goal|objective|step|check|baseline|calibration|episode|job"
+    r"|command|instruction|request|constraint|note|plan|sequence|routine|procedure|protocol|setup|rollout"
+    r"|round|scenario|case|question|favou?r|target|state|configuration|config|result|warmup|cleanup|prep"
+    r"|todo|important|reminder"
     r"|condition|rule|restriction|action|fyi|time|day|up|thing|benchmark|eval|evaluation)s?"
 )
 _AMOUNTS = ("length", "angle", "count", "number", "fraction")

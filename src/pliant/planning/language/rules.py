@@ -1,85 +1,22 @@
-"""One rule for each action. A rule consumes the phrases of a clause that it can obey, and leaves the rest.
-
-It returns the fields of the steps that the clause asks for, or None if the clause is not about its action.
-"""
+"""The rules for moving, turning and flattening any object. See `steps` for what a rule is."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
+from pliant.planning.language.arguments import (
+    LIGHT_VERBS,
+    SLIGHT,
+    Discourse,
+    Step,
+    take_direction,
+    take_distance,
+    take_part,
+)
 from pliant.planning.language.clause import Clause
-from pliant.planning.language.schema import OPPOSITES, SIDES, NotUnderstoodError, Vocabulary
+from pliant.planning.language.schema import OPPOSITES, SIDES, NotUnderstoodError
 from pliant.planning.language.words import VERBS
 
-Step = dict[str, Any]
-# These only say that something moves.
-LIGHT_VERBS = ("move", "push", "pull", "grasp")
-# What "slightly" and "a bit" mean.
-SLIGHT = {"distance": 0.03, "degrees": 15.0, "fraction": 0.85}
-# The names of places that things are hung on, so that "hang it up" needs no place.
-_BAR = re.compile(r"\b(?:bar|rail|rod|rack|line|hanger)\b", re.IGNORECASE)
 
-
-@dataclass(frozen=True)
-class Discourse:
-    """What a clause may refer to: the `previous` step, and the `subject`, the part that "it" means."""
-
-    vocabulary: Vocabulary
-    previous: Step
-    subject: str
-
-
-def take_part(clause: Clause, discourse: Discourse) -> str:
-    """The one part that moves."""
-    phrase = clause.take("part", None, "by", "from", "with")
-    if phrase is None:
-        return discourse.subject
-    if len(phrase.value) > 1:
-        raise NotUnderstoodError(f"{phrase.text!r} are several parts, and a step moves one")
-    name, (side, _, noun) = phrase.value[0], (discourse.previous.get("part") or "").partition(" ")
-    if name == "other" and side in OPPOSITES and " " not in noun:
-        return f"{OPPOSITES[side]} {noun}"
-    if name.split()[0] in ("other", "any"):
-        raise NotUnderstoodError(f"{phrase.text!r} does not say which")
-    return name
-
-
-def take_direction(clause: Clause) -> str | None:
-    """The side that something goes to, as in "to the left", "away", and "from right to left"."""
-    sides = [each for each in clause.phrases if each.tag == "side"]
-    if len(sides) == 2 and sides[1].preposition and not sides[0].preposition:
-        start = clause.take("side")
-    else:
-        start = clause.take("side", "from")
-    found = []
-    while phrase := clause.take("side", None, "to", "towards", "in", "along", values=SIDES):
-        found.append(phrase.value)
-    if start:
-        found.append(OPPOSITES.get({"back": "far"}.get(start.value, start.value), start.value))
-    if clause.take("side", "to", "towards", values=("back",)):
-        found.append("far")
-    # "Further" and "back" add nothing to another direction.
-    vague = {each.value for each in sides if each in clause.phrases and not each.preposition}
-    if "forward" in vague and (found or clause.has("push", "pull")):
-        found += [] if found[:1] in (["near"], ["far"]) else ["far" if clause.has("push") else "near"]
-        clause.accept_particles("forward")
-    elif not found and vague & {"back", "further"} and not clause.has("pull"):
-        found.append("far")
-    if len(set(found)) > 1:
-        raise NotUnderstoodError(f"one step cannot go both {found[0]} and {found[-1]}")
-    if found:
-        clause.accept_particles("back", "further")
-    return found[0] if found else None
-
-
-def _take_distance(clause: Clause, *prepositions: str) -> float | None:
-    is_slight = clause.accept("slightly")
-    length = clause.take("length", None, "by", *prepositions)
-    return length.value if length else SLIGHT["distance"] if is_slight else None
-
-
-def _move(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def move(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # "Left end, red marker" has no preposition. In "move the tray" it is the place that would move.
     is_terse = not clause.has(*VERBS) or (clause.has("part") and clause.phrases[-1].tag == "place")
     if not (place := clause.take("place", "to", "on", "in", "over", *(None,) * is_terse)):
@@ -90,7 +27,7 @@ def _move(clause: Clause, discourse: Discourse) -> list[Step] | None:
     return [{"action": "move", "part": take_part(clause, discourse), "place": place.value}]
 
 
-def _shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     previous, part = discourse.previous, take_part(clause, discourse)
     is_undone = previous.get("action") == "shift" and not clause.has("length")
     if is_undone and [each.text for each in clause.phrases if each.tag == "side"] == ["back"]:
@@ -119,10 +56,10 @@ def _shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
         return None
     clause.accept(*LIGHT_VERBS, *("stretch",) * (part != "all"))
     clause.accept_particles("over", "out", "in", "along")
-    return [{"action": "shift", "part": part, "direction": direction, "distance": _take_distance(clause)}]
+    return [{"action": "shift", "part": part, "direction": direction, "distance": take_distance(clause)}]
 
 
-def _lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     lowering = [{"action": "lower"}] * any(each.value == "and lower" for each in clause.phrases)
     is_held_high = clause.has("grasp") and clause.has("thick")
     if not clause.accept_particles("up") | clause.accept("lift", "aloft") | is_held_high:
@@ -132,15 +69,15 @@ def _lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # A height above the table is a distance, unless it is in the air already.
     is_absolute = discourse.previous.get("action") != "lift"
     if is_absolute and clause.take("thick", "to", "on"):
-        distance = _take_distance(clause, "of")
+        distance = take_distance(clause, "of")
     else:
-        distance = _take_distance(clause, *("to",) * is_absolute)
+        distance = take_distance(clause, *("to",) * is_absolute)
     held = clause.take("part", "in", "on", values=[("middle",)])
     part = "middle" if held else take_part(clause, discourse)
     return [{"action": "lift", "part": part, "distance": distance}, *lowering]
 
 
-def _lower(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def lower(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_held = discourse.previous.get("action") == "lift"
     is_put_down = (
         clause.has("move") or (discourse.previous and not clause.has(*VERBS))
@@ -153,7 +90,7 @@ def _lower(clause: Clause, discourse: Discourse) -> list[Step] | None:
     return [{"action": "lower"}]
 
 
-def _turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # "Give it a 180".
     is_idiom = any(
         each.tag == "number" and re.match(r"a (?:45|90|180|360)$", each.said) for each in clause.phrases
@@ -186,7 +123,7 @@ def _turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
     return [{"action": "turn", "degrees": degrees}]
 
 
-def _flip(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def flip(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_over = clause.accept_particles("over") and clause.has("turn", "roll")
     if not clause.accept("flip") | clause.accept("inverted") | is_over:
         return None
@@ -197,7 +134,7 @@ def _flip(clause: Clause, discourse: Discourse) -> list[Step] | None:
     return [{"action": "flip", "direction": take_direction(clause)}]
 
 
-def _tip(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def tip(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_pushed_over = clause.accept_particles("over") and clause.has("push") and not clause.has("length")
     side = clause.take("part", "on", values=[(f"{each} side",) for each in SIDES])
     is_on_side = clause.accept("on_side") or side
@@ -211,7 +148,7 @@ def _tip(clause: Clause, discourse: Discourse) -> list[Step] | None:
     return [{"action": "tip", "direction": direction}]
 
 
-def _squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if discourse.vocabulary.kind != "solid":
         return None
     is_down, is_out = clause.accept_particles("down"), clause.accept_particles("out")
@@ -243,7 +180,7 @@ def _squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
     return [step | {"fraction": SLIGHT["fraction"] if clause.accept("slightly") else None}]
 
 
-def _flatten(clause: Clause, discourse: Discourse) -> list[Step] | None:
+def flatten(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_laid_out = clause.accept_particles("out") and clause.has("move", "pull", "stretch")
     if discourse.vocabulary.kind == "solid" or not clause.accept("spread", "flat", "straight") | is_laid_out:
         return None
@@ -254,117 +191,3 @@ def _flatten(clause: Clause, discourse: Discourse) -> list[Step] | None:
     clause.take("shape", None, "in", "to", values=("line",))
     clause.take("part", None, "by", values=[("left end", "right end")])
     return [{"action": "shape", "shape": "line"}]
-
-
-def _hang(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    bars = [each for each in discourse.vocabulary.directed if _BAR.search(each)]
-    if is_named := clause.accept("hang"):
-        place = clause.take("place", None, "over", "on", "from")
-    else:
-        place = clause.take("place", "over", values=discourse.vocabulary.directed)
-        place = place or clause.take("place", "on", values=bars)
-    if discourse.vocabulary.kind == "solid" or not (place or (is_named and len(bars) == 1)):
-        return None
-    clause.accept(*LIGHT_VERBS, "lift", "pick", "fold")
-    clause.accept_particles("up", "out")
-    return [{"action": "hang", "place": place.value if place else bars[0]}]
-
-
-def _shape(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    shape = clause.take("shape", None, "in", "to")
-    is_elbow = (not shape or shape.value == "L") and clause.take(
-        "angle", None, "in", "to", "on", values=(90,)
-    )
-    if not (shape or (is_elbow and (clause.has("bend") or is_elbow.text.count("right")))):
-        return None
-    name = shape.value if shape else "L"
-    # "Like a horseshoe, a U".
-    clause.take("shape", None, "in", values=(name,))
-    clause.accept(
-        *LIGHT_VERBS, "bend", "wrap", "turn", "fold", "again", *("straight", "stretch") * (name == "line")
-    )
-    clause.accept_particles("out", "up", "down", "back", "around")
-    if name == "circle":
-        clause.accept("together")
-        clause.take("part", None, "with", values=[("left end", "right end")])
-    return [{"action": "shape", "shape": name}]
-
-
-def _take_leading_end(clause: Clause, discourse: Discourse) -> str | None:
-    """The rope's end that is carried, or None if either will do."""
-    if clause.take(
-        "part", None, "with", values=[("any",), ("left end", "right end"), ("right end", "left end")]
-    ):
-        return None
-    return take_part(clause, discourse)
-
-
-def _thread(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (place := clause.take("place", "through", *(None, "in") * clause.has("thread"))):
-        return None
-    clause.accept(*LIGHT_VERBS, "thread", "leading")
-    clause.accept_particles("in")
-    return [{"action": "thread", "place": place.value, "part": _take_leading_end(clause, discourse)}]
-
-
-def _cross(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    is_named = clause.accept("cross") or (clause.has("on_top") and clause.has("shape"))
-    other = clause.take("part", "over", "under", "on") or clause.take("itself", "over", "on")
-    other = other or clause.take("side", "over", "under")
-    if discourse.vocabulary.kind != "rope" or not (is_named or (other and other.preposition != "on")):
-        return None
-    part = _take_leading_end(clause, discourse)
-    if part in (None, "all") and (side := clause.take("side", values=SIDES)):
-        part = f"{side.value} end"
-    elif part is None and clause.has("part"):
-        part = take_part(clause, discourse)
-    opposite = f"{OPPOSITES.get((part or '-').split()[0])} end"
-    if (
-        other
-        and other.tag != "itself"
-        and other.value not in [(opposite,), ("other",), ("middle",), opposite[:-4]]
-    ):
-        clause.phrases.append(other)
-    clause.accept(*LIGHT_VERBS, "on_top", "wrap", "lift", "thread", "tuck")
-    clause.accept_particles("over")
-    clause.accept("itself")
-    clause.take("count", values=(1,))
-    if (loop := clause.take("shape", None, "in")) and "loop" not in loop.text:
-        clause.phrases.append(loop)
-    return [{"action": "cross", "part": opposite if other and other.preposition == "under" else part}]
-
-
-def _knot(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not clause.take("knot", None, "in", "with"):
-        return None
-    clause.accept("tie", "move", "hang", "knot")
-    # The knot's typical shape has it there.
-    clause.take("part", "in", "on", values=[("middle",)])
-    clause.accept_particles("up")
-    for tag in ("count", "number"):
-        clause.take(tag, values=(1,))
-    return [{"action": "knot"}]
-
-
-def _wrap(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (place := clause.take("place", "around", *(None, "on") * clause.has("wrap"))):
-        return None
-    is_wound = clause.accept("wrap", "bend")
-    clause.accept(*LIGHT_VERBS)
-    turns = None
-    if angle := clause.take("angle", None, "by", "with"):
-        turns = angle.value / 360
-    elif count := clause.take("count", None, "with") or clause.take("fraction"):
-        turns = count.value
-    elif not is_wound:
-        return None  # "Move it around the post" may mean a detour.
-    sense = clause.take("sense", None, "in")
-    return [{"action": "wrap", "place": place.value, "turns": turns, "sense": sense and sense.value}]
-
-
-Rule = Callable[[Clause, Discourse], list[Step] | None]
-# Where two rules could consume a clause, the first is meant.
-RULES: tuple[Rule, ...] = (
-    *(_knot, _wrap, _thread, _hang, _cross, _shape, _flatten, _squash),
-    *(_tip, _flip, _move, _turn, _shift, _lift, _lower),
-)

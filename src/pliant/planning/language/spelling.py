@@ -20,7 +20,8 @@ _SYMBOLS = {
     "\u2248": "~",
     r"-*>+|=>|\u2192": " > ",
     r"\b(un|re|de|mid)-(?=[a-z])": r"\1",
-    r"\b(?<!left )(?<!right )(corner) \(?(near|far|top|bottom),? (left|right)\b(?! (?:corner|by|\d))\)?": r"\2 \3 \1",
+    r"\b(?<!left )(?<!right )(corner) \(?(near|far|top|bottom),? (left|right)\b"
+    r"(?! (?:corner|by|\d))\)?": r"\2 \3 \1",
     r"\bl(?: to |2|-to-)r\b": "left to right",
     r"\br(?: to |2|-to-)l\b": "right to left",
     r"\n|\.\.+|\u2026": " ; ",

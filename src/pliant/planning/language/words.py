@@ -1,4 +1,4 @@
-"""The grammar's words, as regular expressions over normalised text. `lexicon` adds the set phrases."""
+"""The grammar's words, as regular expressions over normalised text. `idioms` has the set phrases."""
 
 import re
 from typing import Any
@@ -10,85 +10,36 @@ Entry = tuple[str, str, Any]
 # The end of a clause.
 END = r"(?= [,.;!?:()+-]| (?:and|then|but|just|only|please|pls)\b)"
 
-# The only words that are skipped: articles, courtesy, emphasis, and care that every plan takes.
-FILLER = (
-    r"the|an?|its|their|my|your|(?:that|this)(?= place#)|\"|~"
-    r"|please|pls|plz|kindly|thanks(?: a lot| so much| in advance)?|thank you(?: very much| so much)?|thx|ta"
-    r"|cheers|ok|okay|alright|all right|hey(?: there)?|hi|hello|robot|buddy|mate|great|um|uh|oh|yo"
-    r"|(?:good )?(?:morning|afternoon|evening)|sorry|excuse me|actually|i mean|well(?= ,)|yeah|yes|alrighty"
-    r"|right(?= , (?:let|now|can|so)\b)|one more(?= :)|much appreciated|appreciate it|no rush"
-    r"|(?:one (?:more|last)|quick|last|next|easy|first) (?:one|thing|job|task|favou?r)(?= [,:.!-])"
-    r"|for (?:me|us|now)|go ahead and|try (?:to|and)|do me a favou?r(?: and)?"
-    r"|(?:would|will|could) you(?= [.?!])"
-    r"|if you (?:can|could|would|please|(?:don't|wouldn't) mind)|if possible"
-    r"|that's (?:it|all)|(?:all )?done(?= [.!])"
-    r"|(?:(?:would|that'd|it'd|that would) )?be (?:great|nice|lovely)|and (?:you're|we're) done"
-    r"|when(?:ever)? you(?:'re ready| get a (?:chance|sec|second|moment)| can| have a (?:sec|second|moment))"
-    r"|(?:it )?(?:doesn't|does not) matter (?:which(?: way| direction| end| side| one)?|how)|your (?:choice|call|pick)"
-    r"|(?:in )?(?:any|either|whichever|whatever) (?:way|direction)(?: (?:you (?:like|want|prefer)|is (?:fine|easiest)|works|will do))?"
-    r"|however you (?:like|want|prefer)|(?:i )?don't (?:care|mind) (?:which(?: way| direction| end| side)?|how)"
-    r"|(?:while|as|when) (?:you(?:'re| are)? )?do(?:ing)? (?:it|so|that|this)|in the process|meanwhile|nothing fancy"
-    r"|(?:pushing|sliding|nudging|grasping) is (?:fine|ok|okay|allowed)|(?:is|will be|would be) (?:fine|enough|perfect)|will do"
-    r"|(?:with|using) (?:the|your) (?:gripper|end effector|fingers?|pusher|tool)|(?:in )?the direction(?= away| towards?| of)"
-    r"|(?:(?<=down )|(?<=back )|(?<=table ))(?:to )?where it (?:was|started)(?: before)?|regular|normal|today|this once"
-    r"|you know|y'know|ya know|lol|haha|dude|bro|man|pal|bud|folks|kinda|sorta|(?:kind|sort) of|pretty much|more or less"
-    r"|like(?= ,| (?:about |maybe )?\d)|(?:let's )?say(?= ,| \d)|i (?:guess|think|suppose|reckon)|anyway|anyhow|cool|awesome"
-    r"|perfect|sweet|sure|k|kk|welp|aight|listen|look(?= ,)|good job|well done|nice one|no (?:worries|pressure|hurry|big deal)"
-    r"|that's (?:all|everything) (?:i|we) (?:need|want)|that(?:'ll| will| should) (?:do(?: it)?|be all)|nothing (?:else|more)"
-    r"|(?:and )?call it (?:a day|done|good)|end of story|that's the (?:whole )?(?:job|task)|job done|easy(?= [,.!])"
-    r"|real(?= \w)|super|pretty(?: please)?|very|ol|old|classic|trusty|damn|darn|for real|pronto|stat|ya|will ya|would ya"
-    r"|(?<=[,.;] )just (?:slide|drag|scoot) it(?: around| there| along)?(?= [,.;!])|on(?= over\b| up\b| down\b)"
-    r"|(?:in|within|parallel to) the (?:table|horizontal|xy|x y) plane|in plane|horizontally(?= (?:by |\d|to the|left|right))"
-    r"|(?<=[\dm] )each(?= [,.;]| and| then)|apiece|(?:theta|angle|distance|amount) [=:]|an angle of|asap|ty|tia|thanx|hmm|btw|basically|essentially|currently|for a start|overall|altogether|total|in all"
-    r"|in (?:a row|succession|sequence|turn|that order|this order|order(?= [,.:]))|successive(?:ly)?|consecutive(?:ly)?"
-    r"|one (?:at a time|by one|after (?:the other|another))|in (?:one|a single) (?:go|piece|motion|move)|as a whole"
-    r"|rigidly|firmly|lightly|loosely|uniformly|symmetrically|delicately|accurately|squarely|with care|snugly"
-    r"|(?:be|being) (?:gentle|careful)(?: with it)?(?= [,.;!])|take your time|that is(?= ,)|in other words|namely"
-    r"|single|plain|basic|standard|ordinary|clean|crisp|tidy(?= \w+ (?:fold|shape))|proper|rough|self(?= cross)"
-    r"|vertically(?= up| by| \d| off)|laterally|sideways(?= (?:to the )?(?:left|right))|(?<=up )vertically"
-    r"|just|simply|now|right now|right away|also|too|as well|really|maybe|only|another|(?:some |any )?more"
-    r"|while you're at it|this time|(?:\w+ )?time(?= [!,:.])(?<!more time)(?<!one time)|time to"
-    r"|to finish(?: up| off)?|to (?:start|begin)(?: with| off)?|(?:start|begin)(?: off)? by|(?<=it )there"
-    r"|(?<=cm )wide|(?<=inches )wide|been|(?<=up )small"
-    r"|gently|carefully|softly|neatly|nicely|tidily|evenly|cleanly|smoothly|properly|quickly|real quick"
-    r"|(?:nice|good) and(?: neat| tidy| even)?|nice|neat|good|simple|gentle|quick|perfect(?:ly)?|completely"
-    r"|fully|totally|entirely|dead(?= straight| cent)|all|all the way|the whole way"
-    r"|exactly|precisely|directly|about|roughly|approx(?:imately)?|or so|ish|in total|a (?:total|distance) of"
-    r"|(?:as )?(?:seen|viewed|looking)(?: down)? from above|from above|from my (?:point of view|perspective)"
-    r"|(?:ready )?for (?:storage|storing|later|packing|drying|baking|ironing|folding|cutting|dinner|lunch"
-    r"|pizza|cookies|biscuits|(?:the|my|our|a) (?:next \w+|drawer|shelf|oven|photo|cupboard|closet|suitcase"
-    r"|guests?|demo|experiment|test|place setting|pizza|pie|tart|party))"
-    r"|so (?:that )?it(?:'s| is| looks)(?: nice and| more| a bit| all)? (?:smaller|narrower|compact|tidy|neat"
-    r"|even|tidier|neater|presentable)"
-    r"|so (?:that )?it hangs(?: down| evenly| freely| there)*(?: on (?:both|each) sides?)?"
-    r"|(?:out )?to (?:air )?dry(?: out| off)?|to air(?: out)?|to (?:store|save space)"
-    r"|one way(?= (?:, )?(?:and |then )+(?:\w+ ){0,4}other)"
-    rf"|(?<!the )(?:right|straight|squarely)(?= (?:on|in|over|to|at|through|down|onto|into)(?: \w+){{0,3}} "
-    rf"(?:place#\d+|{MIDDLE})\b)|right(?= up\b| back\b| over [,.])"
-    r"|straight(?= (?:up|upwards?|down|over|across|away|back|left|right|towards?|to)\b)"
-)
 # Words that make a request of a statement or a question.
 REQUEST = (
     r"(?:can|could|would|will) (?:you|u|we)(?: mind| be able to| possibly| be so kind as to)?"
     r"|(?:do you )?mind"
-    r"|(?:i|we)(?:'d|'ll| would)? (?:really |just )?(?:like|love|want|need)(?: for)?(?: you)?(?: to(?: see)?)?|let's|lets"
-    r"|how about|why (?:don't you|not)|any chance you (?:can|could)|do you think you (?:can|could)"
-    r"|(?:it'd|it would) be (?:great|nice) if you(?: could)?|i'd appreciate it if you(?: could)?"
-    r"|(?:i was |i'm |i am )?(?:wonder(?:ing)?|hoping) (?:if |whether )?you (?:could|can|would|might|'d)(?: be able to)?"
-    r"|(?:would it be|is it) possible(?: for you)? to|(?:are|would) you (?:be )?(?:able|willing|kind enough) to"
-    r"|(?:i|we)(?:'d| would) (?:be (?:very |so |most )?(?:grateful|glad|happy)|(?:really )?(?:appreciate|love|like) it) if you(?: could| would|'d)?"
-    r"|(?:it'd|it would) (?:really )?(?:help|be (?:really |very )?(?:helpful|good|lovely|useful))(?: a lot)? if you(?: could)?"
-    r"|(?:may|can|could) i (?:ask|trouble|get) you to|be so kind as to|see if you can|feel free to|proceed to"
-    r"|(?:what|all) (?:i|we)(?:'d)? (?:want|need|like)(?: you to do)? is(?: for you)?(?: to)?|ensur(?:e|ing)(?: that)?"
-    r"|(?:goal|task|aim|idea|plan|objective|job) is(?: to| for)?|(?:tak(?:e|ing) care|(?:be|being) careful)(?: that| to)?"
-    r"|(?:you|we)(?:'ll| will)? (?:need|have|want) to|you(?:'re| are) (?:going )?to|(?:can|could) i (?:get|have)|help me|give (?:me|us)|gimme|(?:i |we )?(?:wanna|gotta|gonna need)|(?:can|could) ya|go for|it's time to"
+    r"|(?:i|we)(?:'d|'ll| would)? (?:really |just )?(?:like|love|want|need)(?: for)?(?: you)?"
+    r"(?: to(?: see)?)?|let's|lets|how about|why (?:don't you|not)|any chance you (?:can|could)"
+    r"|do you think you (?:can|could)|(?:it'd|it would) be (?:great|nice) if you(?: could)?"
+    r"|i'd appreciate it if you(?: could)?"
+    r"|(?:i was |i'm |i am )?(?:wonder(?:ing)?|hoping) (?:if |whether )?you (?:could|can|would|might|'d)"
+    r"(?: be able to)?|(?:would it be|is it) possible(?: for you)? to"
+    r"|(?:are|would) you (?:be )?(?:able|willing|kind enough) to"
+    r"|(?:i|we)(?:'d| would) (?:be (?:very |so |most )?(?:grateful|glad|happy)"
+    r"|(?:really )?(?:appreciate|love|like) it) if you(?: could| would|'d)?"
+    r"|(?:it'd|it would) (?:really )?(?:help|be (?:really |very )?(?:helpful|good|lovely|useful))"
+    r"(?: a lot)? if you(?: could)?|(?:may|can|could) i (?:ask|trouble|get) you to|be so kind as to"
+    r"|see if you can|feel free to|proceed to"
+    r"|(?:what|all) (?:i|we)(?:'d)? (?:want|need|like)(?: you to do)? is(?: for you)?(?: to)?"
+    r"|ensur(?:e|ing)(?: that)?|(?:goal|task|aim|idea|plan|objective|job) is(?: to| for)?"
+    r"|(?:tak(?:e|ing) care|(?:be|being) careful)(?: that| to)?"
+    r"|(?:you|we)(?:'ll| will)? (?:need|have|want) to|you(?:'re| are) (?:going )?to"
+    r"|(?:can|could) i (?:get|have)|help me|give (?:me|us)|gimme|(?:i |we )?(?:wanna|gotta|gonna need)"
+    r"|(?:can|could) ya|go for|it's time to"
     r"|mak(?:e|ing) sure(?: that| to)?|don't forget to|remember to|be sure to|your (?:job|task) is to"
     r"|(?:you |we )?(?:should|must|needs?(?: to)?|ha(?:s|ve) to|ought to|wants?)|(?<!so )you can"
     r"|(?:can|could)(?= (?:\w+ ){1,3}be\b)"
 )
 # What the user will learn from the task. It opens a clause that asks the robot for nothing.
 _STUDY = (
-    r"(?:check|test|see|verify|measure|record|calibrate|evaluate|inspect|collect|capture|observe|study|validate"
+    r"(?:check|test|see|verify|measure|record|calibrate|evaluate|inspect|collect|capture|observe|study"
+    r"|validate"
     r"|compare|demo|demonstrate|examine|assess|confirm|log|film|photograph|scan|probe|benchmark|estimate"
     r"|find out|look|watch|debug|reproduce|gather|simulate|mimic|prepare|prep|help|know|practi[sc]e"
     r"|make (?:room|space|way)|free up|clear (?:some |the )?(?:space|room|workspace|table|view)"
@@ -107,8 +58,10 @@ BREAKS = {
     "stop": r"[.;!?]",
     "comma": r"[,:()=]|- ?-?",
     "and": r"and|n|&|plus|but|\+",
-    "then": r"then|next(?! to)|(?:once|when) you(?:'re| are) (?:happy|satisfied)(?: with (?:that|it))?|with that done"
-    r"|having done (?:that|so)|that done|immediately after(?:wards?)?(?= ,)|as a (?:final|last|second|third|next) step|after (?:that|this|which)|afterwards?|finally|lastly|last of all|secondly|thirdly"
+    "then": r"then|next(?! to)|(?:once|when) you(?:'re| are) (?:happy|satisfied)(?: with (?:that|it))?"
+    r"|with that done|having done (?:that|so)|that done|immediately after(?:wards?)?(?= ,)"
+    r"|as a (?:final|last|second|third|next) step|after (?:that|this|which)|afterwards?|finally"
+    r"|lastly|last of all|secondly|thirdly"
     r"|(?:last|second|third|after)(?= ,)|(?<=[,;.] )(?:second|third|last)(?! (?:time|fold [,.]|of|one)\b)"
     r"|followed by|following that|from there|subsequently|at the end"
     r"|(?:once|when|after) (?:that's|that is|it's|it is|you're|you are|you've) "
@@ -126,7 +79,8 @@ VERB_WORDS = {
     "shuffle return belong guide lead create swing have leave run route park stick stand come work pop plop "
     "face lean deposit transport ease steer walk write spell trace match join redo add produce "
     "tidy neaten sort try coax manoeuvre maneuver manipulate glide configure "
-    "dump reset restore perform execute apply displace offset advance convey ferry stow load chuck jog scootch "
+    "dump reset restore perform execute apply displace offset advance convey ferry stow load chuck jog "
+    "scootch "
     "budge skid whip bung shimmy shunt situate locate achieve let end finish",
     "push": "push nudge shove bump poke prod sweep bulldoze",
     "pull": "pull drag tug draw haul yank tow shear retract",
@@ -138,12 +92,14 @@ VERB_WORDS = {
     "flip": "flip invert overturn upend",
     "tip": "tip topple knock tilt fall keel tumble",
     "roll": "roll",
-    "squash": "squash squish smush smoosh press compress crush mash pat tamp punch smash indent compact depress compression pound squidge splat mush",
+    "squash": "squash squish smush smoosh press compress crush mash pat tamp punch smash indent compact "
+    "depress compression pound squidge splat mush",
     "squeeze": "squeeze",
     "fold": "fold refold double halve crease",
     "tuck": "tuck",
     "flat": "flatten flat",
-    "spread": "spread smooth smoothen unfold uncrease unfurl unroll uncrumple unwrinkle unbunch open dewrinkle unscrunch unruffle",
+    "spread": "spread smooth smoothen unfold uncrease unfurl unroll uncrumple unwrinkle unbunch open "
+    "dewrinkle unscrunch unruffle",
     "straight": "straighten straight unbend uncurl uncoil unkink taut",
     "stretch": "stretch extend even",
     "bend": "bend bent curve curl shape reshape close snake",
@@ -155,7 +111,8 @@ VERB_WORDS = {
 }
 VERBS = tuple(VERB_WORDS)
 PREPOSITIONS = {
-    "to": r"to|>|(?!cover )(?:to )?(?:meet|touch|reach|cover)(?:s|es|ing)?(?: up with| in| at| on| along| down)?|to match"
+    "to": r"to|>|(?!cover )(?:to )?(?:meet|touch|reach|cover)(?:s|es|ing)?"
+    r"(?: up with| in| at| on| along| down)?|to match"
     r"|(?:to )?(?:lines?|lined|lining|match(?:es)?) up with|(?:to )?align(?:s|ed)? with",
     "towards": r"towards?",
     "on": r"on|onto|on to|upon|at|(?:on|onto) top of|atop|(?:lands?|landing) (?:on|at)",
@@ -205,11 +162,13 @@ SHAPE_WORDS = {
 }
 _AXIS = r"(?:edges?|sides?|axis|dimension|direction)"
 CREASES = {
-    "lengthwise": r"length ?(?:wise|ways)|longitudinal(?:ly)?|long ?(?:ways|wise)|(?:the )?long way|hot ?dog(?: style)?"
+    "lengthwise": r"length ?(?:wise|ways)|longitudinal(?:ly)?|long ?(?:ways|wise)|(?:the )?long way"
+    r"|hot ?dog(?: style)?"
     r"|(?:long(?: ,| and)? (?:narrow|thin|skinny)|longer and (?:narrower|thinner))(?: strip| rectangle)?"
     rf"|long strip|(?:along|down|parallel to) (?:its|the) (?:length|long(?:er|est)? {_AXIS})"
     r"|long (?:edge|side) to long (?:edge|side)",
-    "widthwise": r"(?:width|breadth) ?(?:wise|ways)|transverse(?:ly)?|cross ?(?:wise|ways)|short ?ways|(?:the )?short way"
+    "widthwise": r"(?:width|breadth) ?(?:wise|ways)|transverse(?:ly)?|cross ?(?:wise|ways)|short ?ways"
+    r"|(?:the )?short way"
     rf"|hamburger(?: style)?|(?:along|across|parallel to) (?:its|the) (?:width|short(?:er|est)? {_AXIS})"
     r"|short (?:edge|side|end) to short (?:edge|side|end)",
     "diagonal": r"diag(?:onal(?:ly)?)?|(?:along|on|across) (?:the|its|a) diagonal"
@@ -217,10 +176,13 @@ CREASES = {
     r"|corner to (?:opposite )?corner|(?:two )?opposite corners",
 }
 LAYERS = {
-    2: rf"in(?:to)? (?:half|halves|two|2)|(?:down|along|across) (?:the|its) {MIDDLE}|half folds?|(?:in )?two equal (?:halves|parts)|(?<=fold )half(?= [,.;]| then)"
+    2: rf"in(?:to)? (?:half|halves|two|2)|(?:down|along|across) (?:the|its) {MIDDLE}|half folds?"
+    r"|(?:in )?two equal (?:halves|parts)|(?<=fold )half(?= [,.;]| then)"
     r"|(?:to )?half (?:the|its) size",
-    3: r"in(?:to)? (?:(?:equal |even |neat )?thirds|three|3)|(?:tri|letter|three way|thirds) ?fold(?:ed)?|thirds",
-    4: r"in(?:to)? (?:(?:equal |even |neat )?quarters|fourths|four|4)|quarter fold|quartered|(?:equal )?quarters"
+    3: r"in(?:to)? (?:(?:equal |even |neat )?thirds|three|3)|(?:tri|letter|three way|thirds) ?fold(?:ed)?"
+    r"|thirds",
+    4: r"in(?:to)? (?:(?:equal |even |neat )?quarters|fourths|four|4)|quarter fold|quartered"
+    r"|(?:equal )?quarters"
     r"|(?:in half )?(?:once )?(?:(?:in )?both (?:ways|directions)|(?:in )?each (?:way|direction))"
     r"|quarter(?= it| the)|(?:down )?to a quarter (?:of )?(?:its|the) size",
     8: r"in(?:to)? (?:eighths|eight|8)",
@@ -235,7 +197,8 @@ SIMILES = {
 }
 # Conditions, manners, relations and actions that no program can express.
 INEXPRESSIBLE = re.compile(
-    r"if|unless|whenever|except|or|either|while|simultaneously|avoid\w*|stop|wait|sec(?:ond)?s?|min(?:ute)?s?|hours?|moments?|speed|slow\w*"
+    r"if|unless|whenever|except|or|either|while|simultaneously|avoid\w*|stop|wait|sec(?:ond)?s?"
+    r"|min(?:ute)?s?|hours?|moments?|speed|slow\w*"
     r"|fast|hard|force|newtons?|tight\w*|behind|beside|between|below|above|past|beyond|apart|outside|against"
     r"|horizontal\w*|vertical\w*|sideways|inside|upright|fifths|sixths|accordion|zigzag|bow\w*|square|hitch"
     r"|cut\w*|slice|tear|rip|wash|iron|wring|knead|braid|unti\w+|untangle|shake|stack|paint"

@@ -1,0 +1,98 @@
+"""The only words that are skipped wherever they stand, by the reason why they change nothing."""
+
+from pliant.planning.language.nouns import MIDDLE
+
+_ARTICLES = r"the|an?|its|their|my|your|(?:that|this)(?= place#)|\"|~|another|(?:some |any )?more|been"
+_COURTESY = (
+    r"please|pls|plz|kindly|pretty please|thanks(?: a lot| so much| in advance)?"
+    r"|thank you(?: very much| so much)?|thx|thanx|ta|ty|tia|cheers|much appreciated|appreciate it|sorry"
+    r"|excuse me|hey(?: there)?|hi|hello|yo|(?:good )?(?:morning|afternoon|evening)|robot|buddy|mate|dude"
+    r"|bro|man|pal|bud|folks|good job|well done|nice one|for (?:me|us|now)|go ahead and|try (?:to|and)"
+    r"|do me a favou?r(?: and)?|(?:would|will|could) you(?= [.?!])|(?:will |would )?ya"
+    r"|if you (?:can|could|would|please|(?:don't|wouldn't) mind)|if possible"
+    r"|(?:(?:would|that'd|it'd|that would) )?be (?:great|nice|lovely)"
+    r"|no (?:rush|worries|pressure|hurry|big deal)|take your time"
+    r"|when(?:ever)? you(?:'re ready| get a (?:chance|sec|second|moment)| can| have a (?:sec|second|moment))"
+)
+_INTERJECTIONS = (
+    r"ok|okay|k|kk|alright|all right|alrighty|aight|great|cool|awesome|sweet|sure|yeah|yes|um|uh|oh|hmm"
+    r"|welp|lol|haha|btw|anyway|anyhow|listen|(?:well|look)(?= ,)|right(?= , (?:let|now|can|so)\b)"
+    r"|easy(?= [,.!])|actually|basically|essentially|i mean|you know|y'know|ya know"
+    r"|i (?:guess|think|suppose|reckon)|that is(?= ,)|in other words|namely"
+)
+# What opens and closes a task. Steps are done in their order and at once anyway.
+_FRAMING = (
+    r"one more(?= :)|(?:one (?:more|last)|quick|last|next|easy|first) (?:one|thing|job|task|favou?r)"
+    r"(?= [,:.!-])|(?:\w+ )?time(?= [!,:.])(?<!more time)(?<!one time)|time to|this (?:time|once)|today"
+    r"|currently|now|right now|right away|asap|pronto|stat|to (?:start|begin)(?: with| off)?"
+    r"|(?:start|begin)(?: off)? by|for a start|to finish(?: up| off)?|also|too|as well|while you're at it"
+    r"|(?:while|as|when) (?:you(?:'re| are)? )?do(?:ing)? (?:it|so|that|this)|in the process|meanwhile"
+    r"|in (?:a row|succession|sequence|turn|that order|this order|order(?= [,.:]))|successive(?:ly)?"
+    r"|consecutive(?:ly)?|one (?:at a time|by one|after (?:the other|another))"
+    r"|one way(?= (?:, )?(?:and |then )+(?:\w+ ){0,4}other)|that's (?:it|all)|(?:all )?done(?= [.!])"
+    r"|and (?:you're|we're) done|that's (?:all|everything) (?:i|we) (?:need|want)"
+    r"|that(?:'ll| will| should) (?:do(?: it)?|be all)|nothing (?:else|more|fancy)"
+    r"|(?:and )?call it (?:a day|done|good)|end of story"
+    r"|that's the (?:whole )?(?:job|task)|job done|(?:is|will be|would be) (?:fine|enough|perfect)|will do"
+)
+# What leaves a choice to the robot.
+_PERMISSIONS = (
+    r"(?:it )?(?:doesn't|does not) matter (?:which(?: way| direction| end| side| one)?|how)"
+    r"|your (?:choice|call|pick)"
+    r"|(?:in )?(?:any|either|whichever|whatever) (?:way|direction)"
+    r"(?: (?:you (?:like|want|prefer)|is (?:fine|easiest)|works|will do))?|however you (?:like|want|prefer)"
+    r"|(?:i )?don't (?:care|mind) (?:which(?: way| direction| end| side)?|how)"
+    r"|(?:pushing|sliding|nudging|grasping) is (?:fine|ok|okay|allowed)"
+)
+_EMPHASIS = (
+    r"just|simply|only|really|real(?= \w)|for real|super|pretty|very|damn|darn|completely|fully|totally"
+    r"|entirely|all|all the way|the whole way|exactly|precisely|directly|dead(?= straight| cent)"
+    r"|on(?= over\b| up\b| down\b)|(?<=it )there"
+    r"|(?<!the )(?:right|straight)"
+    rf"(?= (?:on|in|over|to|at|through|down|onto|into)(?: \w+){{0,3}} (?:place#\d+|{MIDDLE})\b)"
+    r"|right(?= up\b| back\b| over [,.])"
+    r"|straight(?= (?:up|upwards?|down|over|across|away|back|left|right|towards?|to)\b)"
+)
+_AROUND_AMOUNTS = (
+    r"about|roughly|approx(?:imately)?|or so|ish|maybe|kinda|sorta|(?:kind|sort) of|pretty much|more or less"
+    r"|like(?= ,| (?:about |maybe )?\d)|(?:let's )?say(?= ,| \d)|overall|altogether|total|in all|in total"
+    r"|a (?:total|distance) of|(?<=[\dm] )each(?= [,.;]| and| then)|apiece"
+    r"|(?:theta|angle|distance|amount) [=:]|an angle of|(?<=cm )wide|(?<=inches )wide"
+)
+# The care that every plan takes.
+_CARE = (
+    r"gently|carefully|softly|neatly|nicely|tidily|evenly|cleanly|smoothly|properly|quickly|real quick"
+    r"|rigidly|firmly|lightly|loosely|uniformly|symmetrically|delicately|accurately|squarely|with care"
+    r"|snugly|(?:be|being) (?:gentle|careful)(?: with it)?(?= [,.;!])"
+    r"|(?:nice|good) and(?: neat| tidy| even)?|nice|neat|good|simple|gentle|quick|perfect(?:ly)?|regular"
+    r"|normal|single|plain|basic|standard"
+    r"|ordinary|clean|crisp|proper|rough|ol|old|classic|trusty|tidy(?= \w+ (?:fold|shape))"
+)
+# What holds of every step of its kind.
+_DEFAULTS = (
+    r"(?:with|using) (?:the|your) (?:gripper|end effector|fingers?|pusher|tool)"
+    r"|in (?:one|a single) (?:go|piece|motion|move)|as a whole"
+    r"|(?:as )?(?:seen|viewed|looking)(?: down)? from above|from above"
+    r"|from my (?:point of view|perspective)"
+    r"|(?:in|within|parallel to) the (?:table|horizontal|xy|x y) plane|in plane"
+    r"|horizontally(?= (?:by |\d|to the|left|right))|vertically(?= up| by| \d| off)|(?<=up )vertically"
+    r"|laterally|sideways(?= (?:to the )?(?:left|right))|(?:in )?the direction(?= away| towards?| of)"
+    r"|(?:(?<=down )|(?<=back )|(?<=table ))(?:to )?where it (?:was|started)(?: before)?|(?<=up )small"
+    r"|self(?= cross)"
+    r"|(?<=[,.;] )just (?:slide|drag|scoot) it(?: around| there| along)?(?= [,.;!])"
+)
+_PURPOSES = (
+    r"(?:ready )?for (?:storage|storing|later|packing|drying|baking|ironing|folding|cutting|dinner|lunch"
+    r"|pizza|cookies|biscuits|(?:the|my|our|a) (?:next \w+|drawer|shelf|oven|photo|cupboard|closet|suitcase"
+    r"|guests?|demo|experiment|test|place setting|pizza|pie|tart|party))"
+    r"|so (?:that )?it(?:'s| is| looks)(?: nice and| more| a bit| all)? (?:smaller|narrower|compact|tidy|neat"
+    r"|even|tidier|neater|presentable)"
+    r"|so (?:that )?it hangs(?: down| evenly| freely| there)*(?: on (?:both|each) sides?)?"
+    r"|(?:out )?to (?:air )?dry(?: out| off)?|to air(?: out)?|to (?:store|save space)"
+)
+FILLER = "|".join(
+    (
+        *(_ARTICLES, _COURTESY, _INTERJECTIONS, _FRAMING, _PERMISSIONS),
+        *(_EMPHASIS, _AROUND_AMOUNTS, _CARE, _DEFAULTS, _PURPOSES),
+    )
+)
