@@ -56,7 +56,7 @@ _EMPHASIS = (
 _AROUND_AMOUNTS = (
     r"about|roughly|approx(?:imately)?|or so|ish|maybe|kinda|sorta|(?:kind|sort) of|pretty much|more or less"
     r"|like(?= ,| (?:about |maybe )?\d)|(?:let's )?say(?= ,| \d)|overall|altogether|total|in all|in total"
-    r"|a (?:total|distance) of|(?<=[\dm] )each(?= [,.;]| and| then)|apiece"
+    r"|a (?:total|distance) of"
     r"|(?:theta|angle|distance|amount) [=:]|an angle of|(?<=cm )wide|(?<=inches )wide"
 )
 # The care that every plan takes.
@@ -66,7 +66,8 @@ _CARE = (
     r"|snugly|(?:be|being) (?:gentle|careful)(?: with it)?(?= [,.;!])"
     r"|(?:nice|good) and(?: neat| tidy| even)?|nice|neat|good|simple|gentle|quick|perfect(?:ly)?|regular"
     r"|normal|single|plain|basic|standard"
-    r"|ordinary|clean|crisp|proper|rough|ol|old|classic|trusty|tidy(?= \w+ (?:fold|shape))"
+    r"|ordinary|clean|crisp|proper|rough|ol|old|classic|trusty|clear(?= off\b)"
+    r"|(?:wavy|curvy|smooth)(?= [scu]\b)|(?:both|each) times?|tidy(?= \w+ (?:fold|shape))"
 )
 # What holds of every step of its kind.
 _DEFAULTS = (
@@ -81,6 +82,13 @@ _DEFAULTS = (
     r"|self(?= cross)"
     r"|(?<=[,.;] )just (?:slide|drag|scoot) it(?: around| there| along)?(?= [,.;!])"
 )
+_OCCASIONS = (
+    r"(?:for|in|during|as|to (?:start|begin|end|finish|close)) (?:this|the|an?|our|my|today's)"
+    r"(?: (?:next|first|second|last|final|new|quick|little|sanity|\w+(?:ing|ion))){0,2}"
+    r" (?:trial|test|experiment|demo|run|task|check|baseline|calibration|episode|session|measurement"
+    r"|warm ?up|exercise|round|rollout|recording|video|photo|shot|scan|benchmark|starter|start|finale)"
+    r"|for (?:this|the next) one"
+)
 _PURPOSES = (
     r"(?:ready )?for (?:storage|storing|later|packing|drying|baking|ironing|folding|cutting|dinner|lunch"
     r"|pizza|cookies|biscuits|(?:the|my|our|a) (?:next \w+|drawer|shelf|oven|photo|cupboard|closet|suitcase"
@@ -93,6 +101,6 @@ _PURPOSES = (
 FILLER = "|".join(
     (
         *(_ARTICLES, _COURTESY, _INTERJECTIONS, _FRAMING, _PERMISSIONS),
-        *(_EMPHASIS, _AROUND_AMOUNTS, _CARE, _DEFAULTS, _PURPOSES),
+        *(_EMPHASIS, _AROUND_AMOUNTS, _CARE, _DEFAULTS, _OCCASIONS, _PURPOSES),
     )
 )

@@ -26,6 +26,10 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_named |= any(each.tag == "crease" and each.text.endswith("triangle") for each in clause.phrases)
     is_tucked = clause.accept_particles("in")
     named = " ".join(each.text for each in clause.phrases if each.tag == "part")
+    # In "flip it from the left side to the right side" the whole object goes.
+    is_whole = any(each.tag == "part" and each.preposition == "from" for each in clause.phrases)
+    if is_whole and clause.has(*VERBS) and not (is_named or clause.has("layers")):
+        return None
     carried = _take_carried(clause, discourse)
     if set(carried) & set(SLEEVES):
         is_tucked |= clause.accept("body")

@@ -8,12 +8,13 @@ This file joins the clauses: it resolves "it", "again" and a missing verb, and c
 import re
 from dataclasses import replace
 
-from pliant.planning.language.arguments import Discourse, Step, take_part
+from pliant.planning.language.arguments import Discourse, Step
 from pliant.planning.language.clause import Clause
 from pliant.planning.language.clauses import clauses_of
 from pliant.planning.language.phrases import Phrase, phrases_of
-from pliant.planning.language.restatements import is_restatement
-from pliant.planning.language.schema import ACTIONS, MAX_STEPS, Intent, NotUnderstoodError, Vocabulary
+from pliant.planning.language.repeats import repeated
+from pliant.planning.language.restatements import BINDING, elaborated, is_restatement, is_wish
+from pliant.planning.language.schema import ACTIONS, Intent, NotUnderstoodError, Vocabulary
 from pliant.planning.language.steps import take_manner, understood
 from pliant.planning.language.words import VERBS
 
@@ -53,7 +54,7 @@ def is_grasp(clause: Clause, following: Clause | None) -> bool:
             each.tag == "part" and each.preposition for each in following.phrases
         )
         return is_carried and (following.joint != "then" or clause.has("pick"))
-    return not (clause.has("pick") and following.has("lower"))
+    return not (clause.has("pick") and following.has("lower", "stay"))
 
 
 class _ClauseReader:
@@ -69,6 +70,8 @@ class _ClauseReader:
         # Constraints such as "without lifting it", each with the steps that it binds.
         self._constraints: list[tuple[Step, slice]] = []
         self._forbidden: list[Clause] = []
+        # A wish such as "I want it smaller", which the next step must bring about, and why it is no step.
+        self._wish: tuple[Clause, NotUnderstoodError] | None = None
         # The last "pick it up" that was read as a mere grasp, with the index of the step after it.
         self._picked: tuple[Clause, int] | None = None
 
@@ -116,14 +119,17 @@ class _ClauseReader:
         return True
 
     def _restates_last(self, clause: Clause) -> bool:
+        """Whether it has the form of an outcome, and is that of the last step."""
         first = clause.phrases[0]
         is_outcome = (
-            first.tag == "result"
-            or re.search("sure|see", first.text)
-            or first.text.split()[0].endswith("ing")
+            first.tag == "result" or clause.joint == "after" or (is_wish(clause) and clause.joint != "and")
         )
+        is_outcome |= bool(re.search(r"sure|see|^\w+ing\b", first.text))
+        return is_outcome and self._describes_last(clause)
+
+    def _describes_last(self, clause: Clause) -> bool:
         is_attached = self._steps and not self._waiting and clause.joint != "then"
-        return bool(is_outcome and is_attached) and is_restatement(clause, self._steps)
+        return bool(is_attached) and is_restatement(clause, self._steps)
 
     def _constrain(self, manner: Step, clause: Clause, following: Clause | None) -> None:
         """A constraint binds the steps that it opens, the step that it closes, or as a sentence all steps."""
@@ -151,10 +157,9 @@ class _ClauseReader:
             is_dependent = is_attached = True
         if self._last is None or self._waiting or not is_attached:
             return False
-        if not is_dependent:
-            is_participle = all(each.text.endswith("ed") for each in verbs)
-            if is_participle and not self._last[0].has("request"):
-                raise NotUnderstoodError(f"it is not clear when it is to be {clause.said!r}")
+        # "Put it in the tray, folded" has its steps in no order.
+        is_participle = all(each.text.endswith("ed") for each in verbs) and not self._last[0].has("request")
+        if not (is_dependent or is_participle):
             return False
         last, discourse, first = self._last
         joined = replace(last, phrases=last.phrases + clause.phrases)
@@ -163,6 +168,8 @@ class _ClauseReader:
         try:
             self._steps[first:] = understood(joined, discourse)
         except NotUnderstoodError:
+            if not is_dependent:
+                raise NotUnderstoodError(f"it is not clear when it is to be {clause.said!r}") from None
             if clause.has("result") or verbs:
                 raise
             return False
@@ -179,59 +186,42 @@ class _ClauseReader:
         is_same_part = previous.get("action") in (*_PART_ACTIONS, "thread") and not clause.has("object")
         discourse = Discourse(self._vocabulary, previous, (is_same_part and previous["part"]) or "all")
         try:
-            steps = self._repeated(clause, discourse) or self._understood_or_elliptical(clause, discourse)
-        except NotUnderstoodError:
-            # It may be completed by what follows the comma.
-            if following is None or following.joint != "comma" or following.has("not"):
-                raise
-            self._waiting = clause.phrases
+            steps = repeated(clause, discourse, self._steps, self._last[2]) if self._last else None
+            steps = steps or self._understood_or_elliptical(clause, discourse)
+        except NotUnderstoodError as error:
+            self._set_aside(clause, following, error)
             return
+        if self._wish:
+            (wish, reason), self._wish = self._wish, None
+            if not (clause.has("result") or is_restatement(wish, steps) or is_restatement(wish, steps[:1])):
+                raise reason
+        if self._last and (merged := elaborated(self._last[0], self._steps[self._last[2] :], clause, steps)):
+            del self._steps[self._last[2] :]
+            steps = merged
         if steps[0]["action"] == "lower" and self._picked:
             self._insert_lift(*self._picked)
         self._last = clause, discourse, len(self._steps)
         self._steps += steps
+
+    def _set_aside(self, clause: Clause, following: Clause | None, error: NotUnderstoodError) -> None:
+        """Deal with a clause that gives no step by itself, or raise the `error`."""
+        if self._describes_last(clause):
+            return
+        is_spelled_out = (
+            following is not None and following.joint in ("stop", "comma") and following.has(*VERBS)
+        )
+        if is_spelled_out and is_wish(clause) and not (self._wish or clause.has(*VERBS, *BINDING)):
+            self._wish = clause, error
+        elif following is not None and following.joint == "comma" and not following.has("not"):
+            self._waiting = clause.phrases  # It may be completed by what follows the comma.
+        else:
+            raise error
 
     def _insert_lift(self, picking: Clause, index: int) -> None:
         """In "pick it up, turn it and put it down" the picking turns out to be a step."""
         if all(each["action"] in ("shift", "turn") for each in self._steps[index:]):
             self._steps[index:index] = understood(picking, Discourse(self._vocabulary, {}, "all"))
         self._picked = None
-
-    def _repeated(self, clause: Clause, discourse: Discourse) -> list[Step] | None:
-        """The steps of "do it again" and of "then the same with the right edge"."""
-        rest, previous = clause.copy(), discourse.previous
-        is_again = rest.accept("again", "same")
-        rest.accept("pronoun", "request", *("object",) * is_again)
-        if (verb := rest.take("move")) and verb.text not in ("do", "doing"):
-            return None
-        if rest.has("part") and previous.get("to_middle"):
-            rest.accept_particles("in", "up", "down")
-        if self._last is None or len(rest.phrases) > 1:
-            return None
-        steps = self._steps[self._last[2] :]
-        # Putting it down cannot be repeated without lifting it again.
-        if previous.get("action") == "lower":
-            lifts = [index for index, each in enumerate(self._steps) if each["action"] == "lift"]
-            steps = self._steps[lifts[-1] :] if lifts else steps
-        if not rest.phrases:
-            return steps if is_again else None
-        phrase, noun = rest.phrases[0], (previous.get("part") or "").partition(" ")[2]
-        if phrase.tag == "count" and phrase.value in range(1, MAX_STEPS) and "more" in phrase.text:
-            return steps * round(phrase.value)
-        # "Do that twice" counts the time that it has been done.
-        if phrase.tag == "count" and phrase.value in range(2, MAX_STEPS) and verb and not is_again:
-            if len(steps) < len(self._steps):
-                raise NotUnderstoodError("it is not clear which steps are to be repeated")
-            return steps * round(phrase.value - 1)
-        if phrase.tag == "side" and previous.get("action") == "fold" and noun in ("edge", "sleeve"):
-            return [previous | {"part": f"{phrase.value} {noun}"}]
-        if phrase.tag != "part" or len(phrase.value) > 1 or not noun:
-            return None
-        if phrase.preposition not in (None, "with", *("on", "to") * is_again):
-            return None
-        part = take_part(Clause([replace(phrase, preposition=None)]), discourse)
-        is_same_noun = noun == "sleeve" and "edge" not in phrase.text
-        return [previous | {"part": part.replace("edge", noun) if is_same_noun else part}]
 
     def _understood_or_elliptical(self, clause: Clause, discourse: Discourse) -> list[Step]:
         """A clause without a verb has that of the last, as in "fold it lengthwise and then widthwise"."""
@@ -250,6 +240,8 @@ class _ClauseReader:
         return understood(clause, discourse)
 
     def program(self) -> list[Intent]:
+        if self._wish:
+            raise self._wish[1]
         if self._waiting:
             raise NotUnderstoodError(f"{Clause(self._waiting).said!r} does not say what to do")
         for manner, bound in self._constraints:

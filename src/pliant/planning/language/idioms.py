@@ -9,7 +9,10 @@ def outcomes(kind: str) -> list[Entry]:
     """Phrases that say how the object is to end up."""
     face = r"(?:(?:other|reverse|back|wrong|opposite|bottom) (?:side|face)|under ?side|bottom|back)"
     inverted = (
-        r"upside down|face down|(?<=it )(?:face up|(?:the )?(?:right|other) way up)|other side up"
+        r"upside down|face down|(?<=it )(?:face up|(?:the )?(?:right|other) way up)"
+        r"|(?:other|reverse|wrong) side up"
+        r"|(?:printed|patterned|plain|clean) (?:side|face) (?:is |faces |is facing )?(?:up|down)"
+        r"|(?<=it )(?:bottom|back) side up"
         rf"|(?:on|onto) its (?:other side|head|reverse(?: side)?{'|back' * (kind == 'cloth')})"
         r"|(?<=over )(?:on)?to (?:the|its) other side|under ?side up"
         rf"|(?:the |its )?{face} (?:(?:is|ends up) (?:facing )?|fac(?:es|ing) )"
@@ -48,7 +51,12 @@ def outcomes(kind: str) -> list[Entry]:
         ),
         ("hem", r"(?:to (?:make|form|create)|as|like|for) a (?:hem|cuff|flap)", None),
         ("strip", r"(?:wide )?(?:strip|flap|cuff|hem|band|margin)", None),
-        ("body", r"(?:across|over|onto|on|towards?) (?:the|its) (?:body|chest|torso|front(?= [,.;]))", None),
+        (
+            "body",
+            r"(?:across|over|onto|on|towards?) (?:the|its) (?:body|chest|torso)"
+            r"|(?:across|over) the front(?= [,.;]| of)",
+            None,
+        ),
         ("cross", r"(?:in|into|to (?:make|form)) an x", None),
         (
             "reversed",
@@ -60,7 +68,12 @@ def outcomes(kind: str) -> list[Entry]:
             r"itself|each other|one another|(?:the )?rest of (?:it|the \w+)|the rest|its own body",
             None,
         ),
-        ("on_top", r"(?:the one )?(?:that's |that is )?on top|uppermost|(?:the one )?above(?= [,.;])", None),
+        (
+            "on_top",
+            r"(?:(?:go|pass)(?:ing|e?s) )?over (?:the )?top(?= [,.;!]| and| then)"
+            r"|(?:the one )?(?:that's |that is )?on top|uppermost|(?:the one )?above(?= [,.;])",
+            None,
+        ),
         ("together", r"together|meet(?:s|ing)?|touch(?:es|ing)?|(?:line|lined|match) up|end to end", None),
         ("aloft", rf"(?:in|into) the air|(?:off(?: of)?|above|clear of|from) {TABLE}|higher|aloft", None),
         ("table", rf"(?:on|onto|to|across|along|over|against) {TABLE}", None),
@@ -85,6 +98,7 @@ def connectives(kind: str) -> list[Entry]:
     it = rf"(?:{PRONOUN}|{object_pattern(kind)})"
     return [
         ("move", rf"cent(?:er|re)(?= {it})|cent(?:ere|re)d|line(?= {it} up)", None),
+        ("move", r"cover(?= (?:the )?place#\d+ with\b)", "cover"),
         ("move", rf"put {it} away(?= (?:in|on|into|onto)\b)", None),
         ("grasp", r"(?:take|get|grab) (?:a )?hold of", None),
         ("lower", rf"let(?: {it})? (?:go(?: of)?|(?:back )?down|drop)", None),
@@ -104,11 +118,14 @@ def connectives(kind: str) -> list[Entry]:
         *[("flat", r"as flat as (?:you can|possible)", None)] * (kind == "cloth"),
         (
             "stay",
-            rf"(?:keep|hold|leave) {it} (?:up )?(?:there|like that|that way|steady|still)"
+            rf"(?:(?:keep|hold|leave) {it} (?:up )?(?:there|like that|that way|steady|still)"
             r"|(?:hold|keep holding)(?: it)?"
-            r"(?: there| up| steady| in place| position| that (?:pose|position))?(?= [,.;!]| then)"
-            r"|(?:stay|stop|keep|leave) there"
-            rf"|keep {it} (?:up|raised|in the air|held up)|(?:don't|do not) (?:let go|put it down)"
+            r"(?: there| up| steady| in place| position| that (?:pose|position))?"
+            r"(?= [,.;!]| then| and| for| until| briefly| while (?:i|we)| so)"
+            rf"|(?:stay|stop|keep|leave|wait|pause) there|keep {it} (?:up|raised|in the air|held up))"
+            r"(?: for a (?:moment|sec|second|bit|while)| briefly"
+            r"| until i (?:say|tell you)(?: so| otherwise)?)?"
+            r"|(?:don't|do not) (?:let go|put it down)"
             rf"|(?:pull|draw|push) {it} (?:all the way |right )?through(?= [,.;!]| and| then)",
             None,
         ),
@@ -120,10 +137,12 @@ def connectives(kind: str) -> list[Entry]:
         ),
         (
             "slightly",
-            r"(?:little|small|tiny|light)(?= (?:push|nudge|shove|tug|twist|turn|squash|squish|press)\b)",
+            r"(?:little|small|tiny|light)"
+            r"(?= (?:push|nudge|shove|tug|twist|turn|squash|squish|press|lift|rotation|compression)\b)",
             None,
         ),
-        ("again", r"again|once (?:more|again)|one more time|a second time|another time", None),
+        ("each", r"(?<=[\dms] )each(?= [,.;]| and| then)|apiece", None),
+        ("again", r"again|some more|once (?:more|again)|one more time|a second time|another time", None),
         ("same", r"(?:the )?same(?: thing| way| direction)?|likewise|repeat", None),
         (
             "same_amount",
@@ -159,4 +178,11 @@ def connectives(kind: str) -> list[Entry]:
             None,
         ),
         ("purpose", words.PURPOSE, None),
+        # What the user does meanwhile, unless that is to handle the object too.
+        (
+            "purpose",
+            r"(?:while|whilst) (?:i|we)(?:'m|'re)?"
+            r"(?! (?:am |are )?(?:hold|pull|keep|pin|press|push|mov|lift|grab|grip))",
+            None,
+        ),
     ]

@@ -62,7 +62,9 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
             "widthwise": rf"{edges}short(?:er)? (?:edge|side|end)s?" + rf"|{edges}ends" * (kind == "cloth"),
         },
         "shape": {
-            name: rf"{letter}(?:\" )?(?:{each})(?: \")?(?: (?:shaped?|curve|bend))*"
+            name: rf"{letter}(?:\" )?(?:{each})(?: \")?"
+            r"(?: (?:shaped?|curve|bend|like|config(?:uration)?|formation|pattern|layout|arrangement"
+            r"|figure))*"
             for name, each in words.SHAPE_WORDS.items()
         },
         "simile": {

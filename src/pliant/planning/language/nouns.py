@@ -13,7 +13,7 @@ OBJECT_NOUNS = {
     "dishrag facecloth pillowslip quilt duvet curtain tarp flag bib apron shawl felt hoodie",
     "solid": "toy block dough sponge cube foam plush plushie teddy bear animal solid clay putty playdough "
     "doh plasticine ball lump blob loaf cushion pillow box brick eraser tofu jelly pastry doll bunny rabbit "
-    "sloth piece specimen sample gel silicone rubber penguin monkey lion pig frog octopus stuffie "
+    "sloth piece gel silicone rubber penguin monkey lion pig frog octopus stuffie "
     "puppy kitten unicorn panda turtle mochi bread cake duck dog cat elephant dinosaur marshmallow bun "
     "playdoh",
 }
@@ -37,7 +37,7 @@ _PIECE = (
     r"|portion)"
 )
 _WHERE = (
-    rf"(?: (?:that's|that is|which is))?(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?"
+    rf"(?: (?:that's|that is|which is|is))?(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?"
     rf"| (?:nearest|closest|nearer|closer|f[au]rthest)(?: away)?(?:(?: to| from)? {USER})?"
     rf"| (?:near|facing|next to|f[au]rther from) {USER})"
 )
@@ -58,7 +58,9 @@ _NO_ADJECTIVE = (
 
 
 def object_pattern(kind: str) -> str:
-    noun = "|".join([*OBJECT_NOUNS[kind].split(), "thing", "object", "item"])
+    noun = "|".join(
+        [*OBJECT_NOUNS[kind].split(), "thing", "object", "item", "sample", "specimen", "workpiece"]
+    )
     adjectives = rf"(?:(?!{_NO_ADJECTIVE}|(?:{noun}) )[a-z]+ ){{0,3}}"
     amount = r"(?:(?:piece|bit|length|lump|ball|block|blob|chunk|sheet|slab|mound) of (?:[a-z]+ )?)?"
     owner = rf"(?:'s(?= (?:height|thickness))|'?s(?= (?:two )?(?:{_SIDE}|{_PIECE}|{MIDDLE})))?"
@@ -85,7 +87,7 @@ def part_pattern(kind: str) -> str:
         rf"(?!(?:the )?{_SIDE} (?:side|edge) of {TABLE})"
         rf"(?:{count}(?:{sides} and (?:the )?)?{sides} (?:two )?(?:{_PIECE}s?|ones?|halves){owner}"
         rf"(?: (?:nearest|closest)(?: to)? {USER})?"
-        rf"|(?:the )?(?:{_PIECE}|one){owner}(?:{_WHERE}){{1,2}}"
+        rf"|(?:the |whichever )?(?:{_PIECE}|one){owner}(?:{_WHERE}){{1,2}}"
         rf"{nounless}|(?:diagonally )?(?:other|opposite)(?: {_PIECE}| one)?{owner}"
         rf"|(?:an?|one|the|its|either|any) (?:free |loose )?(?!half){_PIECE}{owner}"
         rf"|{count}(?:outer |side )?{_PIECE}s{owner}|(?:each|every) {_PIECE}{owner}"

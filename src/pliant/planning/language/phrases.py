@@ -51,6 +51,9 @@ def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
             name = vocabulary.places[phrase.value]
             phrase = Phrase("place", name, name)
         said = f"{said} {phrase.text}".lstrip()
+        if phrase.tag == "break" and found and "more" in said.split():
+            # "Press it 1 cm more" does not restate the step before.
+            found[-1] = replace(found[-1], said=f"{found[-1].said} more")
         if phrase.tag != "filler":
             found, said = [*found, replace(phrase, said=said)], ""
     return _with_prepositions_joined(_with_parts_joined(_without_glosses(found)))

@@ -21,6 +21,8 @@ def hang(clause: Clause, discourse: Discourse) -> list[Step] | None:
         return None
     clause.accept(*LIGHT_VERBS, "lift", "pick", "fold")
     clause.accept_particles("up", "out")
+    clause.take("part", "by", "on", "from", values=[("middle",)])
+    clause.take("part", values=[("middle",)])
     return [{"action": "hang", "place": place.value if place else bars[0]}]
 
 

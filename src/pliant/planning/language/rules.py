@@ -1,6 +1,7 @@
 """The rules for moving, turning and flattening any object. See `steps` for what a rule is."""
 
 import re
+from dataclasses import replace
 
 from pliant.planning.language.arguments import (
     LIGHT_VERBS,
@@ -19,6 +20,7 @@ from pliant.planning.language.words import VERBS
 def move(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # "Left end, red marker" has no preposition. In "move the tray" it is the place that would move.
     is_terse = not clause.has(*VERBS) or (clause.has("part") and clause.phrases[-1].tag == "place")
+    is_terse |= any(each.value == "cover" for each in clause.phrases)
     if not (place := clause.take("place", "to", "on", "in", "over", *(None,) * is_terse)):
         return None
     clause.take("place", "from")
@@ -36,6 +38,10 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     sides = [each for each in clause.phrases if each.tag == "side"]
     # "Put it back" after a lift lowers it, and a bare "from left to right" says how something lies.
     is_put_back = previous.get("action") == "lift" and [each.text for each in sides] == ["back"]
+    # "And back again" would need to know where it was.
+    is_put_back |= [each.text for each in sides] == ["back"] and bool(
+        re.search(r"\b(?:again|put|return)\b", clause.text)
+    )
     is_span = any(each.preposition == "from" for each in sides) and not clause.has(*VERBS)
     if (is_put_back or is_span) and not clause.has("length"):
         return None
@@ -52,6 +58,13 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
         and not clause.has("lift")
     ):
         direction = previous["direction"]
+    # What slides stays on the table, which is then seen as a page.
+    for particle, side in (("up", "far"), ("down", "near")):
+        is_level = direction == side == "near" or (
+            direction in (None, side) and re.search(r"\b(?:slid|scoot)", clause.text)
+        )
+        if is_level and clause.accept_particles(particle):
+            direction = side
     if not direction:
         return None
     clause.accept(*LIGHT_VERBS, *("stretch",) * (part != "all"))
@@ -95,6 +108,7 @@ def turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_idiom = any(
         each.tag == "number" and re.match(r"a (?:45|90|180|360)$", each.said) for each in clause.phrases
     )
+    is_idiom |= bool(re.search(r"\bswing\b.*round", clause.text)) and clause.has("number")
     if not (clause.accept("turn") or clause.has("angle", "sense") or is_idiom):
         return None
     clause.accept(*LIGHT_VERBS, "in_place")
@@ -131,6 +145,15 @@ def flip(clause: Clause, discourse: Discourse) -> list[Step] | None:
     clause.take("angle", None, "by", values=(180,))
     if discourse.previous.get("action") == "flip":
         clause.accept_particles("back")
+    # "From the left side to the right side".
+    clause.phrases = [
+        replace(each, tag="side", value=each.value[0].split()[0])
+        if each.tag == "part"
+        and each.preposition in ("from", "to", "towards")
+        and re.fullmatch(r"\w+ (?:edge|side)", each.value[0])
+        else each
+        for each in clause.phrases
+    ]
     return [{"action": "flip", "direction": take_direction(clause)}]
 
 

@@ -51,7 +51,7 @@ def understood(clause: Clause, discourse: Discourse) -> list[Step]:
             continue
         if steps is None:
             continue
-        rest.accept("table")
+        rest.accept("table", *("each",) * (len(steps) > 1))
         rest.take("simile", values=_SIMILES.get(steps[0]["action"], ()))
         steps = _with_repeats(steps, rest, discourse)
         if not rest.phrases:

@@ -15,7 +15,8 @@ REQUEST = (
     r"(?:can|could|would|will) (?:you|u|we)(?: mind| be able to| possibly| be so kind as to)?"
     r"|(?:do you )?mind"
     r"|(?:i|we)(?:'d|'ll| would)? (?:really |just )?(?:like|love|want|need)(?: for)?(?: you)?"
-    r"(?: to(?: see)?)?|let's|lets|how about|why (?:don't you|not)|any chance you (?:can|could)"
+    r"(?: to(?: see)?)?|let'?s(?: see)?|show (?:me|us)|how about|why (?:don't you|not)"
+    r"|any chance you (?:can|could)"
     r"|do you think you (?:can|could)|(?:it'd|it would) be (?:great|nice) if you(?: could)?"
     r"|i'd appreciate it if you(?: could)?"
     r"|(?:i was |i'm |i am )?(?:wonder(?:ing)?|hoping) (?:if |whether )?you (?:could|can|would|might|'d)"
@@ -58,7 +59,8 @@ BREAKS = {
     "stop": r"[.;!?]",
     "comma": r"[,:()=]|- ?-?",
     "and": r"and|n|&|plus|but|\+",
-    "then": r"then|next(?! to)|(?:once|when) you(?:'re| are) (?:happy|satisfied)(?: with (?:that|it))?"
+    "then": r"then|next up(?: is)?|next(?! to)"
+    r"|(?:once|when) you(?:'re| are) (?:happy|satisfied)(?: with (?:that|it))?"
     r"|with that done|having done (?:that|so)|that done|immediately after(?:wards?)?(?= ,)"
     r"|as a (?:final|last|second|third|next) step|after (?:that|this|which)|afterwards?|finally"
     r"|lastly|last of all|secondly|thirdly"
@@ -70,7 +72,9 @@ BREAKS = {
     r"|finish(?: it)?(?: up| off)? (?:by|with)|end (?:by|with)",
     "before": r"before(?: you)?|prior to",
     "after": r"(?:after|(?:once|when|as soon as)(?= you've| you have| it's| it is))"
-    r"(?: you've| you have| you)?|(?:once|when|after) (?:you're |you are |you've )?(?:done|finished)",
+    r"(?: you've| you have| you)?"
+    r"|(?<![a-z\d] )once(?= \w+ed\b| flat| straight| up| hung| spread| in | on "
+    r"| the \w+ (?:\w+ )?(?:is|has)\b)|(?:once|when|after) (?:you're |you are |you've )?(?:done|finished)",
 }
 # Infinitives and irregular forms. The lexicon adds the regular ones.
 VERB_WORDS = {
