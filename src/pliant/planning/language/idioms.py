@@ -98,7 +98,7 @@ def connectives(kind: str) -> list[Entry]:
     it = rf"(?:{PRONOUN}|{object_pattern(kind)})"
     return [
         ("move", rf"cent(?:er|re)(?= {it})|cent(?:ere|re)d|line(?= {it} up)", None),
-        ("move", r"cover(?= (?:the )?place#\d+ with\b)", "cover"),
+        ("move", r"cover(?= (?:the )?place#\d+ with\b)", None),
         ("move", rf"put {it} away(?= (?:in|on|into|onto)\b)", None),
         ("grasp", r"(?:take|get|grab) (?:a )?hold of", None),
         ("lower", rf"let(?: {it})? (?:go(?: of)?|(?:back )?down|drop)", None),

@@ -83,6 +83,8 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
         ("request", words.REQUEST, None),
         ("place", rf"(?:(?:{MIDDLE}|top) of (?:the )?)?place#\d+", lambda text: int(text.split("#")[1])),
         *((tag, each, value) for tag, table in tables.items() for value, each in table.items()),
+        # "C for Charlie".
+        *(("shape", rf"{letter}{name.lower()} (?:for|as in) {name.lower()}[a-z]+", name) for name in "UVLSC"),
         ("object", object_pattern(kind), None),
         # "The towel's wet". A possessive is part of the entry above.
         ("described", rf"(?:{object_pattern(kind)})'s", None),

@@ -5,17 +5,30 @@ import re
 from pliant.planning.language.schema import CORNERS, SIDES, SLEEVES
 
 OBJECT_NOUNS = {
-    "rope": "rope cable cord string wire hose lace shoelace twine yarn tube tubing chain strap ribbon belt "
-    "leash lanyard bungee paracord noodle shoestring clothesline",
+    "rope": "rope cable cord string wire hose lace shoelace bootlace twine yarn wool tube tubing chain "
+    "strap ribbon belt leash lanyard bungee paracord noodle shoestring clothesline drawstring flex "
+    "hosepipe tether strand sash braid "
+    "charger necklace garland tinsel webbing catheter suture",
     "cloth": "cloth towel fabric sheet shirt napkin rag blanket tshirt tee tablecloth dishcloth washcloth "
-    "dishtowel handkerchief hanky scarf pillowcase bandana bandanna garment laundry sweater jumper flannel "
-    "linen bedsheet serviette placemat mat material textile jersey blouse ribbon "
-    "dishrag facecloth pillowslip quilt duvet curtain tarp flag bib apron shawl felt hoodie",
-    "solid": "toy block dough sponge cube foam plush plushie teddy bear animal solid clay putty playdough "
-    "doh plasticine ball lump blob loaf cushion pillow box brick eraser tofu jelly pastry doll bunny rabbit "
-    "sloth piece gel silicone rubber penguin monkey lion pig frog octopus stuffie "
-    "puppy kitten unicorn panda turtle mochi bread cake duck dog cat elephant dinosaur marshmallow bun "
-    "playdoh",
+    "dishtowel teatowel handkerchief hanky hankie scarf pillowcase bandana bandanna garment laundry "
+    "sweater jumper flannel linen bedsheet serviette placemat mat material textile jersey blouse ribbon "
+    "dishrag facecloth pillowslip quilt duvet curtain tarp flag bib apron shawl felt hoodie muslin duster "
+    "blankie swaddle nappy sweatshirt vest polo cardigan "
+    "onesie swatch gauze rug runner chamois washrag kerchief sarong banner",
+    "solid": "toy block dough sponge cube foam plush plushie plushy teddy bear animal solid clay putty "
+    "playdough doh plasticine ball lump blob loaf cushion pillow box brick eraser tofu jelly "
+    "pastry doll dolly bunny rabbit sloth piece gel silicone rubber penguin monkey lion pig frog "
+    "octopus stuffie stuffy puppy kitten kitty unicorn panda turtle mochi bread cake duck duckie "
+    "ducky dog doggy cat elephant dinosaur dino marshmallow bun playdoh giraffe zebra tiger fox "
+    "owl whale shark dolphin sheep lamb cow horse pony mouse hippo koala dragon hedgehog seal "
+    "piggy llama "
+    "slime fondant marzipan beanbag squishy squishmallow sourdough loofah scourer phantom guy fella",
+}
+# These have other meanings too, and name the object only after a determiner.
+_AMBIGUOUS_NOUNS = {
+    "rope": "lead|thread|(?:washing|clothes|fishing) line",
+    "cloth": "washing|throw",
+    "solid": "pad",
 }
 # These nouns may lack an article.
 _COMPOUND = r"(?:t|tee|tea|dish|hand|bath|play|soft|stuffed|table|pillow|wash|face)"
@@ -62,10 +75,13 @@ def object_pattern(kind: str) -> str:
         [*OBJECT_NOUNS[kind].split(), "thing", "object", "item", "sample", "specimen", "workpiece"]
     )
     adjectives = rf"(?:(?!{_NO_ADJECTIVE}|(?:{noun}) )[a-z]+ ){{0,3}}"
+    # "My son's old towel".
+    whose = rf"(?:the |my |our )?(?:little )?(?!(?:it|that|let|there|here|what|{noun})')[a-z]+'s"
+    determiner = rf"(?:the|this|my|our|your|(?<!so )(?<!after )that|{whose}) {adjectives}"
     amount = r"(?:(?:piece|bit|length|lump|ball|block|blob|chunk|sheet|slab|mound) of (?:[a-z]+ )?)?"
     owner = rf"(?:'s(?= (?:height|thickness))|'?s(?= (?:two )?(?:{_SIDE}|{_PIECE}|{MIDDLE})))?"
     return (
-        rf"(?:(?:the|this|my|our|your|(?<!so )(?<!after )that) {adjectives}|whole )?"
+        rf"{determiner}(?:{_AMBIGUOUS_NOUNS[kind]})(?! end\b)|(?:{determiner}|whole )?"
         rf"{amount}(?:{_COMPOUND} )?(?:{noun})"
         rf"(?: (?:{noun})){{0,2}}{owner}|everything|all of it|it all|the lot"
     )

@@ -20,7 +20,9 @@ from pliant.planning.language.words import VERBS
 def move(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # "Left end, red marker" has no preposition. In "move the tray" it is the place that would move.
     is_terse = not clause.has(*VERBS) or (clause.has("part") and clause.phrases[-1].tag == "place")
-    is_terse |= any(each.value == "cover" for each in clause.phrases)
+    is_terse |= any(
+        each.tag == "move" and each.text.startswith(("cover", "visit")) for each in clause.phrases
+    )
     if not (place := clause.take("place", "to", "on", "in", "over", *(None,) * is_terse)):
         return None
     clause.take("place", "from")

@@ -26,6 +26,11 @@ _SYMBOLS = {
     r"\br(?: to |2|-to-)l\b": "right to left",
     r"\n|\.\.+|\u2026": " ; ",
     r"@": " at ",
+    # A toy may be a "he" or a "she", and whose it is does not matter.
+    r"\bhis\b|\bher(?= (?:own |other |left |right )?(?:side|head|top|bottom|base|height|middle)\b)": "its",
+    r"\b(?:him|her)self\b": "itself",
+    r"\b(?:him|her|s?he)\b": "it",
+    r"(?<!\w)'?em\b": "them",
     r"\bw/o\b": "without",
     r"\bw/": "with ",
     r"\bi\.?e\b\.?,?": " , ",

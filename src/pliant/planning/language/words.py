@@ -35,7 +35,10 @@ REQUEST = (
     r"|(?:can|could) ya|go for|it's time to"
     r"|mak(?:e|ing) sure(?: that| to)?|don't forget to|remember to|be sure to|your (?:job|task) is to"
     r"|(?:you |we )?(?:should|must|needs?(?: to)?|ha(?:s|ve) to|ought to|wants?)|(?<!so )you can"
-    r"|(?:can|could)(?= (?:\w+ ){1,3}be\b)"
+    r"|(?:can|could)(?= (?:\w+ ){1,3}be\b)|(?:can|may)(?= (?:then |now |just )?(?:go|be|come|hang)\b)"
+    r"|(?:the |my )?\w+ (?:says?|said|tells (?:me|us|you)|told (?:me|us)|asked (?:me|us)) "
+    r"(?:to|(?:you|we) (?:should|have to))"
+    r"|(?:you're|you are|we're) (?:supposed|meant) to|(?:would|'d) like(?: to)?"
 )
 # What the user will learn from the task. It opens a clause that asks the robot for nothing.
 _STUDY = (
@@ -85,7 +88,7 @@ VERB_WORDS = {
     "tidy neaten sort try coax manoeuvre maneuver manipulate glide configure "
     "dump reset restore perform execute apply displace offset advance convey ferry stow load chuck jog "
     "scootch "
-    "budge skid whip bung shimmy shunt situate locate achieve let end finish",
+    "budge skid whip bung shimmy shunt situate locate achieve visit travel fetch zoom let end finish",
     "push": "push nudge shove bump poke prod sweep bulldoze",
     "pull": "pull drag tug draw haul yank tow shear retract",
     "grasp": "grab grasp grip pinch hold held seize clasp",
