@@ -20,7 +20,7 @@ _BAN = (
 )
 _FORBIDDEN = (
     r"(?:(?:is |are )?(?:not (?:allowed|permitted|an option|possible|available)|forbidden|prohibited|disabled"
-    r"|disallowed|banned|off limits|off the table|out of the question)"
+    r"|disallowed|banned|off limits|(?<=is )off the table|out of the question)"
     r"|(?:isn't|aren't) (?:allowed|permitted|an option|possible|available))"
 )
 _STILL = (
@@ -48,11 +48,15 @@ def _push_only(kind: str) -> str:
     it = rf"(?:{PRONOUN}|{object_pattern(kind)}|anything|any part of it)"
     grasping = (
         rf"(?:{_GRASPING}(?: up)?(?: {it})?(?: up)?(?: (?:off|from) {TABLE})?|tak(?:e|ing) hold of {it}"
-        rf"|(?:clos|us)(?:e|ing) (?:the|your) (?:gripper|fingers|jaws)(?: on {it})?|pick and place"
+        r"|(?:clos|us)(?:e|ing) (?:the|your) (?:gripper|fingers|jaws)"
+        rf"(?: on {it}| to (?:hold|grab|grasp|lift) {it})?|pick and place"
         rf"|us(?:e|ing) (?:a|any) (?:grasp|grip)s?|tak(?:e|ing) {it} off {TABLE})"
     )
     listed = rf"{grasping}(?: (?:,|or|nor|, or|, no|and no) {grasping}){{0,2}}"
-    forbidden = rf"(?:ever |any |actually )?{listed}(?: at all| whatsoever| at any point)?"
+    forbidden = (
+        rf"(?:ever |any |actually |under any circumstances )?{listed}"
+        r"(?: at all| whatsoever| at any point| involved| under any circumstances)?"
+    )
     return "|".join(
         (
             rf"without {forbidden}(?! (?:the|its|an?)\b)",
@@ -80,6 +84,7 @@ def _push_only(kind: str) -> str:
 def _keep(part: str) -> str:
     still = rf"{_EMPHASIS}(?: {_STILL})+{_THROUGHOUT}"
     moving = r"(?:mov|budg|shift|slid|slip|disturb|displac|drift)(?:e|ing)?"
+    moving = rf"(?:{moving}|(?:com(?:e|ing)|lift(?:ing)?) (?:up|off {TABLE})|leav(?:e|ing) {TABLE})"
     return r"(?:(?:while|whilst|with|as) (?:you )?)?(?:{})".format(
         "|".join(
             (

@@ -19,9 +19,11 @@ _COURTESY = (
     r"|when(?:ever)? you(?:'re ready| get a (?:chance|sec|second|moment)| can| have a (?:sec|second|moment))"
 )
 _INTERJECTIONS = (
-    r"ok|okay|k|kk|alright|all right|alrighty|aight|great|cool|awesome|sweet|sure|yeah|yes|um|uh|oh|hmm"
-    r"|welp|lol|haha|btw|anyway|anyhow|listen|(?:well|look)(?= ,)|right(?= , (?:let|now|can|so)\b)"
-    r"|easy(?= [,.!])|actually|basically|essentially|i mean|you know|y'know|ya know"
+    r"ok|okay|k|kk|alright|all right|alrighty|aight|great|cool|awesome|sweet|sure|yeah|yes|u+m+|uh+|erm?"
+    r"|ah+|oo?h(?: dear| no)?|w?h?oops|ugh|wow|yay|hiya|^so(?: like)?|hmm|welp|lol|haha|btw|anyway|anyhow"
+    r"|listen|(?:well|look)(?= ,)"
+    r"|^right(?: then| so)?(?= [,.!-] (?!then|and|by|\d|an? |about|\w+ (?:cm|cent|inch|mm))[a-z])|righto"
+    r"|easy(?= [,.!])|(?<![,.;!] )actually|basically|essentially|^i mean|you know|y'know|ya know"
     r"|i (?:guess|think|suppose|reckon)|that is(?= ,)|in other words|namely"
 )
 # What opens and closes a task. Steps are done in their order and at once anyway.
@@ -51,7 +53,8 @@ _PERMISSIONS = (
     r"|(?:pushing|sliding|nudging|grasping) is (?:fine|ok|okay|allowed)"
 )
 _EMPHASIS = (
-    r"just|simply|only|really|real(?= \w)|for real|super|pretty|very|damn|darn|completely|fully|totally"
+    r"just|simply|only|really|real(?= \w)|for real|super|pretty|very|ever so|damn|darn|completely|fully"
+    r"|totally"
     r"|entirely|all|all the way|the whole way|exactly|precisely|directly|dead(?= straight| cent)"
     r"|on(?= over\b| up\b| down\b)|(?<=it )there|(?<=#\d )(?:over |right )?(?:there|here|yonder)"
     r"|(?<!the )(?:right|straight)"
@@ -102,7 +105,10 @@ _PURPOSES = (
     r"|so (?:that )?it(?:'s| is| looks)(?: nice and| more| a bit| all)? (?:smaller|narrower|compact|tidy|neat"
     r"|even|tidier|neater|presentable)"
     r"|so (?:that )?it hangs(?: down| evenly| freely| there)*(?: on (?:both|each) sides?)?"
-    r"|(?:out )?to (?:air )?dry(?: out| off)?|to air(?: out)?|to (?:store|save space)"
+    r"|(?:out )?to (?:air )?dry(?: out| off)?|to air(?: out)?"
+    r"|to (?:dry|air)(?: out| off)? (?:a bit|a little|overnight)|where it belongs|(?<=, )out of the way"
+    r"|out of the way(?= (?:to|in|on|into|onto|over|by|\d))|for safe ?keeping"
+    r"|to keep (?:it|things) (?:safe|clean|tidy|dry|neat|out of the way)|to (?:store|save space)"
 )
 FILLER = "|".join(
     (

@@ -47,11 +47,16 @@ def is_grasp(clause: Clause, following: Clause | None) -> bool:
     rest.take("part", None, "by", "on", "in")
     if rest.phrases or following is None or not (is_lift or is_taken):
         return False
+    if re.search(r"\bhold\b.* up\b", clause.text):
+        return False
     if following.joint == "comma" and not following.has(*VERBS, "place"):
         return False  # "Pick it up, about 20 cm".
     if is_lift:
         is_carried = following.has("place", "fold", "cross") or any(
             each.tag == "part" and each.preposition for each in following.phrases
+        )
+        is_carried |= following.has("side") and bool(
+            re.match(r"(?:put|set|place|lay|drop) (?!.*back)", following.text)
         )
         return is_carried and (following.joint != "then" or clause.has("pick"))
     return not (clause.has("pick") and following.has("lower", "stay"))
@@ -145,7 +150,8 @@ class _ClauseReader:
 
     def _extends_last(self, clause: Clause) -> bool:
         """Read a clause such as ", lengthwise" or "so that it lies flat" as more of the last one."""
-        verbs = [each for each in clause.phrases if each.tag in VERBS]
+        # "Do it lengthwise", and "10 cm should do".
+        verbs = [each for each in clause.phrases if each.tag in VERBS and each.text not in ("do", "make")]
         is_dependent = clause.has("result") or all(each.text.endswith("ing") for each in verbs)
         is_attached = clause.joint == "comma" or (clause.joint == "stop" and not verbs)
         # "Thread it, and lead with the left end".
@@ -163,7 +169,7 @@ class _ClauseReader:
             return False
         last, discourse, first = self._last
         joined = replace(last, phrases=last.phrases + clause.phrases)
-        if clause.has("again", "same"):
+        if clause.has("again", "same") or re.match(r"do .*\b(?:twice|times)\b", clause.text):
             return False
         try:
             self._steps[first:] = understood(joined, discourse)
@@ -219,7 +225,9 @@ class _ClauseReader:
 
     def _insert_lift(self, picking: Clause, index: int) -> None:
         """In "pick it up, turn it and put it down" the picking turns out to be a step."""
-        if all(each["action"] in ("shift", "turn") for each in self._steps[index:]):
+        actions = {each["action"] for each in self._steps[index:]}
+        # To carry it elsewhere is only a shift.
+        if actions <= {"shift", "turn"} and actions != {"shift"}:
             self._steps[index:index] = understood(picking, Discourse(self._vocabulary, {}, "all"))
         self._picked = None
 

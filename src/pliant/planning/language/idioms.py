@@ -14,7 +14,7 @@ def outcomes(kind: str) -> list[Entry]:
         r"|(?:printed|patterned|plain|clean) (?:side|face) (?:is |faces |is facing )?(?:up|down)"
         r"|(?<=it )(?:bottom|back) side up"
         rf"|(?:on|onto) its (?:other side|head|reverse(?: side)?{'|back' * (kind == 'cloth')})"
-        r"|(?<=over )(?:on)?to (?:the|its) other side|under ?side up"
+        r"|(?<=over )(?:on)?to (?:the|its) other side|under ?side up|(?:do )?a headstand|topsy turvy"
         rf"|(?:the |its )?{face} (?:(?:is|ends up) (?:facing )?|fac(?:es|ing) )"
         rf"(?:up(?:wards?)?|on top|showing|visible)|(?:the |its )?{face} shows"
     )
@@ -32,7 +32,7 @@ def outcomes(kind: str) -> list[Entry]:
         ("spread", spread, None),
         (
             "filler",
-            r"(?:with )?(?:the |both )?(?:crease|fold line|fold)s? (?:should |must )?"
+            r"(?:with |mak(?:e|ing) )?(?:the |both )?(?:crease|fold line|fold)s? (?:should |must )?"
             r"(?:run(?:s|ning)?|go(?:es|ing)?)(?= \w+(?:wise|ways)| along| diag| parallel)",
             None,
         ),
@@ -83,7 +83,7 @@ def outcomes(kind: str) -> list[Entry]:
             rf"(?:{MIDDLE}|(?:vertical|z) axis)",
             None,
         ),
-        ("thick", r"thick(?:ness)?|tall|high|height|thin", None),
+        ("thick", r"thick(?:ness)?|tall|high|height|thin|h(?= =)", None),
         (
             "thinner",
             r"thinner|shorter|flatter|los(?:es?|ing)|off (?:of )?(?:its|the) (?:height|thickness)",
@@ -98,6 +98,7 @@ def connectives(kind: str) -> list[Entry]:
     it = rf"(?:{PRONOUN}|{object_pattern(kind)})"
     return [
         ("move", rf"cent(?:er|re)(?= {it})|cent(?:ere|re)d|line(?= {it} up)", None),
+        ("move", rf"inch(?= {it})|edge(?= it\b)", None),
         ("move", r"cover(?= (?:the )?place#\d+ with\b)", None),
         ("move", rf"put {it} away(?= (?:in|on|into|onto)\b)", None),
         ("grasp", r"(?:take|get|grab) (?:a )?hold of", None),
@@ -131,7 +132,10 @@ def connectives(kind: str) -> list[Entry]:
         ),
         (
             "slightly",
-            r"a (?:little|tiny|wee|small|short) (?:bit|ways?|amount|distance)|somewhat"
+            r"an? (?:(?:little|tiny|teeny|teensy|weeny|itty bitty|wee|small|short) )+"
+            r"(?:bit|ways?|amount|distance|touch)"
+            r"|a (?:fraction|notch|shade|trifle|skosh|whisker)(?! of| \d| 0)|fractionally|marginally"
+            r"|somewhat"
             r"|a (?:bit|little|touch|tad|smidge|smidgen|hair)|slight(?:ly)?",
             None,
         ),
@@ -178,6 +182,7 @@ def connectives(kind: str) -> list[Entry]:
             None,
         ),
         ("purpose", words.PURPOSE, None),
+        ("purpose", r"before (?:some|any)(?:one|body)|before it (?:gets|goes|dries)|in case", None),
         # What the user does meanwhile, unless that is to handle the object too.
         (
             "purpose",

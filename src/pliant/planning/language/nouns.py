@@ -84,6 +84,7 @@ def object_pattern(kind: str) -> str:
         rf"{determiner}(?:{_AMBIGUOUS_NOUNS[kind]})(?! end\b)|(?:{determiner}|whole )?"
         rf"{amount}(?:{_COMPOUND} )?(?:{noun})"
         rf"(?: (?:{noun})){{0,2}}{owner}|everything|all of it|it all|the lot"
+        r"|the (?:whole )?(?:result|bundle|stack|packet|parcel)"
     )
 
 

@@ -13,7 +13,8 @@ from pliant.planning.language.words import INEXPRESSIBLE, VERBS
 
 _DESCRIBING_VERB = re.compile(
     r".*\w'(?:s|m|re|ve|ll)|am|is|are|was|were|isn't|aren't|wasn't|looks(?: like)?|seems|feels|got|came|has"
-    r"|have|had|dropped|finished|washed|took|fell|keeps|landed|will|won't|might|tears|sticks|went|ended up"
+    r"|have|had|left|spilled|spilt|knocked|made|dropped|finished|washed|took|fell|keeps|landed|will|won't"
+    r"|might|tears|sticks|went|ended up"
     r"|left it|\S+ not|\w+ (?:don't|do not) \w+|can't|lost|failed|worked|doesn't|didn't|hasn't|haven't"
     r"|shows|says|sits|lies|starts|started|measures"
 )
@@ -22,7 +23,9 @@ _USER = re.compile(r"(?:i|we)\b")
 _PURPOSE = re.compile(
     r"so (?:that )?(?:(?:\S+ ){1,3}(?:can|could|dries|fits|airs|bakes|takes up|will (?:dry|fit)|don't trip"
     r"|sees|starts)\b|nobody\b|no one\b|it(?:'s| is) (?:ready|easier|out of way)"
-    r"|(?:i|we|camera|cameras|tracker|sensor)\b)"
+    r"|(?:i|we|camera|cameras|tracker|sensor)\b"
+    r"|\S+ (?:doesn't|won't|does not|will not) (?:get )?"
+    r"(?:fray|trip|lost|wet|dirty|tangled?|creased?|wrinkled?|smell|stick|burn|dry))"
 )
 _OCCASION = re.compile(
     r"(?:trial|test|experiment|demo|run|task|goal|objective|step|check|baseline|calibration|episode|job"
@@ -36,7 +39,7 @@ _AMOUNTS = ("length", "angle", "count", "number", "fraction")
 _BINDING = ("crease", "layers", "sense", "request", "keep", "push_only", "not")
 _DEMANDS = re.compile(
     r"\b(?:where|goal|target|supposed|meant|belongs|allowed|forbidden|fixed|blocking|to be|to go"
-    r"|if|unless|when|final|desired|required|limit|speed|force)\b"
+    r"|prefer|wish|expect|insist|require|hope|if|unless|when|final|desired|required|limit|speed|force)\b"
 )
 
 
@@ -113,6 +116,11 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
     # "Guests are coming". Where something else is, or how large, may matter.
     is_elsewhere = first.tag == "unknown" and not clause.has("place", "side", "part", *_AMOUNTS)
     is_elsewhere = is_elsewhere and "in way" not in text
+    # "I keep tripping over it".
+    is_own_plan = is_own_plan or (
+        first.text in ("i", "we")
+        and not clause.has(*VERBS, "place", "side", "part", "inverted", "on_side", *_AMOUNTS)
+    )
     return bool(first.tag == "because" or is_own_plan or (verbs and (is_about_object or is_elsewhere)))
 
 

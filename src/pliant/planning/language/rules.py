@@ -33,6 +33,7 @@ def move(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     previous, part = discourse.previous, take_part(clause, discourse)
+    verbs = " ".join(each.text for each in clause.phrases if each.tag in VERBS)
     is_undone = previous.get("action") == "shift" and not clause.has("length")
     if is_undone and [each.text for each in clause.phrases if each.tag == "side"] == ["back"]:
         clause.accept("side", "again", *LIGHT_VERBS)
@@ -63,7 +64,7 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # What slides stays on the table, which is then seen as a page.
     for particle, side in (("up", "far"), ("down", "near")):
         is_level = direction == side == "near" or (
-            direction in (None, side) and re.search(r"\b(?:slid|scoot)", clause.text)
+            direction in (None, side) and re.search(r"\b(?:slid|scoot)", verbs)
         )
         if is_level and clause.accept_particles(particle):
             direction = side
@@ -71,6 +72,10 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
         return None
     clause.accept(*LIGHT_VERBS, *("stretch",) * (part != "all"))
     clause.accept_particles("over", "out", "in", "along")
+    # "Set it down 10 cm to the left".
+    if re.search(r"\b(?:put|set|place|lay|drop)\b", verbs) and previous.get("action") != "lift":
+        clause.accept("lower")
+        clause.accept_particles("down")
     return [{"action": "shift", "part": part, "direction": direction, "distance": take_distance(clause)}]
 
 
@@ -184,12 +189,14 @@ def squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
         is_thickness and any(each.text == "halve" for each in clause.phrases) and clause.accept("fold")
     )
     is_less |= (
-        is_thickness and clause.accept("reduce") and not any(each.preposition for each in clause.phrases)
+        is_thickness
+        and clause.accept("reduce", "lower")
+        and not any(each.preposition for each in clause.phrases)
     )
     is_thinned = is_less or (is_thickness and not clause.has("lift", "aloft", "grasp"))
     if not (clause.accept("squash", "flat") or is_halved or is_pressed or is_thinned):
         return None
-    clause.accept(*LIGHT_VERBS, "squeeze", "roll", "spread")
+    clause.accept(*LIGHT_VERBS, "squeeze", "roll", "spread", *("tip",) * is_less)
     clause.accept_particles("further")
     clause.take("part", None, "on", "from", values=[("top",)])
     step: Step = {"action": "squash"}

@@ -26,6 +26,9 @@ _SYMBOLS = {
     r"\br(?: to |2|-to-)l\b": "right to left",
     r"\n|\.\.+|\u2026": " ; ",
     r"@": " at ",
+    r"\bl(?= (?:end|edge|side|sleeve)\b)": "left",
+    r"\br(?= (?:end|edge|side|sleeve)\b)": "right",
+    r"\b(?:mr|mrs|ms|miss|mister)\b\.? ": "the ",
     # A toy may be a "he" or a "she", and whose it is does not matter.
     r"\bhis\b|\bher(?= (?:own |other |left |right )?(?:side|head|top|bottom|base|height|middle)\b)": "its",
     r"\b(?:him|her)self\b": "itself",

@@ -12,17 +12,18 @@ END = r"(?= [,.;!?:()+-]| (?:and|then|but|just|only|please|pls)\b)"
 
 # Words that make a request of a statement or a question.
 REQUEST = (
-    r"(?:can|could|would|will) (?:you|u|we)(?: mind| be able to| possibly| be so kind as to)?"
-    r"|(?:do you )?mind"
-    r"|(?:i|we)(?:'d|'ll| would)? (?:really |just )?(?:like|love|want|need)(?: for)?(?: you)?"
-    r"(?: to(?: see)?)?|let'?s(?: see)?|show (?:me|us)|how about|why (?:don't you|not)"
-    r"|any chance you (?:can|could)"
-    r"|do you think you (?:can|could)|(?:it'd|it would) be (?:great|nice) if you(?: could)?"
-    r"|i'd appreciate it if you(?: could)?"
+    r"is there any (?:way|chance)(?: that)? you (?:can|could)"
+    r"|would it be (?:too much(?: trouble)?|ok|okay|alright)(?: for you| to ask you)? to"
+    r"|(?:can|could|would|will|might|won't) (?:you|u|we)(?: mind| be able to| possibly| be so kind as to)?"
+    r"|(?:do you )?mind|(?:i|we)(?:'d|'ll| would)? (?:really |just )?(?:like|love|want|need)(?: for)?"
+    r"(?: you)?(?: to(?: see)?)?|let'?s(?: see)?|show (?:me|us)|how about|why (?:don't you|not)"
+    r"|any chance you (?:can|could)|do you think you (?:can|could)"
+    r"|(?:it'd|it would) be (?:great|nice) if you(?: could)?|i'd appreciate it if you(?: could)?"
     r"|(?:i was |i'm |i am )?(?:wonder(?:ing)?|hoping) (?:if |whether )?you (?:could|can|would|might|'d)"
     r"(?: be able to)?|(?:would it be|is it) possible(?: for you)? to"
     r"|(?:are|would) you (?:be )?(?:able|willing|kind enough) to"
-    r"|(?:i|we)(?:'d| would) (?:be (?:very |so |most )?(?:grateful|glad|happy)"
+    r"|(?:i|we)(?:'d| would) (?:be (?:very |so |most )?"
+    r"(?:grateful|glad|happy|(?:much )?obliged|delighted|thankful)"
     r"|(?:really )?(?:appreciate|love|like) it) if you(?: could| would|'d)?"
     r"|(?:it'd|it would) (?:really )?(?:help|be (?:really |very )?(?:helpful|good|lovely|useful))"
     r"(?: a lot)? if you(?: could)?|(?:may|can|could) i (?:ask|trouble|get) you to|be so kind as to"
@@ -64,7 +65,8 @@ BREAKS = {
     "and": r"and|n|&|plus|but|\+",
     "then": r"then|next up(?: is)?|next(?! to)"
     r"|(?:once|when) you(?:'re| are) (?:happy|satisfied)(?: with (?:that|it))?"
-    r"|with that done|having done (?:that|so)|that done|immediately after(?:wards?)?(?= ,)"
+    r"|with that (?:done|out of the way)|(?:start|begin) with(?= an? )|having done (?:that|so)|that done"
+    r"|immediately after(?:wards?)?(?= ,)"
     r"|as a (?:final|last|second|third|next) step|after (?:that|this|which)|afterwards?|finally"
     r"|lastly|last of all|secondly|thirdly"
     r"|(?:last|second|third|after)(?= ,)|(?<=[,;.] )(?:second|third|last)(?! (?:time|fold [,.]|of|one)\b)"
@@ -88,14 +90,14 @@ VERB_WORDS = {
     "tidy neaten sort try coax manoeuvre maneuver manipulate glide configure "
     "dump reset restore perform execute apply displace offset advance convey ferry stow load chuck jog "
     "scootch "
-    "budge skid whip bung shimmy shunt situate locate achieve visit travel fetch zoom let end finish",
+    "budge skid whip bung shimmy shunt situate locate achieve visit mv travel fetch zoom let end finish",
     "push": "push nudge shove bump poke prod sweep bulldoze",
     "pull": "pull drag tug draw haul yank tow shear retract",
     "grasp": "grab grasp grip pinch hold held seize clasp",
     "pick": "pick scoop",
     "lift": "lift raise hoist elevate dangle peel heave hover uplift hike boost",
     "lower": "lower drop release",
-    "turn": "turn rotate spin spun twist swivel pivot yaw twirl rotation reorient revolve",
+    "turn": "turn rotate rot spin spun twist swivel pivot yaw twirl rotation reorient revolve",
     "flip": "flip invert overturn upend",
     "tip": "tip topple knock tilt fall keel tumble",
     "roll": "roll",
@@ -127,7 +129,7 @@ PREPOSITIONS = {
     "over": r"over|across|over (?:the )?top of",
     "under": r"under|underneath|beneath",
     "through": r"through|thru|via",
-    "around": r"a?round|about(?= (?:the )?place#)",
+    "around": r"(?:a?round and )?a?round|about(?= (?:the )?place#)",
     "from": r"from|off(?: of)?|out of|(?:starting|beginning) (?:from|with|at|on)|going from",
     "by": r"by",
     "with": r"with|using|for|leading with",
@@ -158,7 +160,7 @@ SENSES = {
     "clockwise": r"clock ?wise(?: direction)?|cw",
 }
 SHAPE_WORDS = {
-    "U": r"u|horse ?shoe|hairpin",
+    "U": r"u(?: turn)?|horse ?shoe|hairpin|smile",
     "V": r"v|vee|chevron",
     "L": r"l|ell|elbow",
     "S": r"s|ess|snake|serpentine",
@@ -184,7 +186,7 @@ CREASES = {
 }
 LAYERS = {
     2: rf"in(?:to)? (?:half|halves|two|2)|(?:down|along|across) (?:the|its) {MIDDLE}|half folds?"
-    r"|(?:in )?two equal (?:halves|parts)|(?<=fold )half(?= [,.;]| then)"
+    r"|(?:in )?two equal (?:halves|parts)|(?<=fold )(?:half|1/2)(?= [,.;]| then)|half(?= again)"
     r"|(?:to )?half (?:the|its) size",
     3: r"in(?:to)? (?:(?:equal |even |neat )?thirds|three|3)|(?:tri|letter|three way|thirds) ?fold(?:ed)?"
     r"|thirds",
@@ -199,7 +201,7 @@ SIMILES = {
     "thirds": r"(?:business )?letter|brochure",
     "envelope": r"envelope|paper (?:air|aero)?plane",
     "pancake": r"(?:flat )?(?:pancake|patty|pizza|burger)",
-    "page": r"page(?: (?:in|of) a book)?|book",
+    "page": r"page(?: (?:in|of) a book)?|book|sandwich|taco|(?:greeting |birthday )?card|newspaper",
     "tent": r"tent",
 }
 # Conditions, manners, relations and actions that no program can express.
