@@ -106,7 +106,7 @@ def test_the_grammar_reads(kind, command, steps):
         ("rope", "move it to the left of the red marker", "red marker"),
         ("rope", "move it away from the red marker", "red marker"),
         ("rope", "move it to the post without touching the green bin", "cannot rule out"),
-        ("rope", "lift it. No, don't lift it", "'no'"),
+        ("rope", "lift it. No, don't lift it", "'no' takes back"),
         ("rope", "lift it 900 m", "distance must be"),
         ("rope", "move the end to the red marker", "does not say which"),
         ("rope", "put it through the red marker", "no direction"),

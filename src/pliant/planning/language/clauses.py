@@ -4,6 +4,7 @@ import itertools
 from dataclasses import replace
 
 from pliant.planning.language.clause import Clause
+from pliant.planning.language.corrections import corrected
 from pliant.planning.language.phrases import Phrase
 from pliant.planning.language.remarks import continues_remark, is_remark, without_occasions
 from pliant.planning.language.schema import NotUnderstoodError
@@ -17,7 +18,7 @@ def clauses_of(phrases: list[Phrase]) -> list[Clause]:
     """The clauses that ask for something or forbid it, without remarks on the situation or the purpose."""
     found: list[Clause] = []
     remark: Clause | None = None
-    for clause, following in itertools.pairwise([*_split(without_occasions(phrases)), Clause()]):
+    for clause, following in itertools.pairwise([*_split(without_occasions(corrected(phrases))), Clause()]):
         if clause.phrases[0].text in ("is", "are", "did", "does", "what", "what's", "how", "which", "where"):
             raise NotUnderstoodError("it is a question")
         if remark and continues_remark(clause, remark):

@@ -59,7 +59,7 @@ def _push_only(kind: str) -> str:
     )
     return "|".join(
         (
-            rf"without {forbidden}(?! (?:the|its|an?)\b)",
+            rf"without (?:to )?{forbidden}(?! (?:the|its|an?)\b)",
             rf"{_BAN} {forbidden}(?: (?:is |are )?(?:allowed|permitted))?"
             rf"(?:{END}|(?= (?:as|because|since|while|when|though|this time|for|to do|so)\b))",
             rf"{listed}(?: and {grasping})? {_FORBIDDEN}",

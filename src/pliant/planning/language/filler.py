@@ -20,10 +20,10 @@ _COURTESY = (
 )
 _INTERJECTIONS = (
     r"ok|okay|k|kk|alright|all right|alrighty|aight|great|cool|awesome|sweet|sure|yeah|yes|u+m+|uh+|erm?"
-    r"|ah+|oo?h(?: dear| no)?|w?h?oops|ugh|wow|yay|hiya|^so(?: like)?|hmm|welp|lol|haha|btw|anyway|anyhow"
+    r"|ah+|oo?h(?: dear| no)?|^w?h?oops|ugh|wow|yay|hiya|^so(?: like)?|hmm|welp|lol|haha|btw|anyway|anyhow"
     r"|listen|(?:well|look)(?= ,)"
     r"|^right(?: then| so)?(?= [,.!-] (?!then|and|by|\d|an? |about|\w+ (?:cm|cent|inch|mm))[a-z])|righto"
-    r"|easy(?= [,.!])|(?<![,.;!] )actually|basically|essentially|^i mean|you know|y'know|ya know"
+    r"|easy(?= [,.!])|(?<![,.;!(-] )actually|basically|essentially|^i mean|you know|y'know|ya know"
     r"|i (?:guess|think|suppose|reckon)|that is(?= ,)|in other words|namely"
 )
 # What opens and closes a task. Steps are done in their order and at once anyway.
@@ -40,6 +40,7 @@ _FRAMING = (
     r"|one way(?= (?:, )?(?:and |then )+(?:\w+ ){0,4}other)|that's (?:it|all)|(?:all )?done(?= [.!])"
     r"|and (?:you're|we're) done|that's (?:all|everything) (?:i|we) (?:need|want)"
     r"|that(?:'ll| will| should) (?:do(?: it)?|be all)|nothing (?:else|more|fancy)"
+    r"|(?:(?:and|but) )?(?:no|not any) (?:more|further|less)(?: (?:, |and )?no (?:more|less))?(?= [,.;!])"
     r"|(?:and )?call it (?:a day|done|good)|end of story"
     r"|that's the (?:whole )?(?:job|task)|job done|(?:is|will be|would be) (?:fine|enough|perfect)|will do"
 )
@@ -74,7 +75,7 @@ _CARE = (
     r"|rigidly|firmly|lightly|loosely|uniformly|symmetrically|delicately|accurately|squarely|with care"
     r"|snugly|(?:be|being) (?:gentle|careful)(?: with it)?(?= [,.;!])"
     r"|(?:nice|good) and(?: neat| tidy| even)?|nice|neat|good|simple|gentle|quick|perfect(?:ly)?|regular"
-    r"|normal|single|plain|basic|standard"
+    r"|normal|one(?= (?:big )?(?:circle|ring|letter|[uvlsc])\b)|single|plain|basic|standard"
     r"|ordinary|clean|crisp|proper|rough|ol|old|classic|trusty|clear(?= off\b)"
     r"|(?:wavy|curvy|smooth)(?= [scu]\b)|(?:both|each) times?|tidy(?= \w+ (?:fold|shape))"
 )

@@ -188,6 +188,12 @@ class _ClauseReader:
         if self._last and (amount := clause.take("same_amount", None, "by")):
             earlier = [each for each in self._last[0].phrases if each.tag in ("length", "angle", "slightly")]
             clause.phrases += earlier[-1:] or [amount]
+        # "That end" may have been named several steps ago.
+        if parts := [each["part"] for each in self._steps if each.get("part") not in (None, "all")]:
+            clause.phrases = [
+                replace(each, tag="part", value=(parts[-1],)) if each.value == "last part" else each
+                for each in clause.phrases
+            ]
         self._waiting, previous = [], self._steps[-1] if self._steps else {}
         is_same_part = previous.get("action") in (*_PART_ACTIONS, "thread") and not clause.has("object")
         discourse = Discourse(self._vocabulary, previous, (is_same_part and previous["part"]) or "all")

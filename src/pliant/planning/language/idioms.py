@@ -86,7 +86,8 @@ def outcomes(kind: str) -> list[Entry]:
         ("thick", r"thick(?:ness)?|tall|high|height|thin|h(?= =)", None),
         (
             "thinner",
-            r"thinner|shorter|flatter|los(?:es?|ing)|off (?:of )?(?:its|the) (?:height|thickness)",
+            r"thinner|(?:compressive )?strain|shorter|flatter|los(?:es?|ing)"
+            r"|off (?:of )?(?:its|the) (?:height|thickness)",
             None,
         ),
         ("reduce", r"(?:reduc|decreas)(?:e|es|ed|ing)|shrink(?:s|ing)?", None),
@@ -99,6 +100,7 @@ def connectives(kind: str) -> list[Entry]:
     return [
         ("move", rf"cent(?:er|re)(?= {it})|cent(?:ere|re)d|line(?= {it} up)", None),
         ("move", rf"inch(?= {it})|edge(?= it\b)", None),
+        ("move", rf"keep(?= {it} (?:on|in|at|inside) (?:the )?place#)", None),
         ("move", r"cover(?= (?:the )?place#\d+ with\b)", None),
         ("move", rf"put {it} away(?= (?:in|on|into|onto)\b)", None),
         ("grasp", r"(?:take|get|grab) (?:a )?hold of", None),
@@ -181,6 +183,21 @@ def connectives(kind: str) -> list[Entry]:
             r"(?:is|are|was|does|did|has|will|it's) not|(?:i|we) (?:don't|do not) (?:have|know)",
             None,
         ),
+        (
+            "correction",
+            r"(?<=[,.;!(-] )(?:(?:no|nope)(?= ,)|(?:no )?wait(?= , (?:no|i|make|sorry)\b)|no wait|wait no"
+            r"|actually|correction|(?:sorry|oops)"
+            r"(?= (?:, )?(?:the |to the )?(?:place#|left|right|\d|\w*clockwise))|(?:or )?rather(?! than)"
+            r"|(?:scratch|make) that)(?: (?:, )?make (?:it|that))?"
+            r"|(?<=.)i meant?(?: to say)?",
+            None,
+        ),
+        (
+            "unknown",
+            r"(?:i|we) (?:don't|do not) (?:forget|lose|trip|need)|(?<=s )left(?= (?:the|it|my|this) )",
+            None,
+        ),
+        ("because", rf"(?<![a-z] )(?:all )?(?:done|finished) with(?= {it} [,.;!])", None),
         ("purpose", words.PURPOSE, None),
         ("purpose", r"before (?:some|any)(?:one|body)|before it (?:gets|goes|dries)|in case", None),
         # What the user does meanwhile, unless that is to handle the object too.

@@ -88,7 +88,8 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
         ("object", object_pattern(kind), None),
         # "The towel's wet". A possessive is part of the entry above.
         ("described", rf"(?:{object_pattern(kind)})'s", None),
-        ("pronoun", rf"{PRONOUN}|that (?:same )?(?:end|corner|edge)", None),
+        ("pronoun", PRONOUN, None),
+        ("pronoun", r"(?:(?:that|this) (?:same )?|the same )(?:end|corner|edge|side)", "last part"),
         *constraints(kind),
         *idioms.outcomes(kind),
         *idioms.connectives(kind),

@@ -73,7 +73,11 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     clause.accept(*LIGHT_VERBS, *("stretch",) * (part != "all"))
     clause.accept_particles("over", "out", "in", "along")
     # "Set it down 10 cm to the left".
-    if re.search(r"\b(?:put|set|place|lay|drop)\b", verbs) and previous.get("action") != "lift":
+    if (
+        re.search(r"\b(?:put|set|place|lay|drop)\b", verbs)
+        and previous.get("action") != "lift"
+        and [each.text for each in sides] != ["back"]
+    ):
         clause.accept("lower")
         clause.accept_particles("down")
     return [{"action": "shift", "part": part, "direction": direction, "distance": take_distance(clause)}]

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 
+from pliant.planning.language.nouns import OBJECT_NOUNS
 from pliant.planning.language.quantities import LENGTH
 from pliant.planning.language.schema import Vocabulary
 
+_NOUNS = "|".join(" ".join(OBJECT_NOUNS.values()).split())
 _SYMBOLS = {
     "[\u2018\u2019]": "'",
     "[\u201c\u201d]": '"',
@@ -26,11 +28,20 @@ _SYMBOLS = {
     r"\br(?: to |2|-to-)l\b": "right to left",
     r"\n|\.\.+|\u2026": " ; ",
     r"@": " at ",
+    # Apostrophes that are often left out.
+    r"\b(do|does|is|are|ca|wo|must|should|would)nt\b": r"\1n't",
+    r"\b(you|we)ve\b": r"\1've",
+    r"\byoure\b": "you're",
+    r"\bim\b": "i'm",
+    r"\bid(?= like| love| be\b)": "i'd",
+    r"\b(that|there)s\b": r"\1's",
+    rf"\b(it|{_NOUNS})s(?= (?:all|too|an?|still|not|been|in|on|upside|wet|done|\d+|\w+ed(?! side| face))\b)": r"\1's",
     r"\bl(?= (?:end|edge|side|sleeve)\b)": "left",
     r"\br(?= (?:end|edge|side|sleeve)\b)": "right",
     r"\b(?:mr|mrs|ms|miss|mister)\b\.? ": "the ",
     # A toy may be a "he" or a "she", and whose it is does not matter.
     r"\bhis\b|\bher(?= (?:own |other |left |right )?(?:side|head|top|bottom|base|height|middle)\b)": "its",
+    rf"\bher(?= (?:{_NOUNS})\b)": "the",
     r"\b(?:him|her)self\b": "itself",
     r"\b(?:him|her|s?he)\b": "it",
     r"(?<!\w)'?em\b": "them",

@@ -39,7 +39,7 @@ def understood(clause: Clause, discourse: Discourse) -> list[Step]:
             tag, "of", "with", *("in", "from", "on") * (not names_object or clause.has("knot", "angle"))
         )
     # "Apply a quarter turn to the towel".
-    if any(each.text == "apply" for each in clause.phrases):
+    if any(each.text in ("apply", "give") for each in clause.phrases):
         clause.take("object", "to")
     fewest, error = clause.phrases, None
     for rule in _RULES:

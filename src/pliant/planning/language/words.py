@@ -20,7 +20,7 @@ REQUEST = (
     r"|any chance you (?:can|could)|do you think you (?:can|could)"
     r"|(?:it'd|it would) be (?:great|nice) if you(?: could)?|i'd appreciate it if you(?: could)?"
     r"|(?:i was |i'm |i am )?(?:wonder(?:ing)?|hoping) (?:if |whether )?you (?:could|can|would|might|'d)"
-    r"(?: be able to)?|(?:would it be|is it) possible(?: for you)? to"
+    r"(?: be able to)?|(?:would it be|is it|it is|it's) possible(?: for you)? to"
     r"|(?:are|would) you (?:be )?(?:able|willing|kind enough) to"
     r"|(?:i|we)(?:'d| would) (?:be (?:very |so |most )?"
     r"(?:grateful|glad|happy|(?:much )?obliged|delighted|thankful)"
@@ -40,6 +40,8 @@ REQUEST = (
     r"|(?:the |my )?\w+ (?:says?|said|tells (?:me|us|you)|told (?:me|us)|asked (?:me|us)) "
     r"(?:to|(?:you|we) (?:should|have to))"
     r"|(?:you're|you are|we're) (?:supposed|meant) to|(?:would|'d) like(?: to)?"
+    r"|(?:is|are) (?:supposed |meant |required )?to(?= (?:be|go|end|come|move|lie|hang)\b)|shall"
+    r"|(?:i|we) (?:request|ask) you to|(?:it is|it's) (?:necessary|required|needed) to"
 )
 # What the user will learn from the task. It opens a clause that asks the robot for nothing.
 _STUDY = (
@@ -57,7 +59,8 @@ PURPOSE = (
 AS_BECAUSE = r"(?:as(?= (?:it|i|we|there)\b)|(?<=[,(] )as(?= (?:the|my|our|this|that)\b))"
 COPULA = (
     r"is|are|be|being|it's|they're|(?:ends?|ending) up|becomes?|l(?:ies?|ying)|sit(?:s|ting)?|rest(?:s|ing)?"
-    r"|looks? like|resembles?|like|you (?:get|have|end up with)|(?:we|i) (?:get|have)"
+    r"|remains?|is left(?= [,.;])|looks? like|resembles?|like|you (?:get|have|end up with)"
+    r"|(?:we|i) (?:get|have)"
 )
 BREAKS = {
     "stop": r"[.;!?]",
