@@ -23,7 +23,9 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_named = clause.accept("fold") | clause.accept("hem") or (clause.has("strip") and clause.has("length"))
     # "Turn back the top 4 cm".
     is_named |= clause.has("turn") and clause.has("length") and clause.has("part", "side") and kind == "cloth"
-    is_named |= any(each.tag == "crease" and each.text.endswith("triangle") for each in clause.phrases)
+    is_named |= any(
+        each.tag == "crease" and each.text.endswith(("triangle", "crease")) for each in clause.phrases
+    )
     is_tucked = clause.accept_particles("in")
     named = " ".join(each.text for each in clause.phrases if each.tag == "part")
     # In "flip it from the left side to the right side" the whole object goes.

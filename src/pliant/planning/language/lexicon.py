@@ -52,7 +52,7 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
     )
     tables: dict[str, dict[Any, str]] = {
         "break": words.BREAKS,
-        "crease": words.CREASES,
+        "crease": {name: rf"(?:{each})(?: crease| fold line)?" for name, each in words.CREASES.items()},
         "layers": {
             count: rf"(?:{each})(?: equal| even)?(?: parts| layers| sections| panels)?"
             for count, each in words.LAYERS.items()

@@ -59,9 +59,13 @@ def without_occasions(phrases: list[Phrase]) -> list[Phrase]:
 def _is_heading(phrases: list[Phrase], punctuation: str) -> bool:
     """A colon says that what follows spells it out. Before other punctuation it must name an occasion."""
     words = [each for each in phrases if each.tag not in ("number", "first", "particle", "object", "pronoun")]
-    if not _is_noun_phrase(words):
-        return False
-    return punctuation == ":" or bool(_OCCASION.fullmatch(words[-1].text.split()[-1]))
+    is_occasion = bool(
+        words and words[-1].tag == "unknown" and _OCCASION.fullmatch(words[-1].text.split()[-1])
+    )
+    # In "lift test" the verb only names the test.
+    if is_occasion and not words[-1].preposition:
+        words = [each for each in words if each.tag not in (*VERBS, "knot")]
+    return _is_noun_phrase(words) and (punctuation == ":" or is_occasion)
 
 
 def _is_noun_phrase(phrases: list[Phrase]) -> bool:

@@ -35,7 +35,8 @@ _SYMBOLS = {
     r"\bim\b": "i'm",
     r"\bid(?= like| love| be\b)": "i'd",
     r"\b(that|there)s\b": r"\1's",
-    rf"\b(it|{_NOUNS})s(?= (?:all|too|an?|still|not|been|in|on|upside|wet|done|\d+|\w+ed(?! side| face))\b)": r"\1's",
+    rf"\b(it|{_NOUNS})s(?= (?:all|too|an?|still|not|been|in|on|upside|wet|done|\d+"
+    r"|\w+ed(?! side| face| edge| end))\b)": r"\1's",
     r"\bl(?= (?:end|edge|side|sleeve)\b)": "left",
     r"\br(?= (?:end|edge|side|sleeve)\b)": "right",
     r"\b(?:mr|mrs|ms|miss|mister)\b\.? ": "the ",

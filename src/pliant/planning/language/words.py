@@ -40,6 +40,7 @@ REQUEST = (
     r"|(?:the |my )?\w+ (?:says?|said|tells (?:me|us|you)|told (?:me|us)|asked (?:me|us)) "
     r"(?:to|(?:you|we) (?:should|have to))"
     r"|(?:you're|you are|we're) (?:supposed|meant) to|(?:would|'d) like(?: to)?"
+    r"|my \w+ (?:wants|needs|would like)"
     r"|(?:is|are) (?:supposed |meant |required )?to(?= (?:be|go|end|come|move|lie|hang)\b)|shall"
     r"|(?:i|we) (?:request|ask) you to|(?:it is|it's) (?:necessary|required|needed) to"
 )
@@ -123,7 +124,7 @@ VERB_WORDS = {
 }
 VERBS = tuple(VERB_WORDS)
 PREPOSITIONS = {
-    "to": r"to|>|(?!cover )(?:to )?(?:meet|touch|reach|cover)(?:s|es|ing)?"
+    "to": r"to|>|as far as|(?!cover )(?:to )?(?:meet|touch|reach|cover)(?:s|es|ing)?"
     r"(?: up with| in| at| on| along| down)?|to match"
     r"|(?:to )?(?:lines?|lined|lining|match(?:es)?) up with|(?:to )?align(?:s|ed)? with",
     "towards": r"towards?",
