@@ -40,7 +40,12 @@ def take_part(clause: Clause, discourse: Discourse) -> str:
 def take_direction(clause: Clause) -> str | None:
     """The side that something goes to, as in "to the left", "away", and "from right to left"."""
     sides = [each for each in clause.phrases if each.tag == "side"]
-    if len(sides) == 2 and sides[1].preposition and not sides[0].preposition:
+    if (
+        len(sides) == 2
+        and sides[1].preposition
+        and not sides[0].preposition
+        and sides[0].value in (*SIDES, "back")
+    ):
         start = clause.take("side")
     else:
         start = clause.take("side", "from")

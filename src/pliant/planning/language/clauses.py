@@ -35,7 +35,12 @@ def clauses_of(phrases: list[Phrase]) -> list[Clause]:
 
 def _split(phrases: list[Phrase]) -> list[Clause]:
     clauses = [Clause()]
+    is_contrast = False
     for phrase in phrases:
+        is_contrast = phrase.text == "but" or (is_contrast and phrase.tag != "break")
+        # "But fold the left edge first" orders the steps, unlike "but with the left end first".
+        if is_contrast and phrase.text == "first" and clauses[-1].has(*set(VERBS) - {"move", "thread"}):
+            phrase = replace(phrase, tag="first")
         if phrase.tag in ("break", "not", "result", "because", "purpose"):
             joint = phrase.value if phrase.tag == "break" else "comma"
             if clauses[-1].phrases:
@@ -54,7 +59,10 @@ def _in_order_of_time(clauses: list[Clause]) -> list[Clause]:
         following = clauses[index + 1].joint if index + 1 < len(clauses) else None
         opens_sentence = following == "comma" and (not found or clause.joint == "after")
         # Without a verb, as in "fold it twice, first lengthwise", it is no earlier step.
-        is_first = clause.accept("first") and (clause.has(*VERBS) or clause.joint != "comma")
+        says_first = clause.accept("first")
+        is_first = says_first and (clause.has(*VERBS) or clause.joint != "comma")
+        if says_first and not is_first and clause.has("crease"):
+            clause.phrases.append(Phrase("leading", None, "first"))
         if not clause.phrases:
             if following and found:
                 clauses[index + 1].phrases.append(Phrase("first", None, "first"))

@@ -5,7 +5,9 @@ from pliant.planning.language.nouns import MIDDLE
 _ARTICLES = r"the|an?|its|their|my|your|(?:that|this)(?= place#)|\"|~|another|(?:some |any )?more|been"
 _COURTESY = (
     r"please|pls|plz|kindly|pretty please|thanks(?: a lot| so much| in advance)?"
-    r"|thank you(?: very much| so much)?|thx|thanx|ta|ty|tia|cheers|much appreciated|appreciate it|sorry"
+    r"|thank you(?: very much| so much)?|thx|thanx|ta|ty|tia|cheers|much appreciated|appreciate it"
+    r"|please do(?= [.!])"
+    r"|sorry(?! (?:, )?(?:the |to the )?(?:place#|left|right|\d|\w*clockwise))"
     r"|excuse me|hey(?: there)?|hi|hello|yo|(?:good )?(?:morning|afternoon|evening)"
     r"|(?<=, )(?:love|dear|darling|sweetie|sweetheart|honey|hon|pet|champ|chief|boss|sir|kiddo"
     r"|(?:my )?friend)(?= [,.;!?])|be an? (?:dear|love|darling|pal|star|angel|sport|good robot)(?: and)?"

@@ -41,6 +41,8 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
         # "Fold it in the middle" says where the crease is.
         target = None if re.match(r"(?:in|at|on) ", target.text) else target
     is_joined = clause.accept("together") | bool(clause.take("itself", *_TO))
+    if is_joined and not carried:
+        clause.accept_particles("back")  # "Back on itself" is no direction.
     edges = clause.take("edges", None, "with")
     # Without the verb, "the left end to the right" is a shift.
     lands = target and (
@@ -101,6 +103,7 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
         is_to_middle = "meet" in met.text  # The part that was folded before.
         clause.phrases += [met] * (not is_to_middle)
     if is_to_middle or (is_tucked and not (target or layers or step["thirds"] or step.get("distance"))):
+        clause.take("fraction", values=(0.5,))
         step["to_middle"] = not set(carried) & set(SLEEVES)
         if layers:
             raise NotUnderstoodError(f"it folds both to the middle and {layers.text}")
@@ -123,7 +126,11 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if len(carried) > 1 and not (step.get("to_middle") or step.get("distance") or carried[0] in SLEEVES):
         raise NotUnderstoodError("it does not say where the parts are folded to")
     parts = [None if each.startswith("any") else each for each in carried] or [None]
-    return [*(step | {"part": each} for each in parts), *[step] * (count - 1)]
+    later = step
+    # "In quarters, lengthwise first".
+    if step["crease"] and clause.accept("leading"):
+        count, later = 2 if clause.take("count", values=(2,)) else count, step | {"crease": None}
+    return [*(step | {"part": each} for each in parts), *[later] * (count - 1)]
 
 
 def _parts_at(side: str, kind: str) -> tuple[str, ...]:
@@ -142,11 +149,21 @@ def _take_carried(clause: Clause, discourse: Discourse) -> tuple[str, ...]:
         earlier = discourse.previous.get("part") or ""
         if phrase.value == ("other",) and " " in earlier:
             return (_opposite(earlier),)
+        if earlier in SLEEVES and phrase.text.endswith(" one"):
+            return tuple(each.replace("edge", "sleeve") for each in phrase.value)
         if phrase.value == ("any corner",):
             clause.phrases.append(Phrase("crease", "diagonal", phrase.text))
         if phrase.value == ("any sleeve",):
             raise NotUnderstoodError(f"{phrase.text!r} does not say which")
         return phrase.value
+    # "Then by 4 cm again".
+    if (
+        discourse.previous.get("action") == "fold"
+        and discourse.previous.get("distance")
+        and clause.has("length")
+        and not clause.has("side")
+    ):
+        return (discourse.previous["part"],)
     if discourse.subject != "all" and not clause.has("layers", "crease"):
         return (discourse.subject,)
     # The first side of "left over right", and the side of "fold the top down".

@@ -12,7 +12,7 @@ from pliant.planning.language.arguments import Discourse, Step
 from pliant.planning.language.clause import Clause
 from pliant.planning.language.clauses import clauses_of
 from pliant.planning.language.phrases import Phrase, phrases_of
-from pliant.planning.language.repeats import repeated
+from pliant.planning.language.repeats import repeated, with_references_resolved
 from pliant.planning.language.restatements import BINDING, elaborated, is_restatement, is_wish
 from pliant.planning.language.schema import ACTIONS, Intent, NotUnderstoodError, Vocabulary
 from pliant.planning.language.steps import take_manner, understood
@@ -184,16 +184,7 @@ class _ClauseReader:
 
     def _start_step(self, clause: Clause, following: Clause | None) -> None:
         clause = replace(clause, phrases=self._waiting + clause.phrases)
-        # "By the same amount" is the last one that was given.
-        if self._last and (amount := clause.take("same_amount", None, "by")):
-            earlier = [each for each in self._last[0].phrases if each.tag in ("length", "angle", "slightly")]
-            clause.phrases += earlier[-1:] or [amount]
-        # "That end" may have been named several steps ago.
-        if parts := [each["part"] for each in self._steps if each.get("part") not in (None, "all")]:
-            clause.phrases = [
-                replace(each, tag="part", value=(parts[-1],)) if each.value == "last part" else each
-                for each in clause.phrases
-            ]
+        clause = with_references_resolved(clause, self._last[0], self._steps) if self._last else clause
         self._waiting, previous = [], self._steps[-1] if self._steps else {}
         is_same_part = previous.get("action") in (*_PART_ACTIONS, "thread") and not clause.has("object")
         discourse = Discourse(self._vocabulary, previous, (is_same_part and previous["part"]) or "all")
@@ -224,7 +215,11 @@ class _ClauseReader:
         )
         if is_spelled_out and is_wish(clause) and not (self._wish or clause.has(*VERBS, *BINDING)):
             self._wish = clause, error
-        elif following is not None and following.joint == "comma" and not following.has("not"):
+        elif (
+            following is not None
+            and following.joint == "comma"
+            and not (following.has("not") and following.has(*VERBS))
+        ):
             self._waiting = clause.phrases  # It may be completed by what follows the comma.
         else:
             raise error
@@ -268,6 +263,14 @@ class _ClauseReader:
 
     def _rules_out(self, clause: Clause, program: list[Intent]) -> bool:
         """Whether the `program` is sure not to do what the clause says."""
+        # "The red marker, not the blue one".
+        if len(clause.phrases) == 1 and (named := clause.phrases[0]).tag in ("place", "part"):
+            used = [
+                getattr(each, named.tag) for each in program if getattr(each, named.tag) not in (None, "all")
+            ]
+            names = named.value if named.tag == "part" else (named.value,)
+            if named.preposition in (None, "to", "on", "in"):
+                return bool(used) and set(names).isdisjoint(used)
         # Without a verb it only narrows a step, as in "lengthwise, not widthwise".
         is_narrowing = not clause.has(*VERBS)
         try:

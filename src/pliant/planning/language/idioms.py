@@ -86,7 +86,7 @@ def outcomes(kind: str) -> list[Entry]:
         ("thick", r"thick(?:ness)?|tall|high|height|thin|h(?= =)", None),
         (
             "thinner",
-            r"thinner|(?:compressive )?strain|shorter|flatter|los(?:es?|ing)"
+            r"thinner|(?<=m )lower|(?:compressive )?strain|shorter|flatter|los(?:es?|ing)"
             r"|off (?:of )?(?:its|the) (?:height|thickness)",
             None,
         ),
@@ -117,7 +117,13 @@ def connectives(kind: str) -> list[Entry]:
             None,
         ),
         ("flip", r"end over end" + r"|reverse" * (kind == "cloth"), None),
-        ("straight", r"as straight as (?:you can|possible)", None),
+        (
+            "straight",
+            r"as straight as (?:you can|possible)|straight (?:config(?:uration)?|shape|state)"
+            r"|take (?:out |up )?the slack(?: out)?",
+            None,
+        ),
+        ("move", rf"drop {it} off", None),
         *[("flat", r"as flat as (?:you can|possible)", None)] * (kind == "cloth"),
         (
             "stay",

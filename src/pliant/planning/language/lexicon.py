@@ -81,7 +81,12 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
     entries: list[Entry] = [
         ("filler", FILLER, None),
         ("request", words.REQUEST, None),
-        ("place", rf"(?:(?:{MIDDLE}|top) of (?:the )?)?place#\d+", lambda text: int(text.split("#")[1])),
+        (
+            "place",
+            rf"(?:(?:{MIDDLE}|top|position|location) of (?:the )?)?place#\d+(?: position| location)?"
+            r"|where (?:the )?place#\d+ is",
+            lambda text: int(text.split("#")[1].split()[0]),
+        ),
         *((tag, each, value) for tag, table in tables.items() for value, each in table.items()),
         # "C for Charlie".
         *(("shape", rf"{letter}{name.lower()} (?:for|as in) {name.lower()}[a-z]+", name) for name in "UVLSC"),

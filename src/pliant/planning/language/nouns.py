@@ -97,7 +97,7 @@ def part_pattern(kind: str) -> str:
     owner = rf"(?: of (?:it|{object_pattern(kind)}))?"
     nounless = r"|(?:top|bottom|upper|lower|the (?:near|far|front|back)) (?:left|right)" * (kind == "cloth")
     # "The left end to the post, and the right to the tray".
-    nounless += rf"|the {_SIDE}(?= (?:to|on|onto|at|in|into) (?:the )?place#)"
+    nounless += rf"|the {_SIDE}(?= (?:to|on|onto|at|in|into) (?:the )?place#)|(?<=not )the {_SIDE}(?= ,)"
     bare = r"|(?:top|bottom|base)(?: surface)?" * (kind == "solid")
     # After a bare piece, "on the left" says which one. After "left end" it says where that goes.
     return (

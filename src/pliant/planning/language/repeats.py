@@ -1,10 +1,32 @@
-"""Reads a clause that asks for earlier steps again."""
+"""Reads what refers to earlier steps: "again", "that end", "by the same amount"."""
 
 from dataclasses import replace
 
 from pliant.planning.language.arguments import Discourse, Step, take_part
 from pliant.planning.language.clause import Clause
+from pliant.planning.language.phrases import Phrase
 from pliant.planning.language.schema import MAX_STEPS, NotUnderstoodError
+
+
+def with_references_resolved(clause: Clause, last: Clause, steps: list[Step]) -> Clause:
+    """The clause with what it refers to in the `last` one, or in any of the earlier `steps`."""
+    amounts = [each for each in last.phrases if each.tag in ("length", "angle", "slightly")]
+    parts = [each["part"] for each in steps if each.get("part") not in (None, "all")]
+    shapes = [each.get("shape") for each in steps if each["action"] == "shape"]
+    # In "then the same anticlockwise" the rest is not the same.
+    is_changed = clause.has("sense", "side", "other_way") and steps[-1]["action"] in ("turn", "shift")
+
+    def resolved(phrase: Phrase) -> Phrase:
+        if amounts and (phrase.tag == "same_amount" or (phrase.text == "the same" and is_changed)):
+            return amounts[-1]
+        if parts and phrase.value == "last part":
+            return replace(phrase, tag="part", value=(parts[-1],))
+        # "Make a U, and turn the U".
+        if phrase.tag == "shape" and phrase.value in shapes[-1:] and phrase.said.startswith("the "):
+            return replace(phrase, tag="object")
+        return phrase
+
+    return replace(clause, phrases=[resolved(each) for each in clause.phrases])
 
 
 def repeated(clause: Clause, discourse: Discourse, earlier: list[Step], first: int) -> list[Step] | None:

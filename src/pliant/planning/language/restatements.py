@@ -50,7 +50,7 @@ _OUTCOMES = {
     "touching overlap overlapping together even flush top doubled double over onto itself folded "
     "small smaller compact half size rectangle "
     "bundle packet flat crease keeping stacked",
-    "quarters": "square quarter four 4 quarters",
+    "quarters": "little square quarter four 4 quarters",
     "thirds": "three 3 panels sections equal letter strip narrow",
     "lengthwise": "long narrow narrower thin thinner skinny strip wide width",
     "widthwise": "short shorter long length",

@@ -40,6 +40,8 @@ def shape(clause: Clause, discourse: Discourse) -> list[Step] | None:
         *LIGHT_VERBS, "bend", "wrap", "turn", "fold", "again", *("straight", "stretch") * (name == "line")
     )
     clause.accept_particles("out", "up", "down", "back", "around")
+    if name in ("U", "V", "L"):
+        clause.take("part", "in", "on", values=[("middle",)])
     if name == "circle":
         clause.accept("together")
         clause.take("part", None, "with", values=[("left end", "right end")])
@@ -85,6 +87,7 @@ def cross(clause: Clause, discourse: Discourse) -> list[Step] | None:
     clause.accept_particles("over")
     clause.accept("itself")
     clause.take("count", values=(1,))
+    clause.take("number", values=(1,))
     if (loop := clause.take("shape", None, "in")) and "loop" not in loop.text:
         clause.phrases.append(loop)
     return [{"action": "cross", "part": opposite if other and other.preposition == "under" else part}]
@@ -103,10 +106,17 @@ def knot(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def wrap(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    if not (place := clause.take("place", "around", *(None, "on") * clause.has("wrap"))):
+    if not (place := clause.take("place", "around", *(None, "on") * clause.has("wrap", "angle", "count"))):
         return None
     is_wound = clause.accept("wrap", "bend")
     clause.accept(*LIGHT_VERBS)
+    # "Turn it 90 degrees on the red marker" winds nothing.
+    if (
+        not is_wound
+        and place.preposition != "around"
+        and not re.search(r"\b(?:turns|loops|wraps|coils)\b", clause.text)
+    ):
+        return None
     turns = None
     if angle := clause.take("angle", None, "by", "with"):
         turns = angle.value / 360

@@ -88,7 +88,9 @@ def lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_held_high = clause.has("grasp") and clause.has("thick")
     if not clause.accept_particles("up") | clause.accept("lift", "aloft") | is_held_high:
         return None
-    clause.accept(*LIGHT_VERBS, "pick", "thick")
+    clause.accept(
+        *LIGHT_VERBS, "pick", "thick", *("stretch",) * clause.has("part"), *("hang",) * clause.has("length")
+    )
     clause.take("place", "from")
     # A height above the table is a distance, unless it is in the air already.
     is_absolute = discourse.previous.get("action") != "lift"
@@ -115,6 +117,7 @@ def lower(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
+    said = clause.said
     # "Give it a 180".
     is_idiom = any(
         each.tag == "number" and re.match(r"a (?:45|90|180|360)$", each.said) for each in clause.phrases
@@ -141,6 +144,9 @@ def turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
     ):
         earlier = discourse.previous.get("degrees") or 90.0
         signs, degrees = signs or {-1 if earlier > 0 else 1}, degrees or abs(earlier)
+    elif not signs and (degrees or 0) > 0 and re.search(r"\b(?:more|another|further)\b", said):
+        signs = {-1} if (discourse.previous.get("degrees") or 0) < 0 else set()
+    clause.accept_particles("further")
     if len(signs) > 1 or (signs == {1} and (degrees or 0) < 0):
         raise NotUnderstoodError("it turns both clockwise and anticlockwise")
     if signs:
@@ -187,6 +193,7 @@ def squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
         return None
     is_down, is_out = clause.accept_particles("down"), clause.accept_particles("out")
     is_thickness = clause.accept("thick") | bool(clause.take("thick", "to", "in"))
+    is_left = any(each.text.startswith("leav") for each in clause.phrases)
     is_less = clause.accept("thinner")
     is_pressed = (is_down and clause.has("push", "squeeze")) or (is_out and clause.has("roll", "spread"))
     is_halved = (
@@ -207,7 +214,7 @@ def squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
     for tag in ("length", "fraction"):
         if phrase := clause.take(tag, None, "to", "by", "of"):
             is_change = phrase.preposition == "by" or is_less
-            is_change |= tag == "length" and not (phrase.preposition or is_thickness)
+            is_change |= tag == "length" and not (phrase.preposition or is_thickness or is_left)
             if tag == "length":
                 return [step | {"distance" if is_change else "height": phrase.value}]
             return [step | {"fraction": round(1 - phrase.value, 9) if is_change else phrase.value}]
@@ -225,5 +232,5 @@ def flatten(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if discourse.vocabulary.kind == "cloth":
         return [{"action": "flatten"}]
     clause.take("shape", None, "in", "to", values=("line",))
-    clause.take("part", None, "by", values=[("left end", "right end")])
+    clause.take("part", None, "by", "on", "from", values=[("left end", "right end")])
     return [{"action": "shape", "shape": "line"}]

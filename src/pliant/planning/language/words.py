@@ -116,7 +116,7 @@ VERB_WORDS = {
     "straight": "straighten straight unbend uncurl uncoil unkink taut",
     "stretch": "stretch extend even",
     "bend": "bend bent curve curl shape reshape close snake",
-    "hang": "hang hung flop drape suspend sling throw toss",
+    "hang": "hang hook hung flop drape suspend sling throw toss",
     "thread": "thread feed fed pass insert slip weave",
     "cross": "cross crisscross overlap",
     "tie": "tie",
@@ -148,8 +148,8 @@ PARTICLES = {
     "in": r"inwards?",
 }
 DIRECTION_WORDS = {
-    "left": r"left(?:wards?| hand side)?|west|(?:-|negative |minus )x(?: direction| axis| dir)?",
-    "right": r"right(?:wards?| hand side)?|east|(?:\+|positive |plus )x(?: direction| axis| dir)?",
+    "left": r"left(?:wards?|most| hand side)?|west|(?:-|negative |minus )x(?: direction| axis| dir)?",
+    "right": r"right(?:wards?|most| hand side)?|east|(?:\+|positive |plus )x(?: direction| axis| dir)?",
     "near": rf"(?:towards?|(?:closer |nearer )?to) {USER}|closer|nearer|near|front|bottom|south|my way"
     r"|(?:over )?here|this way|(?:in )?my direction|(?:-|negative |minus )y(?: direction| axis| dir)?",
     "far": rf"away(?: from {USER})?|f[au]rther from {USER}|backwards?|far|rear|top|north"
@@ -175,12 +175,14 @@ SHAPE_WORDS = {
 }
 _AXIS = r"(?:edges?|sides?|axis|dimension|direction)"
 CREASES = {
-    "lengthwise": r"length ?(?:wise|ways)|longitudinal(?:ly)?|long ?(?:ways|wise)|(?:the )?long way"
+    "lengthwise": r"half as wide|length ?(?:wise|ways)|longitudinal(?:ly)?|long ?(?:ways|wise)"
+    r"|(?:the )?long way"
     r"|hot ?dog(?: style)?"
     r"|(?:long(?: ,| and)? (?:narrow|thin|skinny)|longer and (?:narrower|thinner))(?: strip| rectangle)?"
     rf"|long strip|(?:along|down|parallel to) (?:its|the) (?:length|long(?:er|est)? {_AXIS})"
     r"|long (?:edge|side) to long (?:edge|side)",
-    "widthwise": r"(?:width|breadth) ?(?:wise|ways)|transverse(?:ly)?|cross ?(?:wise|ways)|short ?ways"
+    "widthwise": r"half as long|(?:width|breadth) ?(?:wise|ways)|transverse(?:ly)?|cross ?(?:wise|ways)"
+    r"|short ?ways"
     r"|(?:the )?short way"
     rf"|hamburger(?: style)?|(?:along|across|parallel to) (?:its|the) (?:width|short(?:er|est)? {_AXIS})"
     r"|short (?:edge|side|end) to short (?:edge|side|end)",
@@ -191,7 +193,7 @@ CREASES = {
 LAYERS = {
     2: rf"in(?:to)? (?:half|halves|two|2)|(?:down|along|across) (?:the|its) {MIDDLE}|half folds?"
     r"|(?:in )?two equal (?:halves|parts)|(?<=fold )(?:half|1/2)(?= [,.;]| then)|half(?= again)"
-    r"|(?:to )?half (?:the|its) size",
+    r"|(?:to )?half (?:the |its )?size",
     3: r"in(?:to)? (?:(?:equal |even |neat )?thirds|three|3)|(?:tri|letter|three way|thirds) ?fold(?:ed)?"
     r"|thirds",
     4: r"in(?:to)? (?:(?:equal |even |neat )?quarters|fourths|four|4)|quarter fold|quartered"
@@ -204,7 +206,7 @@ LAYERS = {
 SIMILES = {
     "thirds": r"(?:business )?letter|brochure",
     "envelope": r"envelope|paper (?:air|aero)?plane",
-    "pancake": r"(?:flat )?(?:pancake|patty|pizza|burger)",
+    "pancake": r"(?:flat |thin )?(?:pancake|patty|pizza(?: base)?|burger|dis[ck]|slab|cookie|tortilla)",
     "page": r"page(?: (?:in|of) a book)?|book|sandwich|taco|(?:greeting |birthday )?card|newspaper",
     "tent": r"tent",
 }
