@@ -4,8 +4,11 @@ from pliant.planning.language.nouns import MIDDLE
 
 _ARTICLES = r"the|an?|its|their|my|your|(?:that|this)(?= place#)|\"|~|another|(?:some |any )?more|been"
 _COURTESY = (
-    r"please|pls|plz|kindly|pretty please|thanks(?: a lot| so much| in advance)?"
-    r"|thank you(?: very much| so much)?|thx|thanx|ta|ty|tia|cheers|much appreciated|appreciate it"
+    r"please|pls|plz|kindly|pretty please"
+    r"|(?:many )?thank(?:s| you)"
+    r"(?: (?:ever|so|very|much|a (?:lot|million|bunch|ton)|again|heaps|loads|in advance"
+    r"|for (?:your |the )?help(?:ing)?))*"
+    r"|thx|thanx|ta|ty|tia|cheers|much appreciated|appreciate it"
     r"|please do(?= [.!])"
     r"|sorry(?! (?:, )?(?:the |to the )?(?:place#|left|right|\d|\w*clockwise))"
     r"|excuse me|hey(?: there)?|hi|hello|yo|(?:good )?(?:morning|afternoon|evening)"
@@ -91,6 +94,7 @@ _DEFAULTS = (
     r"|horizontally(?= (?:by |\d|to the|left|right))|vertically(?= up| by| \d| off)|(?<=up )vertically"
     r"|laterally|sideways(?= (?:to the )?(?:left|right))|(?:in )?the direction(?= away| towards?| of)"
     r"|(?:(?<=down )|(?<=back )|(?<=table ))(?:to )?where it (?:was|started)(?: before)?|(?<=up )small"
+    r"|from where it is(?: now)?|to (?:its )?full (?:size|length)|(?<=it )small(?= ,)|and stop(?= [.!])"
     r"|self(?= cross)"
     r"|(?<=[,.;] )just (?:slide|drag|scoot) it(?: around| there| along)?(?= [,.;!])"
 )

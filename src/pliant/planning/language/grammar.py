@@ -269,7 +269,7 @@ class _ClauseReader:
                 getattr(each, named.tag) for each in program if getattr(each, named.tag) not in (None, "all")
             ]
             names = named.value if named.tag == "part" else (named.value,)
-            if named.preposition in (None, "to", "on", "in"):
+            if re.match(r"(?:(?:to|on|onto|in|into) )?the ", named.said):
                 return bool(used) and set(names).isdisjoint(used)
         # Without a verb it only narrows a step, as in "lengthwise, not widthwise".
         is_narrowing = not clause.has(*VERBS)

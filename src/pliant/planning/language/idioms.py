@@ -158,9 +158,11 @@ def connectives(kind: str) -> list[Entry]:
         ("same", r"(?:the )?same(?: thing| way| direction)?|likewise|repeat", None),
         (
             "same_amount",
-            r"(?:the )?same (?:amount|distance|angle|width)|(?:just )?as (?:much|far)(?: again)?",
+            r"(?:the )?same (?:amount|distance|angle|width)|(?:just )?as (?:much|far)(?: again)?"
+            r"|that (?:much|far|amount)",
             None,
         ),
+        ("same_amount", r"to that(?: thickness| height)?(?= [,.;!])", "to"),
         ("other_way", r"(?:in )?(?:the )?(?:other|opposite) (?:way|direction)", None),
         (
             "leading",
@@ -204,6 +206,13 @@ def connectives(kind: str) -> list[Entry]:
             None,
         ),
         ("because", rf"(?<![a-z] )(?:all )?(?:done|finished) with(?= {it} [,.;!])", None),
+        ("unknown", r"(?:my|our) ring", None),
+        (
+            "stay",
+            rf"(?<=so )do {it} (?:that way|like that)(?= [,.;!])|make it so|make (?:it|that) happen"
+            r"|(?:see|attend) to (?:it|that)(?= [.!?])",
+            None,
+        ),
         ("purpose", words.PURPOSE, None),
         ("purpose", r"before (?:some|any)(?:one|body)|before it (?:gets|goes|dries)|in case", None),
         # What the user does meanwhile, unless that is to handle the object too.

@@ -83,7 +83,7 @@ def object_pattern(kind: str) -> str:
     return (
         rf"{determiner}(?:{_AMBIGUOUS_NOUNS[kind]})(?! end\b)|(?:{determiner}|whole )?"
         rf"{amount}(?:{_COMPOUND} )?(?:{noun})"
-        rf"(?: (?:{noun})){{0,2}}{owner}|everything|all of it|it all|the lot"
+        rf"(?: (?:{noun})){{0,2}}(?:s(?= folded))?{owner}|everything|all of it|it all|the lot"
         r"|the (?:whole )?(?:result|bundle|stack|packet|parcel)"
     )
 

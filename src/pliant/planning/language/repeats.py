@@ -14,11 +14,13 @@ def with_references_resolved(clause: Clause, last: Clause, steps: list[Step]) ->
     parts = [each["part"] for each in steps if each.get("part") not in (None, "all")]
     shapes = [each.get("shape") for each in steps if each["action"] == "shape"]
     # In "then the same anticlockwise" the rest is not the same.
-    is_changed = clause.has("sense", "side", "other_way") and steps[-1]["action"] in ("turn", "shift")
+    is_changed = clause.has("sense", "side", "other_way") and any(
+        each["action"] in ("turn", "shift") for each in steps[-1:]
+    )
 
     def resolved(phrase: Phrase) -> Phrase:
         if amounts and (phrase.tag == "same_amount" or (phrase.text == "the same" and is_changed)):
-            return amounts[-1]
+            return replace(amounts[-1], preposition=phrase.value or amounts[-1].preposition)
         if parts and phrase.value == "last part":
             return replace(phrase, tag="part", value=(parts[-1],))
         # "Make a U, and turn the U".

@@ -29,7 +29,7 @@ BINDING = (
     "push_only",
 )
 _WISH = re.compile(
-    r"(?!.*\byou\b).*\b(?:wants?|needs?|like|love|should|must|ha(?:s|ve) to|is)(?: to(?: see)?)?"
+    r"(?!.*\byou\b).*\b(?:wants?|needs?|says?|for|like|love|should|must|ha(?:s|ve) to|is)(?: to(?: see)?)?"
 )
 _ANY_STEP = (
     "so that such until till it it's its is are be being was were has have with of to on in at as and by for "
@@ -39,7 +39,8 @@ _ANY_STEP = (
     "you we i lie lies lying lays laying sit sits sitting rest rests resting looks like shape table"
 )
 _OUTCOMES = {
-    "move": "out way away tidied cleared gone off there stays lands arrives moved placed",
+    "move": "move put take bring carry slide push out way away tidied cleared gone off there stays lands "
+    "arrives moved placed",
     "shift": "out way moved slid room space",
     "turn": "turned rotated spun",
     "knot": "tie tied knot knotted one",
@@ -136,9 +137,11 @@ def elaborated(last: Clause, earlier: list[Step], clause: Clause, steps: list[St
     old, new = ({key: value for key, value in each.items() if value} for each in (earlier[0], steps[0]))
     if clause.joint == "after":
         return earlier if len(steps) == 1 and new.items() <= old.items() else None
+    is_wished = is_wish(last) and not is_wish(clause)
+    if is_wished and len(steps) == 1 and new.items() <= old.items():
+        return earlier
     if not old.items() <= new.items():
         return None
-    is_wished = is_wish(last) and not is_wish(clause)
     # A bare list such as "fold, fold lengthwise" counts its steps, and so does one of equal amounts.
     is_listed = any(each.tag in VERBS and each.text in last.text.split() for each in clause.phrases)
     is_listed |= (last.has("fold") and clause.has("fold")) or not RANGES.keys().isdisjoint(old)

@@ -34,8 +34,10 @@ _SYMBOLS = {
     r"\byoure\b": "you're",
     r"\bim\b": "i'm",
     r"\bid(?= like| love| be\b)": "i'd",
+    r"\bits(?= (?:all|too|an?|not|been|in|on|done|\d+)\b)": "it's",
     r"\b(that|there)s\b": r"\1's",
-    rf"\b(it|{_NOUNS})s(?= (?:all|too|an?|still|not|been|in|on|upside|wet|done|\d+"
+    rf"(?<![a-z] )((?:the |my |this )?(?:it|{_NOUNS}))s"
+    r"(?= (?:all|too|an?|still|not|been|in|on|upside|wet|done|\d+"
     r"|\w+ed(?! side| face| edge| end))\b)": r"\1's",
     r"\bl(?= (?:end|edge|side|sleeve)\b)": "left",
     r"\br(?= (?:end|edge|side|sleeve)\b)": "right",

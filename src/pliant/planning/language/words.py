@@ -40,7 +40,8 @@ REQUEST = (
     r"|(?:the |my )?\w+ (?:says?|said|tells (?:me|us|you)|told (?:me|us)|asked (?:me|us)) "
     r"(?:to|(?:you|we) (?:should|have to))"
     r"|(?:you're|you are|we're) (?:supposed|meant) to|(?:would|'d) like(?: to)?"
-    r"|my \w+ (?:wants|needs|would like)"
+    r"|(?:the )?(?:recipe|protocol|instructions?) (?:says?|calls? for|asks? for|wants|needs)"
+    r"(?: (?:that )?it (?:should|must) be)?|my \w+ (?:wants|needs|would like)"
     r"|(?:is|are) (?:supposed |meant |required )?to(?= (?:be|go|end|come|move|lie|hang)\b)|shall"
     r"|(?:i|we) (?:request|ask) you to|(?:it is|it's) (?:necessary|required|needed) to"
 )
