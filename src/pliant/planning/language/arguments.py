@@ -72,5 +72,5 @@ def take_direction(clause: Clause) -> str | None:
 
 def take_distance(clause: Clause, *prepositions: str) -> float | None:
     is_slight = clause.accept("slightly")
-    length = clause.take("length", None, "by", *prepositions)
+    length = clause.take("length", None, "by", "of", "with", *prepositions)
     return length.value if length else SLIGHT["distance"] if is_slight else None

@@ -25,7 +25,8 @@ _COURTESY = (
 )
 _INTERJECTIONS = (
     r"ok|okay|k|kk|alright|all right|alrighty|aight|great|cool|awesome|sweet|sure|yeah|yes|u+m+|uh+|erm?"
-    r"|ah+|oo?h(?: dear| no)?|^w?h?oops|ugh|wow|yay|hiya|^so(?: like)?|hmm|welp|lol|haha|btw|anyway|anyhow"
+    r"|ah+|oo?h(?: dear| no)?|^w?h?oops|ugh|wow|yay|hiya|^so(?: like)?|hmm|welp|lol|haha|btw|tho"
+    r"|though(?= [,.;!])|anyway|anyhow"
     r"|listen|(?:well|look)(?= ,)"
     r"|^right(?: then| so)?(?= [,.!-] (?!then|and|by|\d|an? |about|\w+ (?:cm|cent|inch|mm))[a-z])|righto"
     r"|easy(?= [,.!])|(?<![,.;!(-] )actually|basically|essentially|^i mean|you know|y'know|ya know"
@@ -47,7 +48,11 @@ _FRAMING = (
     r"|that(?:'ll| will| should) (?:do(?: it)?|be all)|nothing (?:else|more|fancy)"
     r"|(?:(?:and|but) )?(?:no|not any) (?:more|further|less)(?: (?:, |and )?no (?:more|less))?(?= [,.;!])"
     r"|(?:and )?call it (?:a day|done|good)|end of story"
-    r"|that's the (?:whole )?(?:job|task)|job done|(?:is|will be|would be) (?:fine|enough|perfect)|will do"
+    r"|that's the (?:whole )?(?:job|task)|job done"
+    r"|(?<=[.,] )(?:go|go on|off you go|let's go|get to it|chop chop)(?= [.!])"
+    r"|(?:should|will|would|ought to) "
+    r"(?:fix (?:it|that)|do the (?:trick|job)|sort it(?: out)?|suffice|be (?:enough|plenty|fine))|is plenty"
+    r"|(?:is|will be|would be) (?:fine|enough|perfect)|will do"
 )
 # What leaves a choice to the robot.
 _PERMISSIONS = (
@@ -94,6 +99,7 @@ _DEFAULTS = (
     r"|horizontally(?= (?:by |\d|to the|left|right))|vertically(?= up| by| \d| off)|(?<=up )vertically"
     r"|laterally|sideways(?= (?:to the )?(?:left|right))|(?:in )?the direction(?= away| towards?| of)"
     r"|(?:(?<=down )|(?<=back )|(?<=table ))(?:to )?where it (?:was|started)(?: before)?|(?<=up )small"
+    r"|(?<=[,(] )(?:just )?(?:one|a single) fold(?: only)?(?= [.)])"
     r"|from where it is(?: now)?|to (?:its )?full (?:size|length)|(?<=it )small(?= ,)|and stop(?= [.!])"
     r"|self(?= cross)"
     r"|(?<=[,.;] )just (?:slide|drag|scoot) it(?: around| there| along)?(?= [,.;!])"

@@ -169,7 +169,7 @@ class _ClauseReader:
             return False
         last, discourse, first = self._last
         joined = replace(last, phrases=last.phrases + clause.phrases)
-        if clause.has("again", "same") or re.match(r"do .*\b(?:twice|times)\b", clause.text):
+        if clause.has("again", "same", "same_amount") or re.match(r"do .*\b(?:twice|times)\b", clause.text):
             return False
         try:
             self._steps[first:] = understood(joined, discourse)

@@ -1,7 +1,8 @@
 """The lexicon's set phrases."""
 
 from pliant.planning.language import words
-from pliant.planning.language.nouns import MIDDLE, PRONOUN, TABLE, object_pattern, sides_in
+from pliant.planning.language.nouns import MIDDLE, PRONOUN, SIDE_WORDS, TABLE, object_pattern, sides_in
+from pliant.planning.language.schema import OPPOSITES, SIDES
 from pliant.planning.language.words import END, Entry
 
 
@@ -87,11 +88,21 @@ def outcomes(kind: str) -> list[Entry]:
         (
             "thinner",
             r"thinner|(?<=m )lower|(?:compressive )?strain|shorter|flatter|los(?:es?|ing)"
-            r"|off (?:of )?(?:its|the) (?:height|thickness)",
+            rf"|(?:off|from|out of) (?:of )?(?:its|the|{object_pattern(kind)}) (?:height|thickness)",
             None,
         ),
         ("reduce", r"(?:reduc|decreas)(?:e|es|ed|ing)|shrink(?:s|ing)?", None),
     ]
+
+
+def _order(side: str) -> str:
+    """Matches "the left one first, then the right", where it follows the step that it orders."""
+    noun = r"(?: (?:one|end|edge|side|corner|sleeve))?"
+    return (
+        rf"(?<=[,:(-] )(?:(?:first|start(?:ing)? with) (?:the )?(?:{SIDE_WORDS[side]}){noun}"
+        rf"|(?:the )?(?:{SIDE_WORDS[side]}){noun} first)(?: ,| and| then)+ (?:the )?"
+        rf"(?:{SIDE_WORDS[OPPOSITES[side]]}|other){noun}(?: second| next| after(?: that)?)?(?= [,.;!)])"
+    )
 
 
 def connectives(kind: str) -> list[Entry]:
@@ -163,6 +174,7 @@ def connectives(kind: str) -> list[Entry]:
             None,
         ),
         ("same_amount", r"to that(?: thickness| height)?(?= [,.;!])", "to"),
+        *(("order", _order(side), side) for side in SIDES),
         ("other_way", r"(?:in )?(?:the )?(?:other|opposite) (?:way|direction)", None),
         (
             "leading",
@@ -193,7 +205,8 @@ def connectives(kind: str) -> list[Entry]:
         ),
         (
             "correction",
-            r"(?<=[,.;!(-] )(?:(?:no|nope)(?= ,)|(?:no )?wait(?= , (?:no|i|make|sorry)\b)|no wait|wait no"
+            r"(?<=[,.;!(-] )(?:(?:no|nope)(?: sorry)?(?= ,)|no sorry|sorry no"
+            r"|(?:no )?wait(?= , (?:no|i|make|sorry)\b)|no wait|wait no"
             r"|actually|correction|(?:sorry|oops)"
             r"(?= (?:, )?(?:the |to the )?(?:place#|left|right|\d|\w*clockwise))|(?:or )?rather(?! than)"
             r"|(?:scratch|make) that)(?: (?:, )?make (?:it|that))?"

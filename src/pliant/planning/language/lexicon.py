@@ -69,7 +69,8 @@ def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
         },
         "simile": {
             name: r"(?:like|as if(?: it were| you were)?|as|the way)"
-            rf"(?: you would| you'd| you| turning| folding| fold| turn)* an? (?:{each})"
+            r"(?: you would| you'd| you| turning| folding| closing| close| shutting| fold| turn)* an? "
+            rf"(?:{each})"
             r"(?! (?:\" )?[uvlsco]\b)"
             rf"|(?:{each}) (?:style|fashion)"
             rf"|(?:in)?to (?:make |form )?a (?:little |small )?(?:{each})(?= [,.;!?]| and| then| \d)"

@@ -37,7 +37,10 @@ TABLE = (
     r"|counter|board)"
 )
 PRONOUN = r"it|them|they|this|that|this one"
-USER = r"(?:me|us|you|myself|yourself|my body|where i(?:'m| am) (?:standing|sitting)|the (?:user|operator))"
+USER = (
+    r"(?:me|yours truly|us|you|myself|yourself|my body|where i(?:'m| am) (?:standing|sitting)"
+    r"|the (?:user|operator))"
+)
 SIDE_WORDS = {
     "left": r"left(?:most| most| hand)?",
     "right": r"right(?:most| most| hand)?",
@@ -50,7 +53,8 @@ _PIECE = (
     r"|portion)"
 )
 _WHERE = (
-    rf"(?: (?:that's|that is|which is|is))?(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?"
+    r"(?: (?:that's|that is|which is|is))?"
+    rf"(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?(?! (?:edge|corner))"
     rf"| (?:nearest|closest|nearer|closer|f[au]rthest)(?: away)?(?:(?: to| from)? {USER})?"
     rf"| (?:near|facing|next to|f[au]rther from) {USER})"
 )

@@ -8,6 +8,7 @@ from typing import Any
 from pliant.planning.language.lexicon import longest_match
 from pliant.planning.language.schema import SIDES, Vocabulary
 from pliant.planning.language.spelling import normalised, with_places_masked
+from pliant.planning.language.typos import mended
 from pliant.planning.language.words import VERBS
 
 # The tags that a preposition can govern. Before any other, or before none, it is a particle.
@@ -42,8 +43,17 @@ class Phrase:
 
 def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
     """The phrases in order, without filler, and with each preposition joined to its noun."""
-    text, position, found = f"{with_places_masked(normalised(command), vocabulary)} . ".lstrip(), 0, []
-    said = ""
+    text = normalised(command)
+    found = _tagged(text, vocabulary)
+    unknown = {each.text for each in found if each.tag == "unknown"}
+    if (retyped := " ".join(mended(each) if each in unknown else each for each in text.split())) != text:
+        found = _tagged(retyped, vocabulary)
+    return _with_prepositions_joined(_with_parts_joined(_without_glosses(found)))
+
+
+def _tagged(text: str, vocabulary: Vocabulary) -> list[Phrase]:
+    text, position, said = f"{with_places_masked(text, vocabulary)} . ".lstrip(), 0, ""
+    found: list[Phrase] = []
     while position < len(text):
         phrase = Phrase(*longest_match(text, position, vocabulary.kind))
         position += len(phrase.text) + 1
@@ -56,7 +66,7 @@ def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
             found[-1] = replace(found[-1], said=f"{found[-1].said} more")
         if phrase.tag != "filler":
             found, said = [*found, replace(phrase, said=said)], ""
-    return _with_prepositions_joined(_with_parts_joined(_without_glosses(found)))
+    return found
 
 
 def _without_glosses(phrases: list[Phrase]) -> list[Phrase]:

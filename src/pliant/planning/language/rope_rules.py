@@ -13,7 +13,7 @@ _BAR = re.compile(r"\b(?:bar|rail|rod|rack|line|hanger)\b", re.IGNORECASE)
 def hang(clause: Clause, discourse: Discourse) -> list[Step] | None:
     bars = [each for each in discourse.vocabulary.directed if _BAR.search(each)]
     if is_named := clause.accept("hang"):
-        place = clause.take("place", None, "over", "on", "from")
+        place = clause.take("place", None, "over", "on", "from", "to")
     else:
         place = clause.take("place", "over", values=discourse.vocabulary.directed)
         place = place or clause.take("place", "on", values=bars)

@@ -128,7 +128,7 @@ def turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
     clause.accept(*LIGHT_VERBS, "in_place")
     is_around = clause.accept_particles("around") | clause.accept("reversed")
     degrees = 180.0 if is_around else SLIGHT["degrees"] if clause.accept("slightly") else None
-    if angle := clause.take("angle", None, "by", "through", "with"):
+    if angle := clause.take("angle", None, "by", "through", "with", "of", "on"):
         degrees = angle.value
     elif share := clause.take("fraction", None, "by"):
         degrees = 360 * share.value

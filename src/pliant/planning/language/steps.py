@@ -5,11 +5,13 @@ fields of the steps that the clause asks for, or None if the clause is not about
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from pliant.planning.language import rope_rules, rules
 from pliant.planning.language.arguments import LIGHT_VERBS, Discourse, Step
 from pliant.planning.language.clause import Clause
 from pliant.planning.language.fold_rule import fold
+from pliant.planning.language.phrases import Phrase
 from pliant.planning.language.schema import MAX_STEPS, NotUnderstoodError
 from pliant.planning.language.words import VERBS
 
@@ -26,6 +28,8 @@ _SIMILES = {"flip": ("page", "pancake"), "fold": ("page",), "lift": ("tent",), "
 def understood(clause: Clause, discourse: Discourse) -> list[Step]:
     """The steps from the first rule that consumes the whole clause."""
     clause = clause.copy()
+    if order := clause.take("order"):
+        return _in_turn(clause, order, discourse)
     manner = take_manner(clause)
     if manner.get("push_only") and clause.has("pick", "lift"):
         raise NotUnderstoodError("it both asks for a lift and forbids one")
@@ -66,6 +70,23 @@ def understood(clause: Clause, discourse: Discourse) -> list[Step]:
         raise NotUnderstoodError(f"{unknown[0]!r} is no known word or place")
     specific = [each for each in fewest if each.tag not in LIGHT_VERBS] or fewest
     raise NotUnderstoodError(f"it cannot obey {Clause(specific).said!r} here")
+
+
+def _in_turn(clause: Clause, order: Phrase, discourse: Discourse) -> list[Step]:
+    """The steps of "fold both sleeves in, the right one first, then the left"."""
+    if parts := next((each for each in clause.phrases if each.tag == "part" and len(each.value) == 2), None):
+        names = sorted(parts.value, key=lambda each: order.value not in each.split())
+        if order.value in set(names[0].split()) - set(names[1].split()):
+            steps = []
+            for name in names:
+                phrases = [replace(each, value=(name,)) if each is parts else each for each in clause.phrases]
+                steps += understood(replace(clause, phrases=phrases), discourse)
+            return steps
+    steps = understood(clause, discourse)
+    # Both flaps of a fold in thirds are one step.
+    if len(steps) == 1 and steps[0].get("thirds") and not steps[0].get("part"):
+        return [steps[0] | {"part": f"{order.value} edge"}]
+    raise NotUnderstoodError(f"it cannot obey {order.text!r} here")
 
 
 def take_manner(clause: Clause) -> Step:

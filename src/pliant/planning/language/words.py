@@ -40,6 +40,8 @@ REQUEST = (
     r"|(?:the |my )?\w+ (?:says?|said|tells (?:me|us|you)|told (?:me|us)|asked (?:me|us)) "
     r"(?:to|(?:you|we) (?:should|have to))"
     r"|(?:you're|you are|we're) (?:supposed|meant) to|(?:would|'d) like(?: to)?"
+    r"|(?:i|we)(?:'d| would)? (?:like|want|need|wish|ask) that(?: you)?"
+    r"|(?:^|(?<=[,.;] )|(?<=then )|(?<=and )|(?<=first )|(?<=now )|(?<=please ))you(?: will|'ll)?"
     r"|(?:the )?(?:recipe|protocol|instructions?) (?:says?|calls? for|asks? for|wants|needs)"
     r"(?: (?:that )?it (?:should|must) be)?|my \w+ (?:wants|needs|would like)"
     r"|(?:is|are) (?:supposed |meant |required )?to(?= (?:be|go|end|come|move|lie|hang)\b)|shall"
@@ -68,7 +70,7 @@ BREAKS = {
     "stop": r"[.;!?]",
     "comma": r"[,:()=]|- ?-?",
     "and": r"and|n|&|plus|but|\+",
-    "then": r"then|next up(?: is)?|next(?! to)"
+    "then": r"then|(?<=and )after(?: you)?(?= (?!it|you|\w+(?:ing|ed) )[^,]*$)|next up(?: is)?|next(?! to)"
     r"|(?:once|when) you(?:'re| are) (?:happy|satisfied)(?: with (?:that|it))?"
     r"|with that (?:done|out of the way)|(?:start|begin) with(?= an? )|having done (?:that|so)|that done"
     r"|immediately after(?:wards?)?(?= ,)"
@@ -161,8 +163,11 @@ DIRECTION_WORDS = {
     "further": r"f[au]rther",
 }
 SENSES = {
-    "anticlockwise": r"(?:counter|anti) ?clock ?wise(?: direction)?|ccw|acw",
-    "clockwise": r"clock ?wise(?: direction)?|cw",
+    "anticlockwise": r"(?:counter|anti) ?clock ?wise(?: direction| sense| way| manner| fashion)?"
+    r"|against the clock|ccw|acw",
+    "clockwise": r"clock ?wise(?: direction| sense| way| manner| fashion)?|cw"
+    r"|(?:in )?the (?:direction|sense|way) of (?:the|a) clock(?:'s hands)?"
+    r"|the way a clock (?:goes|turns|runs)",
 }
 SHAPE_WORDS = {
     "U": r"u(?: turn)?|horse ?shoe|hairpin|smile",
