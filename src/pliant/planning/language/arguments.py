@@ -30,8 +30,8 @@ def take_part(clause: Clause, discourse: Discourse) -> str:
     if len(phrase.value) > 1:
         raise NotUnderstoodError(f"{phrase.text!r} are several parts, and a step moves one")
     name, (side, _, noun) = phrase.value[0], (discourse.previous.get("part") or "").partition(" ")
-    if name == "other" and side in OPPOSITES and " " not in noun:
-        return f"{OPPOSITES[side]} {noun}"
+    if name == "other" and side in OPPOSITES and (" " not in noun or "opposite" in phrase.text):
+        return " ".join(OPPOSITES.get(word, word) for word in f"{side} {noun}".split())
     if name.split()[0] in ("other", "any"):
         raise NotUnderstoodError(f"{phrase.text!r} does not say which")
     return name

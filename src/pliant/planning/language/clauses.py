@@ -1,7 +1,6 @@
 """Groups a command's phrases into clauses, in the order in which they are to be done."""
 
 import itertools
-import re
 from dataclasses import replace
 
 from pliant.planning.language.clause import Clause
@@ -42,11 +41,7 @@ def _split(phrases: list[Phrase]) -> list[Clause]:
         # "But fold the left edge first" orders the steps, unlike "but with the left end first".
         if is_contrast and phrase.text == "first" and clauses[-1].has(*set(VERBS) - {"move", "thread"}):
             phrase = replace(phrase, tag="first")
-        # Speech runs on, as in "it's all bunched up can you lay it flat".
-        is_asking = phrase.tag == "request" and bool(
-            re.match(r"(?:can|could|would|will) (?:you|u|ya)", phrase.text)
-        )
-        if is_asking or phrase.tag in ("break", "not", "result", "because", "purpose"):
+        if phrase.tag in ("break", "not", "result", "because", "purpose"):
             joint = phrase.value if phrase.tag == "break" else "comma"
             if clauses[-1].phrases:
                 clauses.append(Clause(joint=joint))

@@ -14,9 +14,10 @@ _PUSHING = (
 _MUST_NOT = r"(?:can't|cannot|can not|may not|must not|mustn't|should not|shouldn't|must never|should never)"
 _BAN = (
     r"(?:(?:you|we|it|the (?:robot|arm)) )?"
-    rf"(?:don't|dont|do not|never|(?:with )?no|zero|{_MUST_NOT}|avoid(?:ing)?"
+    rf"(?:(?:don't|do not)(?: you dare| even| try to| bother)?|never|(?:with )?no|zero|{_MUST_NOT}"
+    r"|avoid(?:ing)?"
     r"|(?:(?:you're|are|is) not|aren't|isn't) (?:allowed|permitted) to|instead of|rather than|not(?: by| to)?"
-    r"|refrain from|no more|(?:i|we) don't want (?:you(?: to)?|any))"
+    r"|(?:you're|you are) not (?:supposed )?to|refrain from|no more|(?:i|we) don't want (?:you(?: to)?|any))"
 )
 _FORBIDDEN = (
     r"(?:(?:is |are )?(?:not (?:allowed|permitted|an option|possible|available)|forbidden|prohibited|disabled"
@@ -47,7 +48,7 @@ def constraints(kind: str) -> list[Entry]:
 def _push_only(kind: str) -> str:
     it = rf"(?:{PRONOUN}|{object_pattern(kind)}|anything|any part of it)"
     grasping = (
-        rf"(?:{_GRASPING}(?: up)?(?: {it})?(?: up)?(?: (?:off|from) {TABLE})?|tak(?:e|ing) hold of {it}"
+        rf"(?:{_GRASPING}(?: up)?(?: {it})?(?: up)?(?: (?:off|from) {TABLE})?|tak(?:e|ing) hold(?: of {it})?"
         r"|(?:clos|us)(?:e|ing) (?:the|your) (?:gripper|fingers|jaws)"
         rf"(?: on {it}| to (?:hold|grab|grasp|lift) {it})?|pick and place"
         rf"|us(?:e|ing) (?:a|any) (?:grasp|grip)s?|tak(?:e|ing) {it} off {TABLE})"
@@ -64,6 +65,9 @@ def _push_only(kind: str) -> str:
             rf"(?:{END}|(?= (?:as|because|since|while|when|though|this time|for|to do|so)\b))",
             rf"{listed}(?: and {grasping})? {_FORBIDDEN}",
             rf"(?:{it} )?(?:{_MUST_NOT}|is not to) be {_GRASPED}(?: or {_GRASPED})?",
+            rf"without {it} (?:ever )?(?:being|getting) {_GRASPED}(?: or {_GRASPED})?",
+            rf"{_PUSHING} is (?:all|the only \w+)(?: that's| that is| you're)? (?:allowed|permitted)",
+            r"(?:keep(?:ing)? )?(?:the |your )?gripper (?:stays |must stay |remains )?(?:shut|closed)",
             rf"(?:i|we) don't want {it} (?:to be )?{_GRASPED}(?: or {_GRASPED})?",
             r"(?:(?:you (?:may|can|must|should)|(?:you're|you are)(?: only)? allowed to|by|using|with|use|via"
             r"|through) )?(?:(?:only|nothing but|purely|solely|strictly|exclusively) "
@@ -83,8 +87,11 @@ def _push_only(kind: str) -> str:
 
 def _keep(part: str) -> str:
     still = rf"{_EMPHASIS}(?: {_STILL})+{_THROUGHOUT}"
-    moving = r"(?:mov|budg|shift|slid|slip|disturb|displac|drift)(?:e|ing)?"
-    moving = rf"(?:{moving}|(?:com(?:e|ing)|lift(?:ing)?) (?:up|off {TABLE})|leav(?:e|ing) {TABLE})"
+    moving = (
+        r"(?:(?:mov|budg|shift|slid|slip|disturb|displac|drift)(?:e|ing)?"
+        r"|be(?:ing)? (?:moved|shifted|disturbed|displaced)"
+        rf"|(?:com(?:e|ing)|lift(?:ing)?) (?:up|off {TABLE})|leav(?:e|ing) {TABLE})"
+    )
     return r"(?:(?:while|whilst|with|as) (?:you )?)?(?:{})".format(
         "|".join(
             (

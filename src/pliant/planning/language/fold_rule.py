@@ -80,6 +80,8 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if not (carried or step["crease"]) and any(each.text == "across" for each in clause.phrases):
         step["crease"] = "widthwise"
     count = 1
+    if is_named and not clause.has("layers"):
+        clause.take("fraction", "by", values=(0.5,))
     if layers := clause.take("layers"):
         # "In half twice, to get quarters".
         if layers.value == 2 and clause.has("count") and (quarters := clause.take("layers", values=(4,))):

@@ -2,6 +2,7 @@
 
 from pliant.planning.language import words
 from pliant.planning.language.nouns import MIDDLE, PRONOUN, SIDE_WORDS, TABLE, object_pattern, sides_in
+from pliant.planning.language.quantities import LENGTH
 from pliant.planning.language.schema import OPPOSITES, SIDES
 from pliant.planning.language.words import END, Entry
 
@@ -10,7 +11,7 @@ def outcomes(kind: str) -> list[Entry]:
     """Phrases that say how the object is to end up."""
     face = r"(?:(?:other|reverse|back|wrong|opposite|bottom) (?:side|face)|under ?side|bottom|back)"
     inverted = (
-        r"upside down|face down|(?<=it )(?:face up|(?:the )?(?:right|other) way up)"
+        r"upside down|(?:face|head) down|(?<=it )(?:face up|(?:the )?(?:right|other) way up)"
         r"|(?:other|reverse|wrong) side up"
         r"|(?:printed|patterned|plain|clean) (?:side|face) (?:is |faces |is facing )?(?:up|down)"
         r"|(?<=it )(?:bottom|back) side up"
@@ -29,7 +30,8 @@ def outcomes(kind: str) -> list[Entry]:
     third = r"(?:left|right|near|far|top|bottom|front|back) third"
     return [
         ("inverted", inverted, None),
-        *[("on_side", r"(?:on|onto|to) (?:its|one|a) side", None)] * (kind == "solid"),
+        *[("on_side", r"(?:on|onto|to) (?:its|one|a) side|(?<!put it )on(?:to)? the side", None)]
+        * (kind == "solid"),
         ("spread", spread, None),
         (
             "filler",
@@ -84,13 +86,27 @@ def outcomes(kind: str) -> list[Entry]:
             rf"(?:{MIDDLE}|(?:vertical|z) axis)",
             None,
         ),
-        ("thick", r"thick(?:ness)?|tall|high|height|thin|h(?= =)", None),
+        (
+            "thick",
+            r"(?:(?:final|target|new|desired) )?(?:thickness|height)|thick|tall|high|thin|h(?= =)",
+            None,
+        ),
         (
             "thinner",
             r"thinner|(?<=m )lower|(?:compressive )?strain|shorter|flatter|los(?:es?|ing)"
             rf"|(?:off|from|out of) (?:of )?(?:its|the|{object_pattern(kind)}) (?:height|thickness)",
             None,
         ),
+        # "Press it until it is 2 cm".
+        *[
+            (
+                "thick",
+                r"(?:it's|is|becomes|reaches|measures)"
+                rf"(?= (?:(?:only|just|about) )?{LENGTH} (?:[,.;!]|and\b|then\b))",
+                None,
+            )
+        ]
+        * (kind == "solid"),
         ("reduce", r"(?:reduc|decreas)(?:e|es|ed|ing)|shrink(?:s|ing)?", None),
     ]
 
@@ -114,7 +130,7 @@ def connectives(kind: str) -> list[Entry]:
         ("move", rf"keep(?= {it} (?:on|in|at|inside) (?:the )?place#)", None),
         ("move", r"cover(?= (?:the )?place#\d+ with\b)", None),
         ("move", rf"put {it} away(?= (?:in|on|into|onto)\b)", None),
-        ("grasp", r"(?:take|get|grab) (?:a )?hold of", None),
+        ("grasp", r"(?:take|get|grab) (?:a )?hold of|(?:you )?see(?= th[^,.;?]* \?)|find(?= the)", None),
         ("lower", rf"let(?: {it})? (?:go(?: of)?|(?:back )?down|drop)", None),
         ("fold", r"doubled? (?:up|back)|dog ear|half(?= it\b)", None),
         ("tie", r"tying", None),
@@ -166,7 +182,7 @@ def connectives(kind: str) -> list[Entry]:
         ),
         ("each", r"(?<=[\dms] )each(?= [,.;]| and| then)|apiece", None),
         ("again", r"again|some more|once (?:more|again)|one more time|a second time|another time", None),
-        ("same", r"(?:the )?same(?: thing| way| direction)?|likewise|repeat", None),
+        ("same", r"(?:the )?same(?: thing| way| direction)?|likewise|repeat|ditto|similarly", None),
         (
             "same_amount",
             r"(?:the )?same (?:amount|distance|angle|width)|(?:just )?as (?:much|far)(?: again)?"
@@ -184,12 +200,16 @@ def connectives(kind: str) -> list[Entry]:
         ),
         (
             "first",
-            r"first(?:ly)?(?: of all| off| up| though)?|beforehand"
+            r"(?:at )?first(?:ly)?(?: of all| off| up| though)?|beforehand"
             r"|before (?:that|anything else|you do(?: that)?)"
             r"|before doing (?:that|so)",
             None,
         ),
-        ("not", r"don't|dont|do not|not|never|no need to|without|instead of|rather than", None),
+        (
+            "not",
+            r"(?:don't|do not)(?: bother(?: to)?)?|not|never|no need to|without|instead of|rather than",
+            None,
+        ),
         ("result", r"so(?: that)?|(?:in )?such (?:a way )?that|until|till|til|so as", None),
         (
             "result",

@@ -1,5 +1,6 @@
 """Cuts a command into tagged phrases. Every word is in exactly one, so none can be skipped unnoticed."""
 
+import itertools
 import math
 import re
 from dataclasses import dataclass, replace
@@ -48,7 +49,7 @@ def phrases_of(command: str, vocabulary: Vocabulary) -> list[Phrase]:
     unknown = {each.text for each in found if each.tag == "unknown"}
     if (retyped := " ".join(mended(each) if each in unknown else each for each in text.split())) != text:
         found = _tagged(retyped, vocabulary)
-    return _with_prepositions_joined(_with_parts_joined(_without_glosses(found)))
+    return _with_prepositions_joined(_with_parts_joined(_punctuated(_without_glosses(found))))
 
 
 def _tagged(text: str, vocabulary: Vocabulary) -> list[Phrase]:
@@ -79,6 +80,26 @@ def _without_glosses(phrases: list[Phrase]) -> list[Phrase]:
             if earlier and math.isclose(earlier[-1].value, phrase.value, rel_tol=0.02):
                 found.pop()
                 continue
+        found.append(phrase)
+    return found
+
+
+def _punctuated(phrases: list[Phrase]) -> list[Phrase]:
+    """Adds the commas that speech lacks, as in "it's crumpled flatten it" and "hi can you fold it"."""
+    found: list[Phrase] = []
+    is_complete = False
+    for phrase, following in itertools.pairwise([*phrases, Phrase("break", "stop", "")]):
+        is_order = phrase.tag in VERBS and following.tag in ("object", "pronoun")
+        is_order &= not phrase.text.endswith(("ed", "ing", "s"))
+        is_order &= is_complete and found[-1].tag not in ("preposition", "request", "copula", "first", *VERBS)
+        if is_order or (
+            found and phrase.tag == "request" and re.match(r"(?:can|could|would|will) (?:you|u)", phrase.text)
+        ):
+            found.append(Phrase("break", "comma", ","))
+        if phrase.tag in ("break", "not", "result", "because", "purpose", "request"):
+            is_complete = False
+        elif phrase.tag in ("described", "copula", *VERBS) and phrase.tag != "move":
+            is_complete = True
         found.append(phrase)
     return found
 

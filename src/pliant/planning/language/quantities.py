@@ -40,7 +40,7 @@ _NO_AMOUNT = r"(?!an? ?(?:(?:m|turn|rotation|spin)\b|\"))"
 LENGTH = rf"{_NO_AMOUNT}{_AMOUNT}(?:{'|'.join(_METRES)})"
 ANGLE = rf"{_NO_AMOUNT}{_AMOUNT}(?:{'|'.join(_DEGREES)})|pi(?:/[1-9]\d*)?"
 COUNT = (
-    rf"once|twice|thrice|x ?\d|\d ?x|(?!a time){_AMOUNT}(?:times?|loops|wraps|laps?|coils|windings)"
+    rf"once|twice|thrice|x ?\d|\d ?x|(?!a time){_AMOUNT}(?:times?|loops|wraps|rounds|laps?|coils|windings)"
     r"|(?:one|1|a single)(?: full| complete)? (?:loop|wrap|coil|winding)"
 )
 FRACTION = (

@@ -98,6 +98,9 @@ def continues_remark(clause: Clause, remark: Clause) -> bool:
 
 def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
     """Whether it only says how things are, or what the task is for. It `is_opening` before any request."""
+    # "Ok so it is tangled".
+    if is_opening and clause.phrases[0].text == "so" and len(clause.phrases) > 1:
+        clause = Clause(clause.phrases[1:], clause.joint)
     first, text = clause.phrases[0], clause.text
     if first.tag in ("result", "purpose"):
         is_purpose = first.tag == "purpose" or (_PURPOSE.match(text) and not clause.has("request"))

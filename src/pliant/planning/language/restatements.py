@@ -137,7 +137,7 @@ def elaborated(last: Clause, earlier: list[Step], clause: Clause, steps: list[St
     old, new = ({key: value for key, value in each.items() if value} for each in (earlier[0], steps[0]))
     if clause.joint == "after":
         return earlier if len(steps) == 1 and new.items() <= old.items() else None
-    is_wished = is_wish(last) and not is_wish(clause)
+    is_wished = (is_wish(last) or (last.has("thick") and not last.has(*VERBS))) and not is_wish(clause)
     if is_wished and len(steps) == 1 and new.items() <= old.items():
         return earlier
     if not old.items() <= new.items():

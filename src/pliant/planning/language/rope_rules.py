@@ -108,7 +108,9 @@ def knot(clause: Clause, discourse: Discourse) -> list[Step] | None:
 def wrap(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if not (place := clause.take("place", "around", *(None, "on") * clause.has("wrap", "angle", "count"))):
         return None
-    is_wound = clause.accept("wrap", "bend")
+    is_wound = clause.accept(
+        "wrap", "bend", *("turn", "roll") * (place.preposition == "around" and clause.has("count"))
+    )
     clause.accept(*LIGHT_VERBS)
     # "Turn it 90 degrees on the red marker" winds nothing.
     if (

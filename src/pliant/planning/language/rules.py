@@ -156,6 +156,9 @@ def turn(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 def flip(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_over = clause.accept_particles("over") and clause.has("turn", "roll")
+    # "Turn it to the other side".
+    if discourse.vocabulary.kind == "cloth" and clause.has("turn", "flip"):
+        is_over |= bool(clause.take("part", "to", "on", values=[("other",)]))
     if not clause.accept("flip") | clause.accept("inverted") | is_over:
         return None
     clause.accept(*LIGHT_VERBS, "turn", "roll", "tip", "in_place")
@@ -192,6 +195,8 @@ def squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if discourse.vocabulary.kind != "solid":
         return None
     is_down, is_out = clause.accept_particles("down"), clause.accept_particles("out")
+    # "A height of 2 cm", unlike "reduce it of 2 cm".
+    is_measure = bool(re.search(r"(?:height|thickness) of (?!the|it)", clause.text))
     is_thickness = clause.accept("thick") | bool(clause.take("thick", "to", "in"))
     is_left = any(each.text.startswith("leav") for each in clause.phrases)
     is_less = clause.accept("thinner")
@@ -213,7 +218,8 @@ def squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
     step: Step = {"action": "squash"}
     for tag in ("length", "fraction"):
         if phrase := clause.take(tag, None, "to", "by", "of"):
-            is_change = phrase.preposition == "by" or is_less
+            is_change = phrase.preposition == "by" or (is_less and phrase.preposition != "to")
+            is_change |= phrase.preposition == "of" and not is_measure
             is_change |= tag == "length" and not (phrase.preposition or is_thickness or is_left)
             if tag == "length":
                 return [step | {"distance" if is_change else "height": phrase.value}]

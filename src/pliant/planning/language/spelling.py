@@ -28,6 +28,7 @@ _SYMBOLS = {
     r"\br(?: to |2|-to-)l\b": "right to left",
     r"\n|\.\.+|\u2026": " ; ",
     r"@": " at ",
+    "[\U0001f44d\U0001f60a\U0001f642\U0001f64f\u263a\u2764\ufe0f]": " ",  # Smiles and thanks.
     # Apostrophes that are often left out.
     r"\b(do|does|is|are|ca|wo|must|should|would)nt\b": r"\1n't",
     r"\b(you|we)ve\b": r"\1've",
@@ -36,8 +37,8 @@ _SYMBOLS = {
     r"\bid(?= like| love| be\b)": "i'd",
     r"\bits(?= (?:all|too|an?|not|been|in|on|done|\d+)\b)": "it's",
     r"\b(that|there)s\b": r"\1's",
-    rf"(?<![a-z] )((?:the |my |this )?(?:it|{_NOUNS}))s"
-    r"(?= (?:all|too|an?|still|not|been|in|on|upside|wet|done|\d+"
+    rf"(?:^|(?<=[,.] )|(?<=so )|(?<=yeah )|(?<=hey ))((?:the |my |this |that )?(?:it|{_NOUNS}))s"
+    r"(?= (?:all|too|an?|kinda|still|not|been|in|on|upside|wet|done|\d+"
     r"|\w+ed(?! side| face| edge| end))\b)": r"\1's",
     r"\bl(?= (?:end|edge|side|sleeve)\b)": "left",
     r"\br(?= (?:end|edge|side|sleeve)\b)": "right",

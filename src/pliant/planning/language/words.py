@@ -8,7 +8,9 @@ from pliant.planning.language.nouns import MIDDLE, USER
 # A tag, a pattern, and a value or a function of the matched text.
 Entry = tuple[str, str, Any]
 # The end of a clause.
-END = r"(?= [,.;!?:()+-]| (?:and|then|but|just|only|please|pls)\b)"
+END = (
+    r"(?= [,.;!?:()+-]| (?:and|then|but|just|only|please|pls|plz|tho|though|ok|okay|thanks|thx|lol|either)\b)"
+)
 
 # Words that make a request of a statement or a question.
 REQUEST = (
@@ -39,7 +41,10 @@ REQUEST = (
     r"|(?:can|could)(?= (?:\w+ ){1,3}be\b)|(?:can|may)(?= (?:then |now |just )?(?:go|be|come|hang)\b)"
     r"|(?:the |my )?\w+ (?:says?|said|tells (?:me|us|you)|told (?:me|us)|asked (?:me|us)) "
     r"(?:to|(?:you|we) (?:should|have to))"
-    r"|(?:you're|you are|we're) (?:supposed|meant) to|(?:would|'d) like(?: to)?"
+    r"|(?:you're|you are|we're) (?:supposed|meant) to|(?:would|'d) like(?: to)?|(?:how|what) about(?: you)?"
+    r"|what you(?:'re| are) (?:gonna|going to) do is"
+    r"|(?:i'm|we're) (?:gonna|going to) (?:need|want|ask) you to|(?:you're|we're) gonna"
+    r"|could (?:do with|use)"
     r"|(?:i|we)(?:'d| would)? (?:like|want|need|wish|ask) that(?: you)?"
     r"|(?:^|(?<=[,.;] )|(?<=then )|(?<=and )|(?<=first )|(?<=now )|(?<=please ))you(?: will|'ll)?"
     r"|(?:the )?(?:recipe|protocol|instructions?) (?:says?|calls? for|asks? for|wants|needs)"
@@ -70,7 +75,8 @@ BREAKS = {
     "stop": r"[.;!?]",
     "comma": r"[,:()=]|- ?-?",
     "and": r"and|n|&|plus|but|\+",
-    "then": r"then|(?<=and )after(?: you)?(?= (?!it|you|\w+(?:ing|ed) )[^,]*$)|next up(?: is)?|next(?! to)"
+    "then": r"then|later(?: on)?|(?:at|in the) (?:last|end)(?= ,| \w+ (?:it|the|an?)\b)"
+    r"|(?<=and )after(?: you)?(?= (?!it|you|\w+(?:ing|ed) )[^,]*$)|next up(?: is)?|next(?! to)"
     r"|(?:once|when) you(?:'re| are) (?:happy|satisfied)(?: with (?:that|it))?"
     r"|with that (?:done|out of the way)|(?:start|begin) with(?= an? )|having done (?:that|so)|that done"
     r"|immediately after(?:wards?)?(?= ,)"
@@ -97,7 +103,8 @@ VERB_WORDS = {
     "tidy neaten sort try coax manoeuvre maneuver manipulate glide configure "
     "dump reset restore perform execute apply displace offset advance convey ferry stow load chuck jog "
     "scootch "
-    "budge skid whip bung shimmy shunt situate locate achieve visit mv travel fetch zoom let end finish",
+    "budge skid whip bung shimmy shunt situate locate achieve approach shave visit mv travel fetch zoom "
+    "let end finish",
     "push": "push nudge shove bump poke prod sweep bulldoze",
     "pull": "pull drag tug draw haul yank tow shear retract",
     "grasp": "grab grasp grip pinch hold held seize clasp",
@@ -151,8 +158,10 @@ PARTICLES = {
     "in": r"inwards?",
 }
 DIRECTION_WORDS = {
-    "left": r"left(?:wards?|most| hand side)?|west|(?:-|negative |minus )x(?: direction| axis| dir)?",
-    "right": r"right(?:wards?|most| hand side)?|east|(?:\+|positive |plus )x(?: direction| axis| dir)?",
+    "left": r"left(?:wards?|most| hand side)?(?: direction)?|west"
+    r"|(?:-|negative |minus )x(?: direction| axis| dir)?",
+    "right": r"right(?:wards?|most| hand side)?(?: direction)?|east"
+    r"|(?:\+|positive |plus )x(?: direction| axis| dir)?",
     "near": rf"(?:towards?|(?:closer |nearer )?to) {USER}|closer|nearer|near|front|bottom|south|my way"
     r"|(?:over )?here|this way|(?:in )?my direction|(?:-|negative |minus )y(?: direction| axis| dir)?",
     "far": rf"away(?: from {USER})?|f[au]rther from {USER}|backwards?|far|rear|top|north"
@@ -181,13 +190,15 @@ SHAPE_WORDS = {
 }
 _AXIS = r"(?:edges?|sides?|axis|dimension|direction)"
 CREASES = {
-    "lengthwise": r"half as wide|length ?(?:wise|ways)|longitudinal(?:ly)?|long ?(?:ways|wise)"
+    "lengthwise": r"half as wide|(?:length|long|longitudinal) direction|length ?(?:wise|ways)"
+    r"|longitudinal(?:ly)?|long ?(?:ways|wise)"
     r"|(?:the )?long way"
     r"|hot ?dog(?: style)?"
     r"|(?:long(?: ,| and)? (?:narrow|thin|skinny)|longer and (?:narrower|thinner))(?: strip| rectangle)?"
     rf"|long strip|(?:along|down|parallel to) (?:its|the) (?:length|long(?:er|est)? {_AXIS})"
     r"|long (?:edge|side) to long (?:edge|side)",
-    "widthwise": r"half as long|(?:width|breadth) ?(?:wise|ways)|transverse(?:ly)?|cross ?(?:wise|ways)"
+    "widthwise": r"half as long|(?:width|short|transverse) direction|(?:width|breadth) ?(?:wise|ways)"
+    r"|transverse(?:ly)?|cross ?(?:wise|ways)"
     r"|short ?ways"
     r"|(?:the )?short way"
     rf"|hamburger(?: style)?|(?:along|across|parallel to) (?:its|the) (?:width|short(?:er|est)? {_AXIS})"
@@ -197,7 +208,8 @@ CREASES = {
     r"|corner to (?:opposite )?corner|(?:two )?opposite corners",
 }
 LAYERS = {
-    2: rf"in(?:to)? (?:half|halves|two|2)|(?:down|along|across) (?:the|its) {MIDDLE}|half folds?"
+    2: rf"(?:in|on|at) the half|in(?:to)? (?:half|halves|two|2)|(?:down|along|across) (?:the|its) {MIDDLE}"
+    r"|half folds?"
     r"|(?:in )?two equal (?:halves|parts)|(?<=fold )(?:half|1/2)(?= [,.;]| then)|half(?= again)"
     r"|(?:to )?half (?:the |its )?size",
     3: r"in(?:to)? (?:(?:equal |even |neat )?thirds|three|3)|(?:tri|letter|three way|thirds) ?fold(?:ed)?"
