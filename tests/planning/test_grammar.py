@@ -44,6 +44,16 @@ it's too far left, move it right | move it right
 don't turn it, slide it left | move it left
 raise the edge closest to me by 2 inches | lift the near edge by 5.08 cm
 Would you mind lifting the rear edge of the fabric so I can look underneath? | lift the far edge
+We need the other face of the cloth up. Turn it over. | flip it over
+Flip it. Once it's flipped, fold it. | flip it over; fold it in half
+Fold it in half. Bring the left edge to the right edge. | fold the left edge over
+fold towel, lengthwise crease | fold it in half lengthwise
+Fold it into quarters, lengthwise first. | fold it in half lengthwise; fold it in half
+Fold the sleeves in: first the right, then the left. | fold the right sleeve in; fold the left sleeve in
+Put it in the bin, but fold the left edge over first | fold the left edge over; move it to the green bin
+Flip it from the left side to the right side. | flip it over to the right
+Right, be a dear and fold the baby's muslin, love. | fold it in half
+its all crumpled flaten it | spread it out
 """,
     "rope": """
 make the rope a U | shape it into a U
@@ -60,6 +70,12 @@ cross the ends | cross the ends
 pass the left end under the right end | cross the right end over
 Wind the cable twice round the post, clockwise. | wrap it around the post clockwise twice
 push it into a V without lifting it | shape it into a V without lifting it
+For this trial I need an S configuration, pushing only. | shape it into an S without lifting it
+Make a U and turn the U around | shape it into a U; rotate it 180 degrees anticlockwise
+far end up, back down, then that end to the post | lift the far end; put it down; move the far end to the post
+Move the right end, not the left, to the post. | move the right end to the post
+Hold the middle up while I wipe the table, then let it down. | lift the middle; put it down
+Fold the rope back on itself. | fold it in half
 """,
     "solid": """
 flatten the dough | squash it
@@ -76,6 +92,13 @@ turn it 30 degrees clockwise, to the right | rotate it 30 degrees clockwise
 an eighth of a turn to the left | rotate it 45 degrees anticlockwise
 Spin the teddy around by a hundred and twenty degrees. | rotate it 120 degrees anticlockwise
 lift it, turn it round and set it back down | lift it; rotate it 180 degrees anticlockwise; put it down
+Take it to the post, sorry, I mean the red marker. | move it to the red marker
+It needs to be 2 cm thick. Press it down. | squash it to 2 cm
+Press it until it is 2 cm. | squash it to 2 cm
+Take 5 mm off the sponge's height. | squash it by 0.5 cm
+Grip check: lift it off the table. | lift it
+Pick him up and set him down 10 cm to the left. | move it left by 10 cm
+turn it 30 degrees cw, then 15 more | rotate it 30 degrees clockwise; rotate it 15 degrees clockwise
 """,
 }
 CASES = [(kind, *line.split(" | ")) for kind, lines in READ.items() for line in lines.strip().splitlines()]
@@ -125,6 +148,15 @@ def test_the_grammar_reads(kind, command, steps):
         ("cloth", "I'm going to wash it and fold it, so spread it out", "not clear"),
         ("solid", "fold the dough", "'fold'"),
         ("solid", "turn it 20 times", "'20 times'"),
+        ("solid", "stand the teddy up", "'up'"),
+        ("solid", "push it off the table", "off the table"),
+        ("solid", "move it left and then right, 5 cm each", "'each'"),
+        ("solid", "put the sponge in the bin and the teddy on the post", "second object"),
+        ("cloth", "I need it washed. Put it in the bin.", "'washed'"),
+        ("cloth", "hang it on the bar and dry it", "'dry'"),
+        ("cloth", "clean the towel, then fold it", "'clean'"),
+        ("rope", "pull the left end right while I steady the other end", "'steady'"),
+        ("rope", "tie a knot and tie one more", "tie"),
     ],
 )
 def test_a_refusal_says_why_and_gives_examples(kind, command, reason):

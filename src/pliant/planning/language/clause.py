@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 
 from pliant.planning.language.phrases import Phrase
+from pliant.planning.language.words import VERBS
 
 
 @dataclass
@@ -21,6 +22,11 @@ class Clause:
     def said(self) -> str:
         """The `text` with its filler, as the user would recognise it."""
         return " ".join(each.said or each.text for each in self.phrases)
+
+    @property
+    def verbs(self) -> str:
+        """The verbs as they were said, for where a tag is too coarse."""
+        return " ".join(each.text for each in self.phrases if each.tag in VERBS)
 
     def has(self, *tags: str) -> bool:
         return any(each.tag in tags for each in self.phrases)

@@ -208,7 +208,9 @@ class _ClauseReader:
 
     def _set_aside(self, clause: Clause, following: Clause | None, error: NotUnderstoodError) -> None:
         """Deal with a clause that gives no step by itself, or raise the `error`."""
-        if self._describes_last(clause):
+        # An order such as "and dry it" asks for more, unless the last step was only wished for.
+        is_order = clause.phrases[0].tag in (*VERBS, "unknown") and not clause.has("copula")
+        if self._last and (is_wish(self._last[0]) or not is_order) and self._describes_last(clause):
             return
         is_spelled_out = (
             following is not None and following.joint in ("stop", "comma") and following.has(*VERBS)
@@ -238,6 +240,13 @@ class _ClauseReader:
             raise NotUnderstoodError(f"{clause.said!r} would be a second object")
         has_verb = any(each.tag in VERBS and each.text not in ("do", "redo") for each in clause.phrases)
         if self._last and not has_verb:
+            nouns = [
+                each.text
+                for each in (*self._last[0].phrases, *clause.phrases)
+                if each.tag == "object" and not each.preposition
+            ]
+            if clause.joint == "and" and len({each.split()[-1] for each in nouns}) > 1:
+                raise NotUnderstoodError(f"{nouns[-1]!r} would be a second object")
             verbs = [each for each in self._last[0].phrases if each.tag in VERBS]
             try:
                 steps = understood(replace(clause, phrases=verbs + clause.phrases), discourse)

@@ -104,8 +104,14 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
     first, text = clause.phrases[0], clause.text
     if first.tag in ("result", "purpose"):
         is_purpose = first.tag == "purpose" or (_PURPOSE.match(text) and not clause.has("request"))
-        return bool(is_purpose) and not clause.has(
-            "place", "length", "angle", "count", "crease", "sense", "layers", "shape", "keep", "push_only"
+        # "While I steady the other end" changes the task.
+        is_shared = first.text.startswith("whil") and clause.has("part")
+        return (
+            bool(is_purpose)
+            and not is_shared
+            and not clause.has(
+                "place", "length", "angle", "count", "crease", "sense", "layers", "shape", "keep", "push_only"
+            )
         )
     # "I need to see underneath, so lift it".
     is_own_plan = re.fullmatch(r"(?:i|we)\S*(?: (?!you)\w+)+ to", first.text) and following.has("result")

@@ -56,7 +56,7 @@ _OUTCOMES = {
     "lengthwise": "long narrow narrower thin thinner skinny strip wide width",
     "widthwise": "short shorter long length",
     "diagonal": "triangle triangular",
-    "flip": "turned over printed print plain pattern patterned label clean dry side face faces facing "
+    "flip": "turned over printed print plain pattern patterned label side face faces facing "
     "surface top bottom underside underneath back reverse other opposite up "
     "down "
     "upward upwards downward downwards upside ceiling sky show shows showing visible exposed expose exposing "
@@ -97,6 +97,8 @@ def is_wish(clause: Clause) -> bool:
 def is_restatement(clause: Clause, steps: list[Step]) -> bool:
     """Whether the clause describes the outcome of the last of the `steps`."""
     step = steps[-1]
+    if clause.joint == "after" and "dry" in clause.text:
+        return False  # "Once it is dry" asks the robot to wait.
     kinds = [step["action"], step.get("crease"), step.get("shape")]
     kinds += [key for key in ("thirds", "to_middle") if step.get(key)]
     kinds += ["half turn"] * (abs(step.get("degrees") or 0) == 180)

@@ -16,6 +16,13 @@ from pliant.planning.language.clause import Clause
 from pliant.planning.language.schema import OPPOSITES, SIDES, NotUnderstoodError
 from pliant.planning.language.words import VERBS
 
+# The light verbs that lift with "up", and those that flatten with "out".
+_RAISING = re.compile(
+    r"\b(?:mov|tak|bring|brought|get|go|com|carr|shift|translat|send|hav|put|position|eas|jog|displac|leav"
+    r"|end)"
+)
+_SPREADING = re.compile(r"\b(?:la[iy]|set|put|arrang|plac|eas|work|stretch|extend|even|pull|tug|draw)")
+
 
 def move(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # "Left end, red marker" has no preposition. In "move the tray" it is the place that would move.
@@ -33,7 +40,9 @@ def move(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     previous, part = discourse.previous, take_part(clause, discourse)
-    verbs = " ".join(each.text for each in clause.phrases if each.tag in VERBS)
+    verbs = clause.verbs
+    if verbs == "give" and clause.text.endswith("to me"):
+        return None  # That is a handover.
     is_undone = previous.get("action") == "shift" and not clause.has("length")
     if is_undone and [each.text for each in clause.phrases if each.tag == "side"] == ["back"]:
         clause.accept("side", "again", *LIGHT_VERBS)
@@ -42,9 +51,8 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     # "Put it back" after a lift lowers it, and a bare "from left to right" says how something lies.
     is_put_back = previous.get("action") == "lift" and [each.text for each in sides] == ["back"]
     # "And back again" would need to know where it was.
-    is_put_back |= [each.text for each in sides] == ["back"] and bool(
-        re.search(r"\b(?:again|put|return)\b", clause.text)
-    )
+    is_return = re.search(r"\b(?:again|put|return)\b", clause.text) or previous.get("place")
+    is_put_back |= bool(is_return) and [each.text for each in sides] == ["back"]
     is_span = any(each.preposition == "from" for each in sides) and not clause.has(*VERBS)
     if (is_put_back or is_span) and not clause.has("length"):
         return None
@@ -85,6 +93,11 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 def lift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     lowering = [{"action": "lower"}] * any(each.value == "and lower" for each in clause.phrases)
+    # "Stand it up" and "push it off the table" are no lifts.
+    if clause.has("move", "push") and not (
+        clause.has("lift", "pick", "pull", "grasp") or _RAISING.search(clause.verbs)
+    ):
+        return None
     is_held_high = clause.has("grasp") and clause.has("thick")
     if not clause.accept_particles("up") | clause.accept("lift", "aloft") | is_held_high:
         return None
@@ -108,6 +121,8 @@ def lower(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_put_down = (
         clause.has("move") or (discourse.previous and not clause.has(*VERBS))
     ) and clause.accept_particles("down", *("back",) * is_held) | clause.accept("table")
+    # "Take it down" from the bar has no place to go.
+    is_put_down = is_put_down and discourse.previous.get("action") != "hang"
     if not (clause.accept("lower") or is_put_down):
         return None
     clause.accept("move", "grasp", "again")
@@ -230,7 +245,8 @@ def squash(clause: Clause, discourse: Discourse) -> list[Step] | None:
 
 
 def flatten(clause: Clause, discourse: Discourse) -> list[Step] | None:
-    is_laid_out = clause.accept_particles("out") and clause.has("move", "pull", "stretch")
+    is_laid_out = clause.accept_particles("out") and bool(_SPREADING.search(clause.verbs))
+    is_laid_out &= not (clause.has("pull") and discourse.previous.get("place"))  # Out of the slot.
     if discourse.vocabulary.kind == "solid" or not clause.accept("spread", "flat", "straight") | is_laid_out:
         return None
     clause.accept(*LIGHT_VERBS, "stretch", "wrinkles", "squash", "again")
