@@ -18,8 +18,8 @@ _FINGER_SPEED = 0.085
 _PAUSE = 0.2
 # Seconds over which the path of a cloth's held part is smoothed, and metres that it stays above the table.
 _SMOOTHING, _ABOVE_CLOTH = 0.1, 0.012
-# The height of a fold over that of a semicircle about its crease.
-_TAUT = 1.1
+# Metres, the least height of a fold. A shorter flap would not turn over, but shove the rest.
+_LEAST_ARC = 0.06
 # Metres: the opening that lets a cloth go, and how far the hand then sweeps on to lay its edge down.
 _LET_GO, _SWEEP = 0.04, 0.03
 
@@ -114,10 +114,11 @@ def with_material(grip: Grip, particles: np.ndarray, edge: np.ndarray, time_step
     shifts, inward = (held - held[0]) * begun[:, None], unit(grip.hold - grip.entry)
     lowest = _ABOVE_CLOTH * begun
     if (edge - held[-1]) @ inward > 0:
-        # A fold. Cloth leaves the fingers straight down, and unless it is taut it shoves the rest ahead.
+        # A fold. Cloth leaves the fingers straight down, and below a semicircle it shoves the rest.
         chord = shifts[-1, :2]
         done = (shifts[:, :2] @ chord / (chord @ chord + 1e-12)).clip(0, 1)
-        lowest = np.maximum(lowest, _TAUT * np.linalg.norm(chord) * np.sqrt(done * (1 - done)))
+        diameter = max(float(np.linalg.norm(chord)), 2 * _LEAST_ARC)
+        lowest = np.maximum(lowest, diameter * np.sqrt(done * (1 - done)))
     shifts[:, 2] = np.maximum(shifts[:, 2], lowest)
     return grip.hold + shifts
 
