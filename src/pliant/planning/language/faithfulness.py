@@ -64,7 +64,7 @@ def require_faithful(program: Sequence[Intent], command: str, vocabulary: Vocabu
     clauses = clauses_of(phrases_of(command, vocabulary))
     if reason := unfaithfulness(program, clauses):
         raise NotUnderstoodError(reason)
-    steps = [each for each, after in itertools.pairwise([*clauses, None]) if not is_grasp(each, after)]
+    steps = [each for each, after in itertools.zip_longest(clauses, clauses[1:]) if not is_grasp(each, after)]
     wanted = 1 + sum(each.joint == "then" and not each.has("lower") for each in steps[1:])
     if len(program) < wanted:
         raise NotUnderstoodError(f"it has {wanted} steps, and the model's program has {len(program)}")

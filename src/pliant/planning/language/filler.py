@@ -89,7 +89,8 @@ _CARE = (
     r"|snugly|(?:be|being) (?:gentle|careful)(?: with it)?(?= [,.;!])"
     r"|(?:nice|good) and(?: neat| tidy| even)?|nice|neat|good|simple|gentle|quick|perfect(?:ly)?|regular"
     r"|normal|one(?= (?:big )?(?:circle|ring|letter|[uvlsc])\b)|single|plain|basic|standard"
-    r"|ordinary|clean|crisp|proper|rough|ol|old|classic|trusty|clear(?= off\b)"
+    r"|ordinary|clean(?! (?:it|the|this|that|my|up|off|and)\b| [,.;!])|crisp|proper|rough|ol|old|classic"
+    r"|trusty|clear(?= off\b)"
     r"|(?:wavy|curvy|smooth)(?= [scu]\b)|(?:both|each) times?|tidy(?= \w+ (?:fold|shape))"
 )
 # What holds of every step of its kind.

@@ -50,12 +50,12 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
         or carried == ("any",)
         or (target.tag == "part" and target.preposition != "towards")
     )
-    is_implied = (carried or edges) and (lands or is_joined or clause.has("edges"))
+    is_implied = bool((carried or edges) and (lands or is_joined or clause.has("edges")))
     # "Then bottom to top".
-    is_implied = is_implied or (
+    is_implied = is_implied or bool(
         previous.get("action") == "fold" and carried and target and not clause.has(*VERBS)
     )
-    is_implied = is_implied or (is_tucked and (clause.has("tuck") or set(carried) & set(SLEEVES)))
+    is_implied = is_implied or bool(is_tucked and (clause.has("tuck") or set(carried) & set(SLEEVES)))
     if kind == "solid" or not (is_named or is_implied or clause.has("layers")):
         return None
     if (
@@ -211,7 +211,7 @@ def _checked_against(
     """The carried parts of a fold in half. A `target` that is not opposite to them goes back unconsumed."""
     if len(carried) == 2 and is_joined and not target and carried[1] == _opposite(carried[0]):
         return ("any",) if carried[0].endswith("end") else carried[:1]
-    names = () if target is None else target.value
+    names: tuple[str, ...] = () if target is None else target.value
     if target and target.tag == "side":
         names = _parts_at(target.value, "rope" if carried[0].endswith("end") else "cloth")
     # A corner to its neighbour, or two corners to the other two, carries the edge that they share.

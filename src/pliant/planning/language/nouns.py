@@ -80,14 +80,16 @@ def object_pattern(kind: str) -> str:
     )
     adjectives = rf"(?:(?!{_NO_ADJECTIVE}|(?:{noun}) )[a-z]+ ){{0,3}}"
     # "My son's old towel".
-    whose = rf"(?:the |my |our )?(?:little )?(?!(?:it|that|let|there|here|what|{noun})')[a-z]+'s"
+    whose = r"(?:the |my |our )?(?:little )?(?!(?:it|that|let|there|here|what)')[a-z]+'s"
     determiner = rf"(?:the|this|my|our|your|(?<!so )(?<!after )that|{whose}) {adjectives}"
     amount = r"(?:(?:piece|bit|length|lump|ball|block|blob|chunk|sheet|slab|mound) of (?:[a-z]+ )?)?"
     owner = rf"(?:'s(?= (?:height|thickness))|'?s(?= (?:two )?(?:{_SIDE}|{_PIECE}|{MIDDLE})))?"
+    # Many patterns hold this one, so each copy of the nouns adds to the time to compile them.
     return (
-        rf"{determiner}(?:{_AMBIGUOUS_NOUNS[kind]})(?! end\b)|(?:{determiner}|whole )?"
-        rf"{amount}(?:{_COMPOUND} )?(?:{noun})"
-        rf"(?: (?:{noun})){{0,2}}(?:s(?= folded))?{owner}|everything|all of it|it all|the lot"
+        rf"(?:the|this|that|my|our) (?:(?!{_SIDE}|{_PIECE}|rope|cable|cord|string)[a-z']+ )?"
+        rf"(?:{_AMBIGUOUS_NOUNS[kind]})(?! end\b)"
+        rf"|(?:{determiner}|whole )?{amount}(?:{_COMPOUND} )?(?: ?\b(?:{noun})){{1,3}}"
+        rf"(?:s(?= folded))?{owner}|everything|all of it|it all|the lot"
         r"|the (?:whole )?(?:result|bundle|stack|packet|parcel)"
     )
 

@@ -33,8 +33,7 @@ def steps_of(command: str, vocabulary: Vocabulary) -> list[list[Clause]]:
     clauses = clauses_of(phrases_of(command, vocabulary))
     found: list[list[Clause]] = []
     is_open = False
-    for clause, following in itertools.pairwise([*clauses, None]):
-        assert clause is not None
+    for clause, following in itertools.zip_longest(clauses, clauses[1:]):
         has_verb = any(
             each.tag in (*VERBS, "unknown") and not each.text.endswith("ing") for each in clause.phrases
         )

@@ -13,7 +13,18 @@ from pliant.planning.language.typos import mended
 from pliant.planning.language.words import VERBS
 
 # The tags that a preposition can govern. Before any other, or before none, it is a particle.
-_NOUNS = ("place", "part", "edges", "side", "length", "angle", "number", "fraction", "shape", "crease")
+_NOUNS: tuple[str, ...] = (
+    "place",
+    "part",
+    "edges",
+    "side",
+    "length",
+    "angle",
+    "number",
+    "fraction",
+    "shape",
+    "crease",
+)
 _NOUNS += ("sense", "itself", "object", "pronoun", "knot", "count", "thick", "same_amount", "unknown")
 _GOVERNS = {
     "over": ("place", "part", "edges", "itself"),

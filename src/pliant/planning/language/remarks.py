@@ -114,8 +114,10 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
             )
         )
     # "I need to see underneath, so lift it".
-    is_own_plan = re.fullmatch(r"(?:i|we)\S*(?: (?!you)\w+)+ to", first.text) and following.has("result")
-    rest = Clause(clause.phrases[bool(is_own_plan) :])
+    is_own_plan = bool(re.fullmatch(r"(?:i|we)\S*(?: (?!you)\w+)+ to", first.text)) and following.has(
+        "result"
+    )
+    rest = Clause(clause.phrases[is_own_plan:])
     if rest.has(*_BINDING) or _DEMANDS.search(text) or clause.joint in ("after", "before"):
         return False
     # After a request, "it is 2 cm thick" may be its result.
@@ -124,7 +126,7 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
     verbs = [
         each for each in clause.phrases[:5] if each.tag != "object" and _DESCRIBING_VERB.fullmatch(each.text)
     ]
-    is_about_object = first.tag in ("object", "pronoun", "part", "described") or _SUBJECT.match(text)
+    is_about_object = first.tag in ("object", "pronoun", "part", "described") or bool(_SUBJECT.match(text))
     is_about_object = is_about_object or (text.startswith("there") and clause.has("wrinkles", "fold", "bend"))
     # "Guests are coming". Where something else is, or how large, may matter.
     is_elsewhere = first.tag == "unknown" and not clause.has("place", "side", "part", *_AMOUNTS)

@@ -70,12 +70,12 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     ):
         direction = previous["direction"]
     # What slides stays on the table, which is then seen as a page.
-    for particle, side in (("up", "far"), ("down", "near")):
-        is_level = direction == side == "near" or (
-            direction in (None, side) and re.search(r"\b(?:slid|scoot)", verbs)
+    for particle, way in (("up", "far"), ("down", "near")):
+        is_level = direction == way == "near" or (
+            direction in (None, way) and re.search(r"\b(?:slid|scoot)", verbs)
         )
         if is_level and clause.accept_particles(particle):
-            direction = side
+            direction = way
     if not direction:
         return None
     clause.accept(*LIGHT_VERBS, *("stretch",) * (part != "all"))
