@@ -96,14 +96,12 @@ def test_a_cloth_is_drawn_in_to_its_outline_but_not_out_of_hiding():
     )
 
 
-def test_a_move_must_gain_more_than_the_last_one_was_mispredicted_by(rope):
-    far = Keypoints({-1: END + np.array([0.6, 0, 0])})
-    planner = Planner(
-        rope,
-        lying("rope"),
-        [far, Workspace((-1, -1, 0), END + np.array([0.08, 1, 1]))],
-        PlannerSettings(moves=1, **QUICK),
-    )
-    assert planner.plan(planner.first).moves == 1
-    planner.prediction_error = 0.3
-    assert planner.plan(planner.first).moves == 0
+def test_near_the_goal_a_move_must_gain_more_than_the_last_one_was_mispredicted_by(rope):
+    costs = [
+        Keypoints({-1: END + np.array([0.6, 0, 0])}),
+        Workspace((-1, -1, 0), END + np.array([0.08, 1, 1])),
+    ]
+    for tolerance, error, moves in [(0.4, 0, 1), (0.4, 0.3, 0), (0.01, 0.3, 1)]:
+        planner = Planner(rope, lying("rope"), costs, PlannerSettings(moves=1, tolerance=tolerance, **QUICK))
+        planner.prediction_error = error
+        assert planner.plan(planner.first).moves == moves

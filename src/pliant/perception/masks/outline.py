@@ -56,18 +56,18 @@ def refined(top: Tabletop, mask: np.ndarray, is_own: np.ndarray) -> np.ndarray:
 
 
 def outvoted(tops: Sequence[Tabletop], masks: Sequence[np.ndarray], index: int) -> np.ndarray:
-    """(H, W) the flat pixels of the mask with that `index` that most views show as bare table.
+    """(H, W) the flat pixels of the mask with that `index` that half the views show as bare table.
 
     One view may take a pattern or a shadow beside the object for a part of it.
     """
     flat = masks[index] & tops[index].flat
     points, votes = tops[index].points[flat], np.ones(flat.sum())
     for top, mask in zip(tops, masks, strict=True):
-        if top is not tops[index]:
+        if top is not tops[index] and mask.any():
             pixels, near = top.view.camera.project(points)[0], grown(mask, _MISS)
             is_seen = np.linalg.norm(pixel_values(top.points, pixels) - points, axis=1) < _SAME_SURFACE
             votes += is_seen * pixel_values(1.0 * mask - (top.flat & ~near), pixels)
-    flat[flat] = votes < 0
+    flat[flat] = votes <= 0
     return flat
 
 
