@@ -67,7 +67,7 @@ QUICK_TUTORIALS = {
             "samples=64, iterations=6": "samples=8, iterations=1",
             "moves, shapes = 6": "moves, shapes = 1",
         },
-        ["plan.goal.png", "plan.npz", "plan.mp4"],
+        ["plan.goal.png", "plan.npz", "plan.mp4", "move.csv"],
     ),
 }
 

@@ -55,10 +55,9 @@ def test_dough_is_pressed():
         "gripper_radius": [0.04],
     }
     start = pliant.Episode.still(points, ground=0.0, **tool)
-    found = plan(
-        twin, start, only("press", GoalPoints(points * [1.15, 1.15, 0.75])), moves=1, tolerance=0, **QUICK
-    )
-    assert found.distance < 0.8 * found.start_distance and not found.gripper_closed.any()
+    found = plan(twin, start, planning.Command("flatten the dough"), **QUICK)
+    before, after = found.particles[[0, -1]][:, points[:, 2] > 0.045, 2].mean(1)
+    assert found.reached and after < 0.8 * before and not found.gripper_closed.any()
 
 
 def test_a_carry_tilts():
@@ -80,6 +79,19 @@ def test_rotation_vectors_agree_with_scipy():
 def test_one_gripper_folds_a_cloth():
     found = plan(spring_twin("cloth"), lying("cloth"), planning.Command("fold it in half"), moves=3, **QUICK)
     assert found.distance < 0.4 * found.start_distance
+
+
+def test_a_cloth_is_flipped():
+    goal = planning.Command("flip it")
+    found = plan(spring_twin("cloth"), lying("cloth"), goal, grippers=2, moves=2, **QUICK)
+    assert found.distance < 0.3 * found.start_distance
+
+
+def test_a_cloth_is_hung_over_a_bar():
+    start = lying("cloth", capsules=[[-0.2, 0.42, 0.2, 0.4, 0.42, 0.2, 0.012]])
+    goal = planning.Command("hang it over the bar", {"bar": (0.12, 0.42, 0.2, 1, 0, 0)})
+    _, y, z = plan(spring_twin("cloth"), start, goal, moves=1, **QUICK).particles[-1].T
+    assert z.max() > 0.2 and 0.1 < (y > 0.42).mean() < 0.9
 
 
 def test_it_looks_past_a_move_that_loses():
@@ -110,10 +122,11 @@ def test_stages_are_taken_in_order_even_if_the_last_is_the_start():
 
 def test_a_stage_that_fails_ends_the_plan():
     goal = InOrder([Keypoints({15: END + np.array([0, 0.5, 0])}), Keypoints({15: END})])
+    goal.goals[0].label = "away"
     found = plan(
         spring_twin("rope"), lying("rope"), goal + planning.Workspace((-1, -1, 0), (1, 0.05, 1)), **QUICK
     )
-    assert not found.reached and found.particles[-1, 15, 1] > 0.03
+    assert not found.reached and found.particles[-1, 15, 1] > 0.03 and found.last_stage == "away"
 
 
 def test_the_best_moves_are_tried_with_other_materials(monkeypatch):

@@ -41,6 +41,8 @@ def test_the_joints_keep_their_limits_and_put_the_hand_where_the_plan_says(slow_
         spring_twin("rope").predict(found.episode).points[-1], found.particles[-1], atol=0.02
     )
 
+    np.testing.assert_allclose(found.episode.gripper_position, found.gripper_position, atol=1e-6)
+
     found.save_joints(tmp_path / "joints.csv")
     header, *rows = csv.reader((tmp_path / "joints.csv").read_text().splitlines())
     assert header == ["time", *found.joint_names, "opening"]
@@ -140,12 +142,18 @@ def test_the_controller_masks_the_images_and_takes_its_goal_from_others():
         ({}, {"grippers": 2}, "has its own hands"),
         ({"driven": [0]}, {}, "lies free on a table"),
         ({}, {"robot": Arm(position=(3, 0, 0))}, "beyond the reach"),
+        ({}, {"robot": Arm(position=(0, 0, 0))}, "stands in the object"),
     ],
 )
 def test_a_robot_that_cannot_work_is_named(change, options, message):
     start = dataclasses.replace(lying("rope"), **change)
     with pytest.raises(pliant.InputError, match=message):
         plan(spring_twin("rope"), start, ASIDE, **{"robot": Arm(position=BASE)} | options)
+
+
+def test_a_robot_must_be_allowed_to_turn():
+    with pytest.raises(pliant.InputError, match="must turn its hand"):
+        plan(spring_twin("rope"), lying("rope"), ASIDE + planning.Speed(0.4, 0), robot=Arm(position=BASE))
 
 
 def test_bare_tools_have_no_joints():

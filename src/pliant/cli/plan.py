@@ -95,7 +95,7 @@ def plan(
         workspace: Two corners of the box that the tools must stay in.
         speed: The tools' speed limit in m/s; by default 0.4.
         turning: Their angular speed limit in rad/s; by default 1.5. With 0 they never turn.
-        stretch: The object's maximum strain; by default 0.15, unless only actuators move it.
+        stretch: The object's maximum strain; by default 0.15, where the tools could tear it.
         controls: The actuators' range. By default that of the fit.
         tolerance: The distance from the goal, in metres, that counts as reached.
         moves: The most grasps, pushes or periods of actuation; by default six for each step of the goal.
@@ -206,6 +206,8 @@ def plan(
     if robot:
         result.save_joints(table)
     outcome = "reached" if result.reached else "NOT reached"
+    if not result.reached and result.last_stage:
+        outcome += f", at the step {result.last_stage!r}"
     if not (result.reached or result.moves):
         outcome += ", since no move that was tried gains on it within the limits"
     show_rows(

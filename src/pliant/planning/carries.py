@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+from pliant.geometry.measures import unit
 from pliant.planning.guesses import KNOT_PHASES, Guess, Heuristic
 from pliant.planning.primitives import GRASP, KNOTS
 
@@ -17,6 +19,10 @@ _DROP_HEIGHT, _DRAG_HEIGHT = 0.003, 0.01
 _ARC_RATIO = 0.4
 # A carry longer than this fraction of a cloth's size counts as a fold.
 FOLD_RATIO = 0.35
+# Two parts of a cloth change places, if one ends within this share of their distance from the other's start.
+_SWAPPED = 0.25
+# Metres by which a tool passes a bar that it hangs something on, in two guesses.
+_ROOM_AT_BAR = (0.04, 0.07)
 # Radians. A solid whose target is tilted by less is only turned about the vertical.
 _LEAST_TILT = 0.3
 
@@ -42,12 +48,21 @@ class Carries(Heuristic):
         geometry = self.scene.geometry
         candidates = np.flatnonzero(self.tools.graspable(self.simulation))
         rest, priority = geometry.rest[candidates], self.distances[candidates] + 1e-3
+        if self._is_draping:
+            # The edge that is nearest to the bar leads over it.
+            ahead = self.particles[candidates] @ ((self.targets - self.particles).mean(0) * [1, 1, 0])
+            priority = ((ahead - ahead.min()) / (np.ptp(ahead) + 1e-9)) ** 4 + 1e-3
         if geometry.kind == "cloth":
             # Of an edge that all has as far to go, the corners.
             priority *= 1 + np.linalg.norm(rest - geometry.rest.mean(0), axis=1) / geometry.size
         proposed: list[list[int]] = []
         for first in self.spread_out(candidates, priority):
-            second = candidates[(priority * np.linalg.norm(rest - geometry.rest[first], axis=1)).argmax()]
+            partners = priority * np.linalg.norm(rest - geometry.rest[first], axis=1)
+            if self._flips(first):
+                # Both hands take the same edge.
+                shifts = self.targets - self.particles
+                partners *= shifts[candidates] @ shifts[first] > 0
+            second = candidates[partners.argmax()]
             for chosen in (sorted({first, second}), [first])[len(self.free) < 2 :]:
                 if chosen not in proposed:
                     proposed.append(chosen)
@@ -94,6 +109,10 @@ class Carries(Heuristic):
         straight, length = np.outer(KNOT_PHASES, shift), float(np.linalg.norm(shift))
         clearance = 1.4 * (self.objective.obstacle_top + 2 * self.scene.tool_radius.max() - start[2])
         height, turn = max(_ARC_RATIO * length, clearance), self._turn(particle)
+        if self._is_draping:
+            return [_draping(shift, self.objective.obstacle_top - start[2], each) for each in _ROOM_AT_BAR]
+        if self._flips(particle):
+            return [_flipping(shift, each * length) for each in (1.0, 0.85)]
         if geometry.kind == "cloth" and length > FOLD_RATIO * geometry.size:
             # Half an ellipse, which starts upward, so that it does not shove the cloth ahead.
             over = np.outer((1 - np.cos(np.pi * KNOT_PHASES)) / 2, shift)
@@ -107,6 +126,20 @@ class Carries(Heuristic):
                 waypoints = np.abs(along - fraction * farthest * (1 - KNOT_PHASES[:, None])).argmin(1)
                 paths.append(_path(self.targets[waypoints] - start + [0, 0, _DROP_HEIGHT], lift, turn))
         return paths
+
+    def _flips(self, particle: int) -> bool:
+        """Whether it is to change places with the far side of a cloth."""
+        geometry, length = self.scene.geometry, self.distances[particle]
+        other = np.linalg.norm(self.particles - self.targets[particle], axis=1).argmin()
+        is_swapped = np.linalg.norm(self.targets[other] - self.particles[particle]) < _SWAPPED * length
+        return bool(geometry.kind == "cloth" and length > FOLD_RATIO * geometry.size and is_swapped)
+
+    @cached_property
+    def _is_draping(self) -> bool:
+        """Whether a cloth is to be raised onto an obstacle, and to hang down from it."""
+        low, high, room = self.targets[:, 2].min(), self.targets[:, 2].max(), _ROOM_AT_BAR[0]
+        is_raised = max(low, self.particles[:, 2].max()) + room < high < self.objective.obstacle_top + room
+        return self.scene.geometry.kind == "cloth" and is_raised
 
     def _turn(self, particle: int) -> np.ndarray:
         """(3,) rad, the rotation that best aligns the object with its targets, or on a rope that part."""
@@ -125,3 +158,17 @@ def _path(shifts: np.ndarray, height: float, turn: np.ndarray | None = None) -> 
     """(KNOTS, 6): `shifts` (KNOTS, 3) m under an arc of that `height` m, with an even `turn` (3,) rad."""
     arc = np.outer(np.sin(np.pi * KNOT_PHASES), [0, 0, height])
     return np.hstack([shifts + arc, np.outer(KNOT_PHASES, np.zeros(3) if turn is None else turn)])
+
+
+def _flipping(shift: np.ndarray, height: float) -> np.ndarray:
+    """(KNOTS, 6): up by `height` m until the cloth hangs, and by `shift` (3,) m onto its other face."""
+    return _path(np.outer([0, 0.05, 0.65, 1], shift) + np.outer([0.5, 1, 0.7, 0], [0, 0, height]), 0.0)
+
+
+def _draping(shift: np.ndarray, top: float, room: float) -> np.ndarray:
+    """(KNOTS, 6): over a bar `top` m higher, and down to `room` m beyond the `shift` (3,) m."""
+    shifts = np.outer([0.5, 1, 1, 1], shift) + np.outer([0, 0, 1, 1], room * unit(shift * [1, 1, 0]))
+    # It ends as far from the bar as its target is, so that as much cloth is drawn over.
+    drop = np.sqrt(max((top - shift[2]) ** 2 - room**2, 0))
+    shifts[:, 2] = top + np.array([room, room, 0, -drop])
+    return _path(shifts, 0.0)

@@ -70,9 +70,10 @@ class Goal(Cost):
         held: Whether the goal is to be met with the grippers still closed, as when lifting.
         motions: Those among "carry", "push" and "press" that may be used to meet it. None allows all.
         label: A few words that caption it in a picture.
+        tolerance: The most metres that count as reached, for a goal that is finer than the planner's.
     """
 
-    held, label = False, ""
+    held, label, tolerance = False, "", np.inf
     motions: tuple[str, ...] | None = None
 
     def stages(self) -> list["Goal"]:

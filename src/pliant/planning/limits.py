@@ -73,7 +73,7 @@ class Speed(Limit):
 
 
 class Stretch(Limit):
-    """A limit on the object's strain, against tearing. A plan with grippers or clamps has it by default.
+    """A limit on the object's strain, against tearing. It is a default where the tools could tear it.
 
     For pairs of particles 15% to 40% of the object's size apart, |x_i - x_j| <= max((1 + most) L, 1.01 L_0),
     where L is the pair's length when taut and L_0 its length at the start.

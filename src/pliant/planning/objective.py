@@ -44,7 +44,13 @@ class PlanObjective:
                 f"`{type(unused[0]).__name__}` limits grippers and clamps, and the start has only actuators. "
                 "Leave it out, and limit those by `controls`."
             )
-        defaults: list[Cost] = [Speed(), Effort(), *([Stretch()] if scene.tool_count else [])]
+        # One gripper cannot tear a solid that lies on a table, and may have to squash it.
+        is_loose_solid = scene.geometry.kind == "solid" and scene.ground is not None and scene.grippers > 0
+        defaults: list[Cost] = [
+            Speed(),
+            Effort(),
+            *([Stretch()] if scene.tool_count > is_loose_solid else []),
+        ]
         terms += [each for each in defaults if not any(isinstance(given, type(each)) for given in terms)]
         if scene.start.has_obstacles:
             terms.append(Obstacles.of(scene.start, touch=scene.simulates_obstacles))
@@ -118,7 +124,9 @@ class PlanObjective:
 
         This is both a plan's `reached` and the environment's `is_success`.
         """
-        return self.distance(particles).double() <= tolerance
+        return torch.stack(
+            [goal.distance(particles).double() <= min(tolerance, goal.tolerance) for goal in self.goals]
+        ).all(0)
 
     def target_positions(self, particles: Tensor) -> Tensor:
         """(P, 3) m, the mean of the goals' targets, each weighted by how far it moves the particle."""

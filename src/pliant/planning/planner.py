@@ -121,8 +121,12 @@ class Planner:
         control_bounds(self.twin, simulation, self.settings.controls)
         if self.settings.release and not simulation.scene.grippers:
             raise InputError("`release` is true, and there is no gripper to let go. Leave it out.")
-        if self.settings.release and any(goal.held for goal in objective.goals):
+        if self.settings.release and any(each.held for goal in objective.goals for each in goal.stages()):
             raise InputError("`release` is true, and the goal is to be `held`. Give only one of them.")
+        if self.tools.rig and not objective.max_turn_rate:
+            raise InputError(
+                "The angular speed limit is 0, and a robot must turn its hand to grasp. Raise it."
+            )
         return objective
 
     @torch.no_grad()
@@ -167,6 +171,7 @@ class Planner:
             reached=stage.number + 1 == whole.stage_count
             and bool(whole.is_reached(course.path[:, -1], tolerance)),
             moves=moves,
+            last_stage=", ".join(goal.label for goal in objective.goals if goal.label),
             markers=np.vstack([goal.markers(course.path[0, -1]) for goal in objective.goals]),
             scene=simulation.scene,
             course=course,

@@ -40,6 +40,7 @@ class Plan:
         start_distance: The distance at the start.
         reached: Whether `distance` is within the tolerance. If not, this is the best plan that was found.
         moves: The number of moves. A plan with none stands still for one step.
+        last_stage: The `label` of the stage in which it ends, which is the goal's last unless one failed.
         markers: (n, 3) m, the points that show the goal in a picture.
         stages: By the step at which each begins.
     """
@@ -48,6 +49,7 @@ class Plan:
     start_distance: float
     reached: bool
     moves: int
+    last_stage: str = field(repr=False)
     markers: np.ndarray = field(repr=False)
     scene: PlanningScene = field(repr=False)
     course: Course = field(repr=False)
@@ -136,7 +138,7 @@ class Plan:
     @cached_property
     def episode(self) -> Episode:
         """The plan as an episode, with its actions and the predicted points, to save or to replay."""
-        return as_episode(self.scene, self.course.simulated, self.course.path, "plan")
+        return as_episode(self.scene, self.motion, self.course.path, "plan")
 
 
 def as_episode(scene: PlanningScene, motion: ToolMotion, path: Tensor, name: str) -> Episode:

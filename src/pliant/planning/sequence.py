@@ -28,6 +28,7 @@ class InOrder(Goal):
     def prepare(self, simulation: Simulation) -> None:
         self.goals = [copy.copy(each) for each in self.goals]
         self.held = self.goals[-1].held = self.held or self.goals[-1].held
+        self.tolerance = min(self.tolerance, self.goals[-1].tolerance)
         for goal in self.goals:
             goal.prepare(simulation)
 

@@ -62,7 +62,7 @@ def within_speeds(
         [
             np.abs(np.diff(joints, axis=0)) / rig.speed,
             np.linalg.norm(np.diff(pads[..., :3, 3], axis=0), axis=-1) / objective.max_speed,
-            turns / (objective.max_turn_rate or np.inf),
+            turns / objective.max_turn_rate,
         ]
     ).max(1)
     # The mean of maxima over the same window is never below the sample's own need.

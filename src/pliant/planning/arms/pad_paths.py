@@ -77,7 +77,7 @@ class PadPath:
         # The top speed of sin^2 is pi / 2 times its mean.
         seconds = max(
             np.pi / 2 * np.linalg.norm(shifts, axis=1).max() / (speed * self._objective.max_speed),
-            np.pi / 2 * np.linalg.norm(turns, axis=1).max() / max(self._objective.max_turn_rate, 0.1),
+            np.pi / 2 * np.linalg.norm(turns, axis=1).max() / self._objective.max_turn_rate,
             np.abs(self.opening - openings).max() / _FINGER_SPEED,
         )
         count = max(1, math.ceil(seconds / self._time_step))

@@ -28,6 +28,7 @@ from pliant.planning.scene import DEFAULT_TOOL_RADIUS
 from pliant.planning.simulation import Simulation
 from pliant.planning.tools import ContactPose, Course, Effectors
 from pliant.robot.arm import Arm
+from pliant.robot.capsules import gaps_to_capsules
 from pliant.robot.home import home_posture
 from pliant.robot.overlaps import pairs_that_may_meet
 from pliant.robot.pads import PAD_LENGTH
@@ -79,6 +80,8 @@ class RobotTools(Effectors):
             )
         apart = scene.geometry.size + _ROOM_TO_WORK
         home = home_posture(rig, particles.mean(0)[:2], scene.ground, particles[:, 2].max(), apart)
+        if gaps_to_capsules(particles, rig.capsules(home[None])[0]).min() < 0:
+            raise InputError("At the start the robot stands in the object. Give its `position`, or `--base`.")
         self._home, self._pairs = at_tips(rig, home), pairs_that_may_meet(rig, home)
         self._table, self.limits = scene.ground, [Reach(rig, home, scene.ground)]
         self.precision = _PINCH_PRECISION * (scene.geometry.kind == "cloth")
