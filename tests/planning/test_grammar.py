@@ -54,6 +54,9 @@ Put it in the bin, but fold the left edge over first | fold the left edge over; 
 Flip it from the left side to the right side. | flip it over to the right
 Right, be a dear and fold the baby's muslin, love. | fold it in half
 its all crumpled flaten it | spread it out
+Folding demo: fold it lengthwise so it's narrower, for my daughter | fold it in half lengthwise
+I need to see underneath, so lift it. It's damp. | lift it
+spread it out completely, then gently slide it left | spread it out; move it left
 """,
     "rope": """
 make the rope a U | shape it into a U
@@ -80,6 +83,8 @@ Fold the rope back on itself. | fold it in half
     "solid": """
 flatten the dough | squash it
 Press the dough down until it's 15 mm thick. | squash it to 1.5 cm
+press it lightly | squash it to 85% of its height
+press it firmly to 2 cm | squash it to 2 cm
 compress the sponge by 30% | squash it to 70% of its height
 knock the block over to the left | tip it onto its side to the left
 push it twenty-five mm towards me | move it towards me by 2.5 cm
@@ -157,6 +162,28 @@ def test_the_grammar_reads(kind, command, steps):
         ("cloth", "clean the towel, then fold it", "'clean'"),
         ("rope", "pull the left end right while I steady the other end", "'steady'"),
         ("rope", "tie a knot and tie one more", "tie"),
+        ("cloth", "fold it so it's narrower", "'narrower'"),
+        ("solid", "Firmly, press it", "'firmly'.*give an amount"),
+        ("solid", "flatten the dough completely", "'completely'"),
+        ("solid", "press it so it's completely flat", "'completely'"),
+        ("solid", "move it all the way left", "'all the way'"),
+        ("rope", "wrap it snugly round the post", "'snugly'"),
+        ("cloth", "fold it in half. It's a lengthwise fold.", "not clear"),
+        ("cloth", "it's folded lengthwise, spread it out", "not clear"),
+        ("cloth", "triangle: fold it in half", "further step"),
+        ("cloth", "fold it into a triangle: fold it in half", "further step"),
+        ("cloth", "turn it over and back", "'back'"),
+        ("cloth", "turn it over and over", "'over'"),
+        ("cloth", "move it 5 cm left and back 5 cm", "'back'"),
+        ("rope", "figure eight: tie a knot", "'figure'"),
+        ("rope", "mirrored run: move it left", "'mirrored'"),
+        ("rope", "tie a knot for a noose", "'noose'"),
+        ("rope", "tie a knot so we get a noose", "'noose'"),
+        ("rope", "tie a knot. It's a bowline.", "bowline"),
+        ("rope", "I want it braided, so pick it up", "'braided'"),
+        ("rope", "move it towards you", "'towards you'"),
+        ("rope", "move it to your right", "'your'"),
+        ("rope", "make a wide U", "'wide'"),
     ],
 )
 def test_a_refusal_says_why_and_gives_examples(kind, command, reason):
@@ -255,6 +282,8 @@ FOLD, FLIP, LEFT = (
         ("fold it", [FOLD], [FOLD | {"thirds": True}], "does not give"),
         ("fold it on the blanket", None, [FOLD], "no known place"),
         ("fold it slowly", None, [FOLD], "'slowly'"),
+        ("waft it all the way left", None, [LEFT], "'all the way'"),
+        ("waft it towards you", None, [LEFT | {"direction": "near"}], "'towards you'"),
     ],
 )
 def test_a_model_may_know_more_words_but_drop_none(command, faithful, unfaithful, reason):

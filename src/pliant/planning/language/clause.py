@@ -9,10 +9,14 @@ from pliant.planning.language.words import VERBS
 
 @dataclass
 class Clause:
-    """The `phrases` that no rule has consumed yet, and the `joint` that links them to the clause before."""
+    """The `phrases` that no rule has consumed yet, and the `joint` that links them to the clause before.
+
+    One that `follows_colon` may spell that clause out.
+    """
 
     phrases: list[Phrase] = field(default_factory=list)
     joint: str = "stop"
+    follows_colon: bool = False
 
     @property
     def text(self) -> str:

@@ -46,6 +46,7 @@ def _split(phrases: list[Phrase]) -> list[Clause]:
             if clauses[-1].phrases:
                 clauses.append(Clause(joint=joint))
             clauses[-1].joint = max(clauses[-1].joint, joint, key=_JOINTS.index)
+            clauses[-1].follows_colon |= phrase.text in (":", "(", "=")
         if phrase.tag != "break":
             clauses[-1].phrases.append(phrase)
     return [each for each in clauses if each.phrases]

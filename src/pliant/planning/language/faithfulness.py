@@ -12,6 +12,7 @@ from dataclasses import replace
 from pliant.planning.language.arguments import SLIGHT
 from pliant.planning.language.clause import Clause
 from pliant.planning.language.clauses import clauses_of
+from pliant.planning.language.degrees import unobeyed_degree
 from pliant.planning.language.grammar import is_grasp
 from pliant.planning.language.phrases import Phrase, phrases_of
 from pliant.planning.language.schema import (
@@ -23,7 +24,7 @@ from pliant.planning.language.schema import (
     NotUnderstoodError,
     Vocabulary,
 )
-from pliant.planning.language.words import INEXPRESSIBLE
+from pliant.planning.language.words import INEXPRESSIBLE, VERBS
 
 # The actions that may stand for a word.
 _ACTIONS_FOR = {
@@ -91,6 +92,8 @@ def unfaithfulness(
             return f"{place.said!r} names no known place"
         elif dropped := [each for each in _with_starts_marked(clause.phrases) if not _shows(each, program)]:
             return f"the model's program does not obey {dropped[0].text!r}"
+        elif word := _dropped_degree(clause, program):
+            return f"the model's program does not obey {word!r}"
     phrases = [phrase for clause in clauses for phrase in clause.phrases]
     stated, tags = stated_values(phrases), {each.tag for each in phrases}
     for intent in program:
@@ -102,6 +105,13 @@ def unfaithfulness(
             if key in RANGES and not _is_among(value, allowed):
                 return f"the model's program has a {key} of {value:g}, which the command does not give"
     return None
+
+
+def _dropped_degree(clause: Clause, program: Sequence[Intent]) -> str | None:
+    """The "firmly" of "press it firmly", if a step that the clause may ask for has no amount."""
+    verbs = [each for each in clause.phrases if each.tag in VERBS]
+    steps = [each for each in program if all(_shows(verb, [each]) for verb in verbs)]
+    return next(filter(None, (unobeyed_degree(clause.said, each.as_dict()) for each in steps)), None)
 
 
 def _unknown_place(clause: Clause) -> Phrase | None:
@@ -190,7 +200,7 @@ def _shows(phrase: Phrase, program: Sequence[Intent]) -> bool:
         case "part":
             return all(_shows_part(each, phrase, steps) for each in value) or _is_whole(phrase, steps)
         case "side":
-            return value not in SIDES or _shows_side(value, phrase, steps)
+            return _shows_side(value, phrase, steps) if value in SIDES else value != "robot"
         case "keep":
             return all(part in [each.keep for each in steps] for part in value)
         case "push_only":
@@ -200,7 +210,7 @@ def _shows(phrase: Phrase, program: Sequence[Intent]) -> bool:
         case "particle":
             return value != "under" and phrase.text != "inside"
         case "unknown":
-            return not INEXPRESSIBLE.fullmatch(phrase.text.split()[-1])
+            return not phrase.text.endswith("your") and not INEXPRESSIBLE.fullmatch(phrase.text.split()[-1])
     # "Flip the left edge over" is a fold, and "flip it" is not.
     is_folded = phrase.tag in ("flip", "turn", "lift") and any(each.part for each in folds)
     return phrase.tag not in _ACTIONS_FOR or is_folded or bool(set(actions) & set(_ACTIONS_FOR[phrase.tag]))

@@ -1,8 +1,8 @@
-"""The only words that are skipped wherever they stand, by the reason why they change nothing."""
+"""The words that no rule needs to consume, by the reason why they change nothing. See also `degrees`."""
 
-from pliant.planning.language.nouns import MIDDLE
+from pliant.planning.language.nouns import MIDDLE, YOUR
 
-_ARTICLES = r"the|an?|its|their|my|your|(?:that|this)(?= place#)|\"|~|another|(?:some |any )?more|been"
+_ARTICLES = rf"the|an?|its|their|my|{YOUR}|(?:that|this)(?= place#)|\"|~|another|(?:some |any )?more|been"
 _COURTESY = (
     r"please|pls|plz|kindly|pretty please"
     r"|(?:many )?thank(?:s| you)"
@@ -35,7 +35,9 @@ _INTERJECTIONS = (
 # What opens and closes a task. Steps are done in their order and at once anyway.
 _FRAMING = (
     r"one more(?= :)|(?:one (?:more|last)|quick|last|next|easy|first) (?:one|thing|job|task|favou?r)"
-    r"(?= [,:.!-])|(?:\w+ )?time(?= [!,:.])(?<!more time)(?<!one time)|time to|this (?:time|once)|today"
+    r"(?= [,:.!-])|time to|this (?:time|once)|today"
+    r"|(?:(?:nap|play|bed|bath|snack|lunch|dinner|tea|story|laundry|cleanup|baking|folding) )?time(?= [!,:.])"
+    r"(?<!more time)(?<!one time)"
     r"|currently|now|right now|right away|asap|pronto|stat|to (?:start|begin)(?: with| off)?"
     r"|(?:start|begin)(?: off)? by|for a start|to finish(?: up| off)?|also|too|as well|while you're at it"
     r"|(?:while|as|when) (?:you(?:'re| are)? )?do(?:ing)? (?:it|so|that|this)|in the process"
@@ -104,9 +106,9 @@ _DEFAULTS = (
     r"|laterally|sideways(?= (?:to the )?(?:left|right))|(?:in )?the direction(?= away| towards?| of)"
     r"|(?:(?<=down )|(?<=back )|(?<=table ))"
     r"(?:(?:to )?where it (?:was|started)(?: before)?"
-    r"|(?:in|at|on|to) (?:the same|its (?:original|old)) (?:spot|place|position))|(?<=up )small"
+    r"|(?:in|at|on|to) (?:the same|its (?:original|old)) (?:spot|place|position))"
     r"|(?<=[,(] )(?:just )?(?:one|a single) fold(?: only)?(?= [.)])"
-    r"|from where it is(?: now)?|to (?:its )?full (?:size|length)|(?<=it )small(?= ,)|and stop(?= [.!])"
+    r"|from where it is(?: now)?|to (?:its )?full (?:size|length)|and stop(?= [.!])"
     r"|self(?= cross)"
     r"|(?<=[,.;] )just (?:slide|drag|scoot) it(?: around| there| along)?(?= [,.;!])"
 )
@@ -121,8 +123,8 @@ _PURPOSES = (
     r"(?:ready )?for (?:storage|storing|later|packing|drying|baking|ironing|folding|cutting|dinner|lunch"
     r"|pizza|cookies|biscuits|(?:the|my|our|a) (?:next \w+|drawer|shelf|oven|photo|cupboard|closet|suitcase"
     r"|guests?|demo|experiment|test|place setting|pizza|pie|tart|party))"
-    r"|so (?:that )?it(?:'s| is| looks)(?: nice and| more| a bit| all)? (?:smaller|narrower|compact|tidy|neat"
-    r"|even|tidier|neater|presentable)"
+    r"|so (?:that )?it(?:'s| is| looks)(?: nice and| more| a bit| all)? (?:tidy|neat"
+    r"|tidier|neater|presentable)"
     r"|so (?:that )?it hangs(?: down| evenly| freely| there)*(?: on (?:both|each) sides?)?"
     r"|(?:out )?to (?:air )?dry(?: out| off)?|to air(?: out)?"
     r"|to (?:dry|air)(?: out| off)? (?:a bit|a little|overnight)|where it belongs|(?<=, )out of the way"

@@ -58,6 +58,8 @@ def fold(clause: Clause, discourse: Discourse) -> list[Step] | None:
     is_implied = is_implied or bool(is_tucked and (clause.has("tuck") or set(carried) & set(SLEEVES)))
     if kind == "solid" or not (is_named or is_implied or clause.has("layers")):
         return None
+    if previous and not (carried or is_joined) and any(each.text == "back" for each in clause.phrases):
+        raise NotUnderstoodError("it is not clear whether 'back' means away, or to how it was")
     if (
         len(carried) == 2
         and clause.accept("leading")

@@ -13,7 +13,13 @@ from pliant.planning.language.clause import Clause
 from pliant.planning.language.clauses import clauses_of
 from pliant.planning.language.phrases import Phrase, phrases_of
 from pliant.planning.language.repeats import repeated, with_references_resolved
-from pliant.planning.language.restatements import BINDING, elaborated, is_restatement, is_wish
+from pliant.planning.language.restatements import (
+    BINDING,
+    elaborated,
+    is_restatement,
+    is_wish,
+    may_be_one_step,
+)
 from pliant.planning.language.schema import ACTIONS, Intent, NotUnderstoodError, Vocabulary
 from pliant.planning.language.steps import take_manner, understood
 from pliant.planning.language.words import VERBS
@@ -196,11 +202,13 @@ class _ClauseReader:
             return
         if self._wish:
             (wish, reason), self._wish = self._wish, None
-            if not (clause.has("result") or is_restatement(wish, steps) or is_restatement(wish, steps[:1])):
+            if not (is_restatement(wish, steps) or is_restatement(wish, steps[:1])):
                 raise reason
         if self._last and (merged := elaborated(self._last[0], self._steps[self._last[2] :], clause, steps)):
             del self._steps[self._last[2] :]
             steps = merged
+        elif self._last and may_be_one_step(self._last[0], previous, clause, steps[0]):
+            raise NotUnderstoodError(f"it is not clear whether {clause.said!r} is a further step; say 'then'")
         if steps[0]["action"] == "lower" and self._picked:
             self._insert_lift(*self._picked)
         self._last = clause, discourse, len(self._steps)
@@ -210,6 +218,8 @@ class _ClauseReader:
         """Deal with a clause that gives no step by itself, or raise the `error`."""
         # An order such as "and dry it" asks for more, unless the last step was only wished for.
         is_order = clause.phrases[0].tag in (*VERBS, "unknown") and not clause.has("copula")
+        # So do "and back" and "and over".
+        is_order |= clause.joint == "and" and clause.phrases[0].tag in ("side", "particle")
         if self._last and (is_wish(self._last[0]) or not is_order) and self._describes_last(clause):
             return
         is_spelled_out = (
@@ -238,6 +248,10 @@ class _ClauseReader:
         """A clause without a verb has that of the last, as in "fold it lengthwise and then widthwise"."""
         if all(each.tag == "object" for each in clause.phrases):
             raise NotUnderstoodError(f"{clause.said!r} would be a second object")
+        # "It's folded lengthwise" may say how it is now.
+        is_stated = any(each.text in ("it's", "is", "are", "they're") for each in clause.phrases)
+        if is_stated and clause.joint != "after" and not clause.has("request", "result", "unknown"):
+            raise NotUnderstoodError(f"it is not clear whether {clause.said!r} is asked for")
         has_verb = any(each.tag in VERBS and each.text not in ("do", "redo") for each in clause.phrases)
         if self._last and not has_verb:
             nouns = [

@@ -239,7 +239,7 @@ def connectives(kind: str) -> list[Entry]:
             None,
         ),
         ("because", rf"(?<![a-z] )(?:all )?(?:done|finished) with(?= {it} [,.;!])", None),
-        ("unknown", r"(?:my|our) ring", None),
+        ("unknown", r"(?:my|our) ring|over and over", None),
         (
             "stay",
             rf"(?<=so )do {it} (?:that way|like that)(?= [,.;!])|make it so|make (?:it|that) happen"

@@ -42,7 +42,7 @@ def longest_match(text: str, start: int, kind: str) -> tuple[str, Any, str]:
 
 @functools.cache
 def _entries(kind: str) -> list[tuple[str, re.Pattern[str], Any]]:
-    letter = r"(?:(?:shape|form) of (?:an? |the )?)?(?:(?:capital|uppercase|letter|big|wide|large|nice) )*"
+    letter = r"(?:(?:shape|form) of (?:an? |the )?)?(?:(?:capital|uppercase|letter|big|large|nice) )*"
     edges = r"(?:(?:both|one) (?:of )?)?(?:the |its )?(?:two |other |opposite )?"
     height = (
         r"(?: of)?(?:(?: its| the)?(?: "

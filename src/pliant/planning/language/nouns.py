@@ -38,9 +38,11 @@ TABLE = (
 )
 PRONOUN = r"it|them|they|this|that|this one"
 USER = (
-    r"(?:me|yours truly|us|you|myself|yourself|my body|where i(?:'m| am) (?:standing|sitting)"
+    r"(?:me|yours truly|us|myself|my body|where i(?:'m| am) (?:standing|sitting)"
     r"|the (?:user|operator))"
 )
+# The robot may stand anywhere, so its left is not the user's.
+YOUR = r"your(?! (?:own )?(?:left|right|front|back|rear|near|far|side|way|direction|end))"
 SIDE_WORDS = {
     "left": r"left(?:most| most| hand)?",
     "right": r"right(?:most| most| hand)?",
@@ -54,7 +56,7 @@ _PIECE = (
 )
 _WHERE = (
     r"(?: (?:that's|that is|which is|is))?"
-    rf"(?: (?:on|at|in) (?:the|my|your) {_SIDE}(?: {_SIDE})?(?: side)?(?! (?:edge|corner))"
+    rf"(?: (?:on|at|in) (?:the|my) {_SIDE}(?: {_SIDE})?(?: side)?(?! (?:edge|corner))"
     rf"| (?:nearest|closest|nearer|closer|f[au]rthest)(?: away)?(?:(?: to| from)? {USER})?"
     rf"| (?:near|facing|next to|f[au]rther from) {USER})"
 )
@@ -89,7 +91,7 @@ def object_pattern(kind: str) -> str:
         rf"(?:the|this|that|my|our) (?:(?!{_SIDE}|{_PIECE}|rope|cable|cord|string)[a-z']+ )?"
         rf"(?:{_AMBIGUOUS_NOUNS[kind]})(?! end\b)"
         rf"|(?:{determiner}|whole )?{amount}(?:{_COMPOUND} )?(?: ?\b(?:{noun})){{1,3}}"
-        rf"(?:s(?= folded))?{owner}|everything|all of it|it all|the lot"
+        rf"(?:s(?= folded))?{owner}|everything|all of it|it all(?! the way)|the lot"
         r"|the (?:whole )?(?:result|bundle|stack|packet|parcel)"
     )
 

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pliant.planning.language.degrees import DEGREE
 from pliant.planning.language.lexicon import longest_match
 from pliant.planning.language.schema import SIDES, Vocabulary
 from pliant.planning.language.spelling import normalised, with_places_masked
@@ -76,9 +77,21 @@ def _tagged(text: str, vocabulary: Vocabulary) -> list[Phrase]:
         if phrase.tag == "break" and found and "more" in said.split():
             # "Press it 1 cm more" does not restate the step before.
             found[-1] = replace(found[-1], said=f"{found[-1].said} more")
-        if phrase.tag != "filler":
+        if phrase.tag == "break" and (degree := " ".join(DEGREE.findall(said))):
+            said = _kept(degree, found, phrase)
+            found.append(replace(phrase, said=phrase.text))
+        elif phrase.tag != "filler":
             found, said = [*found, replace(phrase, said=said)], ""
     return found
+
+
+def _kept(degree: str, found: list[Phrase], ending: Phrase) -> str:
+    """Add the "firmly" that ends a clause to the phrases `found`, or return it if it opens the next."""
+    words = [index for index, each in enumerate(found) if each.tag != "break"]
+    if not words or (ending.value == "comma" and found[-1].tag == "break" and found[-1].value != "comma"):
+        return degree
+    found[words[-1]] = replace(found[words[-1]], said=f"{found[words[-1]].said} {degree}")
+    return ""
 
 
 def _without_glosses(phrases: list[Phrase]) -> list[Phrase]:

@@ -1,6 +1,7 @@
 """Tells what asks the robot for nothing: remarks on the situation, purposes, and the task's occasion.
 
-Their words need not be known. They are told by their form, and by having nothing that could bind a step.
+They are told by their form, and by having nothing that could bind a step. Their words need not be known,
+except where one could name the wanted result: in a heading, after "for", and in "it is a ...".
 """
 
 import itertools
@@ -27,12 +28,29 @@ _PURPOSE = re.compile(
     r"|\S+ (?:doesn't|won't|does not|will not) (?:get )?"
     r"(?:fray|trip|lost|wet|dirty|tangled?|creased?|wrinkled?|smell|stick|burn|dry))"
 )
+# "So we get a noose" and "I need to have it braided" name a result.
+_RESULT = re.compile(
+    r"\b(?:i|we)\b\S* (?:\S+ ){0,2}(?:get|have|obtain|end up with|make|making) "
+    r"(?:an? (?!pizza|pie|tart|look)|(?:it|the \w+) \w+ed\b)"
+)
 _OCCASION = re.compile(
     r"(?:trial|test|experiment|demo|run|task|goal|objective|step|check|baseline|calibration|episode|job"
     r"|command|instruction|request|constraint|note|plan|sequence|routine|procedure|protocol|setup|rollout"
     r"|round|scenario|case|question|favou?r|target|state|configuration|config|result|warmup|cleanup|prep"
     r"|todo|important|reminder"
     r"|condition|rule|restriction|action|fyi|time|day|up|thing|benchmark|eval|evaluation)s?"
+)
+# What else a heading or a "for ..." may hold: the kind of occasion, and whom it is for.
+_SETTING = re.compile(
+    r"grip|gripper|sanity|safety|tracking|tracker|perception|camera|sensor|data|collection|model|policy"
+    r"|manipulation|stiffness|friction|lab|warm|new|final|housekeeping|laundry|kitchen|chore|shipping|packing"
+    r"|inspection|display|storage|tomorrow's|customer|guests?|class|kids?|children|son|daughter|wife|husband"
+)
+# States that nobody asks for, and the words that go with them.
+_STATE = re.compile(
+    r"wet|damp|soaked|dripping|dry|sticky|dirty|dusty|fragile|delicate|heavy|light|slippery|hot|cold|soft"
+    r"|stiff|crumpled|wrinkled|wrinkly|bunched|tangled|crooked|mess|messy|ready|mine|urgent|important|fine"
+    r"|still|quite|rather|already|always|again|way|last|was|were|got|looks|seems|feels|that's|it'll|hazard"
 )
 _AMOUNTS = ("length", "angle", "count", "number", "fraction")
 # A clause with one of these may say how the task is to be done.
@@ -49,15 +67,14 @@ def without_occasions(phrases: list[Phrase]) -> list[Phrase]:
     runs = [list(run) for _, run in itertools.groupby(phrases, lambda each: each.tag == "break")]
     for run, following in itertools.pairwise([*runs, []]):
         start = next((index for index, each in enumerate(run) if each.text.startswith("for ")), len(run))
-        if following and following is not runs[-1] and _is_heading(run, following[0].text):
+        if following and following is not runs[-1] and _is_heading(run):
             continue
-        end = len(run) if _is_noun_phrase(run[start:]) else start
+        end = len(run) if _names_setting(run[start:]) else start
         found += run[:start] + run[end:]
     return found
 
 
-def _is_heading(phrases: list[Phrase], punctuation: str) -> bool:
-    """A colon says that what follows spells it out. Before other punctuation it must name an occasion."""
+def _is_heading(phrases: list[Phrase]) -> bool:
     words = [each for each in phrases if each.tag not in ("number", "first", "particle", "object", "pronoun")]
     is_occasion = bool(
         words and words[-1].tag == "unknown" and _OCCASION.fullmatch(words[-1].text.split()[-1])
@@ -65,20 +82,23 @@ def _is_heading(phrases: list[Phrase], punctuation: str) -> bool:
     # In "lift test" the verb only names the test.
     if is_occasion and not words[-1].preposition:
         words = [each for each in words if each.tag not in (*VERBS, "knot")]
-    return _is_noun_phrase(words) and (punctuation == ":" or is_occasion)
+    return _names_setting(words)
 
 
-def _is_noun_phrase(phrases: list[Phrase]) -> bool:
-    """Whether it is a noun that the grammar does not know, such as "folding demo" or "trial 3"."""
+def _names_setting(phrases: list[Phrase]) -> bool:
+    """Whether it is a noun such as "folding demo" or "trial 3". Another, as "noose", may be a request."""
     if len(phrases) > 1 and phrases[-1].tag == "number":
         phrases = phrases[:-1]
     return (
         bool(phrases)
         and phrases[-1].tag == "unknown"
-        and not phrases[-1].text.endswith("ly")
         and all(each.tag == "unknown" or each.text.endswith("ing") for each in phrases)
-        and not any(INEXPRESSIBLE.fullmatch(each.text.split()[-1]) for each in phrases)
+        and all(_OCCASION.fullmatch(word) or _SETTING.fullmatch(word) for word in _unknown_words(phrases))
     )
+
+
+def _unknown_words(phrases: list[Phrase]) -> list[str]:
+    return [each.text.split()[-1] for each in phrases if each.tag == "unknown"]
 
 
 def continues_remark(clause: Clause, remark: Clause) -> bool:
@@ -91,8 +111,7 @@ def continues_remark(clause: Clause, remark: Clause) -> bool:
     if clause.has(*VERBS) and (_USER.match(remark.text) or remark.has("result", "purpose")):
         raise NotUnderstoodError(f"it is not clear whether {clause.said!r} is asked for")
     return len(clause.phrases) <= 3 and all(
-        each.tag in ("unknown", "particle", "slightly") and not each.text.endswith("ly")
-        for each in clause.phrases
+        each.tag in ("particle", "slightly") or _STATE.fullmatch(each.text) for each in clause.phrases
     )
 
 
@@ -101,7 +120,13 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
     # "Ok so it is tangled".
     if is_opening and clause.phrases[0].text == "so" and len(clause.phrases) > 1:
         clause = Clause(clause.phrases[1:], clause.joint)
-    first, text = clause.phrases[0], clause.text
+    first, text, unknown = clause.phrases[0], clause.text, _unknown_words(clause.phrases)
+    if _RESULT.search(clause.said):
+        return False
+    # "So it can hang vertically", unlike "so I can iron it".
+    is_users = any(_USER.match(each.text) or each.tag == "purpose" for each in clause.phrases[:2])
+    if not (is_opening or is_users) and any(map(INEXPRESSIBLE.fullmatch, unknown)):
+        return False
     if first.tag in ("result", "purpose"):
         is_purpose = first.tag == "purpose" or (_PURPOSE.match(text) and not clause.has("request"))
         # "While I steady the other end" changes the task.
@@ -109,14 +134,14 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
         return (
             bool(is_purpose)
             and not is_shared
+            and (is_users or not clause.has("side"))
             and not clause.has(
                 "place", "length", "angle", "count", "crease", "sense", "layers", "shape", "keep", "push_only"
             )
         )
     # "I need to see underneath, so lift it".
-    is_own_plan = bool(re.fullmatch(r"(?:i|we)\S*(?: (?!you)\w+)+ to", first.text)) and following.has(
-        "result"
-    )
+    plan = re.match(r"(?:i|we)\S*(?: (?!you)\w+)+? to(?: see(?= under| beneath))?\b", text)
+    is_own_plan = plan is not None and plan[0] == first.text and following.has("result")
     rest = Clause(clause.phrases[is_own_plan:])
     if rest.has(*_BINDING) or _DEMANDS.search(text) or clause.joint in ("after", "before"):
         return False
@@ -127,6 +152,9 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
         each for each in clause.phrases[:5] if each.tag != "object" and _DESCRIBING_VERB.fullmatch(each.text)
     ]
     is_about_object = first.tag in ("object", "pronoun", "part", "described") or bool(_SUBJECT.match(text))
+    is_about_it = (is_about_object and not is_users) or re.match(r"because (?:it|that|this)\b", text)
+    if is_about_it and _may_describe_step(clause, is_opening):
+        return False
     is_about_object = is_about_object or (text.startswith("there") and clause.has("wrinkles", "fold", "bend"))
     # "Guests are coming". Where something else is, or how large, may matter.
     is_elsewhere = first.tag == "unknown" and not clause.has("place", "side", "part", *_AMOUNTS)
@@ -137,6 +165,15 @@ def is_remark(clause: Clause, following: Clause, is_opening: bool) -> bool:
         and not clause.has(*VERBS, "place", "side", "part", "inverted", "on_side", *_AMOUNTS)
     )
     return bool(first.tag == "because" or is_own_plan or (verbs and (is_about_object or is_elsewhere)))
+
+
+def _may_describe_step(clause: Clause, is_opening: bool) -> bool:
+    """In "tie a knot, it's mirrored" and "it's a bowline, so tie a knot", "it" is not the object."""
+    if is_opening and not re.search(r"(?:'s|is) (?:for )?an? ", clause.said):
+        return False
+    return not all(
+        _STATE.fullmatch(each) or _OCCASION.fullmatch(each) for each in _unknown_words(clause.phrases)
+    )
 
 
 def _has_order(clause: Clause) -> bool:

@@ -8,6 +8,7 @@ import re
 
 from pliant.planning.language.arguments import Step
 from pliant.planning.language.clause import Clause
+from pliant.planning.language.degrees import unobeyed_degree
 from pliant.planning.language.nouns import OBJECT_NOUNS
 from pliant.planning.language.phrases import Phrase
 from pliant.planning.language.schema import RANGES
@@ -52,7 +53,7 @@ _OUTCOMES = {
     "small smaller compact half size rectangle "
     "bundle packet flat crease keeping stacked",
     "quarters": "little square quarter four 4 quarters",
-    "thirds": "three 3 panels sections equal letter strip narrow",
+    "thirds": "three 3 panels sections equal letter",
     "lengthwise": "long narrow narrower thin thinner skinny strip wide width",
     "widthwise": "short shorter long length",
     "diagonal": "triangle triangular",
@@ -99,6 +100,8 @@ def is_restatement(clause: Clause, steps: list[Step]) -> bool:
     step = steps[-1]
     if clause.joint == "after" and "dry" in clause.text:
         return False  # "Once it is dry" asks the robot to wait.
+    if unobeyed_degree(clause.said, step):
+        return False
     kinds = [step["action"], step.get("crease"), step.get("shape")]
     kinds += [key for key in ("thirds", "to_middle") if step.get(key)]
     kinds += ["half turn"] * (abs(step.get("degrees") or 0) == 180)
@@ -128,13 +131,7 @@ def elaborated(last: Clause, earlier: list[Step], clause: Clause, steps: list[St
 
     Examples are "I want it thinner. Press it to 1 cm" and "flip it. Once you have flipped it, ...".
     """
-    if (
-        len(earlier) != 1
-        or clause.joint in ("and", "then")
-        or clause.has("again", "same", "other_way", "count")
-    ):
-        return None
-    if re.search(r"\b(?:more|another|further|back)\b", clause.said):
+    if len(earlier) != 1 or _is_further_step(clause) or clause.has("count"):
         return None
     old, new = ({key: value for key, value in each.items() if value} for each in (earlier[0], steps[0]))
     if clause.joint == "after":
@@ -149,3 +146,25 @@ def elaborated(last: Clause, earlier: list[Step], clause: Clause, steps: list[St
     is_listed |= (last.has("fold") and clause.has("fold")) or not RANGES.keys().isdisjoint(old)
     is_listed |= not (clause.has(*VERBS) or clause.has("part"))
     return steps if is_wished or (len(steps) == 1 and not is_listed) else None
+
+
+def may_be_one_step(last: Clause, earlier: Step, clause: Clause, step: Step) -> bool:
+    """Whether two clauses could describe the same step, as those of "triangle: fold it in half" do."""
+    if _is_further_step(clause) or any(
+        step.get(key) not in (None, value) for key, value in earlier.items() if value is not None
+    ):
+        return False
+    # Orders with the same verb are a list, as in "fold it, fold it lengthwise".
+    first, second = (
+        next((each.tag for each in said.phrases if each.tag not in ("request", "grasp")), None)
+        for said in (last, clause)
+    )
+    return clause.follows_colon or not (first == second and first in VERBS)
+
+
+def _is_further_step(clause: Clause) -> bool:
+    return (
+        clause.joint in ("and", "then")
+        or clause.has("again", "same", "other_way")
+        or bool(re.search(r"\b(?:more|another|further|back)\b", clause.said))
+    )

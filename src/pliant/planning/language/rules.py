@@ -48,11 +48,15 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
         clause.accept("side", "again", *LIGHT_VERBS)
         return [previous | {"part": part, "direction": OPPOSITES[previous["direction"]]}]
     sides = [each for each in clause.phrases if each.tag == "side"]
-    # "Put it back" after a lift lowers it, and a bare "from left to right" says how something lies.
-    is_put_back = previous.get("action") == "lift" and [each.text for each in sides] == ["back"]
-    # "And back again" would need to know where it was.
-    is_return = re.search(r"\b(?:again|put|return)\b", clause.text) or previous.get("place")
-    is_put_back |= bool(is_return) and [each.text for each in sides] == ["back"]
+    is_back = [each.text for each in sides] == ["back"]
+    # After another step "back" may ask to undo it, which would need to know where the object was.
+    is_put_back = is_back and bool(previous or re.search(r"\b(?:again|put|return)\b", clause.text))
+    is_as_far = any(
+        each.tag == "length" and each.value == previous.get("distance") for each in clause.phrases
+    )
+    if is_back and is_as_far and previous.get("direction") in ("left", "right", "far"):
+        raise NotUnderstoodError("it is not clear whether 'back' means away, or to where it was")
+    # A bare "from left to right" says how something lies.
     is_span = any(each.preposition == "from" for each in sides) and not clause.has(*VERBS)
     if (is_put_back or is_span) and not clause.has("length"):
         return None
@@ -84,7 +88,7 @@ def shift(clause: Clause, discourse: Discourse) -> list[Step] | None:
     if (
         re.search(r"\b(?:put|set|place|lay|drop)\b", verbs)
         and previous.get("action") != "lift"
-        and [each.text for each in sides] != ["back"]
+        and not is_back
     ):
         clause.accept("lower")
         clause.accept_particles("down")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from pliant.models import PointMap
 from pliant.planning.costs import Goal
@@ -15,14 +16,17 @@ from pliant.planning.language.folds import Folder, folded
 from pliant.planning.language.layout import DIRECTIONS, Place, extent, part_mask, side_normal, to_points
 from pliant.planning.language.schema import Intent, NotUnderstoodError
 from pliant.planning.language.wording import wording
+from pliant.planning.limits import Obstacles
 from pliant.planning.simulation import Simulation
 from pliant.planning.topology import Crossed, Knotted, Wrapped
 
 _PART_ACTIONS = ("move", "shift", "lift")
 # A larger turn is split, since its end alone does not tell which way it goes.
 _MAX_TURN = 135.0  # degrees
-# A bar that is no capsule is taken to have this radius, and a capsule is the bar if it is this near to it.
-_BAR_RADIUS, _BAR_REACH = 0.01, 0.03  # m
+# A bar that is no capsule is taken to have this radius, and an obstacle is at a place if it is this near.
+_BAR_RADIUS, _REACH = 0.01, 0.03  # m
+# A post is looked for this far above the rope, where a table that is itself an obstacle is out of reach.
+_POST_HEIGHT = 0.035  # m
 
 
 class ParticleGoal(GoalPoints):
@@ -233,21 +237,27 @@ class _StageBuilder:
             )
         return (wanted - 2 * self._skin) / inner
 
+    def _require_obstacle(self, intent: Intent, point: np.ndarray) -> None:
+        """Without one at the `point` (3,) m, the plan would lead an arm through the real bar or post."""
+        start = self._simulation.scene.start
+        if not start.has_obstacles or Obstacles.of(start).distance(torch.tensor(point[None])) > _REACH:
+            raise NotUnderstoodError(
+                f"the start has no obstacle at the {intent.place}; add it to the start episode's `capsules` "
+                "(two end points and a radius) or `boxes`"
+            )
+
     def _bar(self, intent: Intent) -> tuple[Place, float]:
         """The place on the bar's axis, and the radius in m at which particles lie around it."""
         place, start = self._place(intent), self._simulation.scene.start
         if place.direction is None or abs(place.direction[2]) > 0.5:
             raise NotUnderstoodError(f"the {intent.place} is too steep to hang anything on")
-        if not start.has_obstacles:
-            raise NotUnderstoodError(
-                f"the start has no obstacle that is the {intent.place}; add it to `capsules`"
-            )
+        self._require_obstacle(intent, place.position)
         for capsule in () if start.capsules is None else start.capsules:
             axis = capsule[3:6] - capsule[:3]
             share = np.clip((place.position - capsule[:3]) @ axis / max(axis @ axis, 1e-12), 0, 1)
             on_axis = capsule[:3] + share * axis
             is_parallel = abs(axis @ place.direction) > 0.7 * np.linalg.norm(axis)
-            if is_parallel and np.linalg.norm(place.position - on_axis) < capsule[6] + _BAR_REACH:
+            if is_parallel and np.linalg.norm(place.position - on_axis) < capsule[6] + _REACH:
                 return replace(place, position=on_axis), float(capsule[6]) + self._skin
         return place, _BAR_RADIUS + self._skin
 
@@ -258,6 +268,7 @@ class _StageBuilder:
             raise NotUnderstoodError(
                 f"a rope can be wrapped around an upright post, which the {intent.place} is not"
             )
+        self._require_obstacle(intent, np.append(post.position[:2], self._floor + _POST_HEIGHT))
         first, last = np.linalg.norm(
             (self.pose[[along.argmin(), along.argmax()]] - post.position)[:, :2], axis=1
         )

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pliant.planning.language import rope_rules, rules
-from pliant.planning.language.arguments import LIGHT_VERBS, Discourse, Step
+from pliant.planning.language.arguments import LIGHT_VERBS, SLIGHT, Discourse, Step
 from pliant.planning.language.clause import Clause
+from pliant.planning.language.degrees import unobeyed_degree
 from pliant.planning.language.fold_rule import fold
 from pliant.planning.language.phrases import Phrase
 from pliant.planning.language.schema import MAX_STEPS, NotUnderstoodError
@@ -27,7 +28,7 @@ _SIMILES = {"flip": ("page", "pancake"), "fold": ("page",), "lift": ("tent",), "
 
 def understood(clause: Clause, discourse: Discourse) -> list[Step]:
     """The steps from the first rule that consumes the whole clause."""
-    clause = clause.copy()
+    clause, said = clause.copy(), clause.said
     if order := clause.take("order"):
         return _in_turn(clause, order, discourse)
     manner = take_manner(clause)
@@ -59,7 +60,7 @@ def understood(clause: Clause, discourse: Discourse) -> list[Step]:
         rest.take("simile", values=_SIMILES.get(steps[0]["action"], ()))
         steps = _with_repeats(steps, rest, discourse)
         if not rest.phrases:
-            return [each | manner for each in steps]
+            return [_with_degree(each, said) | manner for each in steps]
         fewest = min(fewest, rest.phrases, key=len)
     unknown = [each.text.split()[-1] for each in clause.phrases if each.tag == "unknown"]
     if error and not unknown:
@@ -70,6 +71,17 @@ def understood(clause: Clause, discourse: Discourse) -> list[Step]:
         raise NotUnderstoodError(f"{unknown[0]!r} is no known word or place")
     specific = [each for each in fewest if each.tag not in LIGHT_VERBS] or fewest
     raise NotUnderstoodError(f"it cannot obey {Clause(specific).said!r} here")
+
+
+def _with_degree(step: Step, said: str) -> Step:
+    """To press "lightly" is to press a bit. Other words of degree would need a guess."""
+    word = unobeyed_degree(said, step)
+    if word == "lightly":
+        return step | {"fraction": SLIGHT["fraction"]}
+    if word:
+        hint = "" if step["action"] in ("knot", "wrap") else "; give an amount"
+        raise NotUnderstoodError(f"it cannot obey {word!r} here{hint}")
+    return step
 
 
 def _in_turn(clause: Clause, order: Phrase, discourse: Discourse) -> list[Step]:

@@ -170,6 +170,8 @@ DIRECTION_WORDS = {
     "back": r"back",
     "forward": r"forwards?",
     "further": r"f[au]rther",
+    # No rule consumes this one, since the robot may stand anywhere.
+    "robot": r"(?:towards?|(?:closer |nearer )?to|(?:away|f[au]rther) from) (?:you|yourself)",
 }
 SENSES = {
     "anticlockwise": r"(?:counter|anti) ?clock ?wise(?: direction| sense| way| manner| fashion)?"
