@@ -5,9 +5,11 @@ import functools
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import ConvexHull
 
 import pliant
 from pliant import planning
+from pliant.planning.arrows import arrow_paths
 from pliant.planning.language.folds import LAYER_GAP
 from pliant.planning.simulation import Simulation
 from pliant.planning.topology import Crossed, Wrapped
@@ -19,15 +21,17 @@ PLACES = {
     "green bin": (0, 0.3, 0.05),
     "slot": (0.2, -0.2, 0, 0, 1, 0),
     "bar": (0.1, 0.4, 0.21, 1, 0, 0),
+    "rail": (0.1, -0.4, 0.21, 1, 0, 0),
 }
-BAR = np.array([[-0.1, 0.4, 0.2, 0.3, 0.4, 0.2, 0.01]])
+# The bar, and a post on the red marker.
+CAPSULES = np.array([[-0.1, 0.4, 0.2, 0.3, 0.4, 0.2, 0.01], [0.1, 0.2, 0, 0.1, 0.2, 0.1, 0.01]])
 
 
 @functools.cache
 def simulation(name):
     """A towel is 0.36 m by 0.24 m. A shirt is 0.36 m square, with a body that is 0.18 m wide."""
     if name in ("rope", "cloth", "solid"):
-        return Simulation.of(spring_twin(name), lying(name, capsules=BAR))
+        return Simulation.of(spring_twin(name), lying(name, capsules=CAPSULES))
     shape = scenes.cloth(13, 9 if name == "towel" else 13, 0.03)
     x, y, _ = shape["points"].T
     kept = (np.abs(x - 0.18) < 0.1) | (y > 0.26) | (name == "towel")
@@ -178,6 +182,8 @@ def test_rope_topology_has_its_own_goals():
         ("cloth", "fold the left edge over by 50 cm", "miss the cloth"),
         ("solid", "squash it to 20 cm", "cannot be squashed"),
         ("rope", "wrap it around the bar", "upright post"),
+        ("cloth", "hang it over the rail", "no obstacle at the rail.*`capsules`"),
+        ("rope", "wrap it around the green bin", "no obstacle at the green bin"),
     ],
 )
 def test_what_the_scene_does_not_allow_is_refused(name, text, reason):
@@ -185,9 +191,29 @@ def test_what_the_scene_does_not_allow_is_refused(name, text, reason):
         stages(name, text)
 
 
+CUBE = np.array([[x, y, z] for x in (0.08, 0.12) for y in (0.18, 0.22) for z in (0, 0.1)])
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        {"boxes": np.array([[0.1, 0.2, 0.05, 0.04, 0.04, 0.1, 1, 0, 0, 0]])},
+        {"obstacle_vertices": CUBE, "obstacle_faces": ConvexHull(CUBE).simplices},
+    ],
+)
+def test_a_post_may_have_any_shape(post):
+    assert stages("rope", "wrap it round the red marker", lying("rope", **post))
+
+
+def test_a_tipping_solid_has_one_arrow_over_its_top():
+    now, pose = simulation("solid").particles, stages("solid", "flip it to the right")[0].points[0]
+    (path,) = arrow_paths(now, pose, 0.14)
+    assert path[-1, 0] - path[0, 0] > 0.08 and path[:, 2].max() > pose[:, 2].max()
+
+
 def panels(image):
-    """(count, height, width, 3) of a picture with one row."""
-    return np.array(np.split(image[52:, 8:].astype(int), image.shape[1] // 408, axis=1))
+    """(count, height, width, 3) of a picture with one row, without its captions and legend."""
+    return np.array(np.split(image[52:372, 8:].astype(int), image.shape[1] // 408, axis=1))
 
 
 def shares(image):

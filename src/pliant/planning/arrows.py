@@ -1,6 +1,7 @@
 """The arrows of a goal's picture: a few paths that show how one pose becomes the next."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from pliant.planning.language.layout import to_complex, to_points
 
@@ -17,6 +18,8 @@ def arrow_paths(before: np.ndarray, after: np.ndarray, size: float) -> list[np.n
     distances = np.linalg.norm(after - before, axis=1)
     if distances.max() < 0.02 * size:
         return []
+    if (axis := _tipping_axis(before, after, size)) is not None:
+        return [_arc_over(after, axis)]
     old, new = to_complex(before), to_complex(after)
     angle = np.angle(np.vdot(old - old.mean(), new - new.mean()))
     misfit = np.abs((old - old.mean()) * np.exp(1j * angle) - (new - new.mean())).max()
@@ -38,6 +41,28 @@ def arrow_paths(before: np.ndarray, after: np.ndarray, size: float) -> list[np.n
             path += 0.25 * min(across, size) * np.outer(np.sin(np.pi * _PHASES), [lean, 0, 1])
         paths.append(path)
     return paths
+
+
+def _tipping_axis(before: np.ndarray, after: np.ndarray, size: float) -> np.ndarray | None:
+    """(3,) the level axis about which a solid makes a quarter turn, if that is what it does."""
+    old, new = before - before.mean(0), after - after.mean(0)
+    if np.linalg.svd(old, compute_uv=False)[-1] < 0.01 * size * len(old) ** 0.5:
+        return None  # It is flat or thin.
+    rotation = Rotation.align_vectors(new, old)[0]
+    axis = rotation.as_rotvec() / (np.pi / 2)
+    is_quarter = abs(np.linalg.norm(axis[:2]) - 1) < 0.05 and abs(axis[2]) < 0.05
+    return axis if is_quarter and np.abs(rotation.apply(old) - new).max() < 0.01 * size else None
+
+
+def _arc_over(pose: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    """(n, 3) m, round the `axis` (3,) and over the top of the `pose` (P, 3) m.
+
+    The path of any one particle is nearly straight, and would look like a lift.
+    """
+    arms, ahead = pose - pose.mean(0), np.cross(axis, [0, 0, 1])
+    radius = np.linalg.norm(np.cross(arms, axis), axis=1).max()
+    angles = 1.5 * (2 * _PHASES - 1)
+    return pose.mean(0) + radius * (np.outer(np.sin(angles), ahead) + np.outer(np.cos(angles), [0, 0, 1]))
 
 
 def _spread_out(points: np.ndarray, distances: np.ndarray, size: float) -> list[int]:

@@ -8,14 +8,14 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pliant.geometry.measures import unit
-from pliant.planning.arrows import arrow_paths
 from pliant.planning.language.layout import Place
 from pliant.planning.object_surface import ObjectSurface
 from pliant.planning.scene import PlanningScene
 from pliant.planning.visualisation import obstacle_triangles
 from pliant.splats.meshes import pinhole_z_buffer
 
-_WIDTH, _HEIGHT, _CAPTION_HEIGHT, _GAP, _MAX_COLUMNS = 400, 320, 52, 8, 4  # pixels, and panels
+_WIDTH, _HEIGHT, _CAPTION_HEIGHT, _LEGEND_HEIGHT, _GAP = 400, 320, 52, 28, 8  # pixels
+_MAX_COLUMNS = 4
 # Panels are drawn this many times as large, and shrunk to smooth their edges.
 _SCALE = 2
 _NOW, _GOAL, _MARKED, _OBSTACLE = (240, 130, 50), (50, 175, 100), (255, 240, 190), (165, 170, 185)
@@ -23,6 +23,7 @@ _TABLE, _GRID, _SHADOW, _GHOST = (248, 248, 248), (228, 228, 232), (215, 215, 22
 _OUTLINE, _ARROW, _PLACE, _TEXT = (35, 45, 40), (25, 60, 200), (170, 20, 90), (20, 20, 20)
 # The elevation and the azimuth in radians, for a scene that is flat and for one that is not.
 _FROM_ABOVE, _OBLIQUE = (1.1, 0.0), (0.55, 0.35)
+_MARKED_PARTS = {"rope": "one end", "cloth": "underside", "solid": "original top"}
 
 
 class Panel(NamedTuple):
@@ -32,6 +33,7 @@ class Panel(NamedTuple):
     pose: np.ndarray | None
     before: np.ndarray | None = None
     dots: np.ndarray | None = None
+    arrows: Sequence[np.ndarray] = ()  # each (n, 3) m
 
 
 class PanelRenderer:
@@ -47,10 +49,11 @@ class PanelRenderer:
         # What is far from the object would make it too small to read.
         others = np.vstack([self._obstacles.reshape(-1, 3), *(each.position for each in places.values())])
         is_near = np.linalg.norm(others - others.clip(low, high), axis=1) < 0.6 * scene.geometry.size
+        arrows = [path for panel in panels for path in panel.arrows]
         shown = np.vstack([shown, others[is_near]])
         if scene.ground is not None:
             shown = np.vstack([shown, self._on_table(shown)])
-        self._fit_view(shown, *(_OBLIQUE if is_tall else _FROM_ABOVE))
+        self._fit_view(np.vstack([shown, *arrows]), *(_OBLIQUE if is_tall else _FROM_ABOVE))
 
     def _fit_view(self, points: np.ndarray, elevation: float, azimuth: float) -> None:
         right = np.array([np.cos(azimuth), np.sin(azimuth), 0])
@@ -95,9 +98,8 @@ class PanelRenderer:
         for dot in () if panel.dots is None else self._project(panel.dots):
             radius = (3 if panel.pose is None else 5) * _SCALE
             cv2.circle(image, dot, radius, _GOAL if panel.pose is None else _ARROW, -1)
-        if panel.pose is not None and panel.before is not None:
-            for path in arrow_paths(panel.before, panel.pose, self._scene.geometry.size):
-                _draw_arrow(image, self._project(path), _ARROW)
+        for path in panel.arrows:
+            _draw_arrow(image, self._project(path), _ARROW)
         return self._labelled(image, spacing if panel.before is None else None)
 
     def _draw_grid(self, image: np.ndarray) -> float | None:
@@ -119,10 +121,9 @@ class PanelRenderer:
     def _draw_solids(self, image: np.ndarray, body: np.ndarray, color: tuple[int, int, int]) -> None:
         """The object's triangles `body` (F, 3, 3) m and the obstacles, shaded, with the object outlined."""
         triangles = np.vstack([body, self._obstacles])
-        faces = self._faces(triangles)
-        is_body = (faces >= 0) & (faces < len(body))
         if not len(triangles):
             return
+        faces = self._faces(triangles)
         normals = unit(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]))
         colors = np.full((len(triangles), 3), _OBSTACLE, float)
         is_marked = np.zeros(len(triangles), bool)
@@ -131,9 +132,15 @@ class PanelRenderer:
             colors[: len(body)] = np.where(is_marked[: len(body), None], _MARKED, color)
         # Two-sided Lambertian shading, with the light above the viewer's left shoulder.
         light = 0.55 + 0.45 * np.abs(normals @ unit(np.array([-0.25, -0.45, 1.0])))
-        image[faces >= 0] = (colors * (light / 0.95).clip(max=1)[:, None])[faces[faces >= 0]]
+        # Cream in deep shade would look grey.
+        light[is_marked] = (1 + light[is_marked]) / 2
+        colors *= (light / 0.95).clip(max=1)[:, None]
+        image[faces >= 0] = colors[faces[faces >= 0]]
         if len(body):
-            own = np.where(is_body, faces, 0)
+            own = self._faces(body) if len(self._obstacles) else faces
+            is_body, own = own >= 0, own.clip(0)
+            # The object shows through an obstacle, so that a loop behind a post is seen whole.
+            image[is_body] = (colors[own[is_body]] + image[is_body]) / 2
             # Where neighbouring pixels show parts that are far apart on the object, one lies over the other.
             overlaps = _borders(self._surface.coordinates[own], self._surface.neighbourhood)
             is_layer = _borders(is_marked[own]) if self._scene.geometry.kind == "cloth" else False
@@ -154,7 +161,7 @@ class PanelRenderer:
             column, row = (self._project(place.position[None])[0] / _SCALE).tolist()
             if 0 <= column < _WIDTH and 0 <= row < _HEIGHT:
                 line = _lines(name, font, _WIDTH / 2, 1)[0]
-                corner = min(column + 7, _WIDTH - font.getlength(line) - 3), min(row + 4, _HEIGHT - 18)
+                corner = _free_corner(np.array(small), (column, row), (int(font.getlength(line)) + 2, 17))
                 pen.text(corner, line, _PLACE, font, stroke_width=2, stroke_fill=_TABLE)
         if spacing:
             pen.text((6, _HEIGHT - 20), f"grid: {100 * spacing:g} cm", _GHOST, font)
@@ -187,6 +194,21 @@ def _thickened(mask: np.ndarray) -> np.ndarray:
     return cv2.dilate(mask.astype(np.uint8), np.ones((_SCALE + 1, _SCALE + 1), np.uint8)) > 0
 
 
+def _free_corner(image: np.ndarray, point: tuple[float, float], size: tuple[int, int]) -> tuple[int, int]:
+    """The top left pixel of a label of `size` near a `point`, where it hides the least of the `image`."""
+    is_drawn = image.min(-1) < min(_SHADOW) - 10
+    covered = cv2.boxFilter(is_drawn.astype(np.float32), -1, size, anchor=(0, 0), normalize=False)
+    rows, columns = np.ogrid[: _HEIGHT - size[1], : _WIDTH - size[0]]
+    gaps = np.hypot(
+        np.clip(point[0], columns, columns + size[0]) - point[0],
+        np.clip(point[1], rows, rows + size[1]) - point[1],
+    )
+    # Beyond 30 pixels it would no longer be read as the point's label.
+    costs = covered[: rows.size, : columns.size] + np.abs(gaps - 8) + 1e3 * (gaps > 30)
+    row, column = np.unravel_index(costs.argmin(), costs.shape)
+    return int(column), int(row)
+
+
 def _draw_arrow(image: np.ndarray, path: np.ndarray, color: tuple[int, int, int]) -> None:
     """Along `path` (n, 2) pixels, with a white rim that sets it off from any background."""
     along = unit((path[-1] - path[-4]).astype(float)) * 11 * _SCALE
@@ -211,16 +233,35 @@ def _lines(
     return [*found[:-1], found[-1] + "..."] if rest else found or [""]
 
 
-def side_by_side(pictures: Sequence[np.ndarray], captions: Sequence[str]) -> np.ndarray:
-    """(height, width, 3) RGB bytes, of the panels' pictures in rows, each under its caption."""
+def side_by_side(pictures: Sequence[np.ndarray], captions: Sequence[str], kind: str) -> np.ndarray:
+    """(height, width, 3) RGB bytes: the captioned pictures in rows, and the legend for a `kind` of object."""
     rows = -(-len(pictures) // _MAX_COLUMNS)
     columns = -(-len(pictures) // rows)
     cell = _WIDTH + _GAP, _HEIGHT + _CAPTION_HEIGHT + _GAP
-    sheet = Image.new("RGB", (columns * cell[0] + _GAP, rows * cell[1]), "white")
+    sheet = Image.new("RGB", (columns * cell[0] + _GAP, rows * cell[1] + _LEGEND_HEIGHT), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(19)
     for index, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
         left, top = _GAP + index % columns * cell[0], index // columns * cell[1] + _CAPTION_HEIGHT
         sheet.paste(Image.fromarray(picture), (left, top))
         for height, line in enumerate(reversed(_lines(caption, font, _WIDTH - 20, 2)), 1):
             pen.text((left + 2, top - 3 - 23 * height), line, _TEXT, font)
+    _draw_legend(pen, rows * cell[1] + 10, kind)
     return np.array(sheet)
+
+
+def _draw_legend(pen: ImageDraw.ImageDraw, row: int, kind: str) -> None:
+    """In one line, whose middle is at the pixel `row`."""
+    font, left = ImageFont.load_default(15), _GAP + 2.0
+    for words, fill, outline in (
+        ("now", _NOW, _OUTLINE),
+        ("goal", _GOAL, _OUTLINE),
+        (_MARKED_PARTS[kind], _MARKED, _OUTLINE),
+        ("step before", _TABLE, _GHOST),
+        ("obstacle", _OBSTACLE, _OBSTACLE),
+    ):
+        pen.rectangle((left, row - 7, left + 20, row + 7), fill, outline, 2)
+        pen.text((left + 26, row - 9), words, _TEXT, font)
+        left += 46 + font.getlength(words)
+    pen.line((left, row, left + 14, row), _ARROW, 3)
+    pen.polygon([(left + 22, row), (left + 11, row - 5), (left + 11, row + 5)], _ARROW)
+    pen.text((left + 28, row - 9), "what moves (not the robot's path)", _TEXT, font)

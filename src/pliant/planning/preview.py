@@ -7,6 +7,7 @@ import torch
 from scipy.spatial import KDTree
 
 from pliant.data.episode import Episode
+from pliant.planning.arrows import arrow_paths
 from pliant.planning.cloud_goals import GoalCloud
 from pliant.planning.costs import Costs, Goal
 from pliant.planning.dragging import dragged
@@ -15,6 +16,7 @@ from pliant.planning.language.command import Command
 from pliant.planning.objective import PlanObjective
 from pliant.planning.panels import Panel, PanelRenderer, side_by_side
 from pliant.planning.simulation import Simulation
+from pliant.planning.topology import Wrapped
 from pliant.twin.twin import Twin
 
 
@@ -24,6 +26,7 @@ def draw_goal(twin: Twin, start: Episode | None, costs: Costs, *, observe: int |
 
     Every panel has the same view from the near (-y) side. The goal is green, the outline of the step before
     is grey, and arrows show what moves. Cream marks a cloth's underside, a solid's top and one end of a rope.
+    A legend below the panels says so.
 
     Args:
         twin: A twin of any model.
@@ -42,9 +45,8 @@ def draw_goal(twin: Twin, start: Episode | None, costs: Costs, *, observe: int |
     ]
     commands = [goal for goal in goals if isinstance(goal, Command)]
     places = {name: place for goal in commands for name, place in goal.places.items()}
-    return side_by_side(
-        PanelRenderer(simulation.scene, panels, places).pictures(), [each.caption for each in panels]
-    )
+    pictures = PanelRenderer(simulation.scene, panels, places).pictures()
+    return side_by_side(pictures, [each.caption for each in panels], simulation.scene.geometry.kind)
 
 
 def _panels(goal: Goal, simulation: Simulation) -> Iterator[Panel]:
@@ -62,7 +64,11 @@ def _panels(goal: Goal, simulation: Simulation) -> Iterator[Panel]:
             points, targets = (each.double().numpy() for each in stage.pairs(particles))
             pose = _with_free_parts_dragged(simulation, before, pose, points)
             dots = targets if isinstance(stage, Keypoints) else None
-        yield Panel(caption, pose, before, dots)
+        # An arrow would end on a wrap's small loop, and hide it.
+        arrows = (
+            [] if isinstance(stage, Wrapped) else arrow_paths(before, pose, simulation.scene.geometry.size)
+        )
+        yield Panel(caption, pose, before, dots, arrows)
         before = pose
 
 
