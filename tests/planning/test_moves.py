@@ -81,6 +81,12 @@ def test_one_gripper_folds_a_cloth():
     assert found.distance < 0.4 * found.start_distance
 
 
+def test_a_step_that_is_smaller_than_the_tolerance_is_still_made():
+    goal = planning.Command("move the right end 2 cm away")
+    found = plan(spring_twin("rope"), lying("rope"), goal, tolerance=0.03, **QUICK)
+    assert found.reached and found.particles[-1, 15, 1] > 0.01
+
+
 def test_a_cloth_is_flipped():
     goal = planning.Command("flip it")
     found = plan(spring_twin("cloth"), lying("cloth"), goal, grippers=2, moves=2, **QUICK)

@@ -21,6 +21,8 @@ from pliant.planning.simulation import Simulation
 from pliant.planning.topology import Crossed, Knotted, Wrapped
 
 _PART_ACTIONS = ("move", "shift", "lift")
+# These must be at least half done, even if they move the object by less than the planner's tolerance.
+_RELATIVE_ACTIONS = ("shift", "lift", "turn", "squash", "fold")
 # A larger turn is split, since its end alone does not tell which way it goes.
 _MAX_TURN = 135.0  # degrees
 # A bar that is no capsule is taken to have this radius, and an obstacle is at a place if it is this near.
@@ -56,7 +58,7 @@ class _StageBuilder:
         self._floor = float(np.quantile(heights[heights < heights.min() + self._spacing / 4], 0.2))
         if self._ground is not None:
             self._floor = float(np.clip(self._floor, self._ground, self._ground + self._spacing / 2))
-        self._previous = Intent("lower")
+        self._previous, self._is_relative = Intent("lower"), False
         self._lifted: np.ndarray | None = None  # (P,) the part that is held in the air
         # In a run of steps that move parts: the pose in which they are named, and those (P,) placed so far.
         self._named_in, self._placed = self.pose, np.zeros(len(self.pose), bool)
@@ -79,7 +81,7 @@ class _StageBuilder:
         ):
             self._named_in, self._placed = self.pose, np.zeros(len(self.pose), bool)
         self._folder = self._folder if action == "fold" else None
-        first = len(self.goals)
+        first, self._is_relative = len(self.goals), action in _RELATIVE_ACTIONS
         self._add_stages(intent.with_defaults())
         for goal in self.goals[first:]:
             goal.motions = ("press" if action == "squash" else "push",) if intent.push_only else None
@@ -141,7 +143,10 @@ class _StageBuilder:
         """Add a stage with alternative targets (K, P, 3) m. Returns the index of the nearest."""
         self._append(ParticleGoal(options), label)
         # Rounded, so that of equally near ones the first is taken.
-        nearest = int(np.nanmean(np.linalg.norm(np.array(options) - self.pose, axis=-1), 1).round(5).argmin())
+        distances = np.nanmean(np.linalg.norm(np.array(options) - self.pose, axis=-1), 1).round(5)
+        nearest = int(distances.argmin())
+        if self._is_relative:
+            self.goals[-1].tolerance = distances[nearest] / 2
         self._chosen, self.pose = options[nearest], self._completed(options[nearest])
         return nearest
 
