@@ -174,3 +174,13 @@ def test_render_draws_the_robot_on_the_gripper(tmp_path):
     pliant.render(twin, tmp_path, episode, cameras=[camera], robot=DEFAULT_ARM)
     rows = np.flatnonzero(np.asarray(Image.open(tmp_path / "side.png"))[:60, 35:65].any((1, 2)))
     assert rows.min() == 0 and rows.max() == pytest.approx(50, abs=2)
+
+
+def test_the_render_command_places_the_base(run, tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(pliant, "render", lambda *_, robot, **__: drawn.extend(robot))
+    pliant.new("rope", 0.3, mass=0.02, nodes=8).save(twin := tmp_path / "rope.twin")
+    options = "render", str(twin), "-o", str(tmp_path / "out"), "--base", "0.1,0.2,0,0"
+    assert "--robot" in run(*options)[2]
+    assert run(*options, "--robot", str(DEFAULT_ARM))[0] == 0
+    assert drawn[0].world_from_base[:3, 3].tolist() == [0.1, 0.2, 0]

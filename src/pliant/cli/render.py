@@ -8,6 +8,7 @@ from tyro.conf import Positional, arg
 import pliant
 from pliant.cli.clicks import ClickedVideo, Clicks
 from pliant.cli.inputs import one_recording, whole_episode
+from pliant.cli.option_checks import require_effective
 from pliant.cli.options import NO_SCALE, UNSTATED, Names, Observe, Prompts, RobotPath, Scale, Stated, numbers
 from pliant.cli.output import show_rows
 from pliant.cli.paths import require_outside
@@ -23,6 +24,7 @@ def render(
     beside: bool = False,
     background: Annotated[str | None, arg(metavar="R,G,B")] = None,
     robot: RobotPath = None,
+    base: Annotated[Prompts, arg(metavar="X,Y,Z,YAW")] = [],  # noqa: B006
     observe: Observe = None,
     object: Prompts = [],  # noqa: B006
     hand: Prompts = [],  # noqa: B006
@@ -44,23 +46,27 @@ def render(
         beside: Put the recorded image to the left of each rendered one.
         background: Red, green and blue, from 0 to 255, to draw the object alone on. By default a twin is
             drawn in the capture's own scene, or on black if there are no images.
-        robot: A robot to draw, with its base at the origin and its tools on the episode's grippers.
+        robot: A robot to draw, with its tools on the episode's grippers.
+        base: Where it stands, in metres and radians; by default at the origin. Give two for two such arms.
         observe: The number of initial frames that the twin sees. By default two, or 10 ms if that is more.
         object: A click on the object, or a box around it, as for `track`. For one capture that has no masks.
         hand: A click on a hand, or a box around it, as for `track`.
         device: cpu, cuda, cuda:N, or auto, which uses a GPU for the work that it does correctly and faster.
     """
+    from pliant.cli.goals import arms
     from pliant.cli.progress import fraction_progress
     from pliant.data.camera import cameras_named
     from pliant.data.capture.plain_video import is_video_file
     from pliant.rendering.files import require_render_output
     from pliant.splats.files import is_splat_file
 
+    require_effective({"--robot": robot, "--base": base}, {"--base": ("--robot",)}, {})
     colour = None if background is None else numbers("background", background, count=3)
     names = [name for names in camera for name in names]
     if episode is None and (object or hand):
         raise InputError("--object and --hand are clicks in a capture to predict. Give it as the episode.")
     is_video = require_render_output(output)
+    placed = arms(robot, base) if robot else None
     loaded = pliant.load_splats(subject) if is_splat_file(subject) else pliant.load(subject, device=device)
     if is_video and capture is not None:
         require_outside(Path(capture), output)
@@ -90,7 +96,7 @@ def render(
             cameras=names,
             beside=beside,
             background=colour,
-            robot=robot,
+            robot=placed,
             observe=observe,
             device=device,
             progress=progress,
