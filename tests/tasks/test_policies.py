@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -16,6 +17,7 @@ import pliant
 from pliant import tasks
 from pliant.importers.lerobot.dataset import LeRobotDataset
 from pliant.tasks.policies import run_trial
+from pliant.tasks.success import Condition
 from pliant.tasks.task_file import SHIPPED
 from pliant.tasks.workcells import Workcells
 from pliant.viewer import Teleoperation
@@ -27,6 +29,8 @@ import numpy as np
 from pliant.tasks import Expert
 
 def scaled(observation): return 1000 * observation['observation.state']
+def blind(): return 0
+def share(observation): return np.append(observation['observation.state'][:7], 0.5)
 def short(observation): return [0.0, 1.0]
 def lost(observation): return np.where(np.arange(8) == 2, np.nan, observation["observation.state"])
 
@@ -73,7 +77,14 @@ def test_a_data_set_holds_the_successes_and_is_the_same_after_a_stop_or_from_two
     exec(POLICIES, names)
     task = tasks.load_task("task.toml")
     with pytest.raises(KeyboardInterrupt):
-        tasks.collect(task, names["Sometimes"](task), "stopped", episodes=3, progress=stop)
+        tasks.collect(
+            task,
+            names["Sometimes"](task),
+            "stopped",
+            episodes=3,
+            demonstrator="policies.py:Sometimes",
+            progress=stop,
+        )
     assert len(LeRobotDataset(Path("stopped")).episodes()) == 1
     (first,) = Path("stopped").rglob("*.mp4")
     written = first.stat().st_mtime_ns
@@ -89,6 +100,46 @@ def test_a_folder_of_something_else_is_left_alone(run):
     assert run("collect", "task.toml", "-o", "set", "--episodes", "1")[0] == 0
     Path("task.toml").write_text(Path("task.toml").read_text().replace("spread = 0.05", "spread = 0.04"))
     assert "another task" in run("collect", "task.toml", "-o", "set")[2]
+
+
+def test_a_damaged_data_set_or_another_demonstrators_is_refused_and_left_as_it_is():
+    task = tasks.load_task("task.toml")
+    task.success, task.rate = Condition(lambda nodes: True), 2
+
+    def still(observation):
+        return observation["observation.state"]
+
+    def refuses(policy, message):
+        before = {path: path.read_bytes() for path in Path("set").rglob("*.*") if path.is_file()}
+        with pytest.raises(pliant.InputError, match=message):
+            tasks.collect(task, policy, "set", episodes=2)
+        assert all(path.read_bytes() == content for path, content in before.items())
+
+    tasks.collect(task, still, "set", episodes=1)
+    (video,), (record,) = Path("set").rglob("*.mp4"), Path("set").rglob("*.npz")
+    refuses(lambda observation: still(observation), "has episodes by 'still'")
+    video.unlink()
+    refuses(still, r"file-000\.mp4: is missing.*start-0000000\.npz")
+    record.write_bytes(record.read_bytes()[:200])
+    refuses(still, r"start-0000000\.npz: is damaged")
+    record.unlink()
+    assert tasks.collect(task, still, "set", episodes=1).episodes == 1 and video.exists()
+
+
+def test_a_planner_that_cannot_go_on_fails_the_episode_with_its_reason(monkeypatch):
+    task = tasks.load_task("task.toml")
+    task.cameras, homes = [], []
+
+    def stuck(*_, robot, **__):
+        homes.append(robot.arms[0].joints)
+        if len(homes) > 1:
+            raise pliant.InputError("It is out of reach.")
+        return SimpleNamespace(step=lambda joints: SimpleNamespace(moves=0))
+
+    monkeypatch.setattr("pliant.tasks.planned.Controller", stuck)
+    first, second = tasks.score(task, tasks.PlannerPolicy(task), starts=2, videos=False).outcomes
+    assert "found no move" in first.failure and "out of reach" in second.failure and first.seconds == 0
+    assert np.array_equal(homes[0], task.home[:6]) and task.rig.arms[0].joints is None
 
 
 def test_a_score_has_its_interval_and_its_failures_on_one_page(run):
@@ -112,6 +163,8 @@ def test_a_score_has_its_interval_and_its_failures_on_one_page(run):
     [
         ("policies.py:short", "step 0: The action has shape (2,). Give numbers of shape (8,): x, y, z, qw"),
         ("policies.py:scaled", "in metres or radians"),
+        ("policies.py:share", "`opening` is 0.5. Give a number from 0 to 0.09"),
+        ("policies.py:blind", "cannot be called with an observation"),
         ("policies.py:lost", "The action's `z` is nan"),
         ("policies.py:absent", "no function or class called 'absent'"),
         ("export", "Give expert, planner, FILE.py:NAME"),

@@ -1,8 +1,11 @@
 """What happens in a task: the robot's motion, its touch, the images, and the file that describes it."""
 
+from types import ModuleType
+
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils.env_checker import check_env
 
 import pliant
@@ -10,6 +13,8 @@ import pliant.tasks.environment
 from pliant import tasks
 from pliant.robot.postures import pointing_down, tools_for
 from pliant.synthetic import Specimen, synthesise
+from pliant.tasks.digest import digest_of
+from pliant.tasks.drive import Drive
 from pliant.tasks.policies import run_trial
 from pliant.tasks.success import Condition
 from pliant.tasks.task_file import SHIPPED
@@ -122,6 +127,92 @@ def test_an_arm_stops_at_the_other():
     other = rig.pad_poses(rig.tree.poses(scenes.task.home))[1, :3, 3]
     drive(scenes, other, 0.05, 12)
     assert 0.02 < np.linalg.norm(rig.pad_poses(rig.tree.poses(scenes.joints[0]))[0, :3, 3] - other) < 0.2
+
+
+def followed(task, shifts, steps=6):
+    """(H, 3) m that the tools move, with no physics, when they are sent by `shifts` (H, 3) m."""
+    robot, first = Drive(task, 1, 3), task.layout.of_joints(task.home).reshape(-1, 8)
+    for share in np.arange(1, steps + 4).clip(max=steps) / steps:
+        action = first + share * np.pad(shifts, ((0, 0), (0, 5)))
+        robot.follow(action.reshape(1, -1), task.start_pose(0)[None])
+    return (task.layout.of_joints(robot.joints[0]).reshape(-1, 8) - first)[:, :3]
+
+
+def test_a_base_in_its_pedestal_does_not_let_the_hand_through_a_slab():
+    pedestal = tasks.Obstacle((0, 0, 0), box=(0.2, 0.2, 0.05))
+    slab = tasks.Obstacle((0.42, 0, 0.1), box=(0.2, 0.2, 0.01))
+    task = rope_task(tasks.Arm(position=(0, 0, 0.05)), obstacles=[pedestal, slab])
+    assert -0.06 < followed(task, [[0, 0, -0.12]])[0, 2] < -0.02
+
+
+def test_a_robot_that_starts_in_a_collision_is_refused():
+    with pytest.raises(pliant.InputError, match="arms are in each other"):
+        rope_task([tasks.Arm()] * 2)
+    with pytest.raises(pliant.InputError, match="is in obstacle 1 of 1"):
+        rope_task(obstacles=[tasks.Obstacle((0.42, 0, 0.2), box=(0.2, 0.2, 0.01))])
+
+
+@pytest.mark.parametrize("blocked", [0, 1])
+def test_one_arm_goes_on_while_the_other_is_blocked(blocked):
+    slab = tasks.Obstacle((0.42, 0.25 * blocked - 0.125, 0.1), box=(0.1, 0.14, 0.01))
+    task = rope_task([tasks.Arm(position=(0, y, 0)) for y in (-0.25, 0.25)], obstacles=[slab])
+    heights = followed(task, [[0, 0, -0.12]] * 2)[:, 2]
+    assert heights[blocked] > -0.06 and heights[1 - blocked] == pytest.approx(-0.12, abs=0.003)
+
+
+def test_the_idle_arm_makes_room_for_the_expert():
+    toy = tasks.load_task("toy-box")
+    arms = [tasks.Arm(position=(0, y, 0)) for y in (-0.25, 0.25)]
+    task = tasks.Task(toy.twin, arms, toy.start, toy.success, obstacles=toy.obstacles, seconds=toy.seconds)
+    assert run_trial(Workcells(task), tasks.Expert(task), 0).failure == ""
+
+
+def test_fingers_that_leave_during_a_long_action_hold_nothing():
+    scenes = started(rope_task(rate=2))
+    drive(scenes, (0.42, 0, 0.007), 0.09, 3)
+    assert not scenes._drive.pinches.holding.any()
+    drive(scenes, (0.42, 0, 0.15), 0, 1)
+    assert not scenes._drive.pinches.holding.any() and scenes.nodes[0, :, 2].max() < 0.02
+
+
+def test_an_opening_a_little_too_wide_is_clipped():
+    task = rope_task()
+    action = task.layout.checked(np.append(task.layout.of_joints(task.home)[:7], 0.12))
+    targets = task.layout.joint_targets(action[None], task.home[None])
+    assert task.rig.openings(targets)[0, 0] == pytest.approx(0.09, abs=1e-3)
+
+
+def test_the_digest_follows_the_tools_and_the_meshes():
+    task = rope_task()
+    digests = [task.digest()]
+    task.rig.arms[0] = tasks.Arm()
+    assert task.digest() == digests[0]
+    task.rig.arms[0] = tasks.Arm(tools=["flange"])
+    digests.append(task.digest())
+    task.rig.arms[0].meshes.collision[0].vertices[0] += 0.01
+    digests.append(task.digest())
+    task.physics.structure.rest[0] += 0.01
+    assert len({*digests, task.digest()}) == 4
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "config.H = {}\ndone = lambda nodes: nodes > config.H",
+        "H = torch.tensor({})\ndone = lambda nodes: nodes > H",
+        "class Limits: H = {}\ndone = lambda nodes: nodes > Limits.H",
+        "class Done:\n def __call__(self, nodes): return nodes > self._h\ndone = Done()\ndone._h = {}",
+        "class Base:\n def h(self): return {}\n"
+        "class Done(Base):\n def __call__(self, nodes): return nodes > self.h()\ndone = Done()",
+    ],
+)
+def test_the_digest_follows_a_users_modules_classes_and_objects(source):
+    def digest(height):
+        names = {"__name__": "mine", "config": ModuleType("config"), "torch": torch}
+        exec(source.format(height), names)
+        return digest_of([names["done"]])
+
+    assert digest(5) == digest(5) != digest(6)
 
 
 def test_the_digest_follows_what_a_success_function_reads():

@@ -1,5 +1,6 @@
 """`pliant collect`. The function's signature and docstring are the command line."""
 
+import os
 from typing import Annotated
 
 from tyro.conf import arg
@@ -60,6 +61,7 @@ def collect(
                 episodes=episodes,
                 seed=seed,
                 seconds=SLOW_DEMONSTRATORS.get(policy),
+                demonstrator=os.path.normpath(policy),
                 progress=progress,
             )
         show_rows(

@@ -37,7 +37,7 @@ def chosen_policy(
 ) -> Iterator["Policy"]:
     """As `opened_policy`, or for "viewer" the person at the browser."""
     from pliant.distributed import find_process_group
-    from pliant.tasks.policies import opened_policy
+    from pliant.tasks.policy_names import opened_policy
 
     if name != "viewer" or python is not None:
         with opened_policy(name, task, python) as policy:

@@ -13,6 +13,8 @@ ACTION_KINDS = ("tool", "joints")
 _TOOL_NAMES = ("x", "y", "z", "qw", "qx", "qy", "qz", "opening")
 # A number that is further than this beyond its bounds is in other units. A nearer one is clipped.
 _OTHER_UNITS = 2.0
+# The same in metres for an opening, which is often given as a share from 0 to 1.
+_OTHER_OPENING_UNITS = 0.1
 
 
 class ActionLayout:
@@ -46,6 +48,8 @@ class ActionLayout:
             self.high = np.append(
                 tree.upper[rig.arm_joints].clip(max=1e3), [hand.openings[-1] for hand in hands]
             )
+        is_opening = np.isin(self.names, [f"{each}opening" for each in prefixes])
+        self._margins = np.where(is_opening, _OTHER_OPENING_UNITS, _OTHER_UNITS)
 
     def checked(self, actions: Any, *batch: int) -> np.ndarray:
         """(*batch, A) finite numbers, from whatever a policy has returned."""
@@ -61,7 +65,9 @@ class ActionLayout:
             raise InputError(
                 f"The action {'is None' if actions is None else f'has shape {array.shape}'}. {wanted}"
             )
-        if len(bad := np.argwhere(~((array > self.low - _OTHER_UNITS) & (array < self.high + _OTHER_UNITS)))):
+        if len(
+            bad := np.argwhere(~((array > self.low - self._margins) & (array < self.high + self._margins)))
+        ):
             column = bad[0, -1]
             raise InputError(
                 f"The action's `{self.names[column]}` is {array[tuple(bad[0])]:g}. Give a number from "

@@ -6,6 +6,7 @@ along it.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Self, cast
@@ -89,6 +90,14 @@ class Rig:
         if not (0 < len(arms) <= MAX_HANDS and all(isinstance(arm, Arm) for arm in arms)):
             raise InputError("`robot` is not an `Arm`, nor a list of one or two. Give such as `Arm(path)`.")
         return cls(cast(list[Arm], arms))
+
+    def starting_at(self, joints: np.ndarray) -> Self:
+        """A copy whose arms have been given these `joints` (J,) to start at."""
+        rig = copy(self)
+        rig.arms = [copy(arm) for arm in self.arms]
+        for index, arm in enumerate(rig.arms):
+            arm.joints = joints[self.arm_joints[self.owners[self.arm_joints] == index]]
+        return rig
 
     @property
     def hand_bases(self) -> np.ndarray:

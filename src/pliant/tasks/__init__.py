@@ -12,7 +12,7 @@ Files
 A description   task, task_file, shipped/, starts, success, obstacles, cameras, shape
 One step        workcells, drive, collisions, pinching, environment (Gymnasium)
 Images          imaging, backdrop, color_matching
-Policies        policies (loading and running), motions, expert, planned, lerobot_policy, lerobot_worker
+Policies        policies (running), policy_names, motions, expert, planned, lerobot_policy, lerobot_worker
 Results         collecting, lerobot_files, scoring
 """
 

@@ -7,7 +7,9 @@ records, so a run that was killed loses at most the episodes that were under way
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,16 +24,19 @@ from pliant.tasks.lerobot_files import (
     Demonstration,
     require_pyarrow,
     video_keys,
+    video_path,
     write_episode_video,
     write_tables,
 )
 from pliant.tasks.policies import Policy, run_trial
+from pliant.tasks.policy_names import name_of
 from pliant.tasks.task import Task
 from pliant.tasks.workcells import Workcells
 
 MAX_EPISODES = 100_000
 # It stops after so many failures in a row.
 _MAX_FAILURES = 20
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError)
 
 
 class Collection(NamedTuple):
@@ -42,6 +47,14 @@ class Collection(NamedTuple):
     failed: int
 
 
+class _Record(NamedTuple):
+    """What a `start` has left. A failure has no `episode`, and an empty `demonstrator`."""
+
+    start: int
+    episode: Demonstration | None
+    demonstrator: str
+
+
 def collect(
     task: Task,
     policy: Policy,
@@ -50,12 +63,13 @@ def collect(
     episodes: int = 50,
     seed: int = 0,
     seconds: float | None = None,
+    demonstrator: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Collection:
     """Run a policy from one start after another, and write its successes as a LeRobot data set.
 
-    A folder that has episodes of the same task keeps them, and gains the rest. Under torchrun the workers
-    share the starts, and must share the folder. It needs the `lerobot` extra.
+    A folder that has episodes of the same task and demonstrator keeps them, and gains the rest. Under
+    torchrun the workers share the starts, and must share the folder. It needs the `lerobot` extra.
 
     Args:
         task: The task.
@@ -64,6 +78,8 @@ def collect(
         episodes: How many successes it is to hold.
         seed: That of the first start. The next start has the next.
         seconds: An episode's time limit in place of the task's, for a slow demonstrator.
+        demonstrator: The name that is recorded with each episode. By default "expert", "planner", or that of
+            the policy's function or class.
         progress: Called with the fraction of the episodes that it holds.
 
     Raises:
@@ -74,6 +90,7 @@ def collect(
     seconds = None if seconds is None else within("seconds", seconds, 1, 600, "s")
     require_pyarrow()
     folder, group, scenes = Path(folder), find_process_group(), Workcells(task)
+    name = demonstrator or name_of(policy)
 
     def attempt(start: int) -> bool:
         trial = run_trial(scenes, policy, start, seconds)
@@ -87,7 +104,7 @@ def collect(
             states = np.array([each["observation.state"] for each in seen])
             record = Demonstration(
                 start, states, trial.actions, np.reshape(histograms, (-1, 3, 256))
-            )._asdict()
+            )._asdict() | {"demonstrator": name}
             # Video would blur depths and labels, so they stay with the record.
             exact = [key for key in seen[0] if key.startswith(("observation.depth.", "observation.masks."))]
             record |= {key: np.array([each[key] for each in seen]) for key in exact}
@@ -96,7 +113,7 @@ def collect(
         return not trial.failure
 
     with group.together():
-        outcomes = group.of_leader(lambda: _claim(folder, task))
+        outcomes = group.of_leader(lambda: _claim(folder, task, name))
         if not _marker(folder).exists():
             raise InputError(f"{folder}: is not shared by all the workers. Give a folder that they all see.")
         try:
@@ -142,8 +159,12 @@ def _record_path(folder: Path, start: int) -> Path:
     return folder / "pliant" / f"start-{start:07d}.npz"
 
 
-def _claim(folder: Path, task: Task) -> dict[int, bool]:
-    """Whether each start that the `folder` has a record of succeeded. It must be this task's, or new."""
+def _claim(folder: Path, task: Task, demonstrator: str) -> dict[int, bool]:
+    """Whether each start that the `folder` has a record of succeeded.
+
+    It must be new, or whole and of this task and demonstrator. Nothing in it is repaired, since a person's
+    demonstration cannot be made again.
+    """
     require_writable(marker := _marker(folder))
     own = {"task": task.digest()}
     if not marker.exists():
@@ -153,23 +174,44 @@ def _claim(folder: Path, task: Task) -> dict[int, bool]:
             file.write(json.dumps(own).encode())
     if read_json(marker) != own:
         raise InputError(f"{folder}: has episodes of another task, twin or robot. Choose another folder.")
-    return {start: bool(arrays) for start, arrays in _records(folder)}
+    records = list(_records(folder))
+    for start, episode, name in records:
+        if episode and name != demonstrator:
+            raise InputError(
+                f"{folder}: has episodes by {name!r}, and this is {demonstrator!r}. Give the same policy, or "
+                "choose another folder."
+            )
+        for video in (video_path(folder, key, start) for key in video_keys(task) if episode):
+            if not (video.is_file() and video.stat().st_size):
+                raise InputError(
+                    f"{video}: is missing or empty. Restore it, or delete {_record_path(folder, start)} to "
+                    "run that start again."
+                )
+    return {each.start: each.episode is not None for each in records}
 
 
-def _records(folder: Path) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
-    """Each start, with arrays that are read when asked for. A failure has none."""
-    for path in _marker(folder).parent.glob("start-*[0-9].npz"):
-        with np.load(path) as arrays:
-            yield int(path.stem.removeprefix("start-")), arrays
+def _records(folder: Path) -> Iterator[_Record]:
+    """In the order of their starts."""
+    paths = _marker(folder).parent.glob("start-*[0-9].npz")
+    for start, path in sorted((int(path.stem.removeprefix("start-")), path) for path in paths):
+        try:
+            with path.open("rb") as file, np.load(file) as arrays:
+                if arrays:
+                    episode = Demonstration(start, *(arrays[key] for key in Demonstration._fields[1:]))
+                    yield _Record(start, episode, str(arrays["demonstrator"]))
+                else:
+                    yield _Record(start, None, "")
+        except _DAMAGE as error:
+            raise InputError(
+                f"{path}: is damaged. Restore it, or delete it to run that start again."
+            ) from error
 
 
 def _finish(folder: Path, task: Task) -> Collection:
     """Write the tables."""
-    episodes, failed = [], 0
-    for start, arrays in _records(folder):
-        failed += not arrays
-        if arrays:
-            episodes.append(Demonstration(start, *(arrays[key] for key in Demonstration._fields[1:])))
-    if episodes:
-        write_tables(folder, task, sorted(episodes, key=lambda each: each.start))
-    return Collection(len(episodes), sum(len(each.actions) for each in episodes), failed)
+    records = list(_records(folder))
+    if episodes := [each.episode for each in records if each.episode]:
+        write_tables(folder, task, episodes)
+    return Collection(
+        len(episodes), sum(len(each.actions) for each in episodes), len(records) - len(episodes)
+    )

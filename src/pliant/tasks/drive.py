@@ -7,6 +7,10 @@ from pliant.tasks.collisions import Collisions
 from pliant.tasks.pinching import Pinches
 from pliant.tasks.task import Task
 
+# What lies between the fingers is found anew after so many steps, which last about 0.1 s, since during a
+# long action the hand may leave it.
+_STEPS_PER_MEASUREMENT = 3
+
 
 class Drive:
     """The robot of a `task` in `count` scenes. Each action is followed for `steps` steps.
@@ -37,9 +41,12 @@ class Drive:
         targets = self._task.layout.joint_targets(actions, self._commands[:, 0])
         self._commands = np.concatenate([targets[:, None], self._commands[:, :-1]], 1)
         least = rig.openings(self._commands).min(1)
-        self.pinches.measure(nodes, rig.pad_poses(rig.tree.poses(joints)), rig.openings(joints), least)
         path, holding = [joints], []
         for step in range(self._steps):
+            if step % _STEPS_PER_MEASUREMENT == 0:
+                self.pinches.measure(
+                    nodes, rig.pad_poses(rig.tree.poses(joints)), rig.openings(joints), least
+                )
             command = self._servo.acting(self._commands, step)
             moved = joints + self._within_speeds(self._servo.gains * (command - joints))
             openings = np.maximum(rig.openings(moved), np.minimum(self.pinches.stall, rig.openings(joints)))
@@ -59,9 +66,13 @@ class Drive:
         return change.clip(-most, most)
 
     def _short_of_collisions(self, joints: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """Arms that would go deeper into an obstacle or each other stop, and do not slide."""
-        if len(rows := np.flatnonzero((depths := self._collisions.depths(joints)) > 0)):
-            stopped = rows[depths[rows] > self._collisions.depths(before[rows])][:, None]
-            arms = self._task.rig.arm_joints
-            joints[stopped, arms] = before[stopped, arms]
+        """An arm whose own motion takes it deeper into an obstacle or the other stops, and does not slide."""
+        rig, depths = self._task.rig, self._collisions.depths(joints)
+        for arm in np.flatnonzero(depths.any(0)):
+            if not len(rows := np.flatnonzero(depths[:, arm])):
+                continue
+            if_still = self._collisions.depths(np.where(rig.owners == arm, before[rows], joints[rows]))
+            stops = depths[rows, arm] > if_still[:, arm]
+            own = np.ix_(rows[stops], rig.arm_joints[rig.owners[rig.arm_joints] == arm])
+            joints[own], depths[rows[stops]] = before[own], if_still[stops]
         return joints

@@ -56,13 +56,17 @@ def video_keys(task: Task) -> list[str]:
     return [f"observation.images.{camera.name}" for camera in task.cameras]
 
 
+def video_path(folder: Path, key: str, start: int) -> Path:
+    """It is numbered by the `start`, so that it need not move."""
+    chunk, file = divmod(start, _CHUNK_SIZE)
+    return folder / _VIDEO_PATH.format(video_key=key, chunk_index=chunk, file_index=file)
+
+
 def write_episode_video(
     folder: Path, key: str, start: int, images: Sequence[np.ndarray], rate: int
 ) -> np.ndarray:
-    """Its file is numbered by the `start`, so that it need not move. Returns the histograms (3, 256)."""
-    chunk, file = divmod(start, _CHUNK_SIZE)
-    path = folder / _VIDEO_PATH.format(video_key=key, chunk_index=chunk, file_index=file)
-    write_video(path, images, rate, g=_KEY_FRAME_INTERVAL)
+    """Returns the histograms (3, 256)."""
+    write_video(video_path(folder, key, start), images, rate, g=_KEY_FRAME_INTERVAL)
     pixels = np.array([image[::2, ::2] for image in images]).reshape(-1, 3)
     return np.array([np.bincount(channel, minlength=256) for channel in pixels.T])
 

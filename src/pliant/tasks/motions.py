@@ -20,6 +20,8 @@ _APPROACH, _ROOM, _DEPTH = 0.06, 0.015, 0.035
 _PINCH, _ON_TABLE = 0.085, 0.0005
 # Seconds that a servo is given to arrive.
 _PAUSE = 0.2
+# Radians about its base by which an idle hand makes room, and its mean speed in m/s.
+_ASIDE, _ASIDE_SPEED = 1.0, 0.6
 
 Steps = Iterator[np.ndarray]
 
@@ -90,7 +92,10 @@ class Script(ABC):
         near = near if len(near) else surface
         yaws = np.radians(np.arange(0, 180, 3)) if yaw is None else np.array([yaw])
         widths = np.ptp(near[:, :2] @ [np.cos(yaws), np.sin(yaws)], axis=0) + 2 * self.shape.radius
-        self._hand = int(np.linalg.norm(self._pads[:, :3, 3] - place, axis=1).argmin())
+        nearest = int(np.linalg.norm(self._pads[:, :3, 3] - place, axis=1).argmin())
+        if len(self._pads) > 1:
+            yield from self._move_aside(1 - nearest)
+        self._hand = nearest
         widest, is_cloth = self.task.rig.hands[self._hand].openings[-1], self.shape.kind == "cloth"
         width = 0.0 if is_cloth else min(float(widths.min()), widest)
         opening = min(_PINCH if is_cloth else width + 2 * _ROOM, widest)
@@ -113,6 +118,16 @@ class Script(ABC):
         yield from self._wait(_PAUSE)
         yield from self._move([self.tips], _FREE_SPEED, opening, opening)
         yield from self._move([self.tips + np.array([0, 0, 1.5 * _APPROACH])], _FREE_SPEED, opening, opening)
+
+    def _move_aside(self, idle: int) -> Steps:
+        """Swing that hand of two away from the other, since both start above the object."""
+        rig = self.task.rig
+        homes, base = rig.pad_poses(rig.tree.poses(self.task.home))[:, :3, 3], rig.hand_bases[idle]
+        outward = homes[idle] - base
+        side = np.cross(outward, homes[idle] - homes[1 - idle])[2]
+        aside = base + Rotation.from_euler("z", math.copysign(_ASIDE, side)).apply(outward)
+        self._hand, opening = idle, self._openings[idle]
+        yield from self._move([aside], _ASIDE_SPEED, opening, opening)
 
     def _move(
         self, points: list[np.ndarray], speed: float, opening: float, span: float, yaw: float | None = None

@@ -40,7 +40,7 @@ class Pinches:
         self.holding[rows], self._is_jammed[rows], self.stall[rows] = False, False, 0.0
 
     def measure(self, nodes: np.ndarray, pads: np.ndarray, openings: np.ndarray, least: np.ndarray) -> None:
-        """Find the material between the fingers that may close during the coming action.
+        """Find the material between the fingers that may close during the coming steps.
 
         Args:
             nodes: (B, P, 3) m.

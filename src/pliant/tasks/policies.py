@@ -1,29 +1,19 @@
-"""Loading a user's policy, and running one for an episode."""
+"""Running a policy for an episode."""
 
-import importlib
 import inspect
 import itertools
-import runpy
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pliant._util.arguments import error_prefix
-from pliant._util.text import require_file
 from pliant.errors import InputError
-from pliant.tasks.expert import Expert
-from pliant.tasks.lerobot_policy import LeRobotPolicy
-from pliant.tasks.planned import PlannerPolicy
 from pliant.tasks.task import Task
 from pliant.tasks.workcells import Observations, Workcells, first_of
 
 # From an observation to an action. Its `reset`, if it has one, begins each episode.
 Policy = Callable[[Observations], Any]
-_BUILT_IN: dict[str, Callable[[Task], Policy]] = {"expert": Expert, "planner": PlannerPolicy}
 
 
 class Scenes(Protocol):
@@ -41,7 +31,7 @@ class Scenes(Protocol):
 
 
 class GiveUp(Exception):
-    """A policy raises this to end its episode as a failure."""
+    """A policy raises this to end its episode as a failure. Its message, if it has one, is the cause."""
 
 
 class Trial(NamedTuple):
@@ -60,6 +50,7 @@ class Trial(NamedTuple):
 
 def run_trial(scenes: Scenes, policy: Policy, seed: int, seconds: float | None = None) -> Trial:
     """An episode in a batch of one, from the start with that `seed`, for at most `seconds`."""
+    _require_one_argument(policy)
     task, actions = scenes.task, list[np.ndarray]()
     scenes.reset([seed])
     if callable(reset := getattr(policy, "reset", None)):
@@ -71,8 +62,8 @@ def run_trial(scenes: Scenes, policy: Policy, seed: int, seconds: float | None =
         try:
             # Copies, since a policy may change what it is given.
             action = policy({key: value.copy() for key, value in observations[-1].items()})
-        except GiveUp:
-            failure = "The policy gave up."
+        except GiveUp as reason:
+            failure = str(reason) or "The policy gave up."
             break
         with error_prefix(f"Start {seed}, step {len(actions)}"):
             actions.append(task.layout.checked(action))
@@ -102,43 +93,12 @@ def _why_it_failed(task: Task, observations: list[Observations]) -> str:
     return "The object was lifted, and ended in the wrong pose."
 
 
-@contextmanager
-def opened_policy(name: str, task: Task, python: str | None = None) -> Iterator[Policy]:
-    """The policy that `name` means: a built-in one, FILE.py:NAME, MODULE:NAME, or a LeRobot checkpoint."""
-    if name not in _BUILT_IN and Path(name).is_dir():
-        with LeRobotPolicy(name, task, python=python) as policy:
-            yield policy
-        return
-    if python is not None:
-        raise InputError("`python` runs a LeRobot checkpoint, and the policy is none. Leave it out.")
-    yield _BUILT_IN[name](task) if name in _BUILT_IN else _imported(name, task)
-
-
-def _imported(name: str, task: Task) -> Policy:
-    source, colon, attribute = name.rpartition(":")
-    if not (colon and source and attribute.isidentifier()):
-        raise InputError(
-            f"The policy is {name!r}. Give {', '.join(_BUILT_IN)}, FILE.py:NAME, MODULE:NAME, or the "
-            "folder of a LeRobot checkpoint."
-        )
-    if source.endswith(".py"):
-        require_file(source)
-        # As for a script, its neighbours can be imported.
-        sys.path.insert(0, str(Path(source).resolve().parent))
-        names = runpy.run_path(source)
-    else:
-        try:
-            names = vars(importlib.import_module(source))
-        except (ModuleNotFoundError, TypeError) as error:
-            raise InputError(f"The policy's module cannot be imported: {error}.") from error
-    if not callable(found := names.get(attribute)):
-        raise InputError(f"{source}: has no function or class called {attribute!r}.")
-    if not inspect.isclass(found):
-        return found
-    signature = inspect.signature(found)
-    arguments = {"task": task} if "task" in signature.parameters else {}
+def _require_one_argument(policy: Policy) -> None:
     try:
-        signature.bind(**arguments)
+        inspect.signature(policy, follow_wrapped=False).bind({})
     except TypeError as error:
-        raise InputError(f"{source}: {attribute} is {error}. It may need only `task`.") from error
-    return cast(Policy, found(**arguments))
+        raise InputError(
+            f"The policy cannot be called with an observation ({error}). Give it that one parameter."
+        ) from error
+    except ValueError:
+        pass  # Compiled code may have no signature.

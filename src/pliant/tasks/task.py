@@ -18,6 +18,7 @@ from pliant.robot.arm import Arm
 from pliant.robot.home import home_posture, require_reach
 from pliant.robot.rig import Rig
 from pliant.tasks.cameras import TaskCamera
+from pliant.tasks.collisions import Collisions
 from pliant.tasks.digest import digest_of
 from pliant.tasks.imaging import Imager
 from pliant.tasks.obstacles import Obstacle
@@ -95,6 +96,7 @@ class Task:
         if isinstance(self.success, Inside | Through):
             goal = np.append(self.success.middle[:2], top)
             require_reach(self.rig, self.home, goal[None], "The goal is")
+        Collisions(self.rig, self.obstacles).require_clear(self.home)
         self.layout = ActionLayout(self.rig, actions, self.home)
         self.action_names = self.layout.names
         if self.success.holds(self.shape, np.array([self.start_pose(seed) for seed in range(8)])).all():
@@ -140,12 +142,15 @@ class Task:
         raise InputError("The object always starts in an obstacle. Move the start, or the obstacle.")
 
     def digest(self) -> str:
-        """Changes with whatever decides an episode."""
+        """Changes with the settings, the twin, the robot and the success, as far as `digest_of` sees."""
         parts: list[Any] = [self.rate, self.seconds, self.table, self.instruction, self.action_names]
         parts += [each.numpy(force=True) for each in self.physics.state_dict().values()]
+        structure = self.physics.structure
+        parts += [structure.rest, structure.reference, structure.skin]
         parts += [*vars(self.start).values(), *vars(self.success).values()]
         for arm in self.rig.arms:
             parts += [arm.path.read_bytes(), arm.world_from_base, arm.joints, arm.lag, arm.speed]
+            parts += [arm.grippers, arm.meshes]
         for camera in self.cameras:
             parts += [
                 camera.name,

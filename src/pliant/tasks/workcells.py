@@ -29,7 +29,7 @@ from pliant.tasks.task import Task
 
 # Seconds: for the object to come to rest before an episode, and for which success must last.
 SETTLING_TIME, SUCCESS_TIME = 0.3, 0.5
-# Seconds. Contact and grasping are updated at least this often.
+# Seconds. The robot's pose, and whether its fingers hold, reach the twin at least this often.
 _LONGEST_STEP = 0.034
 # Materials that are drawn once, for the episodes to choose among.
 _MATERIALS = 256
