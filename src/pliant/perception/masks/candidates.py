@@ -26,7 +26,7 @@ _SAMPLES = 120
 # Pixels by which calibration may misplace a point in another view.
 _REPROJECTION_ERROR = 3
 # How alike in colour, from 0 to 1, pieces must be to join. Two views of one place need less.
-_ALIKE_ACROSS_VIEWS, _ALIKE_ACROSS_GAP = 0.4, 0.7
+_ALIKE_ACROSS_VIEWS, _ALIKE_ACROSS_GAP = 0.4, 0.55
 # Pixels of bare table that may lie between two pieces of one object.
 _MAX_GAP = 5
 # Metres of the object that an occluder may hide between two pieces.
