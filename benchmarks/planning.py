@@ -22,8 +22,8 @@ from pliant.models import ModelSettings, Springs
 from pliant.synthetic import Specimen
 from pliant.viewer import Viewer
 
-# Settings were chosen on seed 1.
-TRAINING_SEED, TEST_SEED = 0, 200
+# Settings were chosen on the seeds 1 and 200.
+TRAINING_SEED, TEST_SEED = 0, 300
 EPISODES, CAMERAS, TRACKS, MINUTES = 10, 4, 500, 2
 # So many twins of each object, which each have so many starts of their own.
 TWINS, STARTS = 3, 2
