@@ -224,7 +224,8 @@ def test_splat_graph(quick):
 def test_planning(quick):
     figures, tables = quick("planning")
     start, end, scripted = (
-        cell(tables["successes"], column, "Shape a rope") for column in ("Start, mm", "End, mm", "Scripted, mm")
+        cell(tables["successes"], column, "Shape a rope")
+        for column in ("Start, mm", "End, mm", "Scripted, mm")
     )
     assert max(end, scripted) < start > 80
     assert figures["success_rate"] == figures["worst_task_rate"] == (end < 20)

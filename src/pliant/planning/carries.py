@@ -31,7 +31,6 @@ class Carries(Heuristic):
     """Proposes grasps, and paths for what is or will be held."""
 
     def __iter__(self) -> Iterator[Guess]:
-        """The most promising first."""
         if self.closed.any() and self.distances.any():
             # Shift the closed tools together: what must move may be far off, like a cable's middle.
             shift = np.average(self.targets - self.particles, axis=0, weights=self.distances**2)

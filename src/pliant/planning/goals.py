@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -149,7 +150,7 @@ class Keypoints(GoalPoints):
         return targets
 
 
-def checked_points(name: str, given: ArrayLike) -> np.ndarray:
+def checked_points(name: str, given: Any) -> np.ndarray:
     """A user's points as (..., n, 3) m in float64. A point with any NaN becomes all NaN."""
     try:
         points = np.array(given, np.float64)

@@ -1,5 +1,6 @@
 """Initial guesses for MPPI, from the goals' estimate of where each particle should go."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Guess(NamedTuple):
     knots: np.ndarray
 
 
-class Heuristic:
+class Heuristic(ABC):
     """What is known before any move from the generator's simulation is tried.
 
     Attributes:
@@ -39,6 +40,10 @@ class Heuristic:
             each[0, 0].numpy() for each in (simulation.tools.position, simulation.tools.closed)
         )
         self.free = np.flatnonzero(~self.closed[: self.scene.grippers])
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Guess]:
+        """The most promising first."""
 
     def is_in_workspace(self, gripper: int, contact: ContactPose) -> bool:
         low, high, floor = (

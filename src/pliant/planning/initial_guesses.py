@@ -9,13 +9,13 @@ import torch
 from pliant.errors import InputError
 from pliant.geometry import quaternions as q
 from pliant.planning.carries import Carries
-from pliant.planning.guesses import Guess
+from pliant.planning.guesses import Guess, Heuristic
 from pliant.planning.motion import ToolMotion
 from pliant.planning.primitives import GRASP, KNOTS, PUSH, MotionPrimitives, TrajectoryGenerator
 from pliant.planning.pushes import Presses, Pushes
 from pliant.planning.tools import ContactPose, Effectors
 
-HEURISTICS = {"carry": Carries, "push": Pushes, "press": Presses}
+HEURISTICS: dict[str, type[Heuristic]] = {"carry": Carries, "push": Pushes, "press": Presses}
 # MPPI's noise scale for the controls, whose range is -1 to 1.
 _CONTROL_NOISE = 0.4
 # Shares of the noise on a shift along the table: on the height, and on a tilt as against a yaw.

@@ -62,8 +62,10 @@ class Course(NamedTuple):
 
     def between(self, start: int, stop: int) -> Self:
         """The instants from `start` to `stop`, inclusive. `after` is still that of the whole."""
-        motions = (each.between(start, stop) for each in (self.motion, self.simulated))
-        return type(self)(*motions, self.path[:, start : stop + 1], self.joints[start : stop + 1], self.after)
+        motion, simulated = (each.between(start, stop) for each in (self.motion, self.simulated))
+        return type(self)(
+            motion, simulated, self.path[:, start : stop + 1], self.joints[start : stop + 1], self.after
+        )
 
     def then(self, later: Self) -> Self:
         return type(self)(

@@ -217,7 +217,7 @@ class _Move:
         self._last = motion.steps - (generator.release_steps if self._lets_go else 0)
         self._path = PadPath(rig, start.joints, held, objective, generator.scene.time_step)
         self._clear = max(self._particles[[0, -1], :, 2].max(), objective.obstacle_top) + HOVER_HEIGHT
-        self._grips = {index: self._grip(index) for index in self._active}
+        self._grips = {index: self._grip(index) for index in self._active.tolist()}
 
     def samples(self) -> PadSamples:
         if (self._kinds != STAY).any():
@@ -235,11 +235,13 @@ class _Move:
             self._start.scene,
         )
         if self._kinds[index] == STAY:
-            return Grip(*[self._path.goal[index, :3, 3].copy()] * 2, float(hand.openings[-1]), 0.0)
+            tips = self._path.goal[index, :3, 3].copy()
+            return Grip(tips, tips, float(hand.openings[-1]), 0.0)
         if self._kinds[index] == PUSH:
             # The pads are wider than the twin's ball.
             ahead = unit((last - first)[:3, 3]) * [1, 1, 0] * (hand.half_width - DEFAULT_TOOL_RADIUS)
-            return Grip(*[first[:3, 3] - ahead - [0, 0, hand.between_tips(0.0)[2]]] * 2, 0.0, 0.0)
+            tips = first[:3, 3] - ahead - [0, 0, hand.between_tips(0.0)[2]]
+            return Grip(tips, tips, 0.0, 0.0)
         place = first[:3, 3] + first[:3, :3] @ scene.model.object.grasp_centres[0]
         return Grips(hand, self._start).at(place, first[:3, 1])
 
