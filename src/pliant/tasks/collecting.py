@@ -104,12 +104,12 @@ def collect(
             states = np.array([each["observation.state"] for each in seen])
             record = Demonstration(
                 start, states, trial.actions, np.reshape(histograms, (-1, 3, 256))
-            )._asdict() | {"demonstrator": np.array(name)}
+            )._asdict() | {"demonstrator": name}
             # Video would blur depths and labels, so they stay with the record.
             exact = [key for key in seen[0] if key.startswith(("observation.depth.", "observation.masks."))]
             record |= {key: np.array([each[key] for each in seen]) for key in exact}
         with write_atomically(_record_path(folder, start)) as file:
-            np.savez_compressed(file, **record)
+            np.savez_compressed(file, allow_pickle=False, **record)
         return not trial.failure
 
     with group.together():

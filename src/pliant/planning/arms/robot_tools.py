@@ -246,7 +246,7 @@ class _Move:
         return Grips(hand, self._start).at(place, first[:3, 1])
 
     def _approach(self) -> None:
-        path, new = self._path, np.flatnonzero(self._kinds != STAY)
+        path, new = self._path, np.flatnonzero(self._kinds != STAY).tolist()
         path.goal[new, 2, 3] = path.goal[new, 2, 3].clip(self._clear)
         path.move()
         for index in new:
