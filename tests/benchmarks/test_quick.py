@@ -221,8 +221,9 @@ def test_splat_graph(quick):
     assert 0.8 < figures["long_extent_ratio"] < 1.2
 
 
+@needs_real_data
 def test_planning(quick):
-    figures, tables = quick("planning")
+    figures, tables = quick("planning", REAL)
     start, end, scripted = (
         cell(tables["successes"], column, "Shape a rope")
         for column in ("Start, mm", "End, mm", "Scripted, mm")

@@ -47,9 +47,6 @@ class Command(InOrder):
         places: Named positions that it may mention, each (x, y, z) in m. A slot or a bar has three more
             numbers: the direction through or along it.
         model: The parser: a `LocalModel`, an `Endpoint`, or None for the grammar.
-
-    Attributes:
-        program: The steps that were understood, or None before its first use.
     """
 
     def __init__(
@@ -67,6 +64,7 @@ class Command(InOrder):
 
     @property
     def program(self) -> list[Intent] | None:
+        """The steps that were understood, or None before its first use."""
         return list(self._parsed[self.text][0]) if self._parsed else None
 
     def prepare(self, simulation: Simulation) -> None:
