@@ -60,11 +60,6 @@ def limits(
     return found
 
 
-def arms(robot: str, bases: Sequence[str]) -> list[planning.Arm]:
-    places = [numbers("base", each, count=4) for each in bases] or [[0.0] * 4]
-    return [planning.Arm(robot, position=each[:3], yaw=each[3]) for each in places]
-
-
 def command_goal(text: str, places: Sequence[str], llm: str | None, endpoint: str | None) -> planning.Command:
     named = {}
     for each in places:

@@ -140,7 +140,7 @@ def plan(
             each.require_new(path)
 
     from pliant import planning
-    from pliant.cli import goals
+    from pliant.cli import goals, robots
     from pliant.cli.progress import fraction_progress
     from pliant.models import device_for, set_device
     from pliant.planning.settings import PlannerSettings
@@ -158,7 +158,7 @@ def plan(
     }
     PlannerSettings(**settings)
     limits = goals.limits(speed, turning, stretch, workspace)
-    arms = goals.arms(robot, base) if robot else None
+    arms = robots.arms(robot, base) if robot else None
     loaded = pliant.load(twin, device=device)
     episode, film = goals.load_start(loaded, start_recording)
     goal_cost: Goal

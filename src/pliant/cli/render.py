@@ -53,8 +53,8 @@ def render(
         hand: A click on a hand, or a box around it, as for `track`.
         device: cpu, cuda, cuda:N, or auto, which uses a GPU for the work that it does correctly and faster.
     """
-    from pliant.cli.goals import arms
     from pliant.cli.progress import fraction_progress
+    from pliant.cli.robots import arms
     from pliant.data.camera import cameras_named
     from pliant.data.capture.plain_video import is_video_file
     from pliant.rendering.files import require_render_output

@@ -129,9 +129,10 @@ class Carries(Heuristic):
     def _flips(self, particle: int) -> bool:
         """Whether it is to change places with the far side of a cloth."""
         geometry, length = self.scene.geometry, self.distances[particle]
+        if geometry.kind != "cloth" or length <= FOLD_RATIO * geometry.size:
+            return False
         other = np.linalg.norm(self.particles - self.targets[particle], axis=1).argmin()
-        is_swapped = np.linalg.norm(self.targets[other] - self.particles[particle]) < _SWAPPED * length
-        return bool(geometry.kind == "cloth" and length > FOLD_RATIO * geometry.size and is_swapped)
+        return bool(np.linalg.norm(self.targets[other] - self.particles[particle]) < _SWAPPED * length)
 
     @cached_property
     def _is_draping(self) -> bool:

@@ -21,7 +21,7 @@ def home_posture(rig: Rig, middle: np.ndarray, table: float, top: float, apart: 
     given = np.full(len(rig.tree.joints), np.nan)
     for index, arm in enumerate(rig.arms):
         if arm.joints is not None:
-            given[rig.arm_joints[rig.owners[rig.arm_joints] == index]] = arm.joints
+            given[rig.joints_of(index)] = arm.joints
     is_given, joints = ~np.isnan(given), np.nan_to_num(given)
     if not is_given[rig.arm_joints].all():
         joints = np.where(is_given, given, _hovering(rig, middle, table, top, apart))

@@ -96,8 +96,17 @@ class Rig:
         rig = copy(self)
         rig.arms = [copy(arm) for arm in self.arms]
         for index, arm in enumerate(rig.arms):
-            arm.joints = joints[self.arm_joints[self.owners[self.arm_joints] == index]]
+            arm.joints = joints[self.joints_of(index)]
         return rig
+
+    def joints_of(self, arm: int) -> np.ndarray:
+        """Those of the `arm_joints` that belong to the arm with that index."""
+        return self.arm_joints[self.owners[self.arm_joints] == arm]
+
+    @cached_property
+    def is_capsule_moving(self) -> np.ndarray:
+        """(K,) whether any joint moves each capsule."""
+        return self.tree.drives[self.capsule_links].any(1)
 
     @property
     def hand_bases(self) -> np.ndarray:

@@ -19,7 +19,7 @@ class Collisions:
 
     def __init__(self, rig: Rig, obstacles: Sequence[Obstacle]) -> None:
         self._rig, self._obstacles = rig, obstacles
-        self._moves, pairs = rig.tree.drives[rig.capsule_links].any(1), pairs_across_arms(rig)
+        self._moves, pairs = rig.is_capsule_moving, pairs_across_arms(rig)
         self._pairs = pairs[:, self._moves[pairs].any(0)]
 
     def depths(self, joints: np.ndarray) -> np.ndarray:

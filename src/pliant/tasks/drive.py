@@ -61,18 +61,18 @@ class Drive:
         rig = self._task.rig
         most = rig.speed / (self._task.rate * self._steps)
         for arm in range(len(rig.arms)):
-            own = rig.arm_joints[rig.owners[rig.arm_joints] == arm]
+            own = rig.joints_of(arm)
             change[:, own] /= np.maximum(1, np.abs(change[:, own] / most[own]).max(1, keepdims=True))
         return change.clip(-most, most)
 
     def _short_of_collisions(self, joints: np.ndarray, before: np.ndarray) -> np.ndarray:
         """An arm whose own motion takes it deeper into an obstacle or the other stops, and does not slide."""
         rig, depths = self._task.rig, self._collisions.depths(joints)
-        for arm in np.flatnonzero(depths.any(0)):
+        for arm in np.flatnonzero(depths.any(0)).tolist():
             if not len(rows := np.flatnonzero(depths[:, arm])):
                 continue
             if_still = self._collisions.depths(np.where(rig.owners == arm, before[rows], joints[rows]))
             stops = depths[rows, arm] > if_still[:, arm]
-            own = np.ix_(rows[stops], rig.arm_joints[rig.owners[rig.arm_joints] == arm])
+            own = np.ix_(rows[stops], rig.joints_of(arm))
             joints[own], depths[rows[stops]] = before[own], if_still[stops]
         return joints

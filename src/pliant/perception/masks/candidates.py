@@ -24,7 +24,7 @@ _MIN_PIXELS, _MAX_PIECES = 6, 16
 # Pixels that stand for a piece in comparisons.
 _SAMPLES = 120
 # Pixels by which calibration may misplace a point in another view.
-_REPROJECTION_ERROR = 3
+REPROJECTION_ERROR = 3
 # How alike in colour, from 0 to 1, pieces must be to join. Two views of one place need less.
 _ALIKE_ACROSS_VIEWS, _ALIKE_ACROSS_GAP = 0.4, 0.55
 # Pixels of bare table that may lie between two pieces of one object.
@@ -198,7 +198,7 @@ def _across_views(
     sources = np.array([piece.view for piece in pieces])[owners]
     is_measured = np.array([top.view.depth is not None for top in tops])[sources]
     hits, seen, missed = np.zeros((count, count + 1)), np.zeros(count), np.zeros(count)
-    square = np.ones((2 * _REPROJECTION_ERROR + 1,) * 2, np.uint8)
+    square = np.ones((2 * REPROJECTION_ERROR + 1,) * 2, np.uint8)
     for index, top in enumerate(tops):
         labels = np.zeros(top.bins.shape, np.uint16)
         for number, piece in enumerate(pieces):
@@ -207,7 +207,7 @@ def _across_views(
         pixels, depths = top.view.camera.project(points)
         inside = pixel_values(np.ones_like(top.has_point), pixels) & (sources != index)
         seen += np.bincount(owners[inside], minlength=count)
-        is_bare = ~pixel_values(grown(covered[index], _REPROJECTION_ERROR), pixels)
+        is_bare = ~pixel_values(grown(covered[index], REPROJECTION_ERROR), pixels)
         missed += np.bincount(owners[inside & is_bare], minlength=count)
         if top.view.depth is not None:
             gaps = np.abs(pixel_values(top.view.depth, pixels) - depths)

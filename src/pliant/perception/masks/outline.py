@@ -7,6 +7,7 @@ import numpy as np
 
 from pliant.data.camera import pixel_values
 from pliant.perception.images import blurred_within, bounds, grown
+from pliant.perception.masks.candidates import REPROJECTION_ERROR
 from pliant.perception.masks.cues import RAISED
 from pliant.perception.masks.tabletop import Tabletop
 
@@ -16,8 +17,6 @@ _MIN_DIFFERENCE = 15.0
 _MAX_HOLE = 0.05
 # Metres, the height that noise gives to a shadow on the table.
 _SHADOW_HEIGHT = 0.003
-# Pixels by which a point may miss the mask of another view, which allows for errors of calibration.
-_MISS = 3
 # Metres. A point this near to a view's own reading is on the surface that it shows.
 _SAME_SURFACE = 0.015
 
@@ -64,7 +63,7 @@ def outvoted(tops: Sequence[Tabletop], masks: Sequence[np.ndarray], index: int) 
     points, votes = tops[index].points[flat], np.ones(flat.sum())
     for top, mask in zip(tops, masks, strict=True):
         if top is not tops[index] and mask.any():
-            pixels, near = top.view.camera.project(points)[0], grown(mask, _MISS)
+            pixels, near = top.view.camera.project(points)[0], grown(mask, REPROJECTION_ERROR)
             is_seen = np.linalg.norm(pixel_values(top.points, pixels) - points, axis=1) < _SAME_SURFACE
             votes += is_seen * pixel_values(1.0 * mask - (top.flat & ~near), pixels)
     flat[flat] = votes <= 0

@@ -80,7 +80,7 @@ def collides(
     capsules = rig.capsules(joints)
     if deepest_overlap(capsules[::2], *pairs).any():
         return True
-    moving = capsules[:, rig.tree.drives[rig.capsule_links].any(1)].reshape(-1, 7)
+    moving = capsules[:, rig.is_capsule_moving].reshape(-1, 7)
     for shapes in obstacles:
         low = moving[np.minimum(moving[:, 2], moving[:, 5]) - moving[:, 6] < shapes.top]
         points = low[:, None, :3] + _ALONG_CAPSULE * (low[:, None, 3:6] - low[:, None, :3])
