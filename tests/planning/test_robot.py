@@ -162,3 +162,17 @@ def test_bare_tools_have_no_joints():
         controller.step().actions()
     with pytest.raises(pliant.InputError, match="there is no `robot`"):
         controller.update(joints=[0.0])
+
+
+def test_the_command_writes_the_joints(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    spring_twin("rope").save("rope.twin")
+    lying("rope").save("start.npz")
+    goal, robot = (
+        ["--say", "move the right end 10 cm away"],
+        ["--robot", str(Arm().path), "--base=0.22,-0.4,0,0"],
+    )
+    status, *_ = run("plan", "rope.twin", "start.npz", *goal, *robot, "--samples", "16", "-o", "plan.npz")
+    joints = np.loadtxt("plan.joints.csv", delimiter=",", skiprows=1)
+    assert status == 0 and np.ptp(joints[:, 1]) > 0.05
+    np.testing.assert_allclose(joints[:, 0], pliant.load_episode("plan.npz").time, atol=1e-5)
