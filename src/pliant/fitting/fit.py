@@ -16,6 +16,7 @@ from typing import Any
 
 from pliant._util.arguments import checked_mass, checked_minutes, require_whole
 from pliant._util.atomic import require_writable
+from pliant.data.capture.reader import Capture
 from pliant.data.episode import Episode
 from pliant.distributed import SINGLE_PROCESS, ProcessGroup, find_process_group
 from pliant.errors import InputError, PliantWarning
@@ -27,6 +28,7 @@ from pliant.fitting.identification.unknowns import GivenConstants
 from pliant.fitting.recipes import (
     AUTO,
     RECIPES,
+    RESIDUAL_RECIPES,
     Recipe,
     recipe_named,
     require_fittable,
@@ -84,8 +86,10 @@ def fit(
         episodes: Episodes or captures. Some are held out at first, or the end of a single one, to
             measure the error. The last stages use them all.
             Captures are tracked, except for "splat-graph", which learns from their images.
-        model: "residual", "springs", "particle-grid", "splat-graph", "softbody", or "auto" for the best on
-            validation. By default "residual", or with a `scene` "softbody".
+        model: "residual", "springs", "particle-grid", "splat-graph", "softbody", "continuum", or "auto" for
+            the best on validation. By default "residual", or with a `scene` "softbody". The backbone of
+            "residual" is "softbody" with a `scene`, "continuum" for episodes with `controls`, and else
+            "springs".
         minutes: Wall time for all stages together, by default 10, or half a minute for each clip in colour
             alone. A fit that has converged stops early.
         steps: In place of `minutes`. On the same CPU and versions, a fit then repeats bit for bit.
@@ -105,7 +109,7 @@ def fit(
         progress: Called after every step.
         splats: Whether the twin gets Gaussians from the first capture, if there is one.
         use: What `splat-graph` may use besides colour: "depth" and "tracks".
-        scene: For "softbody": a `pliant.softbody.Scene`, or the path of one in TOML.
+        scene: For "softbody" or "residual": a `pliant.softbody.Scene`, or the path of one in TOML.
         device: Where the fit and its twin run, as in `Twin.to`.
         distributed: Under torchrun, all workers make this same call, fit one twin together and get it. Only
             the first calls `progress` and has the `checkpoint`, from which a restart goes on by itself. With
@@ -218,18 +222,33 @@ def chosen_recipe(
     model: str | None, inputs: Sequence[Input], *, has_scene: bool, start: Twin | None = None
 ) -> Recipe | None:
     """The recipe to fit with, or None if `auto` is to try several."""
+    backbone = "softbody" if has_scene else "continuum" if any(map(_has_controls, inputs)) else "springs"
     if start:
         own, asked = start.model.name, str(start.settings.get("model"))
         # A backbone can get a network, and lose it.
-        choices = ("springs", "residual") if own in ("springs", "residual") else (own,)
+        backbone = (start.model.object.physics or start.model).name
+        choices = (backbone, "residual") if backbone in RESIDUAL_RECIPES else (own,)
         if model not in (None, *choices):
             raise InputError(f"The twin to start from is `{own}`, so `model` can be: {', '.join(choices)}.")
         model = model or (asked if asked in choices else own)
     elif has_scene and model in (None, AUTO):
         model = "softbody"
+    elif model is None or (model == AUTO and backbone == "continuum"):
+        model = _DEFAULT_MODEL
     elif model == AUTO and any(map(_suits_splat_graph, inputs)):
         model = "splat-graph"
-    return None if model == AUTO else recipe_named(_DEFAULT_MODEL if model is None else model)
+    if model == "residual":
+        return RESIDUAL_RECIPES[backbone]
+    return None if model == AUTO else recipe_named(model)
+
+
+def _has_controls(given: Input) -> bool:
+    source = given.capture if isinstance(given, Film) else given
+    return (
+        "controls" in source.actions
+        if isinstance(source, Capture)
+        else getattr(source, "controls", None) is not None
+    )
 
 
 def _suits_splat_graph(given: Input) -> bool:

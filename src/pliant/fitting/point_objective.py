@@ -73,6 +73,10 @@ class PointObjective:
         """At most `limit` whole training episodes, or of all episodes."""
         return (self._split.everything if on_all else self._split.training).whole_windows(limit)
 
+    def short_windows(self, count: int, horizon: float, *, on_all: bool) -> list[Window]:
+        """At most `count` windows of `horizon` seconds, which are spread over the same episodes."""
+        return (self._split.everything if on_all else self._split.training).short_windows(count, horizon)
+
     def validation_batches(self) -> list[list[Window]]:
         return self._split.validation_batches()
 

@@ -1,4 +1,4 @@
-"""The five models, and the interface that they share. Each model's package states its equations.
+"""The models, and the interface that they share. Each model's package states its equations.
 
 Files:
     interface.py     `Model` and `ObjectModel`
@@ -19,6 +19,7 @@ from pliant.kernels.devices import device_named
 from pliant.models.batch import Actions, Observation, PointMap, State  # noqa: F401
 from pliant.models.common.registration import PointRegistration  # noqa: F401
 from pliant.models.constants import Quantity  # noqa: F401
+from pliant.models.continuum.model import Continuum
 from pliant.models.device_workloads import workload_of
 from pliant.models.interface import GaussianObject, Model, ObjectModel, copy_of, set_device  # noqa: F401
 from pliant.models.particle_grid.model import ParticleGrid
@@ -32,7 +33,7 @@ from pliant.models.springs.model import Springs
 __all__ = ["Actions", "Model", "State"]
 
 MODELS: dict[str, type[Model]] = {
-    model.name: model for model in (Springs, Residual, ParticleGrid, SplatGraph, SoftBody)
+    model.name: model for model in (Springs, Residual, ParticleGrid, SplatGraph, SoftBody, Continuum)
 }
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from pliant.data.actions import Signal
 from pliant.geometry.structure.clamps import GripperPoses
 
 
@@ -123,6 +124,7 @@ class Observation:
         fingers: The grippers' shapes: capsules (B, G, M, K, 7), each two ends and a radius in metres in the
             gripper's axes, at M rising openings (B, G, M) m. None for balls.
         augment: For training: a network is to see each scene rotated about the vertical by a random angle.
+        controls: The commands of the last seconds, with samples (H, B, A); None if there are none.
         gripper_poses: The B rollouts' grippers in the last of the frames, if there are any.
     """
 
@@ -140,6 +142,7 @@ class Observation:
     obstacle_mesh: tuple[np.ndarray, np.ndarray] | None = None
     fingers: tuple[np.ndarray, np.ndarray] | None = None
     augment: bool = False
+    controls: Signal | None = None
     gripper_poses: GripperPoses | None = None
 
     @property

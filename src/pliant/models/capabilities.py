@@ -14,9 +14,9 @@ class Capabilities:
         any_points: Its particles are whatever points it is started from, so it models a category of objects.
         video_start: It can start from the first frame of a colour capture, with no depth and no tracks.
         gpu: `advance` can run on a GPU. States, actions and weights stay on the host.
-        controls: It has actuators.
+        controls: It has actuators, and `needs_controls` if nothing else can move it.
         driven_points: It can move points along given paths.
-        loads_and_obstacles: It feels added masses and static obstacles.
+        loads: It feels added masses, and `obstacles` static ones.
         obstacle_meshes: An obstacle may be a triangle mesh.
         fingers: It gives a gripper the shape of its fingers. If not, that stays a ball.
         wrenches: Its states have `wrenches`, and its physics is a `HasStats`, which keeps the mass.
@@ -29,8 +29,10 @@ class Capabilities:
     video_start: bool = False
     gpu: bool = True
     controls: bool = False
+    needs_controls: bool = False
     driven_points: bool = True
-    loads_and_obstacles: bool = True
+    loads: bool = True
+    obstacles: bool = True
     obstacle_meshes: bool = False
     fingers: bool = False
     wrenches: bool = False
@@ -43,9 +45,15 @@ class Capabilities:
         count = episode.point_count
         if episode.controls is not None and not self.controls:
             return "it has `controls`, and the model has no actuators"
+        if self.needs_controls and (episode.controls is None or not episode.tracked):
+            return "it is not of tracked markers with `controls`"
+        if (episode.gripper_count or episode.driven.size) and not self.max_holds:
+            return "it has grippers or `driven` points, and the model has only a fixed base"
         if episode.driven.size and not self.driven_points:
             return "it has `driven` points, and the model knows only grippers"
-        if (episode.load_mass is not None or episode.has_obstacles) and not self.loads_and_obstacles:
+        if (episode.load_mass is not None and not self.loads) or (
+            episode.has_obstacles and not self.obstacles
+        ):
             return "it has loads or obstacles, which the model cannot see"
         if episode.obstacle_faces is not None and not self.obstacle_meshes:
             return "it has a mesh as an obstacle, and the model knows only spheres, capsules and boxes"

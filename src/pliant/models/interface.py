@@ -137,6 +137,16 @@ class ObjectModel(ABC):
         return np.zeros((1, 3))
 
     @property
+    def control_names(self) -> list[str]:
+        """Of its actuators' commands, in their order."""
+        return []
+
+    @property
+    def fixed_particles(self) -> np.ndarray:
+        """The indices of those that are fixed to the world."""
+        return np.zeros(0, int)
+
+    @property
     def point_edges(self) -> np.ndarray | None:
         """(E, 2) pairs of observed points to draw lines between."""
         return None

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pliant.data.actions import ActionTrack
+from pliant.data.actions import ActionTrack, Signal
 from pliant.data.episode import Episode
 from pliant.data.observation import downsampled, frames_per_baseline
 from pliant.errors import DivergenceError
@@ -26,6 +26,8 @@ _STATES_AT_ONCE = 2_000_000
 _ON_STEP = 1e-4
 # Seconds. With a longer frame interval, a finite difference is a poor velocity, and shooting replaces it.
 _COARSE_INTERVAL, _SHOOTING_ITERATIONS = 0.15, 3
+# Seconds from the start of a rollout, at which the earlier commands are read for the actuators' state.
+_PAST = np.linspace(-2, 0, 401)
 
 
 @dataclass(frozen=True)
@@ -196,7 +198,7 @@ def _with_velocities_by_shooting(
     time = np.tile([-step, 0.0], (len(windows), 1))
     earlier = [replace(window, first=window.first + window.observe - 2, observe=1) for window in windows]
     velocity = chord = (last - first) / interval
-    before = replace(observed, gripper_poses=_gripper_poses(earlier))
+    before = replace(observed, controls=_past_controls(earlier), gripper_poses=_gripper_poses(earlier))
     for _ in range(_SHOOTING_ITERATIONS):
         state, point_map = model.start(
             replace(before, points=np.stack([first - step * velocity, first], 1), time=time)
@@ -247,8 +249,16 @@ def observation(windows: Sequence[Window]) -> Observation:
         obstacle_mesh=None if faces is None else (stacked("obstacle_vertices"), np.array(faces)),
         fingers=(stacked("finger_capsules"), stacked("finger_openings")) if has_fingers else None,
         augment=windows[0].augment,
+        controls=_past_controls(windows),
         gripper_poses=_gripper_poses(windows),
     )
+
+
+def _past_controls(windows: Sequence[Window]) -> Signal | None:
+    """Before an episode, its first commands count as held."""
+    if windows[0].episode.controls is None:
+        return None
+    return Signal(_PAST, np.stack([window.track.controls_at(window.now + _PAST) for window in windows], 1))
 
 
 def _gripper_poses(windows: Sequence[Window]) -> GripperPoses | None:

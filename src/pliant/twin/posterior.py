@@ -110,4 +110,7 @@ class Posterior:
             quantity.value * math.exp(offset) if constant.is_positive else quantity.value + offset
             for offset in offsets
         )
+        if not constant.is_positive:
+            lowest, highest = constant.range()
+            low, high = (max(low, lowest) if below else low), (min(high, highest) if above else high)
         return replace(quantity, low=low, high=high)

@@ -2,6 +2,8 @@
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
+from pliant.fitting.recipes.continuum import ContinuumRecipe
+from pliant.fitting.recipes.offset_residual import OffsetResidualRecipe
 from pliant.fitting.recipes.particle_grid import ParticleRecipe
 from pliant.fitting.recipes.recipe import Recipe
 from pliant.fitting.recipes.residual import ResidualRecipe
@@ -9,6 +11,7 @@ from pliant.fitting.recipes.softbody import SoftBodyRecipe
 from pliant.fitting.recipes.splat_graph import SplatGraphRecipe
 from pliant.fitting.recipes.springs import SpringsRecipe
 from pliant.models import ModelSettings
+from pliant.models.residual.offsets.model import ContinuumResidual, SoftBodyResidual
 from pliant.twin.inputs import unsuited_error
 
 AUTO = "auto"
@@ -20,7 +23,14 @@ RECIPES: dict[str, Recipe] = {
         ParticleRecipe(),
         SplatGraphRecipe(),
         SoftBodyRecipe(),
+        ContinuumRecipe(),
     )
+}
+# The recipe of `residual`, by the name of its backbone.
+RESIDUAL_RECIPES: dict[str, Recipe] = {
+    "springs": RECIPES["residual"],
+    "continuum": OffsetResidualRecipe(ContinuumRecipe(), ContinuumResidual),
+    "softbody": OffsetResidualRecipe(SoftBodyRecipe(), SoftBodyResidual),
 }
 
 

@@ -51,10 +51,13 @@ class PointRecipe(Recipe):
     """A recipe that learns from the points of episodes. A subclass gives `create` and `problem`."""
 
     def load(self, inputs: Sequence[Input], request: FitRequest, check: Callable[[Episode], None]) -> Dataset:
-        # A learned model of any points has no gravity, and a scene may have pins.
-        has_scene = request.settings.scene or (request.start and request.start.settings.get("scene"))
-        can_fall = not (self.model.supports.any_points or has_scene)
+        # A learned model of any points has no gravity.
+        can_fall = not (self.model.supports.any_points or self.is_anchored(request))
         return point_dataset(inputs, request, check, needs_support=can_fall)
+
+    def is_anchored(self, request: FitRequest) -> bool:
+        """Whether the model may hold the object up by itself, as the pins of a scene do."""
+        return bool(request.settings.scene or (request.start and request.start.settings.get("scene")))
 
     def build(self, dataset: Dataset, request: FitRequest) -> FitProblem:
         group, settings = request.group, request.settings

@@ -1,6 +1,7 @@
 """Fitting `softbody`: Adam through the implicit solver's adjoint, and then a refit on all the data."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pliant.data.episode import Episode
 from pliant.errors import InputError
@@ -25,8 +26,8 @@ class SoftBodyRecipe(PointRecipe):
             )
         return SoftBody.create(episodes, settings)
 
-    def continued(self, earlier: SoftBody, episodes: Sequence[Episode]) -> SoftBody:
-        model, stats = copy_of(earlier), measure_stats(episodes, ModelSettings())
+    def continued(self, earlier: Any, episodes: Sequence[Episode]) -> SoftBody:
+        model, stats = copy_of(earlier.object.physics), measure_stats(episodes, ModelSettings())
         model.touches[0] |= stats.table
         model.touches[1] |= stats.obstacles or stats.pushes
         return model

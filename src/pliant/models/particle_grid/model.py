@@ -67,7 +67,7 @@ class ParticleGrid(Model):
 
     name = "particle-grid"
     supports = Capabilities(
-        any_points=True, loads_and_obstacles=False, min_points=2, max_points=20_000, max_holds=64
+        any_points=True, loads=False, obstacles=False, min_points=2, max_points=20_000, max_holds=64
     )
 
     def __init__(self, scales: Scales) -> None:

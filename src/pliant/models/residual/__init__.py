@@ -1,10 +1,11 @@
-"""The `residual` model: a `springs` backbone, and a network that learns what it misses.
+"""The `residual` model: a physical backbone, and a network that learns what it misses.
 
 It follows Patel et al., "Learning Physics-Guided Residual Dynamics for Deformable Object Simulation" (arXiv
 2607.13451), with a much smaller network and with gradients through the physics.
 
-On a table the network slides the particles after the physics, as `table` describes. In the air it gives
-forces, as follows.
+Around `continuum` and `softbody` the network shifts the particles after the physics, as `offsets` describes.
+Around `springs` on a table it slides them, as `table` describes. Around `springs` in the air it gives forces,
+as follows.
 
 State. That of the backbone, the network's memory, and its last correction.
 
@@ -18,7 +19,7 @@ The model reports the backbone's nodes plus the offsets, which are interpolated 
 The network's output starts at zero, so an untrained model is exactly its backbone.
 
 Files:
-    base.py      what both forms share
+    base.py      what the forms share
     model.py     `Residual`: the loop that alternates the network and the backbone
     state.py     the state
     features.py  the network's 44 inputs per particle
@@ -26,6 +27,7 @@ Files:
     compiled.py  rollouts without gradients, by `pliant.kernels.residual`, which mirrors the files above
     weights.py   packs the network's weights for those kernels
     table/       `TableResidual`
+    offsets/     `OffsetResidual`
 
 `pliant.fitting.recipes.residual` trains it.
 """

@@ -1,6 +1,6 @@
-"""What the two forms of `residual` share."""
+"""What the forms of `residual` share."""
 
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -9,20 +9,16 @@ from pliant.models.constants import Quantity
 from pliant.models.interface import Model, ObjectModel
 from pliant.models.springs import Springs
 
+Backbone = TypeVar("Backbone", bound=Model)
 
-class CorrectedSprings(Model):
-    """A spring `backbone`, which has the object and its material, and a `network` that corrects it.
 
-    Attributes:
-        acts_on_backbone: Whether the backbone feels the correction, so that its rollouts cannot be replayed.
-    """
+class Corrected(Model, Generic[Backbone]):
+    """A physical `backbone`, which has the object and its material, and a `network` that corrects it."""
 
     name = "residual"
-    supports = Springs.supports
-    acts_on_backbone: ClassVar[bool]
     network: nn.Module
 
-    def __init__(self, backbone: Springs) -> None:
+    def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.backbone, self.time_step = backbone, backbone.time_step
 
@@ -46,6 +42,13 @@ class CorrectedSprings(Model):
 
     def log_constants(self) -> dict[str, Tensor]:
         return self.backbone.log_constants()
+
+
+class CorrectedSprings(Corrected[Springs]):
+    """With `acts_on_backbone`, the springs feel the correction, so that their rollouts cannot be replayed."""
+
+    supports = Springs.supports
+    acts_on_backbone: ClassVar[bool]
 
 
 def size_of(backbone: Springs) -> float:

@@ -18,6 +18,7 @@ from pliant.models.residual.base import CorrectedSprings
 from pliant.models.residual.compiled import solve_compiled
 from pliant.models.residual.features import FEATURE_COUNT, ResidualFeatures
 from pliant.models.residual.network import ResidualNetwork, mix
+from pliant.models.residual.offsets.model import OffsetResidual
 from pliant.models.residual.state import ResidualState, StillnessCounter
 from pliant.models.residual.table.model import TableResidual
 from pliant.models.residual.weights import WeightCache
@@ -93,7 +94,9 @@ class Residual(CorrectedSprings):
 
     @classmethod
     def from_config(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
-        """Either form of the model, since both have one name."""
+        """Any form of the model, since all have one name."""
+        if values.get("correction") == "offsets":
+            return OffsetResidual.from_config(values, arrays)
         if values.get("correction") == "slide":
             return TableResidual.from_config(values, arrays)
         if not (isinstance(values["period"], int) and values["period"] >= 1):

@@ -34,6 +34,15 @@ class SoftObject(ObjectModel):
     def grasp_centres(self) -> np.ndarray:
         return self._model.grippers.region(len(self._model.grippers.centre))[0].numpy(force=True)
 
+    @property
+    def control_names(self) -> list[str]:
+        return self._binding.assembly.control_names
+
+    @property
+    def fixed_particles(self) -> np.ndarray:
+        # An embedded solid, whose particles are not the mesh's nodes, has no pins.
+        return self._binding.assembly.pinned
+
     def constants(self) -> list[Constant]:
         return self._model.constants.constants(self._model.touches.tolist())
 

@@ -71,7 +71,8 @@ class SplatGraph(Model):
         any_points=True,
         video_start=True,
         driven_points=False,
-        loads_and_obstacles=False,
+        loads=False,
+        obstacles=False,
         max_points=20_000,
         max_holds=16,
     )

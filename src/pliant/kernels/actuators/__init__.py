@@ -1,0 +1,1 @@
+"""The recurrence in an actuator's response. `pliant.solvers.actuation` has the model."""

@@ -1,0 +1,103 @@
+"""The fitted constants of actuator dynamics, and the commands that came before a rollout."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pliant.models.batch import Actions, Observation
+from pliant.models.constants import Constant
+from pliant.solvers.actuation import RANGES, ActuatorDynamics
+
+# What one unit of a coordinate is: seconds, and for the last two a share of the control's range.
+_UNITS = (0.1, 0.1, 0.05, 0.05)
+_LARGEST = (RANGES["delay"][1], RANGES["lag"][1], 1.0, 1.0)
+# The standard deviation of a plausible coordinate.
+_PRIOR = 3.0
+
+
+class ActuatorConstants(nn.Module):
+    """The delay, lag, dead band and hysteresis of the controls with those `names`.
+
+    They are not fitted as logarithms, since zero is a usual value.
+
+    Attributes:
+        coordinates: By name, (A,).
+        neutral: (A,) the commands at rest, from which the responses count.
+        ranges: (A,) the farthest that each control is from that in the recordings, which sets its scale.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__()
+        self._names, zeros = names, torch.zeros(len(names), dtype=torch.float64)
+        self.coordinates = nn.ParameterDict({name: zeros.clone() for name in RANGES})
+        self.neutral: Tensor
+        self.ranges: Tensor
+        self.register_buffer("neutral", zeros.clone())
+        self.register_buffer("ranges", zeros + 1)
+
+    @torch.no_grad()
+    def initialise(self, ranges: np.ndarray, values: np.ndarray) -> None:
+        """From the `ranges` (A,) and the first `values` (A, 4), in seconds and in the controls' units."""
+        self.ranges.copy_(torch.from_numpy(np.where(ranges > 0, ranges, 1.0)))
+        for name, column in zip(RANGES, values.T, strict=True):
+            self.coordinates[name].copy_(torch.tensor(column) / self._unit(name))
+
+    def value(self, name: str) -> Tensor:
+        """(A,)."""
+        return (self.coordinates[name] * self._unit(name)).clamp(*RANGES[name][:2])
+
+    def dynamics(self) -> ActuatorDynamics:
+        return ActuatorDynamics(*map(self.value, RANGES))
+
+    def settled(self, commands: Tensor, step: float) -> Tensor:
+        """As in `ActuatorDynamics`, and likewise `respond`."""
+        return self.dynamics().settled(commands - self.neutral, step)
+
+    def respond(self, memory: Tensor, commands: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        return self.dynamics().respond(memory, commands - self.neutral, step)
+
+    def commands_of(self, actions: Actions) -> Tensor:
+        """(B, T, A) at the ends of the steps. With none given, they are neutral."""
+        if actions.controls is None:
+            return self.neutral.expand(len(actions.driven_position), actions.steps, -1)
+        return actions.controls[:, 1:].double()
+
+    @torch.no_grad()
+    def clamp_parameters(self) -> None:
+        for name, largest, unit in zip(RANGES, _LARGEST, _UNITS, strict=True):
+            self.coordinates[name].clamp_(0, largest / unit)
+
+    def constants(self, fitted: Collection[str]) -> list[Constant]:
+        return [
+            Constant(
+                f"{name}_{control}",
+                f"{name.replace('_', ' ')} of {control}",
+                RANGES[name][2],
+                parameter=self.coordinates[name],
+                index=(index,),
+                value=partial(lambda name, index: self.value(name)[index].item(), name, index),
+                limits=(0.0, largest / unit),
+                prior=_PRIOR,
+                is_fitted=name in fitted,
+                is_shown=name in fitted,
+                is_positive=False,
+            )
+            for name, largest, unit in zip(RANGES, _LARGEST, _UNITS, strict=True)
+            for index, control in enumerate(self._names)
+        ]
+
+    def _unit(self, name: str) -> Tensor | float:
+        unit = _UNITS[list(RANGES).index(name)]
+        return unit if RANGES[name][2] else unit * self.ranges
+
+
+def past_controls(observation: Observation, step: float, actuators: ActuatorConstants) -> Tensor:
+    """(B, H, A) the commands until now, `step` s apart. Where none are known, they were neutral."""
+    if observation.controls is None:
+        return actuators.neutral.expand(len(observation.points), 2, -1)
+    past = observation.controls
+    times = -step * np.arange(-past.clock[0] // step + 1)[::-1]
+    return torch.from_numpy(past.at(times)).transpose(0, 1)
