@@ -20,7 +20,7 @@ from pliant.solvers.projective.assembly import Assembly
 
 YOUNGS, POISSON, DAMPING = 1e5, 0.45, 0.001
 # The solver's tolerances to time, and the one whose motion counts as exact.
-TOLERANCES, CONVERGED = (0.01, 0.03, 0.1, 0.3), 1e-5
+TOLERANCES, CONVERGED = (0.01, 0.1, 0.3, 1.0), 1e-5
 # The figure `realtime` is that of the fastest tolerance within this error.
 ALLOWED_PERCENT = 1.0
 # Each solver is compared with its own converged motion.
@@ -85,6 +85,7 @@ def speed(options: Options) -> Result:
     best = max((row for row in rows if row[2] <= ALLOWED_PERCENT), key=lambda row: row[1], default=rows[0])
     figures = {
         "realtime": best[1],
+        "speed_over_mujoco": best[1] / rate,
         "motion_error_percent": best[2],
         "backward_ratio": float(max(row[4] for row in rows)),
     }

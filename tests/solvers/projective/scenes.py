@@ -36,3 +36,23 @@ def ball_on_cloth(**world):
     scene.pin(Box((-0.1, -0.1, 0), (0.1, 0.1, 0)) - Box((-0.09, -0.09, -1), (0.09, 0.09, 1)), body="sheet")
     scene.solid("ball", Sphere((0.013, 0.007, 0.0315), 0.03), size=0.02, density=300)
     return scene
+
+
+def tendon_arm(by, strength, length=0.09, size=0.015, tendon=None, **world):
+    """A beam along x. Positive commands pull a tendon near its top, and negative ones one near its bottom."""
+    scene = Scene(**world)
+    scene.solid("arm", Box((0, 0, 0), (length, 0.03, 0.03)), size=size, youngs=1e5, damping=0.02)
+    scene.pin(Box((0, -1, -1), (0, 1, 1)))
+    for height, reverse in ((0.026, False), (0.004, True)):
+        path = [(0, 0.015, height), (length, 0.015, height)]
+        scene.tendon("motor", path=path, by=by, strength=strength, reverse=reverse, **(tendon or {}))
+    return scene
+
+
+def finger(reinforcement=0.0, size=0.012, material=None, **world):
+    """A beam along x with a hollow chamber near its top, so that pressure bends it down."""
+    scene = Scene(**world)
+    scene.solid("finger", Box((0, 0, 0), (0.08, 0.024, 0.03)), size=size, damping=0.02, **(material or {}))
+    scene.pin(Box((0, -1, -1), (0, 1, 1)))
+    scene.chamber("air", Box((0.008, 0.005, 0.013), (0.072, 0.019, 0.025)), reinforcement=reinforcement)
+    return scene

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from pliant import PliantWarning
 from pliant.softbody import Box, Mesh, Scene, Simulator, Sphere
-from tests.solvers.projective.scenes import ball_on_cloth, beam, cube, limb
+from tests.solvers.projective.scenes import ball_on_cloth, beam, cube, finger, limb, tendon_arm
 
 EXACT = {"tolerance": 1e-9, "iterations": 3000}
 STEPS = 4
@@ -15,12 +15,18 @@ STEPS = 4
 
 def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02, turn=(0, 0, 0), within=1e-3):
     assembly, rng = scene.assemble(), np.random.default_rng(0)
-    material, shape = vars(Simulator(assembly).material), assembly.rest.shape
+    plain, shape = Simulator(assembly), assembly.rest.shape
+    material = vars(plain.material) | vars(plain.actuator_values)
     values = {name: each.clone() for name, each in material.items()} | {
         "added_mass": torch.full(shape[:1], 1e-4, dtype=torch.float64),
         "positions": torch.tensor(Rotation.from_rotvec(turn).apply(assembly.rest)),
         "velocities": torch.tensor(velocity + jitter * rng.normal(size=shape)),
-        "controls": torch.full((STEPS, len(assembly.strengths)), control, dtype=torch.float64),
+        "controls": torch.tensor(control)
+        .double()
+        .reshape(-1, 1)
+        .repeat(1, len(assembly.strengths))
+        .expand(STEPS, -1)
+        .clone(),
         "pins": torch.tensor(assembly.rest[assembly.pinned]).repeat(STEPS, 1, 1),
         "obstacles": torch.tensor(assembly.obstacle_poses[:, 3]).repeat(STEPS, 1, 1),
         "forces": torch.zeros(STEPS, *shape, dtype=torch.float64),
@@ -32,6 +38,9 @@ def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02, turn=(0
         "forces": 0.1,
         "velocities": 1,
         "controls": 1,
+        "routes": 0.01,
+        "slack": 0.01,
+        "chamber_shifts": 0.01,
     }
     probe = torch.tensor(rng.normal(size=(STEPS, *shape)))
 
@@ -56,6 +65,41 @@ def check(scene, names, *, velocity=(0, 0, 0), control=0.5, jitter=0.02, turn=(0
 def test_flesh(integrator):
     scene = beam(0.03, {"youngs": 2e4}, integrator=integrator, **EXACT)
     check(scene, "youngs poisson density damping positions velocities pins forces added_mass")
+
+
+def test_a_stiffening_material():
+    check(beam(0.03, {"youngs": 2e3, "stiffening": 30}, **EXACT), "stiffening youngs velocities", jitter=0.3)
+
+
+@pytest.mark.parametrize(
+    ("by", "strength", "more"), [("tension", 1.0, ""), ("length", 0.004, " tendon_stiffness slack")]
+)
+def test_tendons(by, strength, more):
+    check(tendon_arm(by, strength, **EXACT), "routes controls strengths youngs positions" + more)
+
+
+def test_a_tendon_on_a_body_in_contact():
+    check(
+        tendon_arm("length", 0.004, ground=0.0, **EXACT),
+        "routes controls slack friction",
+        control=-0.5,
+        within=0.02,
+    )
+
+
+def test_a_reinforced_chamber_and_its_place():
+    check(
+        finger(reinforcement=3e3, **EXACT),
+        "chamber_shifts reinforcement controls youngs",
+        control=5e3,
+        jitter=0,
+    )
+
+
+def test_actuator_dynamics():
+    scene = tendon_arm("tension", 1.0, **EXACT)
+    scene.actuator("motor", delay=0.004, lag=0.01, dead_band=0.1, hysteresis=0.05)
+    check(scene, "delay lag dead_band hysteresis controls", control=[0.9, 0.8, -0.3, 0.4])
 
 
 def test_the_rest_pose_where_singular_values_coincide():

@@ -12,6 +12,11 @@ from pliant.fitting.stages import GradientStage, IdentificationStage
 from pliant.models import ModelSettings, SoftBody, copy_of
 from pliant.models.common.dataset_stats import measure_stats
 
+# The learning rates that differ from those of their group.
+_RATES = {"stiffening": 0.3, "routes": 0.015}
+# The weight of the waypoints' prior, about as `Unknowns` weighs that of the other constants.
+_REROUTING_PENALTY = 0.005
+
 
 class SoftBodyRecipe(PointRecipe):
     """Identifies the material of a scene with markers on it, or of a tracked solid that it meshes."""
@@ -37,11 +42,18 @@ class SoftBodyRecipe(PointRecipe):
         return model
 
     def starts_from_rest(self, model: SoftBody) -> bool:
-        return not model.starts_anywhere
+        """Markers say little of a body in motion, unless its commands say the rest."""
+        return not (model.is_embedded or model.object.control_names)
 
     def problem(self, model: SoftBody, objective: Objective, request: FitRequest) -> FitProblem:
-        rates = {f"constants.log.{name}": 0.15 for name in model.binding.assembly.fit}
-        rates |= {"log_radius": 0.05} | ({"clearance": 0.01} if model.starts_anywhere else {})
+        groups = {"constants.log": 0.15, "adjustments.coordinates": 0.05, "actuators.coordinates": 0.05}
+        rates = {
+            f"{group}.{name}": _RATES.get(name, rate)
+            for group, rate in groups.items()
+            for name, _ in model.get_submodule(group).named_parameters()
+            if name in model.binding.assembly.fit
+        }
+        rates |= {"log_radius": 0.05} | ({"clearance": 0.01} if model.is_embedded else {})
         rates |= {"grippers.centre": 0.01, "grippers.log_radii": 0.02}
         rates |= {"grippers.log_stiffness": 0.04, "grippers.log_slip_force": 0.04}
         # A handful of constants needs few updates, so the budget goes into long rollouts.
@@ -49,4 +61,8 @@ class SoftBodyRecipe(PointRecipe):
             name="gradients", share=0.7, horizon=(0.3, 3), ramp=30, whole_every=10, batch=4, rates=rates
         )
         refit = IdentificationStage(name="intervals", share=0.3, on_all=True, most_steps=3)
-        return FitProblem([Phase(model, [stage, refit])], objective)
+        return FitProblem(
+            [Phase(model, [stage, refit])],
+            objective,
+            lambda: _REROUTING_PENALTY * model.adjustments.rerouting(),
+        )

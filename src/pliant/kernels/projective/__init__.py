@@ -3,10 +3,12 @@
 arrays.py       the arrays that the kernels work on
 minimise.py     the iteration, for a step and for its adjoint
 lbfgs.py        the global step: the factored matrix, and its L-BFGS correction
+warping.py      the global step of a solid that touches nothing
 friction.py     contact forces under Coulomb's law
 energy.py       the objective: inertia, hinges and muscle fibres, plus the elements of
 tetrahedra.py   solids (corotated elasticity, viscosity, volume) and of
-triangles.py    cloth
+triangles.py    cloth, and the
+cables.py       tendons and reinforcing fibres
 smoothing.py    nodal strain smoothing, against locking
 kinematics.py   bones: forward kinematics and joint forces
 proximity.py    the search for node-triangle contacts

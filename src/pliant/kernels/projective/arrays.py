@@ -13,6 +13,8 @@ from numpy import ndarray
 OPEN, STICKS, SLIDES = 0, 1, 2
 # The memory of L-BFGS: pairs of a step and its change of gradient. More make each iteration slower.
 LBFGS_PAIRS = 8
+# The rows of a `BandedFactor` that are substituted at once.
+BAND_BLOCK = 32
 
 
 class MeshArrays(NamedTuple):
@@ -24,6 +26,7 @@ class MeshArrays(NamedTuple):
         stencil_rows: (S, 4) of hinges and fibres, and `stencil_shapes` (S, 5), c_i and l0 of `energy`.
         group_starts: (G + 1,) into `group_tets` and `group_shares` m^3, which sum to each group's volume.
         patch_starts: (P + 1,) into `patch_nodes` and `patch_shape_gradients` (n, 3) 1/m; see `smoothing`.
+        cable_starts: (Z + 1,) into the cables' q points, and `point_starts` (q + 1,) into `point_nodes`.
     """
 
     tet_rows: ndarray
@@ -38,6 +41,9 @@ class MeshArrays(NamedTuple):
     patch_starts: ndarray
     patch_nodes: ndarray
     patch_shape_gradients: ndarray
+    cable_starts: ndarray
+    point_starts: ndarray
+    point_nodes: ndarray
 
 
 class EnergyConstants(NamedTuple):
@@ -45,10 +51,13 @@ class EnergyConstants(NamedTuple):
 
     Attributes:
         inertia: (R,) N/m, M / w.
-        tets: (B, 2, 8) J: the shear modulus, and the viscosity over the time step, each times the volume.
-        triangles: (B, 3, 8) J: the same, and then the area modulus times the volume.
+        tets: (B, 3, 8) J: the shear modulus, the viscosity over the time step, and the shear modulus times
+            the stiffening, each times the volume.
+        triangles: (B, 3, 8) J: the first two of those, and then the area modulus times the volume.
         bulk: (G,) Pa/m^3. A group's pressure is `base_pressure` (G,) Pa less this times its volume.
         stencils: (S,) J, the stiffness k of each hinge and fibre.
+        cables: (Z, 3) the tension in N, the stiffness in N/m and the slack length in m.
+        cable_weights: Of the `point_nodes`.
         load: A table, N or N m: M y / w + f.
         previous: A table, m: x at the step's start.
     """
@@ -59,6 +68,8 @@ class EnergyConstants(NamedTuple):
     bulk: ndarray
     base_pressure: ndarray
     stencils: ndarray
+    cables: ndarray
+    cable_weights: ndarray
     load: ndarray
     previous: ndarray
 
@@ -73,6 +84,7 @@ class StrainCache(NamedTuple):
         ratios: (B, 1, 8) det F, or its differential.
         tensions: (B, 1, 8) J, the energy's derivatives by det F, and `tension_changes` their differentials.
         extended: (3, R + 3 P + 1, 4) scratch for the extended tables of `smoothing`.
+        cable_points: (4, q, 4) tables of `cables`.
     """
 
     deformations: ndarray
@@ -83,6 +95,7 @@ class StrainCache(NamedTuple):
     tensions: ndarray
     tension_changes: ndarray
     extended: ndarray
+    cable_points: ndarray
 
 
 class BoneArrays(NamedTuple):
@@ -119,6 +132,32 @@ class SparseFactor(NamedTuple):
     rows: ndarray
     values: ndarray
     scales: ndarray
+
+
+class BandedFactor(NamedTuple):
+    """The Cholesky factor L of the rest Hessian of n nodes of flesh, with three rows for each.
+
+    Attributes:
+        order: (n,) of those nodes, and `elements` (n,) a tetrahedron or patch that turns as each does.
+        blocks: (b, BAND_BLOCK, w) float32. For a block of rows [E, D] of L, with D on the diagonal, it is
+            D^-1 [-E, I]. So forward substitution is one product with the last w values.
+    """
+
+    order: ndarray
+    elements: ndarray
+    blocks: ndarray
+
+
+class WarpedSolve(NamedTuple):
+    """A `factor`, which is empty where it is not used, and the columns of its nodes' `rotations` (n, 9).
+
+    `values` (w + (b - 1) BAND_BLOCK,) and `own` (BAND_BLOCK,) are scratch, in float32.
+    """
+
+    factor: BandedFactor
+    rotations: ndarray
+    values: ndarray
+    own: ndarray
 
 
 class ContactRows(NamedTuple):

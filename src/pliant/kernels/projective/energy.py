@@ -1,6 +1,6 @@
 """The objective of one step: its gradient, Hessian-vector products, and gradients by its constants.
 
-    G(x) = sum_i (inertia_i |x_i|^2 / 2 - load_i . x_i) + E_tetrahedra + E_triangles + E_stencils
+    G(x) = sum_i (inertia_i |x_i|^2 / 2 - load_i . x_i) + E_tetrahedra + E_triangles + E_cables + E_stencils
 
 With the integrator's weight w (s^2) and inertial target y, inertia = m / w (kg/s^2) and load = m y / w + f
 (N), for the external force f.
@@ -16,6 +16,11 @@ from numpy import ndarray
 
 from pliant.kernels.compiling import subroutine
 from pliant.kernels.projective.arrays import EnergyConstants, MeshArrays, StrainCache
+from pliant.kernels.projective.cables import (
+    add_cable_gradient,
+    add_cable_hessian_product,
+    cable_constant_gradients,
+)
 from pliant.kernels.projective.rows import (
     dot3,
     row,
@@ -58,6 +63,7 @@ def gradient(
         )
     add_tet_gradient(mesh, constants, strains, x, residual)
     add_triangle_gradient(mesh, constants, strains, x, residual)
+    add_cable_gradient(mesh, constants, strains, x, residual)
     rows, shapes = mesh.stencil_rows, mesh.stencil_shapes
     for index in range(len(rows)):
         span = weighted_sum(x, rows, shapes, index)
@@ -81,6 +87,7 @@ def hessian_product(
         set_whole_row(residual, index, whole_row(z, index) * constants.inertia[index])
     add_tet_hessian_product(mesh, constants, strains, z, residual)
     add_triangle_hessian_product(mesh, constants, strains, x, z, residual)
+    add_cable_hessian_product(mesh, constants, strains, z, residual)
     rows, shapes = mesh.stencil_rows, mesh.stencil_shapes
     for index in range(len(rows)):
         change = weighted_sum(z, rows, shapes, index)
@@ -108,6 +115,7 @@ def constant_gradients(
         set_row(gradients.load, index, row(z, index))
     tet_constant_gradients(mesh, constants, strains, z, gradients)
     triangle_constant_gradients(mesh, constants, strains, x, z, gradients)
+    cable_constant_gradients(mesh, constants, strains, x, z, gradients)
     rows, shapes = mesh.stencil_rows, mesh.stencil_shapes
     for index in range(len(rows)):
         span = weighted_sum(x, rows, shapes, index)

@@ -21,6 +21,7 @@ from pliant.kernels.projective.arrays import (
     MeshArrays,
     SparseFactor,
     StrainCache,
+    WarpedSolve,
 )
 from pliant.kernels.projective.energy import (
     constant_gradients,
@@ -40,6 +41,7 @@ from pliant.kernels.projective.lbfgs import (
     update_mixing,
 )
 from pliant.kernels.projective.rows import add_multiple, inner, row, scatter_weighted, set_multiple
+from pliant.kernels.projective.warping import solve_warped, warp
 
 # The scratch tables of `_iterate`.
 TABLES = 5
@@ -65,6 +67,7 @@ class StepWorkspace(NamedTuple):
     strains: StrainCache
     skeleton: BoneArrays
     factor: SparseFactor
+    warped: WarpedSolve
     contacts: ContactRows
     lbfgs: InverseHessian
     response: ContactResponse
@@ -99,6 +102,15 @@ def _find_residual(step: StepWorkspace, residual: ndarray) -> None:
     for i in range(len(step.curvature)):
         for j in range(len(step.curvature)):
             residual[first + i // 3, 1 + i % 3] += step.curvature[i, j] * z[first + j // 3, 1 + j % 3]
+
+
+@subroutine
+def _precondition(step: StepWorkspace, residual: ndarray, result: ndarray) -> None:
+    """The factored solve for the flesh. It is called A^-1 here, whichever matrix it has."""
+    if len(step.warped.rotations):
+        solve_warped(step.warped, residual, result)
+    else:
+        solve_flesh(step.factor, residual, result)
 
 
 @subroutine
@@ -141,7 +153,8 @@ def _iterate(step: StepWorkspace, tolerance: float, max_iterations: int, report:
     is_adjoint, joints, pair_count, scale = len(step.z) > 0, joint_count(lbfgs), 0, 1.0
     unknown = step.z if is_adjoint else step.x
     _find_residual(step, residual)
-    solve_flesh(step.factor, residual, preconditioned)
+    warp(step.warped, step.strains)
+    _precondition(step, residual, preconditioned)
     project_basis(contacts, lbfgs, response, 0, joints)
     for iteration in range(1, max_iterations + 1):
         size, work = basis_size(lbfgs, pair_count), 0.0
@@ -167,7 +180,7 @@ def _iterate(step: StepWorkspace, tolerance: float, max_iterations: int, report:
                 new_residual,
             )
             add_multiple(residual, 1.0, new_residual)
-            solve_flesh(step.factor, residual, preconditioned)
+            _precondition(step, residual, preconditioned)
         work += inner(residual, preconditioned) + inner(
             lbfgs.coordinates[:joints], lbfgs.coordinates[:joints]
         )
@@ -181,7 +194,7 @@ def _iterate(step: StepWorkspace, tolerance: float, max_iterations: int, report:
             break
         # The local step, at the new point, and the L-BFGS update from it.
         _line_search(step, unknown, direction, residual, new_residual)
-        solve_flesh(step.factor, new_residual, new_preconditioned)
+        _precondition(step, new_residual, new_preconditioned)
         add_multiple(residual, -1.0, new_residual)
         add_multiple(preconditioned, -1.0, new_preconditioned)
         # The two differences are old minus new, so negating the step gives the same L-BFGS pair.

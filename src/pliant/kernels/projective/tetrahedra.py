@@ -3,11 +3,12 @@
 For the deformation gradient F, with R its nearest rotation and C0 = F^T F at the step's start, an element has
 the energy (J)
 
-    shear |F - R|^2 + viscosity |F^T F - C0|^2 / 4
+    shear |F - R|^2 + stiffening |F - R|^4 / 2 + viscosity |F^T F - C0|^2 / 4
 
 `shear` is mu V and `viscosity` is mu V tau / h, for the shear modulus mu (Pa), the rest volume V (m^3), the
-damping time tau (s) and the time step h (s). With the scene's `smoothing` alpha, a tetrahedron keeps 1 -
-alpha of both, and the nodal patches of `smoothing.py` take the rest.
+damping time tau (s) and the time step h (s). `stiffening` is the material's times mu V. With the scene's
+`smoothing` alpha, a tetrahedron keeps 1 - alpha of all three, and the nodal patches of `smoothing.py` take
+the rest.
 
 Volume is preserved by groups of tetrahedra: those around a node, or a chamber. A constraint per tetrahedron
 would outnumber the degrees of freedom and lock the mesh. A group of volume U = sum_e share_e det F_e adds
@@ -194,10 +195,11 @@ def add_tet_gradient(
     _tensions(mesh, constants, strains.ratios, 1.0, strains.tensions)
     for e in range(len(mesh.tet_rows)):
         f, rotation = values_of(strains.deformations, e, "vvv"), values_of(strains.rotations, e, "vvvrr")[:3]
-        shear, viscosity = values_of(constants.tets, e, "rr")
+        shear, viscosity, stiffening = values_of(constants.tets, e, "rrr")
         strain_change = _add_symmetric(_gram(f, f), -1.0, values_of(strains.old_tets, e, "rrrrrr"))
+        elastic = _add_scaled(f, -1.0, rotation)
         stress = _add_scaled(
-            _scaled(shear * 2.0, _add_scaled(f, -1.0, rotation)),
+            _scaled((shear + stiffening * _double_dot(elastic, elastic)) * 2.0, elastic),
             viscosity,
             _times_symmetric(f, strain_change),
         )
@@ -224,8 +226,13 @@ def add_tet_hessian_product(
     _tensions(mesh, constants, strains.ratios, 0.0, strains.tension_changes)
     for e in range(len(mesh.tet_rows)):
         f, change = values_of(strains.deformations, e, "vvv"), _deformation_gradient(inputs, mesh, e)
-        shear, viscosity = values_of(constants.tets, e, "rr")
-        d_rotation = _rotation_differential(f, values_of(strains.rotations, e, "vvvrr"), change)
+        shear, viscosity, stiffening = values_of(constants.tets, e, "rrr")
+        projection = values_of(strains.rotations, e, "vvvrr")
+        d_rotation, elastic = (
+            _rotation_differential(f, projection, change),
+            _add_scaled(f, -1.0, projection[:3]),
+        )
+        shear = shear + stiffening * _double_dot(elastic, elastic)
         strain_change = _add_symmetric(_gram(f, f), -1.0, values_of(strains.old_tets, e, "rrrrrr"))
         viscous = _add_scaled(
             _times_symmetric(change, strain_change),
@@ -233,6 +240,7 @@ def add_tet_hessian_product(
             _times_symmetric(f, _add_symmetric(_gram(f, change), 1.0, _gram(change, f))),
         )
         stress = _add_scaled(_scaled(shear * 2.0, _add_scaled(change, -1.0, d_rotation)), viscosity, viscous)
+        stress = _add_scaled(stress, stiffening * _double_dot(elastic, change) * 4.0, elastic)
         stress = _add_scaled(stress, values_of(strains.tension_changes, e, "r")[0], _cofactors(f, f))
         cofactors = _add_scaled(_cofactors(f, change), 1.0, _cofactors(change, f))
         _add_stress(outputs, mesh, e, _add_scaled(stress, values_of(strains.tensions, e, "r")[0], cofactors))
@@ -258,10 +266,15 @@ def tet_constant_gradients(
         viscous = _times_symmetric(
             f, _add_symmetric(_gram(f, f), -1.0, values_of(strains.old_tets, e, "rrrrrr"))
         )
-        set_values(gradients.tets, e, (_double_dot(elastic, change) * -2.0, -_double_dot(viscous, change)))
+        d_shear = _double_dot(elastic, change) * -2.0
+        set_values(
+            gradients.tets,
+            e,
+            (d_shear, -_double_dot(viscous, change), d_shear * _double_dot(elastic, elastic)),
+        )
         d_previous = _times_symmetric(
             _deformation_gradient(strains.extended[_PREVIOUS], mesh, e),
             _add_symmetric(_gram(f, change), 1.0, _gram(change, f)),
         )
-        _add_stress(outputs, mesh, e, _scaled(values_of(constants.tets, e, "rr")[1], d_previous))
+        _add_stress(outputs, mesh, e, _scaled(values_of(constants.tets, e, "rrr")[1], d_previous))
     add_extended(mesh, gradients.previous, outputs)

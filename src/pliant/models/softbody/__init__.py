@@ -4,7 +4,7 @@ It follows Qiao et al., "Differentiable Simulation of Soft Multi-body Systems" (
 adjoint Du et al., "DiffPD: Differentiable Projective Dynamics" (arXiv 2101.05917).
 
 State. The positions x (m) of the mesh's nodes and the coordinates of the joints, with the history that the
-integrator needs, and what the grippers hold.
+integrator needs, the actuators' memory, and what the grippers hold.
 
 One step of h seconds is implicit, and `pliant.solvers.projective` takes it. For backward Euler it is
 
@@ -18,6 +18,7 @@ Files:
     model.py         `SoftBody`: creation, storage, the start of a rollout and its loop
     state.py         the state
     constants.py     the fitted factors on the material
+    adjustments.py   the fitted changes to tendons' routes and slack, chambers' places and the stiffening
     binding.py       the interface between the mesh and an episode's points
     marked.py        that binding for markers on a scene that the user has built
     embedded.py      that binding for a tracked solid, which is meshed automatically

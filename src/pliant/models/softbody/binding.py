@@ -21,6 +21,13 @@ class InitialMotion(NamedTuple):
     particles: np.ndarray
 
 
+class StartingActuation(NamedTuple):
+    """The fitted `values` of a `Simulator`, and the controls' `responses` (B, A) as a rollout starts."""
+
+    values: dict[str, Tensor]
+    responses: Tensor
+
+
 @dataclass(frozen=True, eq=False)
 class PointBinding(ABC):
     """Ties the N nodes of the simulated mesh to the twin's P particles, and through those to the points.
@@ -46,7 +53,7 @@ class PointBinding(ABC):
         """As `ObjectModel.rest_episode`. A table that the scene lacks is `table_offset` m under the mesh."""
 
     @abstractmethod
-    def start(self, observation: Observation) -> InitialMotion:
+    def start(self, observation: Observation, actuation: StartingActuation) -> InitialMotion:
         """Estimate the motion at the last observed frame."""
 
     def nodes_from_particles(self, particles: np.ndarray) -> np.ndarray:

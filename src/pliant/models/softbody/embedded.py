@@ -20,7 +20,7 @@ from pliant.models.batch import Observation
 from pliant.models.common import dataset_stats, point_identity
 from pliant.models.common.state_estimation import estimate_motion
 from pliant.models.settings import ModelSettings
-from pliant.models.softbody.binding import InitialMotion, PointBinding
+from pliant.models.softbody.binding import InitialMotion, PointBinding, StartingActuation
 from pliant.solvers.projective.attachments import embedding_weights
 from pliant.solvers.projective.elements import elements_of
 from pliant.solvers.projective.scene.builder import Scene
@@ -102,7 +102,9 @@ class EmbeddedBinding(PointBinding):
         factor = (
             stats.mass / elements_of(assembly).volumes.sum() / assembly.materials[0, 2] if stats.mass else 1
         )
-        return cls(replace(assembly, materials=assembly.materials * (factor, 1, factor, 1)), structure, stats)
+        return cls(
+            replace(assembly, materials=assembly.materials * (factor, 1, factor, 1, 1)), structure, stats
+        )
 
     def mismatch(self, episode: Episode, frames: slice) -> str | None:
         if episode.controls is not None:
@@ -129,7 +131,7 @@ class EmbeddedBinding(PointBinding):
         ground, driven = lowest - table_offset if self.stats.table else None, list(self.stats.driven) or None
         return Episode.still(self.structure.point_reference, ground=ground, driven=driven)
 
-    def start(self, observation: Observation) -> InitialMotion:
+    def start(self, observation: Observation, actuation: StartingActuation) -> InitialMotion:
         lengths = edge_lengths(self.structure.rest, self.structure.edges)
         positions, velocities = estimate_motion(self.structure, self.stats, lengths, observation)
         return InitialMotion(

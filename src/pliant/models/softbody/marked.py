@@ -16,8 +16,10 @@ from pliant.geometry.graphs import unique_edges
 from pliant.geometry.measures import apply_rigid_fit
 from pliant.geometry.sampling import is_seen, subsample_randomly
 from pliant.geometry.structure import Structure
+from pliant.kernels.compiling import in_parallel
 from pliant.models.batch import Observation
-from pliant.models.softbody.binding import InitialMotion, PointBinding
+from pliant.models.softbody.binding import InitialMotion, PointBinding, StartingActuation
+from pliant.solvers.actuation import RANGES as ACTUATOR_DYNAMICS
 from pliant.solvers.projective.assembly import PINNED, Assembly
 from pliant.solvers.projective.attachments import embedding_weights
 from pliant.solvers.projective.elements import elements_of
@@ -35,7 +37,7 @@ _MAX_CONSTRAINTS, _SETTLING_STEPS = 60, 3
 
 
 class MarkerBinding(PointBinding):
-    """The particles are the mesh's nodes. Their pose is the elastic equilibrium that fits the markers."""
+    """The particles are the mesh's nodes. Their pose is the actuated equilibrium that fits the markers."""
 
     @classmethod
     def of(cls, assembly: Assembly, episodes: Sequence[Episode]) -> Self:
@@ -123,18 +125,30 @@ class MarkerBinding(PointBinding):
         controls = np.zeros((2, len(names))) if names else None
         return Episode.still(self.structure.point_reference, ground=ground, controls=controls)
 
-    def start(self, observation: Observation) -> InitialMotion:
-        positions, velocities = [], []
-        for points, time in zip(observation.points, observation.time, strict=True):
+    def start(self, observation: Observation, actuation: StartingActuation) -> InitialMotion:
+        # The responses have been through the actuators' dynamics already.
+        values = {name: each for name, each in actuation.values.items() if name not in ACTUATOR_DYNAMICS}
+
+        @torch.no_grad()
+        def motion(index: int) -> tuple[np.ndarray, np.ndarray]:
+            points, time = observation.points[index], observation.time[index]
             visible = is_seen(points + self.structure.point_reference)
             frames = np.flatnonzero(2 * visible.sum(1) >= visible.sum(1).max())[-2:]
             # The same markers in both frames, or their difference would look like motion.
             frames = frames if visible[frames].all(0).any() else frames[1:]
             common = np.logical_and.reduce(visible[frames])
-            poses = [self._estimate_pose(points[frame], common) for frame in frames]
-            velocities.append((poses[-1] - poses[0]) / (np.ptp(time[frames]) or 1))
-            positions.append(poses[-1] - time[frames[-1]] * velocities[-1])
-        return InitialMotion(np.array(positions), np.array(velocities), np.array(positions))
+            simulator, responses = (
+                Simulator(self._quasi_static, **values | {"damping": 0.0}),
+                actuation.responses[index],
+            )
+            poses = [self._estimate_pose(simulator, responses, points[frame], common) for frame in frames]
+            velocities = (poses[-1] - poses[0]) / (np.ptp(time[frames]) or 1)
+            return poses[-1] - time[frames[-1]] * velocities, velocities
+
+        positions, velocities = map(
+            np.array, zip(*in_parallel(motion, range(len(observation.points))), strict=True)
+        )
+        return InitialMotion(positions, velocities, positions.copy())
 
     def particles(self, nodes: Tensor) -> Tensor:
         return nodes
@@ -152,8 +166,8 @@ class MarkerBinding(PointBinding):
         )
 
     @cached_property
-    def _static_simulator(self) -> Simulator:
-        """A quasi-static simulator: no gravity, no table, and steps so long that inertia is negligible."""
+    def _quasi_static(self) -> Assembly:
+        """The scene with no gravity, no table, and steps so long that inertia is negligible."""
         world = replace(
             self.assembly.world,
             time_step=1.0,
@@ -163,14 +177,15 @@ class MarkerBinding(PointBinding):
             water=0,
             tolerance=1e-2,
         )
-        bare = replace(self.assembly, world=world, obstacle_poses=np.empty(0), obstacle_sizes=np.empty(0))
-        return Simulator(bare, damping=0.0)
+        none = {"obstacle_poses": np.empty(0), "obstacle_sizes": np.empty(0)}
+        return replace(self.assembly, world=world, dynamics=0 * self.assembly.dynamics, **none)
 
-    @torch.no_grad()
-    def _estimate_pose(self, points: np.ndarray, visible: np.ndarray) -> np.ndarray:
+    def _estimate_pose(
+        self, simulator: Simulator, responses: Tensor, points: np.ndarray, visible: np.ndarray
+    ) -> np.ndarray:
         """The least strained nodes (N, 3) m that put the `visible` markers near their `points` (n, 3) m."""
-        assembly, structure, simulator = self.assembly, self.structure, self._static_simulator
-        pose, held = assembly.rest.copy(), (assembly.links[structure.point_nodes] == PINNED).all(1)
+        assembly, structure = self.assembly, self.structure
+        pose, held = simulator.rest.numpy().copy(), (assembly.links[structure.point_nodes] == PINNED).all(1)
         chosen = subsample_randomly(np.flatnonzero(visible & ~held), _MAX_CONSTRAINTS)
         if not len(chosen):
             return pose
@@ -182,11 +197,12 @@ class MarkerBinding(PointBinding):
                 pose[in_body] = apply_rigid_fit(
                     pose[in_body], structure.point_reference[markers], points[markers]
                 )
-        compliance = _RELATIVE_COMPLIANCE / (assembly.materials[bodies, 0] * elements_of(assembly).spacing)
+        youngs = simulator.material.youngs.numpy()[np.unique(assembly.element_bodies, return_index=True)[1]]
+        compliance = _RELATIVE_COMPLIANCE / (youngs[bodies] * elements_of(assembly).spacing)
         constraints = PointConstraints(nodes, weights, torch.from_numpy(points[chosen]), compliance)
         state = simulator.start(pose)
         for _ in range(_SETTLING_STEPS):
-            state = simulator.step(replace(state, history=0 * state.history), holds=constraints)
+            state = simulator.step(replace(state, history=0 * state.history), responses, holds=constraints)
         return state.positions.numpy()
 
 

@@ -1,9 +1,10 @@
 """The `softbody` model: its creation, its storage, the start of a rollout and its loop."""
 
 import math
+import threading
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,18 +14,21 @@ from torch import Tensor, nn
 from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.geometry.structure import Structure
-from pliant.models.batch import Actions, Observation, PointMap, joined
+from pliant.models.batch import Actions, Batched, Observation, PointMap, joined
 from pliant.models.capabilities import Capabilities
 from pliant.models.common import dataset_stats
+from pliant.models.common.actuators import ActuatorConstants, past_controls
 from pliant.models.common.divergence import checked
 from pliant.models.common.grasp import GraspModel
 from pliant.models.common.grasp_anchors import Pads
 from pliant.models.common.grasp_estimation import estimate_grasps
 from pliant.models.common.state_estimation import measure_noise
+from pliant.models.common.threaded_rollouts import each_rollout
 from pliant.models.constants import Quantity
 from pliant.models.interface import Model
 from pliant.models.settings import ModelSettings
-from pliant.models.softbody.binding import InitialMotion, PointBinding
+from pliant.models.softbody.adjustments import Adjustments
+from pliant.models.softbody.binding import InitialMotion, PointBinding, StartingActuation
 from pliant.models.softbody.constants import MaterialFactors
 from pliant.models.softbody.embedded import EmbeddedBinding
 from pliant.models.softbody.holding import ToolStepper, empty_grasp, obstacles_of
@@ -48,13 +52,29 @@ _PAD_STIFFNESS = 1e6
 _MAX_GRIPPERS = 1000
 
 
+@dataclass(frozen=True)
+class _Rollouts(Batched):
+    start: SoftBodyState
+    actions: Actions
+
+
+@dataclass(frozen=True)
+class _Ended(Batched):
+    """What `advance` returns, and whether all steps of each rollout `converged` (B,)."""
+
+    path: Tensor
+    state: SoftBodyState
+    converged: Tensor
+
+
 class SoftBody(Model):
-    """A finite-element scene with a fitted material. Its rollouts are solved one at a time, in float64.
+    """A finite-element scene with a fitted material. Each core solves one rollout at a time, in float64.
 
     Attributes:
         binding: Its mesh, and how the points lie on it.
-        starts_anywhere: Whether the points show the whole state. If not, a fit starts its rollouts at rest.
-        constants: The fitted factors on the material.
+        is_embedded: Whether the points are a tracked solid's, and so show the whole state.
+        constants: The fitted factors on the scene's values, and `adjustments` what is added to others.
+        actuators: Their fitted dynamics.
         log_radius: () of a factor on the radius of a pusher that has none given.
         clearance: () in node spacings, how far above the table the mesh of a tracked solid lies.
         grippers: How they grasp.
@@ -68,12 +88,15 @@ class SoftBody(Model):
     def __init__(self, binding: PointBinding, grippers: int) -> None:
         super().__init__()
         self.binding, self.time_step = binding, binding.assembly.world.time_step
-        self.starts_anywhere = isinstance(binding, EmbeddedBinding)
+        self.is_embedded = isinstance(binding, EmbeddedBinding)
         self.constants = MaterialFactors(binding.assembly)
         self._spacing = elements_of(binding.assembly).spacing
+        self.adjustments = Adjustments(binding.assembly, self._spacing)
+        self.actuators = ActuatorConstants(binding.assembly.control_names)
+        self.actuators.initialise(np.ones(len(binding.assembly.dynamics)), binding.assembly.dynamics)
         self.log_radius = nn.Parameter(torch.zeros((), dtype=torch.float64))
         self.clearance = nn.Parameter(torch.zeros((), dtype=torch.float64))
-        self._cached_simulator: tuple[bytes, Simulator] | None = None
+        self._simulators: dict[int, tuple[bytes, Simulator]] = {}
         self.grippers = GraspModel(grippers, 0, self._spacing).double()
         self.grippers.start_from(max(_GRASP_SPACINGS * self._spacing, _GRASP_RADIUS), _PAD_STIFFNESS)
         self.touches: Tensor
@@ -81,7 +104,7 @@ class SoftBody(Model):
 
     def __getstate__(self) -> dict[str, Any]:
         """A factored matrix cannot be copied or pickled."""
-        return super().__getstate__() | {"_cached_simulator": None}
+        return super().__getstate__() | {"_simulators": {}}
 
     @classmethod
     def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
@@ -106,7 +129,11 @@ class SoftBody(Model):
             # Markers are too few to show where a ball grasps, so the region must reach past all of it.
             ball = np.nan_to_num(np.concatenate(radii)).max(initial=0)
             model.grippers.log_radii.data.clamp_(min=math.log(ball / model._spacing + _GRASP_SPACINGS))
-        if zeros := [each.name for each in model.material() if not each.value and "Poisson" not in each.name]:
+        if commands := [each.controls for each in episodes if each.controls is not None]:
+            ranges = np.abs(np.vstack([*commands, assembly.dynamics[:, 2:].sum(1)])).max(0)
+            model.actuators.initialise(ranges, assembly.dynamics)
+        scaled = [each for each in model.constants.constants(model.touches.tolist()) if each.is_shown]
+        if zeros := [each.name for each in scaled if not each.value() and "Poisson" not in each.name]:
             raise InputError(
                 f"The scene's {zeros[0]} is zero, and a fit only scales it. Give a first guess, or take "
                 "it out of `fit`."
@@ -173,32 +200,38 @@ class SoftBody(Model):
         """() m above the table at which the mesh lies."""
         return self.clearance * self._spacing
 
+    def values(self) -> dict[str, Tensor]:
+        """The fitted values, as the keyword arguments of a `Simulator`."""
+        return self.constants.values() | self.adjustments.values() | self.actuators.dynamics()._asdict()
+
     def _simulator(self, added_mass: Tensor | np.ndarray) -> Simulator:
-        """For the fitted material and `added_mass` (N,) kg. Without gradients, it is cached."""
+        """For the fitted values and `added_mass` (N,) kg. Without gradients, each thread keeps its last."""
         if torch.is_grad_enabled():
-            return Simulator(self.binding.assembly, added_mass=added_mass, **self.constants.material())
-        key = b"".join(
-            torch.as_tensor(each).numpy(force=True).tobytes() for each in (added_mass, *self.parameters())
-        )
-        if self._cached_simulator is None or self._cached_simulator[0] != key:
-            self._cached_simulator = (
+            return Simulator(self.binding.assembly, added_mass=added_mass, **self.values())
+        thread, tensors = threading.get_ident(), (added_mass, *self.state_dict().values())
+        key = b"".join(torch.as_tensor(each).numpy(force=True).tobytes() for each in tensors)
+        if thread not in self._simulators or self._simulators[thread][0] != key:
+            self._simulators[thread] = (
                 key,
-                Simulator(self.binding.assembly, added_mass=added_mass, **self.constants.material()),
+                Simulator(self.binding.assembly, added_mass=added_mass, **self.values()),
             )
-        return self._cached_simulator[1]
+        return self._simulators[thread][1]
 
     @torch.no_grad()
     def start(self, observation: Observation) -> tuple[SoftBodyState, PointMap]:
-        start, structure = self.binding.start(observation), self.binding.structure
-        state = joined(
-            [self._start_one(observation, start, index) for index in range(len(observation.points))]
-        )
+        past = past_controls(observation, self.time_step, self.actuators)
+        settled = self.actuators.settled(past[:, 0], self.time_step)
+        responses, memory = self.actuators.respond(settled, past, self.time_step)
+        start = self.binding.start(observation, StartingActuation(self.values(), responses[:, -1]))
+        state = joined([self._start_one(observation, start, index) for index in range(len(past))])
+        state = replace(state, solver_state=replace(state.solver_state, actuators=memory))
+        structure = self.binding.structure
         if structure.nodes_are_points:
             return state, PointMap()
         point_map = PointMap(
             torch.from_numpy(structure.point_nodes), torch.from_numpy(structure.point_weights)
         )
-        if self.starts_anywhere:
+        if self.is_embedded:
             return state, point_map
         # A marker keeps its observed offset from the mesh, or if it is occluded the one at rest.
         residuals = torch.from_numpy(observation.points[:, -1]) - point_map(state.positions)
@@ -237,43 +270,36 @@ class SoftBody(Model):
 
     @checked
     def advance(self, state: SoftBodyState, actions: Actions) -> tuple[Tensor, SoftBodyState]:
-        paths, states = zip(
-            *(
-                self._advance_one(state.select([index]), actions.select([index]), index)
-                for index in range(len(state.particles))
-            ),
-            strict=True,
-        )
-        return torch.cat(paths), joined(states)
+        batch = _Rollouts(state, actions)
+        ended = each_rollout(self._advance_one, batch, len(state.particles), list(self.parameters()))
+        if not (ended.converged.all() or self.training):
+            message = (
+                "Some steps did not converge. Raise the scene's `iterations`, or shorten its `time_step`."
+            )
+            warnings.warn(message, PliantWarning, stacklevel=3)
+        return ended.path, ended.state
 
-    def _advance_one(
-        self, start: SoftBodyState, actions: Actions, index: int
-    ) -> tuple[Tensor, SoftBodyState]:
+    def _advance_one(self, index: int, rollout: _Rollouts) -> _Ended:
+        start, actions = rollout.start, rollout.actions
         first = start.solver_state.first(len(self.binding.assembly.rest))
         simulator = self._simulator(start.added_mass[0])
         state = replace(first, ground=first.ground + self.table_offset())
-        controls = torch.zeros(actions.steps + 1, dtype=torch.float64)
-        if actions.controls is not None:
-            controls = actions.controls[0] * self.constants.log["strengths"].exp()
         radius = self.pusher_radii(start.grasp)
         pads = Pads.of(self.grippers, len(radius))
         tools = ToolStepper(self.binding, simulator, start, actions, radius, pads)
         path, converged = [], True
-        for step in range(actions.steps):
+        for step, controls in enumerate(self.actuators.commands_of(actions)[0]):
             try:
-                state = tools.step(state, step, controls[step + 1])
+                state = tools.step(state, step, controls)
             except DivergenceError as error:
                 raise DivergenceError(f"Rollout {index} diverged in step {step}.", step, index) from error
             path.append(state.positions)
-            converged &= state.report[1] <= 1
-        if not (converged or self.training):
-            message = (
-                "Some steps did not converge. Raise the scene's `iterations`, or shorten its `time_step`."
-            )
-            warnings.warn(message, PliantWarning, stacklevel=2)
+            converged &= bool(state.report[1] <= 1)
         particles = self.binding.particles(torch.stack(path)) + start.offsets
         state = replace(state, ground=first.ground, obstacles=first.obstacles)
-        return particles[None], start.advanced(state, tools.grasp, particles[-1:])
+        return _Ended(
+            particles[None], start.advanced(state, tools.grasp, particles[-1:]), torch.tensor([converged])
+        )
 
     def with_positions(self, state: SoftBodyState, positions: Tensor) -> SoftBodyState:
         binding, starts = self.binding, []
@@ -281,7 +307,11 @@ class SoftBody(Model):
         for index, move in enumerate(torch.from_numpy(moves)):
             old = state.solver_state.select([index]).first(len(move))
             new = self._simulator(state.added_mass[index]).start(old.positions + move, old.velocities)
-            starts.append(SolverState.of(replace(new, ground=old.ground, obstacles=old.obstacles)))
+            starts.append(
+                SolverState.of(
+                    replace(new, ground=old.ground, obstacles=old.obstacles, actuators=old.actuators)
+                )
+            )
         solver_state = joined(starts)
         return replace(
             state,
@@ -292,7 +322,8 @@ class SoftBody(Model):
         )
 
     def clamp_parameters(self) -> None:
-        self.constants.clamp_parameters()
+        for part in (self.constants, self.adjustments, self.actuators):
+            part.clamp_parameters()
         with torch.no_grad():
             self.grippers.clamp_parameters()
         self.log_radius.data.clamp_(-3, 3)
@@ -303,6 +334,7 @@ class SoftBody(Model):
         counts = {
             "tetrahedra": len(assembly.tetrahedra),
             "triangles": len(assembly.triangles),
+            "tendons": len(assembly.tendon_controls),
             "bones": len(set(assembly.link_names)),
         }
         parts = ", ".join(f"{count:,} {noun}" for noun, count in counts.items() if count)
@@ -318,6 +350,5 @@ class SoftBody(Model):
         return quantities
 
     def log_constants(self) -> dict[str, Tensor]:
-        return {
-            each.name: each.parameter.data[each.index] for each in self.object.constants() if each.is_shown
-        }
+        scaled = self.constants.constants(self.touches.tolist())
+        return {each.name: each.parameter.data[each.index] for each in scaled if each.is_shown}

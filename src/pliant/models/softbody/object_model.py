@@ -44,7 +44,12 @@ class SoftObject(ObjectModel):
         return self._binding.assembly.pinned
 
     def constants(self) -> list[Constant]:
-        return self._model.constants.constants(self._model.touches.tolist())
+        model = self._model
+        return [
+            *model.constants.constants(model.touches.tolist()),
+            *model.adjustments.constants(),
+            *model.actuators.constants(self._binding.assembly.fit),
+        ]
 
     def rest_episode(self) -> Episode:
         return self._binding.rest_episode(self._model.table_offset().item())

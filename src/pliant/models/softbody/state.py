@@ -38,6 +38,7 @@ class SolverState(Batched):
     lag: Tensor
     forces: Tensor
     ground: Tensor
+    actuators: Tensor
     poses: Tensor
     sizes: Tensor
 
@@ -45,14 +46,24 @@ class SolverState(Batched):
     def of(cls, state: SoftState) -> Self:
         """A batch of one."""
         lag = state.x.new_tensor(math.nan if state.lag is None else state.lag)
-        fields = state.x, state.history, lag, torch.from_numpy(state.forces), state.ground, *state.obstacles
+        fields = (
+            state.x,
+            state.history,
+            lag,
+            torch.from_numpy(state.forces),
+            state.ground,
+            state.actuators,
+            *state.obstacles,
+        )
         return cls(*(each[None] for each in fields))
 
     def first(self, node_count: int) -> SoftState:
         """The state of the first rollout, as the solver takes it."""
-        x, history, lag, forces, ground, *obstacles = (each[0] for each in vars(self).values())
+        x, history, lag, forces, ground, actuators, *obstacles = (each[0] for each in vars(self).values())
         age = None if lag.isnan() else lag.item()
-        return SoftState(x, history, node_count, age, forces.numpy(), ground, ObstacleTensors(*obstacles))
+        return SoftState(
+            x, history, node_count, age, forces.numpy(), ground, ObstacleTensors(*obstacles), actuators
+        )
 
 
 @dataclass(frozen=True)

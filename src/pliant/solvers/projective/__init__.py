@@ -10,7 +10,7 @@ Time stepping. A step minimises the incremental potential, subject to contact wi
 
 M (kg) is the lumped mass matrix and f (N) the external load. The integrator gives the inertial prediction y
 (m) and the weight w (s^2); for implicit Euler they are x + h v and h^2. E (J) is corotated elasticity,
-viscosity, volume preservation, bending and muscles; `pliant.kernels.projective` lists its terms.
+viscosity, volume preservation, bending, muscles and cables; `pliant.kernels.projective` lists its terms.
 
 Projective dynamics (Bouaziz et al., 2014) is a quasi-Newton method (Liu, Bouaziz and Kavan, 2017) whose
 Hessian is a constant matrix A = M / w + L, with L a stiffness-weighted Laplacian. A is factored once. Then:
@@ -19,8 +19,10 @@ Hessian is a constant matrix A = M / w + L, with L a stiffness-weighted Laplacia
     2. contact       the forces lambda (N), by Gauss-Seidel sweeps, such that the next x obeys Coulomb's law
     3. global step   x <- x - H g with a line search, where H is A^-1 corrected by L-BFGS
 
-until the residual acceleration is below the tolerance. Each contact, attachment (*hold*) and joint limit
-constrains a *gap*: a 3-vector J x + offset, with J and the normal fixed during the solve.
+until the residual acceleration is below the tolerance. A solid with no bones that touches nothing takes its
+whole Hessian at rest in place of A, turned with the material, and needs far fewer iterations. Each contact,
+attachment (*hold*) and joint limit constrains a *gap*: a 3-vector J x + offset, with J and the normal fixed
+during the solve.
 
 Gradients. By the implicit function theorem, as in Du et al., "DiffPD" (2021). For a loss l and any input p,
 
@@ -35,8 +37,10 @@ Files, in the order to read them:
     simulator.py       `Simulator.step`, the entry point; results.py has its states and trajectories
     assembly.py        the input: a scene as validated arrays, which scene/ builds from shapes and meshes
     integrator.py      y and w for implicit Euler, BDF2 and generalised-alpha
-    elements.py        rest shapes; material.py has masses and stiffnesses, and actuators.py muscles and water
-    system_matrix.py   A, its factor, and the joints' block
+    step_energy.py     G, from elements.py (rest shapes), material.py, actuators.py, cables.py and water.py
+    system_matrix.py   A, its factor, and the joints' block; rest_hessian.py has the matrix without contact
+    chamber_shifts.py  the gradient by a chamber's place
+    workspace.py       the kernels' scratch arrays
     contact.py         collision detection; limits.py adds joint limits, and gaps.py joins them with the holds
     autograd.py        the solve and its adjoint as a `torch.autograd.Function`
     joints.py          joint coordinates from positions; attachments.py embeds points in the mesh

@@ -17,7 +17,11 @@ MAX_NODES, MAX_LINKS = 20_000, 64
 FLESH, PINNED = -1, 0
 # A joint limit of this size stands for none.
 UNLIMITED = 1e6
-FITTED = ("youngs", "poisson", "density", "damping", "friction", "strengths")
+FITTED = (
+    *("youngs", "poisson", "density", "damping", "stiffening", "friction"),
+    *("strengths", "delay", "lag", "dead_band", "hysteresis"),
+    *("routes", "tendon_stiffness", "slack", "reinforcement", "chamber_shifts"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +91,7 @@ _LAYOUT: dict[str, tuple[str, tuple[int, str] | None]] = {
     "keeps_volume": ("V", (0, "2")),
     "triangles": ("F3", (0, "N")),
     "thickness": ("F", None),
-    "materials": ("B4", None),
+    "materials": ("B5", None),
     "parents": ("J", (0, "J+")),
     "turns": ("J", (0, "2")),
     "axes": ("J33", None),
@@ -104,7 +108,18 @@ _LAYOUT: dict[str, tuple[str, tuple[int, str] | None]] = {
     "wall_chambers": ("W", (0, "C")),
     "by_volume": ("C", (0, "2")),
     "chamber_controls": ("C", (0, "A")),
+    "reinforcement": ("C", None),
+    "chamber_axes": ("C3", None),
+    "tendon_controls": ("Z", (0, "A")),
+    "tendon_signs": ("Z", None),
+    "tendon_bodies": ("Z", (-1, "B")),
+    "by_length": ("Z", (0, "2")),
+    "tendon_stiffness": ("Z", None),
+    "slack": ("Z", None),
+    "routes": ("Q3", None),
+    "route_tendons": ("Q", (0, "Z")),
     "strengths": ("A", None),
+    "dynamics": ("A4", None),
     "obstacle_poses": ("O43", None),
     "obstacle_sizes": ("O4", None),
     "markers": ("K3", None),
@@ -123,7 +138,8 @@ class Assembly:
         meets_itself: (B,) whether a body has self-collision.
         tetrahedra: (V, 4), and `keeps_volume` (V,), which is false inside a chamber.
         triangles: (F, 3) of cloth, with its `thickness` (F,) m.
-        materials: (B, 4) Young's modulus in Pa, Poisson's ratio, the density in kg/m^3 and the damping in s.
+        materials: (B, 5) Young's modulus in Pa, Poisson's ratio, the density in kg/m^3, the damping in s and
+            the stiffening.
         parents, turns, axes: As in `BoneArrays`, with `pivots` (J, 3) m at rest.
         limits: (J, 2) rad or m along `limit_axes` (J, 3), or on a ball's angle where that is zero.
         torque_links: (T,) from 0, with unit `torque_axes` (T, 3) and `torque_controls` (T,).
@@ -131,7 +147,14 @@ class Assembly:
             muscle.
         walls: (W, 3), facing out of their `wall_chambers` (W,).
         by_volume: (C,) whether `chamber_controls` (C,) set a chamber's volume, or its pressure.
+        reinforcement: (C,) N/m, the hoop stiffness of the fibres around each unit `chamber_axes` (C, 3).
+        tendon_controls: (Z,), which pull in the direction of `tendon_signs` (Z,).
+        tendon_bodies: (Z,) that guide the tendons; -1 for whichever is nearest.
+        by_length: (Z,) whether a control reels its tendon in, or sets its tension. One that is reeled in has
+            a `tendon_stiffness` (Z,) N/m, and is `slack` (Z,) m longer than its route at rest.
+        routes: (Q, 3) m, the waypoints of the `route_tendons` (Q,), in order.
         strengths: (A,) what one unit of each control gives.
+        dynamics: (A, 4) each control's delay, lag, dead band and hysteresis.
         obstacle_poses, obstacle_sizes: As in `ObstacleTensors`.
         markers: (K, 3) m at rest.
         names: Of the bodies, and `control_names` of the controls.
@@ -166,7 +189,18 @@ class Assembly:
     wall_chambers: np.ndarray
     by_volume: np.ndarray
     chamber_controls: np.ndarray
+    reinforcement: np.ndarray
+    chamber_axes: np.ndarray
+    tendon_controls: np.ndarray
+    tendon_signs: np.ndarray
+    tendon_bodies: np.ndarray
+    by_length: np.ndarray
+    tendon_stiffness: np.ndarray
+    slack: np.ndarray
+    routes: np.ndarray
+    route_tendons: np.ndarray
     strengths: np.ndarray
+    dynamics: np.ndarray
     obstacle_poses: np.ndarray
     obstacle_sizes: np.ndarray
     markers: np.ndarray
@@ -177,7 +211,7 @@ class Assembly:
 
     def __post_init__(self) -> None:
         sizes = {"B": len(self.names), "A": len(self.control_names), "J": len(self.link_names)}
-        sizes |= {"J+": sizes["J"] + 1, "2": 2, "3": 3, "4": 4}
+        sizes |= {"J+": sizes["J"] + 1, "2": 2, "3": 3, "4": 4, "5": 5}
         for name, (axes, indices) in _LAYOUT.items():
             array = np.array(getattr(self, name), np.int64 if indices else np.float64, order="C")
             shape = [sizes.setdefault(axis, len(array)) for axis in axes]
@@ -204,6 +238,9 @@ class Assembly:
             and (self.parents <= np.arange(sizes["J"])).all()
         ):
             raise InputError("The scene's elements or joints are malformed.")
+        is_apart = np.diff(self.routes, axis=0).any(1) | (np.diff(self.route_tendons) != 0)
+        if not (is_apart.all() and (np.bincount(self.route_tendons, minlength=sizes["Z"]) > 1).all()):
+            raise InputError("The scene's tendons are malformed.")
         if not set(self.fit) <= set(FITTED):
             raise InputError("The scene's `fit` is malformed.")
 

@@ -19,9 +19,16 @@ def embedding_weights(
 
     The weights are those of linear moving least squares, so a point off the surface rotates with the mesh.
     """
-    tree = KDTree(rest)
+    return embedding_with_slopes(rest, bodies, points)[:2]
+
+
+def embedding_with_slopes(
+    rest: np.ndarray, bodies: np.ndarray, points: np.ndarray, in_body: int = -1
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `embedding_weights`, but `in_body` if that is given, with the weights' gradients (K, k, 3) 1/m."""
     # A fourth coordinate separates the bodies, so that all neighbours are of one body.
-    body, body_offset = bodies[tree.query(points)[1]], 1e3 * np.ptp(np.vstack([rest, points]))
+    body = bodies[KDTree(rest).query(points)[1]] if in_body < 0 else np.full(len(points), in_body)
+    body_offset = 1e3 * np.ptp(np.vstack([rest, points]))
     distances, nodes = KDTree(np.column_stack([rest, body_offset * bodies])).query(
         np.column_stack([points, body_offset * body]), min(_NEAREST, len(rest))
     )
@@ -34,7 +41,8 @@ def embedding_weights(
     centres = (kernel[:, None] @ rest[nodes])[:, 0]
     arms = rest[nodes] - centres[:, None]
     inverse = np.linalg.pinv((kernel[..., None] * arms).mT @ arms, rcond=_FLAT**2, hermitian=True)
-    return nodes, kernel * (1 + (arms @ inverse @ (points - centres)[..., None])[..., 0])
+    weights = kernel * (1 + (arms @ inverse @ (points - centres)[..., None])[..., 0])
+    return nodes, weights, kernel[..., None] * (arms @ inverse)
 
 
 def mass_shares(rest: np.ndarray, bodies: np.ndarray, point: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The implicit solve of one step, and its adjoint, as a differentiable PyTorch function."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,17 +11,21 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pliant.errors import PliantWarning
-from pliant.kernels.lanes import WIDTH
 from pliant.kernels.projective import arrays
-from pliant.kernels.projective.arrays import LBFGS_PAIRS, SLIDES, EnergyConstants
-from pliant.kernels.projective.minimise import TABLES, StepWorkspace, solve
-from pliant.solvers.projective.elements import RestElements
-from pliant.solvers.projective.system_matrix import SystemMatrix
+from pliant.kernels.projective.arrays import SLIDES, EnergyConstants
+from pliant.kernels.projective.minimise import solve
+from pliant.solvers.projective.workspace import Workspace
 
 # The solve starts with the contacts that are nearly closed, and is repeated if one of the others penetrates.
 _MAX_ACTIVE_SET_ROUNDS = 4
 # A share of the median edge. An inactive contact that penetrates deeper is activated.
 _PENETRATION_TOLERANCE = 1e-6
+_NO_CONTACTS = arrays.ContactRows(
+    np.empty((0, 4), np.uint32),
+    *map(np.empty, [(0, 4), (0, 4), (0, 4), 0, 0, (0, 0), (0, 4)]),
+    np.empty(0, np.int64),
+    np.empty((0, 4)),
+)
 
 
 class Gaps(NamedTuple):
@@ -45,8 +50,7 @@ class SolveContext:
         report: The iterations, and the residual over its tolerance. `adjoint_reports` gets the same.
     """
 
-    elements: RestElements
-    matrix: SystemMatrix
+    workspace: Workspace
     pinned: np.ndarray
     rows: np.ndarray
     compliance: np.ndarray
@@ -64,7 +68,20 @@ def solve_step(context: SolveContext, guess: Tensor, constants: EnergyConstants,
 
     The `load` and `previous` of `constants` are (R, 3) here.
     """
-    return _ImplicitSolve.apply(context, guess, *constants, *gaps)
+    inputs: tuple[Any, ...] = guess, *constants, *gaps
+    if torch.is_grad_enabled() and any(each.requires_grad for each in inputs):
+        return _ImplicitSolve.apply(context, *inputs)
+    return _solve_forward(context, guess, inputs[1:])[0]
+
+
+def residual_at(
+    workspace: Workspace, mesh: arrays.MeshArrays, x: np.ndarray, constants: EnergyConstants
+) -> np.ndarray:
+    """grad G (R, 3) at `x` (R, 3) without contact, on another rest `mesh` with the workspace's elements."""
+    table, numbers = as_table(x), _as_arrays(constants)
+    step = workspace.for_solve(numbers, _NO_CONTACTS, table, table[:0])._replace(mesh=mesh)
+    solve(step, 0.0, 0, np.zeros(2), table[:0], numbers)
+    return step.tables[0, :, 1:].copy()
 
 
 def inertial_contact_forces(rows: np.ndarray, gaps: Gaps, constants: EnergyConstants) -> np.ndarray:
@@ -93,16 +110,18 @@ def as_table(vectors: np.ndarray) -> np.ndarray:
     return table
 
 
+def _as_arrays(constants: Sequence[Any]) -> EnergyConstants:
+    *coefficients, load, previous = (each.detach().numpy() for each in constants)
+    return EnergyConstants._make([*coefficients, as_table(load), as_table(previous)])
+
+
 def _arrays(tensors: tuple[Tensor, ...]) -> tuple[EnergyConstants, Gaps]:
-    *coefficients, load, previous, weights, offsets, normals, friction = (
-        each.detach().numpy() for each in tensors
-    )
-    return EnergyConstants._make([*coefficients, as_table(load), as_table(previous)]), Gaps(
-        weights, offsets, normals, friction
-    )
+    return _as_arrays(tensors[:-4]), Gaps(*(each.detach().numpy() for each in tensors[-4:]))
 
 
 def _contact_rows(context: SolveContext, gaps: Gaps, active: np.ndarray) -> arrays.ContactRows:
+    if not len(active):
+        return _NO_CONTACTS
     rows, weights, count = context.rows[active], gaps.weights[active], len(active)
     return arrays.ContactRows(
         rows=rows.astype(np.uint32),
@@ -111,50 +130,10 @@ def _contact_rows(context: SolveContext, gaps: Gaps, active: np.ndarray) -> arra
         normals=as_table(gaps.normals[active]),
         friction=gaps.friction[active],
         compliance=context.compliance,
-        delassus=context.matrix.delassus(rows, weights),
+        delassus=context.workspace.matrix.delassus(rows, weights),
         forces=as_table(context.forces[active]),
         modes=np.zeros(count, np.int64),
         slides=np.zeros((count, 4)),
-    )
-
-
-def _workspace(
-    context: SolveContext,
-    constants: EnergyConstants,
-    contacts: arrays.ContactRows,
-    x: np.ndarray,
-    seed: np.ndarray,
-) -> StepWorkspace:
-    mesh, skeleton, matrix = context.elements.mesh, context.elements.skeleton, context.matrix
-    blocks, size, count = len(mesh.tet_rows), matrix.freedoms + 2 * LBFGS_PAIRS, len(contacts.rows)
-    shapes = (blocks, 9), (blocks, 11), (blocks, 6), (len(mesh.triangle_rows), 3), *[(blocks, 1)] * 3
-    lbfgs = arrays.InverseHessian(
-        np.empty((size, *x.shape)),
-        np.zeros((size, size)),
-        np.zeros((4, LBFGS_PAIRS, LBFGS_PAIRS)),
-        np.zeros(size),
-    )
-    frames = matrix.new_frames()
-    extended = np.empty((3, len(x) + 3 * len(context.elements.patch_centres) + 1, 4))
-    if matrix.freedoms:
-        matrix.joint_motions(x, frames, lbfgs.basis[: matrix.freedoms])
-    return StepWorkspace(
-        mesh=mesh,
-        constants=constants,
-        strains=arrays.StrainCache._make([*(np.empty((*shape, WIDTH)) for shape in shapes), extended]),
-        skeleton=skeleton,
-        factor=matrix.factor,
-        contacts=contacts,
-        lbfgs=lbfgs,
-        response=arrays.ContactResponse._make(
-            map(np.empty, [(count, 3, size), (count, 3, size), (3, count), (count, 6)])
-        ),
-        x=x,
-        frames=frames,
-        tables=np.zeros((TABLES, *x.shape)),
-        z=np.zeros_like(seed),
-        seed=seed,
-        curvature=np.empty((3 * len(skeleton.parents),) * 2),
     )
 
 
@@ -167,35 +146,41 @@ def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first * second).sum(-1, keepdims=True)
 
 
+def _solve_forward(context: SolveContext, guess: Tensor, tensors: tuple[Any, ...]) -> tuple[Tensor, tuple]:
+    """An active-set loop around the solve. Returns x, and the active contacts with their modes and slides."""
+    (constants, gaps), x, report = _arrays(tensors), as_table(guess.detach().numpy()), np.zeros(2)
+
+    def openings() -> np.ndarray:
+        return _dots(_weighted_sums(x, context.rows, gaps.weights) + gaps.offsets, gaps.normals)[:, 0]
+
+    # Holds have no normal, so they count as closed.
+    is_active = (
+        (openings() < context.margin) | context.forces.any(1) if len(context.rows) else np.empty(0, bool)
+    )
+    for _ in range(_MAX_ACTIVE_SET_ROUNDS):
+        active = np.flatnonzero(is_active)
+        contacts = _contact_rows(context, gaps, active)
+        step = context.workspace.for_solve(constants, contacts, x, x[:0])
+        solve(step, context.tolerance, context.iterations, report, x[:0], constants)
+        context.forces[active] = contacts.forces[:, 1:]
+        context.report = (context.report[0] + int(report[0]), report[1] ** 0.5)
+        if (
+            is_active.all()
+            or (now := openings())[~is_active].min()
+            >= -_PENETRATION_TOLERANCE * context.workspace.elements.spacing
+        ):
+            break
+        is_active |= now < context.margin
+    return torch.from_numpy(x[:, 1:].copy()), (active, contacts.modes, contacts.slides)
+
+
 class _ImplicitSolve(torch.autograd.Function):
-    """Forward, an active-set loop around the solve. Backward, one adjoint solve on the closed contacts."""
+    """Its backward pass is one adjoint solve on the closed contacts."""
 
     @staticmethod
     def forward(ctx: Any, context: SolveContext, guess: Tensor, *tensors: Tensor) -> Tensor:
-        (constants, gaps), x, report = _arrays(tensors), as_table(guess.detach().numpy()), np.zeros(2)
-
-        def openings() -> np.ndarray:
-            return _dots(_weighted_sums(x, context.rows, gaps.weights) + gaps.offsets, gaps.normals)[:, 0]
-
-        # Holds have no normal, so they count as closed.
-        is_active = (
-            (openings() < context.margin) | context.forces.any(1) if len(context.rows) else np.empty(0, bool)
-        )
-        for _ in range(_MAX_ACTIVE_SET_ROUNDS):
-            active = np.flatnonzero(is_active)
-            contacts = _contact_rows(context, gaps, active)
-            step = _workspace(context, constants, contacts, x, x[:0])
-            solve(step, context.tolerance, context.iterations, report, x[:0], constants)
-            context.forces[active] = contacts.forces[:, 1:]
-            context.report = (context.report[0] + int(report[0]), report[1] ** 0.5)
-            if (
-                is_active.all()
-                or (now := openings())[~is_active].min() >= -_PENETRATION_TOLERANCE * context.elements.spacing
-            ):
-                break
-            is_active |= now < context.margin
-        result = torch.from_numpy(x[:, 1:].copy())
-        ctx.context, ctx.contacts = context, (active, contacts.modes, contacts.slides)
+        result, ctx.contacts = _solve_forward(context, guess, tensors)
+        ctx.context = context
         ctx.save_for_backward(result, *tensors)
         return result
 
@@ -211,7 +196,7 @@ class _ImplicitSolve(torch.autograd.Function):
         contacts = forward_contacts._replace(
             offsets=zeros, forces=zeros.copy(), modes=modes[is_closed], slides=slides[is_closed]
         )
-        step = _workspace(context, constants, contacts, x, as_table(loss_gradient.numpy()))
+        step = context.workspace.for_solve(constants, contacts, x, as_table(loss_gradient.numpy()))
         d_constants = EnergyConstants(*map(np.zeros_like, constants))
         solve(
             step,

@@ -18,6 +18,7 @@ class RestElements:
     """What the solver needs of a scene's rest shape, whatever its material.
 
     Attributes:
+        mesh: Without cables, which `StepEnergy` adds.
         volumes: (V + F,) m^3.
         spacing: Metres, the median edge length.
         flesh: The tetrahedra that can deform. The kernels get those, then the smoothing patches around the
@@ -94,6 +95,9 @@ def elements_of(assembly: Assembly) -> RestElements:
         patch_starts=patches[0].astype(np.uint32),
         patch_nodes=patches[1].astype(np.uint32),
         patch_shape_gradients=patches[2],
+        cable_starts=np.zeros(1, np.int64),
+        point_starts=np.zeros(1, np.uint32),
+        point_nodes=np.zeros(0, np.uint32),
     )
     faces = np.vstack([outward_faces(tets), triangles])
     chamber_volumes = np.bincount(chambers, cone_volumes, len(assembly.by_volume))
@@ -127,6 +131,11 @@ def in_blocks(values: np.ndarray) -> np.ndarray:
     """(B, C, 8) from (E, C), filled up with zeros."""
     padded = np.pad(values, ((0, -len(values) % WIDTH), (0, 0)))
     return padded.reshape(-1, WIDTH, values.shape[1]).swapaxes(1, 2).copy()
+
+
+def from_blocks(blocks: np.ndarray) -> np.ndarray:
+    """The inverse of `in_blocks`, with the zeros that it added."""
+    return blocks.swapaxes(1, 2).reshape(-1, blocks.shape[1])
 
 
 def _shape_gradients(shapes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from pliant.solvers.projective.autograd import Gaps
 from pliant.solvers.projective.checkpoint import recomputed
 from pliant.solvers.projective.contact import ContactGroup, ContactInputs
 
-_NO_GAPS = Gaps(*(torch.zeros(0, *tail, dtype=torch.float64) for tail in ((4,), (3,), (3,), ())))
+NO_GAPS = Gaps(*(torch.zeros(0, *tail, dtype=torch.float64) for tail in ((4,), (3,), (3,), ())))
 
 
 class PointConstraints(NamedTuple):
@@ -39,7 +39,7 @@ def gaps_of(
 
     rows = np.vstack([np.empty((0, 4), int), *(part.rows for part in parts)])
     keys = np.concatenate([np.empty(0, int), *(part.keys for part in parts)])
-    gaps = Gaps(*recomputed(joined, *inputs)) if parts else _NO_GAPS
+    gaps = Gaps(*recomputed(joined, *inputs)) if parts else NO_GAPS
     if not holds:
         return rows, keys, gaps
     width = max(4, holds.nodes.shape[1])

@@ -29,7 +29,8 @@ class IntegratorRule:
 
     Attributes:
         weight: s^2.
-        ahead: (2, HISTORY) gives the offsets from the current x to the target and to the initial guess.
+        ahead: (3, HISTORY) gives the offsets from the current x to the target and to two initial guesses,
+            which keep the velocity and the acceleration.
         update: (HISTORY, 1 + HISTORY) takes the change of x, and the history, to the next history.
     """
 
@@ -61,7 +62,9 @@ def rule(integrator: str, step: float, lag: float | None = None) -> IntegratorRu
         c * change + b_h * rho * (2 * new_velocity + rho * velocity),
         c * (new_velocity - velocity) + b_h * rho * (2 * new_acceleration + rho * acceleration),
     ]
-    guess = target if lag is not None else known_change + b_h * velocity
+    guesses = (
+        [target] * 2 if lag is not None else [known_change + b_h * velocity, target + weight * acceleration]
+    )
     return IntegratorRule(
-        weight, torch.tensor(np.array([target, guess])[:, 1:]), torch.tensor(np.array(update))
+        weight, torch.tensor(np.array([target, *guesses])[:, 1:]), torch.tensor(np.array(update))
     )

@@ -25,6 +25,7 @@ RANGES = {
     "poisson": (0.0, 0.4999, ""),
     "density": (1e-3, 3e4, "kg/m^3"),
     "damping": (0.0, 10.0, "s"),
+    "stiffening": (0.0, 1e3, ""),
     "friction": (0.0, 10.0, ""),
 }
 # The bulk modulus of a volume-controlled chamber, in mean shear moduli. A higher one tracks the volume more
@@ -34,7 +35,7 @@ _CHAMBER_STIFFNESS = 200.0
 
 @dataclass(frozen=True)
 class SoftMaterial:
-    """Tensors that may need gradients. The first four are () or (V + F,): the tetrahedra, then the triangles.
+    """Tensors that may need gradients. The first five are () or (V + F,): the tetrahedra, then the triangles.
 
     Attributes:
         youngs: Pa.
@@ -42,6 +43,7 @@ class SoftMaterial:
         density: kg/m^3.
         damping: Seconds, the viscosity over the shear modulus. A mode of w rad/s has a damping ratio of
             about w / 2 times it.
+        stiffening: At a strain s, a solid's shear modulus is 1 + stiffening |s|^2 times that at rest.
         friction: () or (3,): against the table, obstacles and soft bodies.
     """
 
@@ -49,28 +51,20 @@ class SoftMaterial:
     poisson: Tensor
     density: Tensor
     damping: Tensor
+    stiffening: Tensor
     friction: Tensor
 
     @classmethod
     def of(cls, assembly: Assembly, **changes: Any) -> Self:
         """The scene's own, but for `changes`."""
-        if unknown := set(changes) - set(RANGES):
-            raise InputError(f"A material has no `{min(unknown)}`. It has: {', '.join(RANGES)}.")
         per_element = torch.from_numpy(assembly.materials[assembly.element_bodies])
         found: dict[str, Any] = (
             dict(zip(RANGES, (*per_element.T, assembly.world.friction), strict=True)) | changes
         )
-        for name, (lowest, highest, unit) in RANGES.items():
-            value = as_doubles(name, found[name])
-            count = 3 if name == "friction" else len(per_element)
-            if value.shape not in ((), (count,)):
-                raise InputError(f"`{name}` has shape {tuple(value.shape)}. Give one number, or {count}.")
-            if not (inside := (lowest <= value) & (value <= highest)).all():
-                wrong = value.detach()[~inside][0]
-                raise InputError(
-                    f"`{name}` has {wrong:g}. Give {lowest:g} to {highest:g} {unit}".strip() + "."
-                )
-            found[name] = value.expand(count)
+        for name, limits in RANGES.items():
+            found[name] = checked_values(
+                name, found[name], (3 if name == "friction" else len(per_element),), limits
+            )
         return cls(**found)
 
 
@@ -101,8 +95,9 @@ class MaterialCoefficients:
         elements, world, count = elements_of(assembly), assembly.world, len(assembly.tetrahedra)
         volumes, youngs, poisson = torch.from_numpy(elements.volumes), material.youngs, material.poisson
         shear = youngs / (2 * (1 + poisson))
-        shear_viscosity = (
-            torch.stack([shear, shear * material.damping / world.time_step], 1) * volumes[:, None]
+        shear_terms = (
+            torch.stack([shear, shear * material.damping / world.time_step, shear * material.stiffening], 1)
+            * volumes[:, None]
         )
         area_modulus = (youngs * poisson / (1 - poisson**2) * volumes)[count:, None]
         bending = (youngs / (12 * (1 - poisson**2)))[count:] * torch.from_numpy(assembly.thickness**3)
@@ -117,11 +112,11 @@ class MaterialCoefficients:
         chambers = _CHAMBER_STIFFNESS * shear.mean() * by_volume
         moduli = torch.cat([lame, chambers])
 
-        of_flesh = shear_viscosity.new_zeros(shear_viscosity.shape).index_copy(
-            0, torch.from_numpy(elements.flesh), shear_viscosity[elements.flesh]
+        of_flesh = shear_terms.new_zeros(shear_terms.shape).index_copy(
+            0, torch.from_numpy(elements.flesh), shear_terms[elements.flesh]
         )
         patches = torch.stack([_at_nodes(assembly, each) for each in of_flesh.T], 1)[elements.patch_centres]
-        tets = torch.cat([(1 - world.smoothing) * shear_viscosity[elements.flesh], world.smoothing * patches])
+        tets = torch.cat([(1 - world.smoothing) * shear_terms[elements.flesh], world.smoothing * patches])
 
         joints = (0, len(assembly.parents))
         masses = pad(
@@ -136,13 +131,25 @@ class MaterialCoefficients:
             gravity_force=(masses - displaced)[:, None] * masses.new_tensor(world.gravity),
             tets=_in_blocks(tets, len(elements.mesh.tet_rows)),
             triangles=_in_blocks(
-                torch.cat([shear_viscosity[count:], area_modulus], 1), len(elements.mesh.triangle_rows)
+                torch.cat([shear_terms[count:, :2], area_modulus], 1), len(elements.mesh.triangle_rows)
             ),
             bulk=moduli / torch.cat([node_volumes, torch.from_numpy(elements.chamber_volumes)]),
             base_pressure=moduli,
             hinges=bending[elements.hinges].mean(1),
             chambers=chambers + (1 - by_volume),
         )
+
+
+def checked_values(name: str, value: Any, shape: tuple[int, ...], limits: tuple[float, float, str]) -> Tensor:
+    """A caller's one number or array of that `shape`, which is within the `limits` in their unit."""
+    values, (lowest, highest, unit) = as_doubles(name, value), limits
+    if values.shape not in ((), shape):
+        wanted = shape[0] if len(shape) == 1 else f"the shape {shape}"
+        raise InputError(f"`{name}` has shape {tuple(values.shape)}. Give one number, or {wanted}.")
+    if not (inside := (lowest <= values) & (values <= highest)).all():
+        wrong = values.detach()[~inside][0]
+        raise InputError(f"`{name}` has {wrong:g}. Give {lowest:g} to {highest:g} {unit}".strip() + ".")
+    return values.expand(shape)
 
 
 def as_doubles(name: str, value: Any) -> Tensor:

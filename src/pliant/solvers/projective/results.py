@@ -20,6 +20,7 @@ class SoftState:
         lag: Before the first step, the age in seconds of the velocities. None after it.
         forces: N, of the contacts, to warm-start the next step.
         ground: () m, or NaN.
+        actuators: Their memory, as in `pliant.solvers.actuation`.
         report: The last step's iterations, and its residual over the tolerance.
     """
 
@@ -30,6 +31,7 @@ class SoftState:
     forces: np.ndarray
     ground: Tensor
     obstacles: ObstacleTensors
+    actuators: Tensor
     report: tuple[int, float] = (0, 0.0)
 
     @property

@@ -14,19 +14,27 @@ from torch.nn.functional import pad
 from pliant._util.arguments import within
 from pliant.errors import DivergenceError, InputError, PliantWarning
 from pliant.kernels.projective.arrays import EnergyConstants
-from pliant.solvers.projective.actuators import Actuators, Water
+from pliant.solvers.projective.actuators import RANGES as ACTUATOR_RANGES
+from pliant.solvers.projective.actuators import ActuatorValues
 from pliant.solvers.projective.assembly import Assembly
-from pliant.solvers.projective.attachments import embedding_weights
-from pliant.solvers.projective.autograd import SolveContext, inertial_contact_forces, solve_step
-from pliant.solvers.projective.checkpoint import recomputed
+from pliant.solvers.projective.attachments import embedding_with_slopes
+from pliant.solvers.projective.autograd import (
+    Gaps,
+    SolveContext,
+    inertial_contact_forces,
+    residual_at,
+    solve_step,
+)
+from pliant.solvers.projective.chamber_shifts import shift_shares, with_shift_gradient, with_shifted_chambers
 from pliant.solvers.projective.contact import ContactInputs, ObstacleTensors, detector_of
-from pliant.solvers.projective.elements import elements_of
-from pliant.solvers.projective.gaps import PointConstraints, gaps_of
+from pliant.solvers.projective.gaps import NO_GAPS, PointConstraints, gaps_of
 from pliant.solvers.projective.integrator import HISTORY, rule
 from pliant.solvers.projective.joints import joints_at, wrapped
-from pliant.solvers.projective.material import MaterialCoefficients, SoftMaterial, as_doubles
+from pliant.solvers.projective.material import RANGES as MATERIAL_RANGES
+from pliant.solvers.projective.material import SoftMaterial, as_doubles
 from pliant.solvers.projective.results import Convergence, SoftState, Trajectory
-from pliant.solvers.projective.system_matrix import SystemMatrix
+from pliant.solvers.projective.step_energy import StepEnergy
+from pliant.solvers.projective.workspace import Workspace
 
 # m/s^2. Contacts are searched for as far as the guess moves, plus this times the squared time step.
 _SEARCH_ACCELERATION = 20.0
@@ -47,56 +55,87 @@ class Simulator:
     Args:
         scene: A `Scene`, or what it assembles.
         added_mass: (N,) kg, on the nodes.
-        material: Any of `SoftMaterial`'s fields, in place of the scene's.
+        values: Any fields of `SoftMaterial` and `ActuatorValues`, in place of the scene's.
 
     Attributes:
+        rest: (N, 3) m, the nodes at rest, which follow the `chamber_shifts`.
         adjoints: For each step of the backward passes so far, its iterations and its residual.
     """
 
-    def __init__(self, scene: AssemblySource | Assembly, *, added_mass: Any = 0.0, **material: Any) -> None:
+    def __init__(self, scene: AssemblySource | Assembly, *, added_mass: Any = 0.0, **values: Any) -> None:
         if not (isinstance(scene, Assembly) or hasattr(scene, "assemble")):
             raise InputError(
                 f"`scene` is a {type(scene).__name__}. Give a Scene; `load_scene` reads one from a file."
             )
         self.assembly = assembly = scene if isinstance(scene, Assembly) else scene.assemble()
+        if unknown := set(values) - set(MATERIAL_RANGES) - set(ACTUATOR_RANGES):
+            known = ", ".join([*MATERIAL_RANGES, *ACTUATOR_RANGES])
+            raise InputError(f"A simulator has no `{min(unknown)}`. It has: {known}.")
+        material = {name: each for name, each in values.items() if name in MATERIAL_RANGES}
         self.material, self._world = SoftMaterial.of(assembly, **material), assembly.world
+        self.actuator_values = ActuatorValues.of(assembly, **values)
         added = _tensor("added_mass", added_mass, len(assembly.rest))
         if (added < 0).any():
             raise InputError("`added_mass` is negative. Give kilograms.")
-        self._coefficients = MaterialCoefficients.of(assembly, self.material, added)
-        self._matrix = SystemMatrix(
-            assembly, self._coefficients, rule(self._world.integrator, self._world.time_step).weight
-        )
-        self._actuators, self._detector = Actuators(assembly, self._coefficients), detector_of(assembly)
-        self._water, self._pinned = Water(assembly) if self._world.water else None, assembly.pinned
-        self._mass = self._coefficients.masses.sum().item()
+        shifts = self.actuator_values.chamber_shifts
+        self.rest = torch.from_numpy(assembly.rest) + torch.from_numpy(shift_shares(assembly)) @ shifts
+
+        def energy_with(shifts: np.ndarray) -> StepEnergy:
+            shifted = with_shifted_chambers(assembly, shifts)
+            return StepEnergy(assembly, shifted, self.material, self.actuator_values, added)
+
+        self._energy, self._nudged = energy_with(shifts.numpy(force=True)), []
+        if shifts.requires_grad and torch.is_grad_enabled():
+            nudges = self._nudge * np.eye(shifts.numel()).reshape(-1, *shifts.shape)
+            with torch.no_grad():
+                self._nudged = [energy_with(shifts.numpy(force=True) + each) for each in nudges]
+        self._workspace = Workspace(self._energy, rule(self._world.integrator, self._world.time_step).weight)
+        self._detector, self._pinned = detector_of(assembly), assembly.pinned
+        self._mass = self._energy.coefficients.masses.sum().item()
+        self._is_ideal = not any(each.requires_grad or each.any() for each in self.actuator_values.dynamics)
         self._adjoints: list[tuple[int, float]] = []
 
     @property
     def masses(self) -> Tensor:
         """(N,) kg."""
-        return self._coefficients.masses[: len(self.assembly.rest)]
+        return self._energy.coefficients.masses[: len(self.assembly.rest)]
 
     @property
     def adjoints(self) -> Convergence:
         return Convergence.of(self._adjoints)
+
+    @property
+    def _nudge(self) -> float:
+        """Metres, the step of the finite differences by a chamber's place."""
+        return 1e-6 * self._energy.elements.spacing
 
     def markers(self, positions: Tensor) -> Tensor:
         """(..., K, 3) m of the scene's markers, from the nodes' `positions` (..., N, 3) m."""
         assembly = self.assembly
         if not len(assembly.markers):
             return positions[..., :0, :]
-        nodes, weights = map(
-            torch.from_numpy, embedding_weights(assembly.rest, assembly.bodies, assembly.markers)
+        nodes, weights, slopes = map(
+            torch.from_numpy, embedding_with_slopes(assembly.rest, assembly.bodies, assembly.markers)
         )
-        return (weights[..., None] * positions[..., nodes, :]).sum(-2)
+        # A marker stays where it is when a chamber's shift moves the nodes under it.
+        moves = weights[:, None] @ (self.rest - torch.from_numpy(assembly.rest))[nodes]
+        return ((weights[..., None] - slopes @ moves.mT) * positions[..., nodes, :]).sum(-2)
 
-    def start(self, positions: Any = None, velocities: Any = 0.0, *, lag: float = 0.0) -> SoftState:
-        """From `positions` (N, 3) m, by default at rest, and `velocities` (N, 3) m/s of `lag` s ago."""
+    def start(
+        self, positions: Any = None, velocities: Any = 0.0, *, lag: float = 0.0, controls: Any = 0.0
+    ) -> SoftState:
+        """From `positions` (N, 3) m, by default at rest, and `velocities` (N, 3) m/s of `lag` s ago.
+
+        `controls` are the commands that the actuators have had: (A,) for long, or (H, A) in the last H steps.
+        """
         assembly, count, joints = self.assembly, len(self.assembly.rest), len(self.assembly.parents)
-        positions = _tensor("positions", assembly.rest if positions is None else positions, count, 3)
+        positions = _tensor("positions", self.rest if positions is None else positions, count, 3)
         velocities = _tensor("velocities", velocities, count, 3)
+        past = as_doubles("controls", controls)
+        past = _tensor("controls", past, len(past) if past.ndim == 2 else 1, len(assembly.strengths))[None]
+        dynamics, step = self.actuator_values.dynamics, self._world.time_step
         return SoftState(
+            actuators=dynamics.respond(dynamics.settled(past[:, 0], step), past, step)[1][0],
             x=torch.cat([positions, torch.from_numpy(joints_at(assembly, positions.numpy(force=True)))]),
             history=pad(velocities[None], (0, 0, 0, joints, 0, HISTORY - 1)),
             node_count=count,
@@ -131,44 +170,38 @@ class Simulator:
         Raises:
             DivergenceError: The result is not finite.
         """
-        world, coefficients, x, count = self._world, self._coefficients, state.x, state.node_count
-        # The inertial prediction y, and the initial guess.
+        world, x, count = self._world, state.x, state.node_count
+        poses = _poses(state.obstacles.poses, obstacles)
+        contact_inputs = ContactInputs(
+            x, self.material.friction, state.ground, state.obstacles.sizes, state.obstacles.poses, poses
+        )
+        is_free = not (holds or self._detector.has_colliders(contact_inputs) or len(self.assembly.parents))
+        # The inertial prediction y, and the initial guess. The acceleration of an impact does not last.
         scheme = rule(world.integrator, world.time_step, state.lag)
-        target, guess = (x + (scheme.ahead @ state.history.flatten(1)).view(2, -1, 3)).unbind()
-        guess, inertia = guess.detach(), coefficients.masses / scheme.weight
+        target, coasting, accelerating = (
+            x + (scheme.ahead @ state.history.flatten(1)).view(3, -1, 3)
+        ).unbind()
+        guess = (accelerating if is_free else coasting).detach()
         if pins is not None and not len(self._pinned) and as_doubles("pins", pins).numel():
             raise InputError("`pins` is given, and the scene has no pin. Add one, or leave it out.")
         if len(self._pinned):
             pin_positions = x[self._pinned] if pins is None else _tensor("pins", pins, len(self._pinned), 3)
             guess = guess.index_put((torch.from_numpy(self._pinned),), pin_positions)
-        # The objective's linear term M y / w + f, and its other coefficients.
-        load = torch.addcmul(coefficients.gravity_force, inertia[:, None], target)
-        if forces is not None:
-            load = load + pad(_tensor("forces", forces, count, 3), (0, 0, 0, len(x) - count))
-        if self._water:
-            load = load + recomputed(self._water, x, state.history[0], coefficients.masses)[0]
-        base_pressure, stencils, load = self._actuators(
-            _tensor("controls", controls, len(self.assembly.strengths)), x, load
-        )
-        constants = EnergyConstants._make(
-            [
-                inertia,
-                coefficients.tets,
-                coefficients.triangles,
-                coefficients.bulk,
-                base_pressure,
-                stencils,
-                load,
-                x,
-            ]
-        )
-        poses = _poses(state.obstacles.poses, obstacles)
-        contact_inputs = ContactInputs(
-            x, self.material.friction, state.ground, state.obstacles.sizes, state.obstacles.poses, poses
-        )
-        new_x, contact_forces, report = self._solve(
-            state, contact_inputs, guess, constants, holds, scheme.weight
-        )
+        responses, memory = self._respond(state, _tensor("controls", controls, len(self.assembly.strengths)))
+        forces = None if forces is None else _tensor("forces", forces, count, 3)
+        constants, solved = self._constants(x, state.history[0], target, scheme.weight, responses, forces)
+        if is_free:
+            context = self._context(np.empty((0, 4), int), None, state.forces[:0], scheme.weight)
+            new_x, contact_forces, report = (
+                _solved(context, guess, constants, NO_GAPS),
+                state.forces,
+                context.report,
+            )
+        else:
+            new_x, contact_forces, report = self._solve(
+                state, contact_inputs, guess, constants, holds, scheme.weight
+            )
+        solved.append(new_x.numpy(force=True))
         history = (scheme.update @ torch.cat([(new_x - x)[None], state.history]).flatten(1)).view(
             HISTORY, -1, 3
         )
@@ -180,6 +213,7 @@ class Simulator:
             lag=None,
             forces=contact_forces,
             obstacles=new_obstacles,
+            actuators=memory,
             report=report,
         )
 
@@ -222,6 +256,31 @@ class Simulator:
             warnings.warn(message, PliantWarning, stacklevel=2)
         return trajectory
 
+    def _respond(self, state: SoftState, controls: Tensor) -> tuple[Tensor, Tensor]:
+        """The actuators' responses (A,) to the `controls` (A,), and their next memory."""
+        if self._is_ideal:
+            return controls, state.actuators
+        dynamics, step = self.actuator_values.dynamics, self._world.time_step
+        responses, memory = dynamics.respond(state.actuators[None], controls[None, None], step)
+        return responses[0, 0], memory[0]
+
+    def _constants(self, *inputs: Any) -> tuple[EnergyConstants, list[np.ndarray]]:
+        """`StepEnergy.constants`, and a list for the step's solution, which the chambers' gradient needs."""
+        constants: Any = self._energy.constants(*inputs)
+        solution: list[np.ndarray] = []
+
+        def slopes() -> np.ndarray:
+            plain, *nudged = (
+                residual_at(self._workspace, each.elements.mesh, solution[0], each.constants(*inputs))
+                for each in (self._energy, *self._nudged)
+            )
+            return (np.array(nudged) - plain) / self._nudge
+
+        if self._nudged and torch.is_grad_enabled():
+            load = with_shift_gradient(constants.load, self.actuator_values.chamber_shifts, slopes)
+            constants = constants._replace(load=load)
+        return constants, solution
+
     def _solve(
         self,
         state: SoftState,
@@ -246,23 +305,9 @@ class Simulator:
             parts = self._detector.parts(contact_inputs, moves, reaches, held)
             rows, keys, gaps = gaps_of(parts, contact_inputs, holds, self._detector.key_count)
             inertial = inertial_contact_forces(rows, gaps, constants)
-            context = SolveContext(
-                elements=elements_of(self.assembly),
-                matrix=self._matrix,
-                pinned=self._pinned,
-                rows=rows,
-                compliance=holds.compliance if holds else np.empty(0),
-                forces=state.forces[keys] + inertial,
-                margin=margin / 2,
-                tolerance=self._mass * weight * world.tolerance**2,
-                adjoint_tolerance=_ADJOINT_TOLERANCE * min(world.tolerance, 1.0),
-                iterations=world.iterations,
-                adjoint_reports=self._adjoints,
-            )
-            new_x = solve_step(context, guess, constants, gaps)
+            context = self._context(rows, holds, state.forces[keys] + inertial, weight)
+            new_x = _solved(context, guess, constants, gaps)
             needed, iterations = _reaches(start, new_x), iterations + context.report[0]
-            if not (needed[0] < math.inf and context.report[1] < math.inf):
-                raise DivergenceError("The step diverged.")
             if (needed <= reaches).all() or not self._detector.has_colliders(contact_inputs):
                 break
             reaches = np.maximum(needed, reaches)
@@ -270,6 +315,30 @@ class Simulator:
         # Only the part beyond the inertial estimate is kept, since the next step makes its own estimate.
         forces[keys] = (context.forces - inertial) * context.forces.any(1, keepdims=True)
         return new_x, forces, (iterations, context.report[1])
+
+    def _context(
+        self, rows: np.ndarray, holds: PointConstraints | None, forces: np.ndarray, weight: float
+    ) -> SolveContext:
+        world = self._world
+        return SolveContext(
+            workspace=self._workspace,
+            pinned=self._pinned,
+            rows=rows,
+            compliance=holds.compliance if holds else np.empty(0),
+            forces=forces,
+            margin=_SEARCH_ACCELERATION * world.time_step**2 / 2,
+            tolerance=self._mass * weight * world.tolerance**2,
+            adjoint_tolerance=_ADJOINT_TOLERANCE * min(world.tolerance, 1.0),
+            iterations=world.iterations,
+            adjoint_reports=self._adjoints,
+        )
+
+
+def _solved(context: SolveContext, guess: Tensor, constants: EnergyConstants, gaps: Gaps) -> Tensor:
+    new_x = solve_step(context, guess, constants, gaps)
+    if not (np.isfinite(new_x.numpy(force=True).sum()) and context.report[1] < math.inf):
+        raise DivergenceError("The step diverged.")
+    return new_x
 
 
 def _tensor(name: str, value: Any, *shape: int) -> Tensor:

@@ -2,8 +2,9 @@
 
     A = M / w + sum_elements 2 (shear + viscosity) B B^T + sum_hinges k c c^T
 
-B (1/m) holds an element's shape-function gradients and c a hinge's stencil. Volume terms and muscles are left
-to L-BFGS. The factor covers the flesh. The joints get a small dense block, from the Schur complement of A.
+B (1/m) holds an element's shape-function gradients and c a hinge's stencil. Volume terms, muscles and
+cables are left to L-BFGS. The factor covers the flesh. The joints get a small dense block, from the Schur
+complement of A.
 """
 
 import numpy as np

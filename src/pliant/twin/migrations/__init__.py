@@ -8,6 +8,7 @@ import numpy as np
 from pliant.twin.migrations.grasps import with_shared_grasp
 from pliant.twin.migrations.names import Arrays, Header, with_standard_names
 from pliant.twin.migrations.particle_grid import with_idle_parts
+from pliant.twin.migrations.softbody import with_ideal_actuators
 from pliant.twin.migrations.splat_graph import with_implicit_step
 from pliant.twin.migrations.springs import with_spring_defaults
 from pliant.twin.posterior import Posterior
@@ -32,6 +33,7 @@ _MIGRATIONS = {
         with_shared_grasp,
         with_idle_parts,
         with_implicit_step,
+        with_ideal_actuators,
         _without_a_log,
     )
 }

@@ -3,15 +3,17 @@
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pliant._util.arguments import error_prefix
 from pliant.errors import InputError
-from pliant.geometry.measures import unit
+from pliant.geometry.graphs import unique_edges
+from pliant.geometry.measures import edge_lengths, unit
 from pliant.solvers.projective.assembly import FLESH, MAX_LINKS, PINNED, Assembly, WorldSettings
 from pliant.solvers.projective.attachments import mass_shares
 from pliant.solvers.projective.scene.body_meshes import BodyMeshes
 from pliant.solvers.projective.scene.joints import build_links, torque_axis
-from pliant.solvers.projective.scene.parts import Muscle, Parts
+from pliant.solvers.projective.scene.parts import Chamber, Muscle, Parts, Tendon
 from pliant.solvers.projective.scene.shapes import format_point
 
 # (10, 4) barycentric sample points, from which the muscle fraction of a tetrahedron is estimated.
@@ -29,6 +31,10 @@ def build_assembly(parts: Parts, world: WorldSettings, fit: list[str]) -> Assemb
     if len(parts.bones) > MAX_LINKS:
         raise InputError(f"The scene has over {MAX_LINKS} bones.")
     meshes, controls = BodyMeshes.of(parts), list(parts.strengths)
+    if unknown := [name for name in parts.dynamics if name not in controls]:
+        raise InputError(
+            f"Actuator {unknown[0]!r}: there is no such control. There are: {', '.join(controls) or 'none'}."
+        )
     owners = _bone_of_each_node(parts, meshes)
     centres = {name: meshes.rest[owners == index].mean(0) for index, name in enumerate(parts.bones)}
     skeleton, bone_links = build_links(parts.bones, centres)
@@ -59,7 +65,11 @@ def build_assembly(parts: Parts, world: WorldSettings, fit: list[str]) -> Assemb
         **_fibres(parts.muscles, meshes, controls),
         by_volume=np.array([each.by_volume for each in parts.chambers]),
         chamber_controls=np.array([controls.index(each.control) for each in parts.chambers]),
+        reinforcement=np.array([each.reinforcement for each in parts.chambers]),
+        chamber_axes=np.array([_axis(each, meshes, index) for index, each in enumerate(parts.chambers)]),
+        **_tendons(parts.tendons, meshes, controls),
         strengths=np.array(list(parts.strengths.values())),
+        dynamics=np.array([parts.dynamics.get(name, (0, 0, 0, 0)) for name in controls]),
         obstacle_poses=np.array([pose for pose, _ in parts.obstacles]),
         obstacle_sizes=np.array([size for _, size in parts.obstacles]),
         markers=np.array(parts.markers),
@@ -84,6 +94,37 @@ def _bone_of_each_node(parts: Parts, meshes: BodyMeshes) -> np.ndarray:
                 "smaller `size`."
             )
     return owners
+
+
+def _axis(chamber: Chamber, meshes: BodyMeshes, index: int) -> np.ndarray:
+    """(3,) the direction that the fibres of the chamber with that `index` are wound around."""
+    corners = meshes.rest[np.unique(meshes.walls[meshes.wall_chambers == index])]
+    return np.linalg.eigh(np.cov(corners.T))[1][:, -1] if chamber.axis is None else chamber.axis
+
+
+def _tendons(tendons: list[Tendon], meshes: BodyMeshes, controls: list[str]) -> dict[str, Any]:
+    """The `Assembly`'s fields for the tendons. The material guides them, so they must run in it."""
+    for tendon in tendons:
+        with error_prefix(f"Tendon {tendon.control!r}"):
+            longest = edge_lengths(meshes.rest, unique_edges(meshes.tetrahedra, meshes.triangles)).max()
+            places = np.linspace(tendon.path[:-1], tendon.path[1:], 9).reshape(-1, 3)
+            gaps = KDTree(meshes.rest[meshes.of_body(tendon.body)]).query(places)[0]
+            if gaps.max() > longest:
+                raise InputError(
+                    f"Its path leaves the bodies, by {gaps.max():.2g} m at "
+                    f"{format_point(places[gaps.argmax()])}. "
+                    "Give it in metres, within them."
+                )
+    return {
+        "tendon_controls": [controls.index(each.control) for each in tendons],
+        "tendon_signs": [each.sign for each in tendons],
+        "tendon_bodies": [-1 if each.body is None else meshes.names.index(each.body) for each in tendons],
+        "by_length": [each.by_length for each in tendons],
+        "tendon_stiffness": [each.stiffness for each in tendons],
+        "slack": [each.slack for each in tendons],
+        "routes": [place for each in tendons for place in each.path],
+        "route_tendons": [index for index, each in enumerate(tendons) for _ in each.path],
+    }
 
 
 def _fibres(muscles: list[Muscle], meshes: BodyMeshes, controls: list[str]) -> dict[str, Any]:

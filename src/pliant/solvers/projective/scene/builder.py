@@ -8,6 +8,7 @@ import numpy as np
 from pliant._util.arguments import checked_flag, error_prefix, numbers, within
 from pliant.errors import InputError
 from pliant.geometry.measures import unit
+from pliant.solvers import actuation
 from pliant.solvers.projective.assembly import FITTED, UNLIMITED, Assembly, WorldSettings
 from pliant.solvers.projective.material import RANGES
 from pliant.solvers.projective.scene.assembling import build_assembly
@@ -20,11 +21,13 @@ from pliant.solvers.projective.scene.parts import (
     Muscle,
     Parts,
     Region,
+    Tendon,
     Torque,
 )
 from pliant.solvers.projective.scene.shapes import LENGTHS, Shape, as_obstacle, require_shape
 
 Vector = Sequence[float]
+_USUALLY_FITTED = ("youngs", "damping", "friction", *actuation.RANGES)
 
 
 class Scene:
@@ -38,7 +41,7 @@ class Scene:
         world: The fields of `WorldSettings`.
     """
 
-    def __init__(self, *, fit: Sequence[str] = ("youngs", "damping", "friction"), **world: Any) -> None:
+    def __init__(self, *, fit: Sequence[str] = _USUALLY_FITTED, **world: Any) -> None:
         if not isinstance(fit, list | tuple):
             raise InputError(f"`fit` is {fit!r}. Give a list.")
         self._fit = [_choice("fit", name, FITTED) for name in fit]
@@ -56,6 +59,7 @@ class Scene:
         poisson: float = 0.45,
         density: float = 1000.0,
         damping: float = 0.001,
+        stiffening: float = 0.0,
         self_contact: bool = False,
     ) -> None:
         """Add an elastic solid, from a shape, a tetrahedral mesh or a closed surface.
@@ -66,12 +70,15 @@ class Scene:
             poisson: Poisson's ratio.
             density: kg/m^3.
             damping: Seconds, the viscosity over the shear modulus.
+            stiffening: At a strain s, the shear modulus is 1 + stiffening |s|^2 times that at rest.
             self_contact: Whether it collides with itself, which is slower. Different bodies always collide.
         """
         with error_prefix(f"Solid {name!r}"):
             source = shape if isinstance(shape, Mesh) else require_shape(shape)
             size = None if size is None else within("size", size, *LENGTHS)
-            self._add_body(name, source, size, None, (youngs, poisson, density, damping), self_contact)
+            self._add_body(
+                name, source, size, None, (youngs, poisson, density, damping, stiffening), self_contact
+            )
 
     def cloth(
         self,
@@ -90,7 +97,7 @@ class Scene:
             if not (isinstance(shape, Mesh) and shape.cells.shape[1] == 3):
                 raise InputError("Its `shape` must be a sheet, or a mesh of triangles.")
             thickness = within("thickness", thickness, *LENGTHS)
-            self._add_body(name, shape, None, thickness, (youngs, poisson, density, damping), self_contact)
+            self._add_body(name, shape, None, thickness, (youngs, poisson, density, damping, 0), self_contact)
 
     def pin(self, shape: Shape, *, body: str | None = None) -> None:
         """Fix the nodes in `shape`. They move only as the simulator's `pins` prescribe."""
@@ -169,15 +176,71 @@ class Scene:
     ) -> None:
         """Add fibres within `radius` m of `path`, with an active stress of `strength` Pa per unit."""
         with error_prefix(f"Muscle {name!r}"):
-            points = numbers("path", path, -1, 3)
-            if not (1 < len(points) <= 200 and np.diff(points, axis=0).any(1).all()):
-                raise InputError("`path` needs 2 to 200 places, each apart from the last.")
             fields = (
-                points,
+                _path(path),
                 within("radius", radius, *LENGTHS),
                 None if body is None else _checked_text("body", body),
             )
             self._parts.muscles.append(Muscle(self._control(name, strength), *fields))
+
+    def tendon(
+        self,
+        name: str,
+        *,
+        path: Sequence[Vector],
+        by: str = "tension",
+        strength: float = 1.0,
+        stiffness: float = 1e4,
+        slack: float = 0.0,
+        reverse: bool = False,
+        body: str | None = None,
+    ) -> None:
+        """Add a cable that is anchored at the ends of `path`, and slides through the material between them.
+
+        It only pulls. Begin its `path` in a pin or a bone, where its motor is.
+
+        Args:
+            by: With "tension", each unit gives `strength` N. With "length", it reels in `strength` m.
+            stiffness: N/m, of a tendon that is reeled in.
+            slack: Metres that are reeled in before it pulls. Negative for pretension.
+            reverse: It is pulled by negative commands, as is the second tendon on a pulley.
+        """
+        with error_prefix(f"Tendon {name!r}"):
+            fields = (
+                _path(path),
+                _choice("by", by, ("tension", "length")) == "length",
+                within("stiffness", stiffness, 1e-3, 1e10, "N/m"),
+                within("slack", slack, -1e3, 1e3, "m"),
+                -1 if checked_flag("reverse", reverse) else 1,
+                None if body is None else _checked_text("body", body),
+            )
+            if slack and by == "tension":
+                raise InputError(
+                    'Only a tendon with `by = "length"` has `slack`. Give it a dead band instead.'
+                )
+            self._parts.tendons.append(Tendon(self._control(name, strength), *fields))
+
+    def actuator(
+        self,
+        name: str,
+        *,
+        delay: float = 0.0,
+        lag: float = 0.0,
+        dead_band: float = 0.0,
+        hysteresis: float = 0.0,
+    ) -> None:
+        """Say how the control `name` follows its commands. Without this it follows at once.
+
+        Args:
+            delay: Seconds, at most 1.
+            lag: Seconds, the time constant of a first-order lag.
+            dead_band: Commands smaller than this do nothing, and larger ones that much less.
+            hysteresis: How far the response stays behind a command that moves, in the command's unit.
+        """
+        with error_prefix(f"Actuator {name!r}"):
+            given = zip(actuation.RANGES.items(), (delay, lag, dead_band, hysteresis), strict=True)
+            values = tuple(within(key, value, *limits) for (key, limits), value in given)
+            self._parts.dynamics[_unused_name(name, self._parts.dynamics)] = values
 
     def chamber(
         self,
@@ -187,6 +250,8 @@ class Scene:
         by: str = "pressure",
         hollow: bool = True,
         strength: float = 1.0,
+        reinforcement: float = 0.0,
+        axis: Vector | None = None,
         body: str | None = None,
     ) -> None:
         """A pneumatic chamber in a solid.
@@ -195,12 +260,17 @@ class Scene:
             by: With "pressure", each unit gives `strength` Pa. With "volume", it adds that share of the
                 volume.
             hollow: If False, the material inside stays and swells, so it needs no walls around it.
+            reinforcement: N/m, the hoop stiffness of fibres that are wound around it, so that it lengthens
+                without ballooning: one fibre's E A over their pitch. About 1e5 for thread.
+            axis: (3,) the direction that they are wound around. By default the chamber's longest.
         """
         with error_prefix(f"Chamber {name!r}"):
             fields = (
                 _region(shape, body),
                 _choice("by", by, ("pressure", "volume")) == "volume",
                 checked_flag("hollow", hollow),
+                within("reinforcement", reinforcement, 0, 1e9, "N/m"),
+                None if axis is None else _direction(axis),
             )
             self._parts.chambers.append(Chamber(self._control(name, strength), *fields))
 
@@ -255,6 +325,13 @@ def _choice(key: str, value: Any, choices: Sequence[str]) -> str:
 
 def _region(shape: Shape, body: str | None) -> Region:
     return Region(require_shape(shape), None if body is None else _checked_text("body", body))
+
+
+def _path(path: Sequence[Vector]) -> np.ndarray:
+    points = numbers("path", path, -1, 3)
+    if not (1 < len(points) <= 200 and np.diff(points, axis=0).any(1).all()):
+        raise InputError("`path` needs 2 to 200 places, each apart from the last.")
+    return points
 
 
 def _direction(axis: Vector) -> np.ndarray:

@@ -60,12 +60,27 @@ class Muscle:
 
 @dataclass(frozen=True)
 class Chamber:
-    """A pneumatic chamber, driven by pressure or by volume."""
+    """A pneumatic chamber, driven by pressure or by volume. An `axis` of None is its longest one."""
 
     control: str
     region: Region
     by_volume: bool
     hollow: bool
+    reinforcement: float
+    axis: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Tendon:
+    """A cable along the polyline `path` (K, 3) m, which a control of that `sign` pulls."""
+
+    control: str
+    path: np.ndarray
+    by_length: bool
+    stiffness: float
+    slack: float
+    sign: int
+    body: str | None
 
 
 @dataclass
@@ -74,6 +89,7 @@ class Parts:
 
     Attributes:
         strengths: The gain of each control, in the order of the controls.
+        dynamics: The delay, lag, dead band and hysteresis of those controls that have any.
         masses: Pairs of kg and a position (3,) m.
         obstacles: Pairs of a pose and a size, from `as_obstacle`.
         markers: Positions (3,) m.
@@ -82,10 +98,12 @@ class Parts:
     bodies: dict[str, BodySpec] = field(default_factory=dict)
     bones: dict[str, Bone] = field(default_factory=dict)
     strengths: dict[str, float] = field(default_factory=dict)
+    dynamics: dict[str, tuple[float, ...]] = field(default_factory=dict)
     pins: list[Region] = field(default_factory=list)
     masses: list[tuple[float, np.ndarray]] = field(default_factory=list)
     torques: list[Torque] = field(default_factory=list)
     muscles: list[Muscle] = field(default_factory=list)
     chambers: list[Chamber] = field(default_factory=list)
+    tendons: list[Tendon] = field(default_factory=list)
     obstacles: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     markers: list[np.ndarray] = field(default_factory=list)

@@ -26,7 +26,20 @@ from pliant.solvers.projective.scene.shapes import (
 VERSION = 1
 # Shapes in one union, whose distance function recurses through all of them.
 _MAX_PIECES = 100
-_PARTS = ("solid", "cloth", "pin", "mass", "marker", "obstacle", "bone", "torque", "muscle", "chamber")
+_PARTS = (
+    "solid",
+    "cloth",
+    "pin",
+    "mass",
+    "marker",
+    "obstacle",
+    "bone",
+    "torque",
+    "muscle",
+    "tendon",
+    "chamber",
+    "actuator",
+)
 # Keys whose values are names or paths, and so are not normalised to numbers or lower case.
 _TEXT_KEYS = ("name", "body", "bone", "parent", "path")
 _SHAPES: dict[str, Callable[..., Shape | Mesh]] = {
