@@ -27,6 +27,7 @@ Name = Literal[
     "splat-graph",
     "beam",
     "softbody",
+    "soft-robots",
     "planning",
     "policy",
     "import",

@@ -1,29 +1,22 @@
-"""`softbody` on a real silicone beam and a real pneumatic arm."""
+"""`softbody` on a real silicone beam."""
 
 import dataclasses
-from pathlib import Path
 
-import ezc3d
 import numpy as np
 from scipy.optimize import curve_fit
 
 import pliant
-from benchmarks.baselines import BASELINES, score_baselines, unfitted_twin
+from benchmarks.baselines import unfitted_twin
 from benchmarks.common import Options, cached_fit, on_two_cores
 from benchmarks.result import Cell, Result, table, value_table
 from pliant.evaluation.metrics import still
 from pliant.softbody import Box, Scene
 
-MINUTES = 5
-# Metres, the sides of the meshes' cells.
-SIZE, ARM_SIZE = 0.0075, 0.01
-# The finer mesh has eight times the elements, and is only a check.
-FINER_MINUTES = 20
+MINUTES, FINER_MINUTES = 5, 20
+# Metres, the side of the mesh's cells.
+SIZE = 0.0075
 LOADS = ("load52", "load101")
-TIP, ARM_BASE, ARM_TIP = slice(0, 3), slice(0, 4), slice(4, 7)
-# The frame at which each pressure, in mbar, comes on.
-ONSETS = dict(zip(range(100, 451, 50), (59, 67, 79, 77, 155, 78, 50, 40), strict=True))
-_PRESSED_FRAMES = 150
+TIP = slice(0, 3)
 _OBSERVE = 2
 
 
@@ -37,67 +30,34 @@ def beam_scene(size: float) -> Scene:
     return scene
 
 
-def arm_scene(size: float) -> Scene:
-    """The published outline, upright, with an assumed chamber in the lobe that the arm bends away from."""
-    scene = Scene(tolerance=0.2, iterations=1000, fit=["youngs", "damping", "strengths"])
-    near, far, hole = 0.01125, 0.0222, 0.0075
-    cross = Box((-near, -far, 0), (near, far, 0.1)) | Box((-far, -near, 0), (far, near, 0.1))
-    scene.solid("arm", cross - Box((-hole, -hole, -1), (hole, hole, 1)), size=size, youngs=3e5, density=1070)
-    scene.pin(Box((-1, -1, 0), (1, 1, 0)))
-    scene.chamber("air", Box((-hole, near, 0.005), (hole, far - 0.003, 0.095)))
-    return scene
-
-
 def measure(options: Options) -> Result:
-    jobs = [("beam", SIZE / 2, FINER_MINUTES), ("beam", SIZE, MINUTES), ("arm", ARM_SIZE, MINUTES)]
+    # The finer mesh has eight times the elements, and is only a check.
+    jobs = [(SIZE / 2, FINER_MINUTES), (SIZE, MINUTES)]
     on_two_cores(options, _prepare, jobs)
-    finer, beam, arm = (_twin(options, *job) for job in jobs)
-    return _beam_result(options, beam, finer) | _arm_result(options, arm)
+    finer, beam = (_twin(options, *job) for job in jobs)
+    return _beam_result(options, beam, finer)
 
 
-def _prepare(options: Options, name: str, size: float, minutes: float) -> None:
-    _twin(options, name, size, minutes)
+def _prepare(options: Options, size: float, minutes: float) -> None:
+    _twin(options, size, minutes)
 
 
-def _twin(options: Options, name: str, size: float, minutes: float) -> pliant.Twin:
-    training, scene = _training_set(options, name, size)
-    return cached_fit(options, name, training, model="softbody", minutes=minutes, scene=scene)
-
-
-def _training_set(options: Options, name: str, size: float) -> tuple[list[pliant.Episode], Scene]:
-    """The bare beam, or the arm at every second pressure, and the scene to fit."""
-    size *= 2 if options.quick else 1
-    if name == "beam":
-        return _beam_episodes(options)[:1], beam_scene(size)
-    return _arm_episodes(options)[::2], arm_scene(size)
-
-
-def _unfitted(options: Options, name: str, size: float) -> pliant.Twin:
-    training, scene = _training_set(options, name, size)
-    return unfitted_twin(training, "softbody", scene=scene.assemble())
+def _twin(options: Options, size: float, minutes: float) -> pliant.Twin:
+    """Of the bare beam."""
+    training, scene = _beam_episodes(options)[:1], beam_scene(size * (2 if options.quick else 1))
+    return cached_fit(options, "beam", training, model="softbody", minutes=minutes, scene=scene)
 
 
 def beam_baselines(options: Options) -> list[list[Cell]]:
     """The tip errors of still and of the unfitted model under each load. The other baselines need actions."""
-    unfitted = _unfitted(options, "beam", SIZE)
+    scene = beam_scene(SIZE * (2 if options.quick else 1)).assemble()
+    unfitted = unfitted_twin(_beam_episodes(options)[:1], "softbody", scene=scene)
     return [
         [
             f"{_tip_error(points[:, TIP], episode.points[:, TIP]):.1f}"
             for points in (still(episode, _OBSERVE), unfitted.predict(episode).points)
         ]
         for episode in _beam_episodes(options)
-    ]
-
-
-def arm_baselines(options: Options) -> list[list[Cell]]:
-    """Rows of tip errors at the held-out pressures. With no gripper, carried is the same as still."""
-    episodes, unfitted = _arm_episodes(options), _unfitted(options, "arm", ARM_SIZE)
-    scores = [
-        score_baselines(episodes[::2], [test], _OBSERVE, unfitted, options.seed).millimetres("mde")
-        for test in episodes[1::2]
-    ]
-    return [
-        _arm_row(BASELINES[key], [errors[key] for errors in scores]) for key in ("still", "ridge", "unfitted")
     ]
 
 
@@ -174,38 +134,3 @@ def _beam_result(options: Options, twin: pliant.Twin, finer: pliant.Twin) -> Res
             "mesh_change_percent": mesh_change,
         },
     )
-
-
-def _arm_episodes(options: Options) -> list[pliant.Episode]:
-    """One episode per pressure, cut 1.5 s after the onset, since the time of venting is not recorded."""
-    paths = [options.cache / "arm" / f"{mbar}mbar{'-quick' * options.quick}.npz" for mbar in ONSETS]
-    for path, (mbar, onset) in zip(paths, ONSETS.items(), strict=True):
-        points = _markers(options.data / "originals" / "arm" / f"{mbar}mbar.c3d")
-        frames = np.arange(onset - 5, onset + (10 if options.quick else _PRESSED_FRAMES))
-        pressure = 100.0 * mbar * (frames[:, None] >= onset)
-        pliant.Episode(time=frames / 100, points=points[frames][:, ARM_TIP], controls=pressure).save(path)
-    return pliant.load_episodes(paths)
-
-
-def _markers(path: Path) -> np.ndarray:
-    """(T, 7, 3) m in the scene's axes.
-
-    The file's x is up, and the last marker is on the middle of the tip.
-    """
-    x, y, z = ezc3d.c3d(str(path))["data"]["points"][:3].transpose(0, 2, 1)
-    return np.stack([z[0, -1] - z, y - y[0, -1], x - x[0, ARM_BASE].mean()], -1)
-
-
-def _arm_result(options: Options, twin: pliant.Twin) -> Result:
-    errors = [_tip_error(twin.predict(test).points, test.points) for test in _arm_episodes(options)[1::2]]
-    arm = table(
-        ("Tip error, mm", *(f"{mbar} mbar" for mbar in list(ONSETS)[1::2]), "Mean"),
-        [_arm_row("`softbody`", errors), *arm_baselines(options)],
-        budget=f"a fit of {MINUTES} minutes",
-        cores=1,
-    )
-    return Result({"arm": arm}, {"arm_tip_error_mm": float(np.mean(errors))})
-
-
-def _arm_row(label: str, errors: list[float]) -> list[Cell]:
-    return [label, *(f"{error:.1f}" for error in (*errors, np.mean(errors)))]

@@ -9,12 +9,15 @@ import torch
 
 import pliant
 from pliant import InputError
+from pliant.fitting.recipes import softbody as recipe
+from pliant.kernels import compiling
 from pliant.models import ModelSettings, SoftBody
+from pliant.models.common import threaded_rollouts
 from pliant.softbody import Box, Scene, Simulator
 from pliant.solvers.projective.attachments import embedding_weights
 from tests.models.grasp_checks import assert_grasp_gradients
 from tests.scenes import at_rest, block, gripped, rope
-from tests.solvers.projective.scenes import beam, limb
+from tests.solvers.projective.scenes import beam, limb, tendon_arm
 
 MARKERS = np.array([[0.09, 0, 0], [0.09, 0.03, 0], [0.095, 0.015, 0.04], [0.045, 0.015, 0.03]])
 SCENE = """
@@ -194,3 +197,65 @@ def test_the_commands_fit_score_and_draw_a_scene(tmp_path, monkeypatch, run):
     assert run("render", "beam.twin", "sag.npz", "-o", "sag.mp4")[0] == 0
     status, _, err = run("fit", "sag.npz", "--scene", "beam.toml", "-o", "other.twin")
     assert status == 2 and "beam.toml: there is no such file" in err
+
+
+def motor_arm(**dynamics):
+    scene = tendon_arm("tension", 1.0, size=0.03, gravity=(0, 0, 0), fit=["delay", "routes"])
+    scene.actuator("motor", **dynamics)
+    return scene
+
+
+def waves(rate, count=45):
+    return np.sin(rate * np.arange(-2, count).clip(0)[:, None] / 100)
+
+
+def test_a_fit_finds_an_actuators_delay():
+    twin = pliant.fit([recorded(motor_arm(delay=0.04), waves(12))], scene=motor_arm(), steps=22)
+    assert {each.key: each.value for each in twin.material()}["delay_motor"] == pytest.approx(0.04, abs=0.006)
+
+
+def test_a_robot_starts_in_motion_with_its_earlier_commands():
+    episode = recorded(motor_arm(delay=0.04), waves(12))
+    later = episode.frames(20, 45)
+    predicted = unfitted(episode, motor_arm(delay=0.04)).predict(later).points
+    assert np.abs(predicted - later.points).max() < 0.1 * np.ptp(later.points, axis=0).max()
+
+
+@pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+def test_a_network_learns_what_the_scene_lacks(tmp_path, monkeypatch):
+    def drifting(rate):
+        episode = recorded(motor_arm(), waves(rate, 70))
+        sideways = 0.003 * episode.controls[..., None] ** 2 * MARKERS[:, :1] / 0.09 * [0, 1, 0]
+        return dataclasses.replace(episode, points=episode.points + sideways)
+
+    scene, test = motor_arm(), drifting(11)
+    backbone = unfitted(test, scene)
+    # The scene is right, so the steps are left to the network.
+    monkeypatch.setattr(recipe, "GRADIENTS", dataclasses.replace(recipe.GRADIENTS, most_steps=1))
+    monkeypatch.setattr(recipe, "REFIT", dataclasses.replace(recipe.REFIT, most_steps=0))
+    twin = pliant.fit([drifting(9), drifting(13)], model="residual", scene=scene, steps=150)
+    twin.save(tmp_path / "arm.twin")
+    assert "on softbody" in twin.model.describe()
+    corrected, plain = (
+        each.evaluate([test]).mean("twin").mde for each in (pliant.load(tmp_path / "arm.twin"), backbone)
+    )
+    assert corrected < 0.6 * plain
+
+
+def test_rollouts_on_several_threads_have_the_same_results_and_gradients(monkeypatch):
+    episode = recorded(motor_arm(delay=0.015), waves(12, 6))
+    twin, found = unfitted(episode, motor_arm(delay=0.015)), []
+    for threads in (1, 2):
+        for module in (compiling, threaded_rollouts):
+            monkeypatch.setattr(module, "thread_count", lambda threads=threads: threads)
+        state, _, actions = twin.start(episode)
+        factors = torch.tensor([0.5, 1.0, -1.0], dtype=torch.float64, requires_grad=True)
+        actions = actions.select([0, 0, 0])
+        actions = dataclasses.replace(actions, controls=actions.controls * factors[:, None, None])
+        _, middle = twin.model.advance(state.select([0, 0, 0]), actions.between(0, 3))
+        path = twin.model.advance(middle, actions.between(3, 6))[0]
+        leaves = factors, twin.model.actuators.coordinates["delay"], twin.model.constants.log["youngs"]
+        found.append([path, *torch.autograd.grad(path[..., 2].square().sum(), leaves)])
+    for serial, parallel in zip(*found, strict=True):
+        assert serial.abs().min() > 0 or serial.ndim > 1
+        assert torch.allclose(serial, parallel, rtol=1e-6, atol=1e-12)

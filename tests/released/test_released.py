@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import pliant
-from pliant.models import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
 
+RELEASED_MODELS = ("springs", "residual", "particle-grid", "splat-graph", "softbody")
 TWINS = sorted(Path(__file__).parent.glob("format*/*.twin"))
 # Larger twins from real fits, which are not part of the repository.
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "released"
@@ -27,8 +27,8 @@ def distance(points, others):
     return np.nanmean(np.linalg.norm(points - others, axis=-1))
 
 
-def test_every_model_has_a_stored_twin():
-    assert {pliant.load(path).model.name for path in TWINS} == set(MODELS)
+def test_every_released_model_has_a_stored_twin():
+    assert {pliant.load(path).model.name for path in TWINS} == set(RELEASED_MODELS)
 
 
 @pytest.mark.parametrize("path", TWINS, ids=lambda path: path.stem)
@@ -51,7 +51,7 @@ def test_a_stored_twin_predicts_as_it_did_and_saves_again(path, tmp_path):
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared/released")
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", RELEASED_MODELS)
 def test_a_released_twin_predicts_as_well_as_it_did(model):
     episode = pliant.load_episode(SHARED / f"{model}.episode.npz")
     now = pliant.load(SHARED / f"{model}.twin").predict(episode).points

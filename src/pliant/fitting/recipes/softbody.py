@@ -1,6 +1,7 @@
 """Fitting `softbody`: Adam through the implicit solver's adjoint, and then a refit on all the data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pliant.data.episode import Episode
@@ -12,6 +13,11 @@ from pliant.fitting.stages import GradientStage, IdentificationStage
 from pliant.models import ModelSettings, SoftBody, copy_of
 from pliant.models.common.dataset_stats import measure_stats
 
+# A handful of constants needs few updates, so the budget goes into long rollouts.
+GRADIENTS = GradientStage(
+    name="gradients", share=0.7, horizon=(0.3, 3), ramp=30, whole_every=10, batch=4, rates={}
+)
+REFIT = IdentificationStage(name="intervals", share=0.3, on_all=True, most_steps=10)
 # The learning rates that differ from those of their group.
 _RATES = {"stiffening": 0.3, "routes": 0.015}
 # The weight of the waypoints' prior, about as `Unknowns` weighs that of the other constants.
@@ -56,13 +62,9 @@ class SoftBodyRecipe(PointRecipe):
         rates |= {"log_radius": 0.05} | ({"clearance": 0.01} if model.is_embedded else {})
         rates |= {"grippers.centre": 0.01, "grippers.log_radii": 0.02}
         rates |= {"grippers.log_stiffness": 0.04, "grippers.log_slip_force": 0.04}
-        # A handful of constants needs few updates, so the budget goes into long rollouts.
-        stage = GradientStage(
-            name="gradients", share=0.7, horizon=(0.3, 3), ramp=30, whole_every=10, batch=4, rates=rates
-        )
-        refit = IdentificationStage(name="intervals", share=0.3, on_all=True, most_steps=3)
+        stages = [replace(GRADIENTS, rates=rates), REFIT]
         return FitProblem(
-            [Phase(model, [stage, refit])],
+            [Phase(model, stages)],
             objective,
             lambda: _REROUTING_PENALTY * model.adjustments.rerouting(),
         )

@@ -17,23 +17,27 @@ from pliant.geometry.sampling import is_seen, subsample_evenly
 _SEGMENT, _FREQUENCIES = 2.0, np.arange(0.25, 25, 0.05)
 # Frequencies below this multiple of the commands' bandwidth may be their harmonics.
 _HARMONICS, _BANDWIDTH_POWER = 3.0, 0.9
-# A peak has at least this many times the power of the valleys beside it.
-_PROMINENCE = 2.0
+# A peak has at least this many times the power of the valleys beside it. The logarithm of a spectrum of K
+# segments scatters, so this over sqrt(K) is added to that of the ratio.
+_PROMINENCE, _SCATTER = 2.0, 5.0
 _MAX_EPISODES, _MIN_FRAMES = 64, 32
 
 
 def ringing_frequency(episodes: Sequence[Episode], marker: int) -> float | None:
     """Hz, the lowest clear peak in the spectrum of the `marker`'s acceleration, if there is one."""
-    motion, commands = np.zeros((2, len(_FREQUENCIES)))
+    (motion, commands), segments = np.zeros((2, len(_FREQUENCIES))), 0.0
     for index in subsample_evenly(np.arange(len(episodes)), _MAX_EPISODES):
         episode = episodes[index]
         if is_seen(path := episode.points[:, marker : marker + 1]).sum() >= _MIN_FRAMES:
             times = np.linspace(episode.time[0], episode.time[-1], episode.frame_count)
             motion += _spectrum(times, Signal.bridging_gaps(episode.time, path).at(times)[:, 0])
             commands += _spectrum(times, ActionTrack(episode).controls_at(times))
+            segments += max(1, 2 * episode.duration / _SEGMENT - 1)
     bandwidth = _FREQUENCIES[np.searchsorted(commands.cumsum(), _BANDWIDTH_POWER * commands.sum())]
     levels = np.log(motion * _FREQUENCIES**4 + 1e-30)
-    peaks = _FREQUENCIES[find_peaks(levels, prominence=np.log(_PROMINENCE))[0]]
+    peaks = _FREQUENCIES[
+        find_peaks(levels, prominence=np.log(_PROMINENCE) + _SCATTER / max(segments, 1) ** 0.5)[0]
+    ]
     return next((float(peak) for peak in peaks if peak > _HARMONICS * bandwidth), None)
 
 

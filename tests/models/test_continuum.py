@@ -1,0 +1,167 @@
+"""The `continuum` model against closed forms and a known arm, and the network around it."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+import pliant
+from pliant import InputError
+from pliant.models import Continuum, ModelSettings
+from pliant.models.continuum.base_finding import find_body, neutral_controls
+from pliant.models.continuum.resonance import ringing_frequency
+from pliant.solvers.continuum import CarriedPoints, Rod
+from tests.soft_arms import BASE, DELAY, HANGING, LENGTH, hanging_arm, recording
+
+pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
+SIDEWAYS = np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]])
+
+
+def error(twin, episode):
+    return np.linalg.norm(twin.predict(episode).points - episode.points, axis=-1)[:, -1].mean()
+
+
+def held(arm, seconds=3.0, **keys):
+    time = np.arange(0, seconds, 0.01)
+    points = np.tile(arm.body.markers, (len(time), 1, 1))
+    return pliant.Episode(time=time, points=points, controls=np.zeros((len(time), 2)), **keys)
+
+
+def coupled(episode):
+    """As of a robot whose first motor also acts when the second pulls, which no pattern of strain can say."""
+    late = np.vstack([np.zeros((7, 2)), episode.controls[:-7]])
+    shifts = 0.05 * late.prod(1)[:, None, None] * np.array([0.2, 0.5, 1])[:, None] * [1, 0, 0]
+    return dataclasses.replace(episode, points=episode.points + shifts)
+
+
+@pytest.fixture(scope="module")
+def takes():
+    return [recording(hanging_arm(), seed, noise=1e-4) for seed in range(7)]
+
+
+@pytest.fixture(scope="module")
+def fitted(takes):
+    return pliant.fit(map(coupled, takes[1:]), steps=330)
+
+
+def test_the_solver_has_exact_gradients():
+    torch.manual_seed(0)
+    points = CarriedPoints(np.tile(np.arange(3), (2, 1)), np.tile([0.003, 0, 0.05], (2, 3, 1)))
+
+    def rollout(recent, rest, stiffness, viscosity, masses):
+        return Rod(0.1, np.array([3.0, 0, 9]), stiffness, viscosity, points, masses).rollout(
+            recent, rest, 0.02
+        )
+
+    inputs = [
+        0.1 * torch.randn(2, 4, 3, 4),
+        0.3 * torch.randn(2, 3, 3, 4),
+        1 + torch.rand(3, 4),
+        0.1 * torch.rand(3, 4),
+        torch.rand(2, 3),
+    ]
+    assert torch.autograd.gradcheck(
+        rollout, [each.double().requires_grad_() for each in inputs], eps=1e-4, atol=1e-3, rtol=1e-3
+    )
+
+
+def test_it_sags_under_its_weight_and_a_load_as_a_cantilever_does():
+    arm = hanging_arm(0.2, SIDEWAYS)
+    twin = pliant.Twin(arm).with_material(bending=0.5, damping=0.02)
+    for load in (0.001, 0.1):
+        episode = held(arm, 5, load_position=arm.body.markers[-1:], load_mass=[load])
+        sag = BASE[2] - twin.predict(episode).points[-1, -1, 2]
+        assert sag == pytest.approx(9.81 * LENGTH**3 / 0.5 * (0.2 / 8 + load / 3), rel=0.03)
+
+
+def test_it_rings_at_the_frequency_that_its_stiffness_was_taken_from():
+    arm = hanging_arm()
+    episode = held(arm)
+    episode.controls[10:] = 0.3
+    released = pliant.Twin(arm).with_material(damping=0.002).predict(episode)
+    assert ringing_frequency([released], 2) == pytest.approx(3.0, rel=0.05)
+    assert ringing_frequency([recording(arm, 0, noise=1e-3)], 0) is None
+
+
+@pytest.mark.parametrize("axes", [HANGING, Rotation.from_rotvec([0.5, 0.2, 0]).as_matrix()])
+def test_the_base_is_found_wherever_it_points(axes):
+    body, _ = find_body([recording(hanging_arm(axes=axes), seed, noise=1e-4) for seed in range(2)])
+    assert np.linalg.norm(body.base - BASE) < 0.15 * LENGTH
+
+
+def test_a_control_that_stays_far_from_zero_rests_in_its_middle(takes):
+    pulses = dataclasses.replace(
+        takes[0], controls=np.column_stack([np.linspace(1000, 2000, 150), np.linspace(5, 60, 150)])
+    )
+    assert np.array(neutral_controls([pulses])).tolist() == [[1500, 0], [500, 60]]
+
+
+def test_the_default_fit_finds_the_delay_and_its_network_the_coupling(fitted, takes):
+    assert "on continuum" in fitted.model.describe()
+    values = {each.key: each for each in fitted.material()}
+    assert values["delay_control_0"].value + values["lag_control_0"].value == pytest.approx(
+        DELAY + 0.03, abs=0.03
+    )
+    assert not any(-np.inf < each.low < 0 for key, each in values.items() if "control" in key)
+    test, backbone = coupled(takes[0]), pliant.Twin(fitted.model.backbone)
+    assert error(fitted, test) < 0.8 * error(backbone, test)
+    assert error(fitted, test) < 0.1 * np.linalg.norm(test.points[:, -1] - test.points[0, -1], axis=-1).mean()
+
+
+def test_a_twin_is_stored_whole_and_its_rollout_can_be_cut_anywhere(fitted, takes, tmp_path):
+    fitted.save(tmp_path / "arm.twin")
+    twin = pliant.load(tmp_path / "arm.twin")
+    np.testing.assert_array_equal(twin.predict(takes[0]).points, fitted.predict(takes[0]).points)
+    state, _, actions = twin.start(takes[0])
+    first, middle = twin.model.advance(state, actions.between(0, 7))
+    rest = twin.model.advance(middle, actions.between(7, 30))[0]
+    whole = twin.model.advance(state, actions.between(0, 30))[0]
+    assert torch.allclose(torch.cat([first, rest], 1), whole, atol=1e-6)
+
+
+def test_a_fit_goes_on_from_a_twin_and_may_drop_the_network(fitted, takes):
+    twin = pliant.fit(takes[:2], start=fitted, model="continuum", steps=2)
+    assert twin.model.name == "continuum"
+    assert twin.model.body.length == fitted.model.backbone.body.length
+    with pytest.raises(InputError, match="can be: continuum, residual"):
+        pliant.fit(takes[:2], start=fitted, model="springs", steps=2)
+
+
+def test_a_start_in_motion_uses_the_earlier_commands(takes):
+    arm = hanging_arm()
+    later = recording(arm, 3).frames(60, 90)
+    cut = pliant.Episode(time=later.time, points=later.points, controls=takes[3].controls[60:90])
+    assert error(pliant.Twin(arm), later) < 0.6 * error(pliant.Twin(arm), cut)
+
+
+def test_markers_may_be_hidden_at_the_start(takes):
+    points = takes[0].points.copy()
+    points[0, 2] = points[1, 1] = np.nan
+    predicted = pliant.Twin(hanging_arm()).predict(dataclasses.replace(takes[0], points=points)).points
+    assert np.abs(predicted - takes[0].points)[2:].max() < 0.003
+
+
+def test_a_marker_on_the_fixture_stays_there(takes):
+    fixture = BASE + np.array([0.03, 0, 0.08])
+    episodes = [dataclasses.replace(each, points=np.insert(each.points, 0, fixture, 1)) for each in takes[:2]]
+    model = Continuum.create(episodes, ModelSettings())
+    model.actuation.patterns.data += 1
+    predicted = pliant.Twin(model).predict(episodes[0]).points
+    assert np.abs(predicted[:, 0] - fixture).max() < 1e-6 < 0.01 < np.ptp(predicted[:, -1], axis=0).max()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda each: {"controls": each.controls[:, :1]}, "1 `controls`, and the twin 2"),
+        (lambda each: {"controls": None}, "tracked markers with `controls`"),
+        (lambda each: {"points": each.points + 1}, "farther from the twin's base"),
+        (lambda each: {"ground": BASE[2] - LENGTH}, "touches the table"),
+        (lambda each: {"spheres": [[0, 0, 0, 0.1]]}, "obstacles"),
+    ],
+)
+def test_what_it_cannot_predict_is_refused(takes, change, message):
+    with pytest.raises(InputError, match=message):
+        pliant.Twin(hanging_arm()).predict(dataclasses.replace(takes[0], **change(takes[0])))
