@@ -71,6 +71,19 @@ class PlannerSettings:
         return self.samples or default[0], default[1] if self.iterations is None else self.iterations
 
 
+def neutral_controls(twin: Twin, count: int) -> np.ndarray:
+    """(A,), the values of the twin's `count` controls at rest."""
+    rest = twin.model.object.rest_episode()
+    return np.zeros(count) if rest is None or rest.controls is None else rest.controls[0].astype(np.float64)
+
+
+def fitted_controls(twin: Twin, count: int) -> np.ndarray:
+    """(2, A), the lowest and the highest value of each control, in the fit or at rest."""
+    recorded = np.reshape(twin.actions.controls if twin.actions else (), (-1, count, 2))
+    values = np.vstack([neutral_controls(twin, count), *recorded.transpose(0, 2, 1)])
+    return np.array([values.min(0), values.max(0)])
+
+
 def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, ArrayLike] | None) -> Tensor:
     """(2, A), the lowest and the highest value of each control."""
     current = simulation.tools.controls[0, 0]
@@ -79,9 +92,9 @@ def control_bounds(twin: Twin, simulation: Simulation, given: tuple[ArrayLike, A
             raise InputError("`controls` is given, and the twin has no actuators. Leave it out.")
         return current.new_zeros(2, 0)
     if given is None:
-        if not (twin.actions and np.any(twin.actions.controls)):
+        if not np.ptp(fitted := fitted_controls(twin, len(current)), axis=0).any():
             raise InputError("The twin's fit never used its actuators. Give their range as `controls`.")
-        given = tuple(np.transpose(twin.actions.controls))
+        given = fitted[0], fitted[1]
     try:
         bounds = np.array([np.broadcast_to(each, len(current)) for each in given], np.float64)
     except (TypeError, ValueError):

@@ -36,7 +36,7 @@ class ActionRange:
         driven: How many points are driven.
         on_table: Whether there ever is a table, and `in_air` whether there ever is none.
         control: The largest magnitude of any control.
-        controls: The lowest and the highest value of each control, extended to include zero.
+        controls: The lowest and the highest value of each control.
     """
 
     speed: float
@@ -54,7 +54,7 @@ class ActionRange:
     def __post_init__(self) -> None:
         object.__setattr__(self, "controls", tuple((low, high) for low, high in self.controls))
         *sizes, controls = vars(self).values()
-        sizes += [size for low, high in controls for size in (-low, high)]
+        sizes += [high - low for low, high in controls]
         if not all(0 <= size < math.inf for size in sizes):
             raise ValueError("its range of actions is malformed")
 
@@ -81,7 +81,7 @@ class ActionRange:
             on_table=episode.ground is not None,
             in_air=episode.ground is None,
             control=float(np.abs(controls).max(initial=0.0)),
-            controls=tuple((float(each.min(initial=0)), float(each.max(initial=0))) for each in controls.T),
+            controls=tuple((float(each.min()), float(each.max())) for each in controls.T),
         )
 
     @classmethod
