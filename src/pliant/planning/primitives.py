@@ -13,7 +13,7 @@ and traversed from rest to rest as
 where R is the integral of a speed that rises from 0 to 1 as a half cosine in `_RAMP_SECONDS`. The motion
 takes D + `_RAMP_SECONDS`. D is tau_end, unless the duration is fixed or capped; a path that needs longer is
 cut short. So the speed limits and the workspace hold by construction. Controls follow the same spline,
-uniformly in time.
+uniformly in time, and are then held until slow actuators have caught up.
 """
 
 import math
@@ -25,6 +25,7 @@ from scipy.interpolate import CubicSpline
 from torch import Tensor
 from torch.nn.functional import pad
 
+from pliant.models import Model
 from pliant.models.batch import Batched
 from pliant.planning.motion import ToolMotion
 from pliant.planning.objective import PlanObjective
@@ -36,6 +37,8 @@ STAY, GRASP, PUSH = range(3)
 KNOTS, _SEGMENTS = 4, 32
 # The time to accelerate or to stop, the pause before a release, and the time for the object to settle.
 _RAMP_SECONDS, _PAUSE_SECONDS, _SETTLE_SECONDS = 0.25, 0.1, 0.3
+# A move holds its last commands for this multiple of the actuators' delay and lag.
+_SETTLE_RESPONSES = 4
 # Bounds a rollout's cost. It is extended in proportion under speed limits below 0.4 m/s.
 MAX_CARRY_SECONDS = 4.0
 HOVER_HEIGHT = 0.04  # m above a contact, on the approach and after a release
@@ -117,6 +120,8 @@ class TrajectoryGenerator:
             carry = replace(
                 carry, controls=torch.lerp(self.control_bounds[0], self.control_bounds[1], fractions)
             )
+            if seconds := _settling_seconds(self.scene.model):
+                carry = ToolMotion.concatenate([carry, carry.hold(self.scene.steps_in(seconds))])
         if not self.tool_count:
             return carry
         parts = [carry, carry.hold(self.scene.steps_in(_PAUSE_SECONDS if self.release else _SETTLE_SECONDS))]
@@ -205,6 +210,14 @@ class TrajectoryGenerator:
         rows = torch.arange(len(path))[:, None]
         offsets = torch.lerp(path[rows, after - 1], path[rows, after], fractions[..., None, None])
         return start.hold(steps).displaced(offsets[..., :3], offsets[..., 3:])
+
+
+def _settling_seconds(model: Model) -> float:
+    """Without this wait, a move could swing through its goal, with commands still to take effect."""
+    if (actuators := getattr(model.object.physics, "actuators", None)) is None:
+        return 0.0
+    response = (actuators.value("delay") + actuators.value("lag")).max().item()
+    return min(_SETTLE_RESPONSES * response, MAX_CARRY_SECONDS)
 
 
 def _spline_basis(segments: int, like: Tensor) -> Tensor:

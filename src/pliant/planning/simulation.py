@@ -48,6 +48,7 @@ class Simulation:
     joints: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
 
     @classmethod
+    @torch.no_grad()
     def of(
         cls,
         twin: Twin,
@@ -70,6 +71,8 @@ class Simulation:
         repair, observe = repaired_start(twin, start, observe)
         accept([repair])
         given_grippers = start.gripper_count
+        if grippers and not twin.model.supports.max_holds:
+            raise InputError("`grippers` is given, and only its actuators move this twin. Leave it out.")
         are_balls = not (are_hands or (twin.actions and twin.actions.grippers))
         start = _observed_frames(repair.episode, observe, _gripper_count(start, grippers), twin, are_balls)
         local, origin = near_origin(start)
@@ -167,7 +170,7 @@ def _gripper_count(start: Episode, requested: int | None) -> int:
 
 
 def _observed_frames(start: Episode, observe: int, grippers: int, twin: Twin, are_balls: bool) -> Episode:
-    """The observed frames and a copy of the last, with constant actions and the added grippers parked."""
+    """The observed frames and a copy of the last, with still tools and the added grippers parked."""
     track, now, existing = ActionTrack(start), start.time[observe - 1 : observe], start.gripper_count
     points = start.points[[*range(observe), observe - 1]]
     if not is_seen(points).any():
@@ -200,14 +203,20 @@ def _observed_frames(start: Episode, observe: int, grippers: int, twin: Twin, ar
         "gripper_position": np.vstack([position[0], parked]),
         "gripper_rotation": np.vstack([rotation[0], parked_rotation.repeat(len(parked), 0)]),
         "gripper_closed": np.append(closed[0], np.zeros(len(parked), bool)),
-        "controls": track.controls_at(now)[0],
     }
-    actions = {key: np.array([each] * len(points)) if each.size else None for key, each in actions.items()}
+    time, clock = np.append(start.time[:observe], now + twin.model.time_step), None
+    if start.controls is not None and start.gripper_time is not None:
+        clock = np.append(start.gripper_time[start.gripper_time < now - 1e-6], time[-2:])
+    samples = time if clock is None else clock
+    actions = {key: np.array([each] * len(samples)) if each.size else None for key, each in actions.items()}
+    if start.controls is not None:
+        # Actuators remember their earlier commands.
+        actions["controls"] = track.controls_at(samples.clip(max=now))
     return dataclasses.replace(
         start,
-        time=np.append(start.time[:observe], now + twin.model.time_step),
+        time=time,
         points=points,
-        gripper_time=None,
+        gripper_time=clock,
         gripper_opening=None,
         gripper_radius=radius,
         gripper_wrench=None,
