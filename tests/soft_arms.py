@@ -9,6 +9,7 @@ import pliant
 from pliant.models import Continuum
 from pliant.models.continuum.body import Body
 from pliant.models.continuum.material import RodFacts
+from pliant.twin.action_range import ActionRange
 
 BASE, LENGTH, DELAY = np.array([0.2, -0.1, 0.6]), 0.3, 0.1
 HANGING = np.diag([1.0, -1.0, -1.0])
@@ -41,3 +42,23 @@ def recording(arm, seed, seconds=3.0, noise=0.0, **keys):
     points = pliant.Twin(arm).predict(episode).points
     points = points + noise * np.random.default_rng(seed).standard_normal(points.shape)
     return dataclasses.replace(episode, points=points)
+
+
+def arm_twin(neutral=0.0, gain=1.0, **keys):
+    """A twin of the `hanging_arm`, whose controls were recorded within 1 of `neutral`."""
+    arm = hanging_arm(**keys)
+    arm.actuators.neutral += neutral
+    arm.actuation.patterns.data *= gain
+    rest = arm.object.rest_episode()
+    swept = dataclasses.replace(rest, controls=rest.controls + np.array([[-1], [1]]))
+    return pliant.Twin(arm, actions=ActionRange.of_all([swept]))
+
+
+def circle(radius=0.04, seconds=3.0):
+    """The times (T,) s, and a path (T, 3) m on which the tip spirals out from rest, once round in 2 s."""
+    time = np.linspace(0, seconds, round(20 * seconds) + 1)
+    radii = radius * np.sin(np.pi / 2 * time.clip(max=1)) ** 2
+    rise = radii**2 / (1.5 * LENGTH)
+    return time, BASE + np.column_stack(
+        [radii * np.cos(np.pi * time), radii * np.sin(np.pi * time), rise - LENGTH]
+    )

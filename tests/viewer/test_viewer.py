@@ -15,6 +15,7 @@ from pliant.viewer import Viewer
 from pliant.viewer.session import DragSession
 from tests.models.test_softbody import pneumatic, recorded, unfitted
 from tests.planning.test_far import FAR, shifted
+from tests.soft_arms import arm_twin
 from tests.tables import MODELS, ROPE_POINTS, lying, spring_twin, twin_and_start
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -46,7 +47,7 @@ def test_every_model_is_dragged_and_plays_the_drag_back(model):
 def test_a_saved_drag_replays_and_the_material_counts():
     twin = spring_twin("rope")
     session = DragSession(twin, lying("rope"))
-    with pytest.raises(pliant.InputError, match="Nothing has been dragged"):
+    with pytest.raises(pliant.InputError, match="Nothing has been dragged or"):
         session.episode()
     limp = lifted(session, ROPE_POINTS[15], 20)
     session.release()
@@ -91,6 +92,27 @@ def test_a_start_outside_the_fit_s_range_still_gets_its_slider():
     twin.actions = ActionRange.of_all([episode])
     with Viewer(twin, dataclasses.replace(episode, controls=episode.controls + 3), port=0) as viewer:
         assert [(each.min, each.max, each.value) for each in viewer._actuators] == [(0, 3, 3)]
+
+
+def test_a_soft_arm_is_driven_by_its_sliders_and_has_no_gripper():
+    twin = arm_twin(neutral=1500)
+    with Viewer(twin, port=0) as viewer:
+        session, sliders = viewer.session, viewer._actuators
+        shown = [(each.label, each.min, each.max, each.value) for each in sliders]
+        assert shown == [(name, 1499, 1501, 1500) for name in twin.model.object.control_names]
+        assert not viewer._tools
+        before = session.simulation.particles
+        np.testing.assert_allclose(lifted(session, before[-1], 2), before, atol=1e-3)
+        sliders[0].value = 1500.5
+        viewer._set_controls()
+        for _ in range(12):
+            viewer.tick()
+        assert np.abs(viewer._object_view.mesh.vertices - before).max() > 0.02
+        episode = session.episode()
+        viewer._sliders["mass"].value = 0.4
+        viewer._set_material()
+        assert {each.key: each.value for each in session.twin.material()}["mass"] == pytest.approx(0.4)
+    assert episode.controls[[0, -1], 0].tolist() == [1500, 1500.5] and not episode.gripper_count
 
 
 def test_the_sliders_show_physical_values_and_the_changed_twin_is_saved(tmp_path):

@@ -22,6 +22,8 @@ AnyTwin = TypeVar("AnyTwin", bound=TwinData)
 def with_material(twin: AnyTwin, values: Mapping[str, float], mass: float | None) -> AnyTwin:
     """As `Twin.with_material`."""
     model = copy_of(twin.model)
+    if mass is not None and any(constant.key == "mass" for constant in model.object.constants()):
+        values, mass = {**values, "mass": checked_mass(mass)}, None
     if mass is not None:
         if not model.supports.wrenches:
             raise InputError(f"A `{model.name}` twin has no `mass` to set.")

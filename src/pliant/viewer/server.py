@@ -16,6 +16,7 @@ from pliant.data.episode import Episode
 from pliant.errors import DivergenceError, PliantError
 from pliant.geometry.sampling import is_seen
 from pliant.models.constants import Constant
+from pliant.planning.settings import fitted_controls, neutral_controls
 from pliant.planning.start import repaired_start
 from pliant.planning.visualisation import obstacle_triangles
 from pliant.twin.twin import Twin
@@ -24,7 +25,7 @@ from pliant.viewer.object_view import ObjectView
 from pliant.viewer.session import DragSession
 
 _RECORDING_COLOR, _TOOL_COLOR, _OBSTACLE_COLOR = (30, 90, 220), (25, 50, 150), (150, 150, 165)
-_LIVE, _PLAYBACK = "Drag it", "Playback"
+_DRAGGING, _DRIVING, _PLAYBACK = "Drag it", "Drive it", "Playback"
 
 
 class Viewer:
@@ -88,7 +89,7 @@ class Viewer:
         try:
             while not self._work.empty():
                 self._work.get()()
-            if self._mode.value == _LIVE:
+            if self._mode.value != _PLAYBACK:
                 self.session.tick()
             elif self._is_outdated and self._episode:
                 self._is_outdated = False
@@ -139,7 +140,7 @@ class Viewer:
         # Async, since viser may run other callbacks out of order.
         @self._object_view.mesh.on_drag
         async def _(event: Any) -> None:
-            if event.phase == "start" and self._mode.value == _LIVE:
+            if event.phase == "start" and self._mode.value != _PLAYBACK:
                 self._work.put(partial(self.session.grab, self._origin + event.start_position))
             self._work.put(partial(self.session.drag, self._origin + event.end_position))
             if event.phase == "end":
@@ -151,18 +152,22 @@ class Viewer:
     def _add_controls(self) -> None:
         gui, episode = self._server.gui, self._episode
         has_splats = self.session.simulation.scene.geometry.appearance is not None
-        self._mode = gui.add_dropdown("Mode", (_LIVE, _PLAYBACK), visible=episode is not None)
+        has_tools = self.session.simulation.scene.tool_count > 0
+        modes = _DRAGGING if has_tools else _DRIVING, _PLAYBACK
+        self._mode = gui.add_dropdown("Mode", modes, visible=episode is not None)
         self._shows_splats = gui.add_checkbox("Splats", has_splats, visible=has_splats)
         gui.add_button("Reset").on_click(lambda _: self._work.put(self._reset))
-        gui.add_button("Save the last drag").on_click(lambda _: self._work.put(self._save))
-        self._status = gui.add_text("Status", "Drag the object.", disabled=True, multiline=True)
+        motion, hint = ("drag", "Drag the object.") if has_tools else ("motion", "Move a control's slider.")
+        gui.add_button(f"Save the last {motion}").on_click(lambda _: self._work.put(self._save))
+        self._status = gui.add_text("Status", hint, disabled=True, multiline=True)
+        self._add_actuators()
         with gui.add_folder("Recording", visible=episode is not None):
             self._playing = gui.add_checkbox("Play", True)
             self._frame = gui.add_slider("Frame", 0, episode.frame_count - 1 if episode else 1, 1, 0)
         constants = [each for each in self._twin.model.object.constants() if _has_slider(each)]
         # The page shows seven decimals, which is too few for a cloth's bending stiffness.
         self._units = {each.key: 1e-6 if each.value() < 1e-4 else 1.0 for each in constants}
-        with gui.add_folder("Material", visible=bool(constants)):
+        with gui.add_folder("Material", visible=bool(constants), expand_by_default=not self._actuators):
             self._sliders = {
                 each.key: _material_slider(gui, each, self._units[each.key]) for each in constants
             }
@@ -170,20 +175,32 @@ class Viewer:
         self._fitted = {key: slider.value for key, slider in self._sliders.items()}
         for slider in self._sliders.values():
             slider.on_update(lambda _: self._work.put(self._set_material))
-        self._actuators, fitted = [], self._twin.actions.controls if self._twin.actions else ()
-        for index, now in enumerate(self.session.controls.tolist()):
-            # The range of the fit, widened to take in the start's own value.
-            values = [now, *(fitted[index] if index < len(fitted) else ())]
-            low, high = min(values), max(values)
-            # An actuator that the fit never moved has no range, and viser refuses a step of zero.
-            step = (high - low) / 100 or 1.0
-            slider = gui.add_slider(f"Control {index}", low, high, step, now, disabled=low == high)
-            self._actuators.append(slider)
-            slider.on_update(lambda _: self._work.put(self._set_controls))
+
+    def _add_actuators(self) -> None:
+        gui, starts = self._server.gui, self.session.controls.tolist()
+        self._actuators = []
+        if not starts:
+            return
+        fitted, neutral = fitted_controls(self._twin, len(starts)), neutral_controls(self._twin, len(starts))
+        with gui.add_folder("Controls"):
+            for name, (low, high), rest, now in zip(
+                self._twin.model.object.control_names,
+                fitted.T.tolist(),
+                neutral.tolist(),
+                starts,
+                strict=True,
+            ):
+                # The range is widened to take in the start's own value.
+                self._actuators.append(_control_slider(gui, name, min(low, now), max(high, now), rest, now))
+                self._actuators[-1].on_update(lambda _: self._work.put(self._set_controls))
+            gui.add_button("Neutral").on_click(lambda _: self._work.put(partial(self._move_sliders, neutral)))
 
     def _reset(self) -> None:
         self.session.reset()
-        for slider, value in zip(self._actuators, self.session.controls.tolist(), strict=False):
+        self._move_sliders(self.session.controls.numpy())
+
+    def _move_sliders(self, controls: np.ndarray) -> None:
+        for slider, value in zip(self._actuators, controls.tolist(), strict=True):
             slider.value = value
 
     def _set_material(self) -> None:
@@ -215,7 +232,7 @@ class Viewer:
         simulation, episode = self.session.simulation, self._episode
         geometry = simulation.scene.geometry
         particles = simulation.particles
-        is_live = self._mode.value == _LIVE
+        is_live = self._mode.value != _PLAYBACK
         if not is_live and episode and self._prediction is not None and self._recorded is not None:
             frame = int(np.clip(self._frame.value, 0, episode.frame_count - 1))
             particles, recorded = self._prediction[frame], self._recorded[frame]
@@ -237,6 +254,15 @@ class Viewer:
 def _has_slider(constant: Constant) -> bool:
     """The delay belongs to the recordings, and has no effect on a drag."""
     return constant.is_shown and constant.key != "delay" and constant.value() > 0
+
+
+def _control_slider(gui: Any, name: str, low: float, high: float, neutral: float, value: float) -> Any:
+    """From `low` to `high`, with a mark at the `neutral` value."""
+    # An actuator that the fit never moved has no range, and viser refuses a step of zero.
+    step = 10.0 ** (math.floor(math.log10(high - low)) - 2) if high > low else 1.0
+    is_clear = min(neutral - low, high - neutral) > 0.2 * (high - low)
+    marks = {neutral: f"{neutral:.4g}" * is_clear} | {each: f"{each:.4g}" for each in (low, high)}
+    return gui.add_slider(name, low, high, step, value, marks=tuple(marks.items()), disabled=low == high)
 
 
 def _material_slider(gui: Any, constant: Constant, unit: float) -> Any:

@@ -46,7 +46,8 @@ class DragSession:
                 "feel, so the object would pass through them. Remove them, or view a `springs` twin."
             )
         count = initial.scene.grippers
-        needs_gripper = count < MAX_GRIPPERS and initial.tools.closed[..., :count].all()
+        most = min(MAX_GRIPPERS, twin.model.supports.max_holds)
+        needs_gripper = count < most and initial.tools.closed[..., :count].all()
         # The first `Simulation.of` has reported the start's repairs.
         with warnings.catch_warnings(action="ignore", category=RepairWarning):
             self._initial = Simulation.of(twin, start, grippers=count + 1) if needs_gripper else initial
@@ -67,8 +68,10 @@ class DragSession:
         self.simulation = self.simulation.with_model(self.twin.model)
 
     def grab(self, place: np.ndarray) -> None:
-        """Start a drag at `place` (3,) m on the object."""
+        """Start a drag at `place` (3,) m on the object, if the model has anything to hold it with."""
         simulation, scene = self.simulation, self.simulation.scene
+        if not scene.tool_count:
+            return
         tools, particles = simulation.tools, simulation.positions[0]
         position, closed = tools.position[0, 0].clone(), tools.closed[0, 0].clone()
         self._grabbed = self._pointer = position.new_tensor(place)
@@ -114,7 +117,7 @@ class DragSession:
         position = tools.position[0, 0]
         # An open gripper keeps above the object, so that it pushes nothing.
         target = position.clone()
-        above = self.simulation.positions[0, :, 2].max() + _HOVER_HEIGHT + scene.tool_radius.max()
+        above = self.simulation.positions[0, :, 2].max() + _HOVER_HEIGHT + scene.tool_radius.max(initial=0)
         target[:, 2] = torch.where(tools.closed[0, 0], position[:, 2], position[:, 2].maximum(above))
         if self._tool is not None:
             target[self._tool] = self._tool_start + self._pointer - self._grabbed
@@ -124,8 +127,10 @@ class DragSession:
         shift = target - position
         shift = shift * (_MAX_SPEED * self.seconds / shift.norm(dim=-1, keepdim=True)).clamp(max=1)
         is_active = self._tool is not None or not torch.equal(self.controls, tools.controls[0, 0])
-        motion = replace(tools, controls=self.controls.clone()[None, None])
-        motion = motion.move_linearly(shift[None], torch.zeros_like(shift[None, :, 0]), self.steps)
+        motion = tools.move_linearly(shift[None], torch.zeros_like(shift[None, :, 0]), self.steps)
+        # The first sample keeps the old controls, or a replay would take the new ones as long held.
+        later = self.controls.expand(1, self.steps, -1)
+        motion = replace(motion, controls=torch.cat([tools.controls, later], 1))
         path, self.simulation = self.simulation.run(motion)
         if is_active and self._idle_seconds > _TAIL_SECONDS:
             self._recorded = []
@@ -148,7 +153,7 @@ class DragSession:
     def episode(self) -> Episode:
         """The last drag and the second after it, as an episode."""
         if not self._recorded:
-            raise InputError("Nothing has been dragged yet.")
+            raise InputError("Nothing has been dragged or driven yet.")
         motions, paths = zip(*self._recorded, strict=True)
         path = torch.cat([paths[0][:, :1], *(each[:, 1:] for each in paths)], 1)
         episode = as_episode(self.simulation.scene, ToolMotion.concatenate(motions), path, "drag")
