@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 import pliant
+from tests.soft_arms import arm_twin, circle
 from tests.tables import ROPE_POINTS, lying, spring_twin
 
 QUICK = ("--samples", "16", "--iterations", "1", "--moves", "1")
@@ -102,3 +103,22 @@ def test_bad_input_exits_with_2_and_writes_nothing(run, tmp_path, arguments, mes
 def test_an_option_that_cannot_be_obeyed_is_refused(run, arguments, message):
     status, _, error = run(*arguments.split())
     assert status == 2 and message in error
+
+
+def test_a_soft_arm_follows_a_table(run, tmp_path):
+    arm_twin().save("arm.twin")
+    time, path = circle(seconds=0.6)
+    np.savetxt("path.csv", np.column_stack([time, 1000 * path]), delimiter=",", header="t,x,y,z", comments="")
+    command = "plan", "arm.twin", "--follow", "path.csv", "-o", "out.npz"
+    status, out, _ = run(*command, "--units", "mm", "--rate-limit", "3")
+    assert status == 0 and "point 2 follows" in out and (tmp_path / "out.mp4").exists()
+    saved = pliant.load_episode("out.npz")
+    assert np.abs(saved.controls).max() > 0.1 and np.linalg.norm(saved.points[-1, 2] - path[-1]) < 0.004
+    assert run("plan", "arm.twin", "--follow", "out.npz", "-o", "again.npz", "--preview")[0] == 0
+    for extra, message in [
+        ((), "in metres"),
+        (("--samples", "8"), "no effect"),
+        (("--point", "0", "--say", "x"), "one way"),
+    ]:
+        status, _, error = run(*command, *extra)
+        assert status == 2 and message in error

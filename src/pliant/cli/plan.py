@@ -32,8 +32,10 @@ _NEEDS = {
     "--base": ("--robot",),
     "--object": ("START",),
     "--hand": ("START",),
+    "--point": ("--follow",),
+    "--rate-limit": ("--follow",),
 }
-_EXCLUDES = {"--image-model": ("--llm", "--place"), "--robot": ("--controls",)}
+_EXCLUDES = {"--image-model": ("--llm", "--place"), "--robot": ("--controls",), "--follow": ("--robot",)}
 
 
 def plan(
@@ -44,6 +46,9 @@ def plan(
     goal: Annotated[str | None, arg(metavar="EPISODE")] = None,
     keypoint: Annotated[Prompts, arg(metavar="INDEX,X,Y,Z")] = [],  # noqa: B006
     mask: Annotated[str | None, arg(metavar="PNG")] = None,
+    follow: Annotated[str | None, arg(metavar="FILE")] = None,
+    point: Annotated[int | None, arg(metavar="INDEX")] = None,
+    rate_limit: Annotated[str | None, arg(metavar="RATE")] = None,
     place: Annotated[Prompts, arg(metavar="NAME=X,Y,Z")] = [],  # noqa: B006
     llm: Annotated[str | None, arg(metavar="MODEL")] = None,
     endpoint: Annotated[str | None, arg(metavar="URL")] = None,
@@ -71,7 +76,7 @@ def plan(
     device: str = "auto",
     stated: Stated = UNSTATED,
 ) -> None:
-    """Plan how a robot takes the object to a goal. Exits with 3 if the plan falls short of it.
+    """Plan how a robot takes the object to a goal, or along a path. Exits with 3 if the plan falls short.
 
     Args:
         twin: A .twin file.
@@ -81,6 +86,9 @@ def plan(
         goal: An episode or a capture whose last frame is the goal.
         keypoint: Where one of the start's points should go, in metres. It can be repeated.
         mask: An image of where the object should be, as the start's --camera would see it.
+        follow: A trajectory for actuators to follow: an episode, or a table with a time and x, y and z.
+        point: Which of the start's points follows it. By default the tip.
+        rate_limit: The most that a control may change in a second, for all or for each; by default its range.
         place: A name for --say. A slot has three more numbers, which point through it. It can be repeated.
         llm: A language model to read --say, in place of the grammar: a name on the Hugging Face Hub, a
             folder, or a model at --endpoint.
@@ -115,6 +123,9 @@ def plan(
         "--say": say,
         "--goal": goal,
         "--mask": mask,
+        "--follow": follow,
+        "--point": None if point is None else str(point),
+        "--rate-limit": rate_limit,
         "--place": place,
         "--llm": llm,
         "--endpoint": endpoint,
@@ -127,15 +138,23 @@ def plan(
         "--hand": hand,
     }
     require_effective(options, _NEEDS, _EXCLUDES)
-    if sum(map(bool, (say, goal, keypoint, mask))) != 1:
-        raise InputError("Give the goal in one way: --say, --goal, --keypoint or --mask.")
+    if sum(map(bool, (say, goal, keypoint, mask, follow))) != 1:
+        raise InputError("Give the goal in one way: --say, --goal, --keypoint, --mask or --follow.")
+    if follow:
+        of_tools = {"grippers": grippers, "workspace": workspace, "speed": speed, "turning": turning}
+        of_search = {"moves": moves, "samples": samples, "iterations": iterations, "seconds": seconds}
+        others = {"stretch": stretch, "hold": hold or None, "polish": polish or None, "seed": seed or None}
+        if unused := [name for name, value in (of_tools | of_search | others).items() if value is not None]:
+            raise InputError(f"--{unused[0]} has no effect with --follow. Give only one of them.")
     video, picture, table = (Path(output).with_suffix(each) for each in (".mp4", ".goal.png", ".joints.csv"))
     saved = [output, str(video), *[str(table)] * bool(robot)]
-    start_recording = one_recording(start, object, hand, stated)
+    start_recording = one_recording(
+        start, object, hand, stated if start or not (goal or follow) else UNSTATED
+    )
     goal_recording = one_recording(goal, [], [], UNSTATED if goal is None else stated)
     for path in (*saved, str(picture)):
         require_writable(path)
-        require_new(path, twin, mask or twin)
+        require_new(path, twin, mask or follow or twin)
         for each in filter(None, (start_recording, goal_recording)):
             each.require_new(path)
 
@@ -161,6 +180,13 @@ def plan(
     arms = robots.arms(robot, base) if robot else None
     loaded = pliant.load(twin, device=device)
     episode, film = goals.load_start(loaded, start_recording)
+    if follow:
+        from pliant.cli.following import follow_file
+
+        chosen = {"point": point, "tolerance": tolerance, "controls": settings["controls"]}
+        if not follow_file(loaded, episode, follow, stated, rate_limit, output, preview=preview, **chosen):
+            sys.exit(OUT_OF_REACH)
+        return
     goal_cost: Goal
     if image_model:
         goal_cost = goals.generated_goal(str(say), image_model, film, camera)

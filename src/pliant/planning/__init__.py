@@ -45,6 +45,7 @@ that driven points form), A actuators.
 Files
 -----
 Entry points    planner (`plan`), controller, sight (`look`), settings, result (`Plan`)
+Trajectories    following/ (`TrackingController` and `follow`, for actuators)
 Costs           costs (base classes), limits, objective (J, g)
 Goals           goals, cloud_goals, photo_goal, generated_goal, sequence, topology, crossings, language/
 Search          search, mppi, primitives (knots to motion), initial_guesses, guesses, carries, pushes
@@ -58,6 +59,10 @@ from pliant.data.capture.reader import View
 from pliant.planning.cloud_goals import GoalCloud, GoalImage
 from pliant.planning.controller import Controller
 from pliant.planning.costs import Cost, Effort, Goal, Limit, Rollout
+from pliant.planning.following.controller import TrackingController
+from pliant.planning.following.files import load_trajectory
+from pliant.planning.following.open_loop import follow
+from pliant.planning.following.reference import ReferenceTrajectory
 from pliant.planning.generated_goal import ImaginedGoal
 from pliant.planning.goals import GoalPoints, Keypoints
 from pliant.planning.language.command import Command
@@ -94,13 +99,17 @@ __all__ = [
     "LocalModel",
     "Obstacles",
     "Plan",
+    "ReferenceTrajectory",
     "Rollout",
     "Speed",
     "Stretch",
+    "TrackingController",
     "View",
     "Workspace",
     "Wrapped",
     "draw_goal",
+    "follow",
+    "load_trajectory",
     "look",
     "plan",
     "save_video",
