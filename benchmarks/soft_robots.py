@@ -18,8 +18,13 @@ def measure(options: Options) -> Result:
         trunk(options, twin)
         | pneumatic_arm.measure(options)
         | heavy_loads.measure(options)
-        | tip_tracking.tracking(options, twin, twin)
+        | tip_tracking.tracking(options, twin, _backbone(twin))
     )
+
+
+def _backbone(twin: pliant.Twin) -> pliant.Twin:
+    """Without its network, it is about as far from the twin as the real robot is."""
+    return pliant.Twin(twin.model.object.physics or twin.model)
 
 
 def trunk(options: Options, twin: pliant.Twin) -> Result:
@@ -27,12 +32,11 @@ def trunk(options: Options, twin: pliant.Twin) -> Result:
         "trunk": held_out_clips(options, "trunk"),
         "loaded": pliant.load_episodes(options.data / "trunk" / "loaded")[: 1 if options.quick else None],
     }
-    ridge, backbone = baselines.on_recording(options, "trunk").ridge, twin.model.object.physics
-    assert backbone
+    ridge, backbone = baselines.on_recording(options, "trunk").ridge, _backbone(twin)
     predictors = {
         "Still": lambda clip: still(clip, OBSERVE),
         "Ridge": lambda clip: ridge.predict(clip, OBSERVE),
-        "`continuum` alone": lambda clip: pliant.Twin(backbone).predict(clip).points,
+        "`continuum` alone": lambda clip: backbone.predict(clip).points,
         "The default, not told of the load": lambda clip: twin.predict(heavy_loads.unloaded(clip)).points,
         "The default": lambda clip: twin.predict(clip).points,
     }

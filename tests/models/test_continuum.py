@@ -12,7 +12,7 @@ from pliant import InputError
 from pliant.models import Continuum, ModelSettings
 from pliant.models.continuum.base_finding import find_body, neutral_controls
 from pliant.models.continuum.resonance import ringing_frequency
-from pliant.solvers.continuum import CarriedPoints, Rod
+from pliant.solvers.continuum import CarriedPoints, ClampedRod
 from tests.soft_arms import BASE, DELAY, HANGING, LENGTH, hanging_arm, recording
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -51,7 +51,7 @@ def test_the_solver_has_exact_gradients():
     points = CarriedPoints(np.tile(np.arange(3), (2, 1)), np.tile([0.003, 0, 0.05], (2, 3, 1)))
 
     def rollout(recent, rest, stiffness, viscosity, masses):
-        return Rod(0.1, np.array([3.0, 0, 9]), stiffness, viscosity, points, masses).rollout(
+        return ClampedRod(0.1, np.array([3.0, 0, 9]), stiffness, viscosity, points, masses).rollout(
             recent, rest, 0.02
         )
 

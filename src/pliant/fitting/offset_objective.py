@@ -18,6 +18,7 @@ from pliant.fitting.point_objective import SMOOTHING, PointObjective, log_mean_d
 from pliant.fitting.spans import in_batches
 from pliant.fitting.stages import WindowStage
 from pliant.geometry.sampling import subsample_evenly
+from pliant.models import Model
 from pliant.models.residual.offsets.model import FADING, OffsetResidual
 from pliant.models.residual.offsets.network import MEMBERS
 from pliant.rollout.windows import (
@@ -107,7 +108,8 @@ def _key(window: Window) -> tuple:
 
 @torch.no_grad()
 def _replayed(model: OffsetResidual, windows: Sequence[Window]) -> list[_Rows]:
-    backbone, observed, frame_steps = model.backbone, observation(windows), frame_steps_of(model, windows)
+    backbone: Model = model.backbone
+    observed, frame_steps = observation(windows), frame_steps_of(model, windows)
     state, point_map = start_of(backbone, windows, observed)
     start = state.positions
     actions = sample_actions(

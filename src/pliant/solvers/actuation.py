@@ -73,6 +73,8 @@ def followed(inputs: Tensor, start: Tensor, rates: Tensor, plays: Tensor) -> tup
 
 
 class _LagAndPlay(torch.autograd.Function):
+    """The kernels of `pliant.kernels.actuators`, for PyTorch."""
+
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, constants: Tensor, start: Tensor) -> Tensor:
         states = start[:, :, None].repeat(1, 1, inputs.shape[1] + 1, 1)

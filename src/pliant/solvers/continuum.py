@@ -21,8 +21,8 @@ from torch.nn.functional import normalize, pad
 from pliant.geometry import quaternions as q
 from pliant.kernels.compiling import in_parallel
 from pliant.kernels.continuum.chain import Chain
-from pliant.kernels.continuum.newton import Objective, find_minimum
-from pliant.kernels.continuum.stepping import HISTORY, Rollout, roll_out, roll_out_adjoint
+from pliant.kernels.continuum.newton import RodObjective, find_minimum
+from pliant.kernels.continuum.stepping import HISTORY, RodRollout, roll_out, roll_out_adjoint
 
 
 class CarriedPoints(NamedTuple):
@@ -32,7 +32,7 @@ class CarriedPoints(NamedTuple):
     places: np.ndarray
 
 
-class Rod(NamedTuple):
+class ClampedRod(NamedTuple):
     """A rod whose links are `link_length` m long, under `gravity` (3,) m/s^2.
 
     Attributes:
@@ -52,7 +52,9 @@ class Rod(NamedTuple):
 
         `rest_strains` (B, T, n, 4) are those at the end of each step.
         """
-        return _Rollouts.apply(self, step, recent, rest_strains, self.stiffness, self.viscosity, self.masses)
+        return _RodRollouts.apply(
+            self, step, recent, rest_strains, self.stiffness, self.viscosity, self.masses
+        )
 
     def equilibrium(self, rest_strains: Tensor) -> Tensor:
         """The strains (B, n, 4) at which it hangs still with those `rest_strains` (B, n, 4)."""
@@ -89,25 +91,25 @@ def strains_through(
     return strains
 
 
-def _objective(points: CarriedPoints, rollout: int, links: int, link_length: float) -> Objective:
+def _objective(points: CarriedPoints, rollout: int, links: int, link_length: float) -> RodObjective:
     count, carried = points.links.shape[1], (np.array(each[rollout], order="C") for each in points)
     chain = Chain._make([link_length, *carried, np.empty((links, 7)), np.empty((links, 7))])
     shapes = count, (count, 3), (links, 4), (links, 4), *[(count, 3)] * 3, (2, links, 4), (4 * links,) * 2
-    return Objective(chain, *map(np.zeros, shapes))
+    return RodObjective(chain, *map(np.zeros, shapes))
 
 
-class _Rollouts(torch.autograd.Function):
+class _RodRollouts(torch.autograd.Function):
     """The rollouts of a batch run on all cores, forwards and backwards."""
 
     @staticmethod
-    def forward(ctx: Any, rod: Rod, step: float, recent: Tensor, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, rod: ClampedRod, step: float, recent: Tensor, *inputs: Tensor) -> Tensor:
         rest_strains, stiffness, viscosity, masses = (
             np.array(each.detach().numpy(), order="C") for each in inputs
         )
         strains = np.concatenate([recent.detach().numpy(), rest_strains], 1)
         positions = np.empty((*strains.shape[:2], masses.shape[1], 3))
         constants = (each[None].repeat(len(masses), 0) for each in (stiffness, viscosity))
-        batch = Rollout._make([np.ascontiguousarray(strains), positions, rest_strains, *constants, masses])
+        batch = RodRollout._make([np.ascontiguousarray(strains), positions, rest_strains, *constants, masses])
         ctx.solve = rod.points, rod.link_length, rod.gravity, step, batch
         _for_each(roll_out, *ctx.solve)
         return torch.from_numpy(batch.strains.copy())
@@ -115,7 +117,7 @@ class _Rollouts(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, loss_gradient: Tensor) -> tuple[Tensor | None, ...]:
-        found = Rollout(*map(np.zeros_like, ctx.solve[-1]))
+        found = RodRollout(*map(np.zeros_like, ctx.solve[-1]))
         found.strains[:] = loss_gradient.numpy()
         _for_each(roll_out_adjoint, *ctx.solve, found)
         constants = found.stiffness.sum(0), found.viscosity.sum(0), found.masses
@@ -132,10 +134,10 @@ def _for_each(
     link_length: float,
     gravity: np.ndarray,
     step: float,
-    *batches: Rollout,
+    *batches: RodRollout,
 ) -> None:
     def run(index: int) -> None:
-        rollout, *gradients = (Rollout._make(each[index] for each in batch) for batch in batches)
+        rollout, *gradients = (RodRollout._make(each[index] for each in batch) for batch in batches)
         kernel(
             _objective(points, index, len(rollout.stiffness), link_length), rollout, gravity, step, *gradients
         )

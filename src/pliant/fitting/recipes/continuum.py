@@ -28,6 +28,8 @@ _RATES = {
 
 
 class ContinuumRecipe(PointRecipe):
+    """Identifies a soft arm from its markers and its commands."""
+
     model = Continuum
     settings = ()
 

@@ -5,6 +5,7 @@ The trainer keeps the better of the two on validation.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from pliant.fitting.recipes.recipe import PointRecipe, Recipe
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage
 from pliant.geometry.sampling import subsample_evenly, travel
-from pliant.models import Continuum, SoftBody
 from pliant.models.residual.offsets.model import OffsetResidual
 from pliant.twin.inputs import Input
 
@@ -46,11 +46,12 @@ class OffsetResidualRecipe(Recipe):
     def build(self, dataset: Dataset, request: FitRequest) -> FitProblem:
         problem = self._backbone.build(dataset, request)
         (phase,), objective = problem.phases, problem.objective
-        assert isinstance(phase.model, Continuum | SoftBody) and isinstance(objective, PointObjective)
+        backbone: Any = phase.model
+        assert isinstance(objective, PointObjective)
         if request.start and isinstance(request.start.model, OffsetResidual):
-            whole = request.start.model.with_backbone(phase.model)
+            whole = request.start.model.with_backbone(backbone)
         else:
-            whole = OffsetResidual.around(phase.model, _reach(objective.episodes()[0]))
+            whole = OffsetResidual.around(backbone, _reach(objective.episodes()[0]))
         again = replace(_NETWORK.slowed(0.5), name="all data", share=0.1, on_all=True)
         return replace(problem, phases=[phase, Phase(whole, [_NETWORK, again], OffsetObjective(objective))])
 

@@ -23,7 +23,7 @@ _SLOW = 0.25
 _SAFE_CHANGE, _MAX_HALVINGS = 0.01, 10
 
 
-class Objective(NamedTuple):
+class RodObjective(NamedTuple):
     """The coefficients of G, and scratch.
 
     Attributes:
@@ -56,7 +56,7 @@ def _inner(first: ndarray, second: ndarray, count: int) -> float:
 
 
 @subroutine
-def _gradient(objective: Objective, strains: ndarray, result: ndarray, drops: bool) -> None:
+def _gradient(objective: RodObjective, strains: ndarray, result: ndarray, drops: bool) -> None:
     positions = objective.positions
     pose(objective.chain, strains, positions)
     for point in range(len(positions)):
@@ -71,7 +71,7 @@ def _gradient(objective: Objective, strains: ndarray, result: ndarray, drops: bo
 
 
 @subroutine
-def _value(objective: Objective, strains: ndarray) -> float:
+def _value(objective: RodObjective, strains: ndarray) -> float:
     positions, total = objective.positions, 0.0
     pose(objective.chain, strains, positions)
     for point in range(len(positions)):
@@ -87,7 +87,7 @@ def _value(objective: Objective, strains: ndarray) -> float:
 
 
 @subroutine
-def factorise(objective: Objective, strains: ndarray, gauss_newton: bool) -> bool:
+def factorise(objective: RodObjective, strains: ndarray, gauss_newton: bool) -> bool:
     """Factor the Hessian at `strains`, row by row. Returns whether it is positive definite."""
     size, factor, is_definite = strains.size, objective.factor, True
     flat, gradients = strains.reshape(size), objective.gradients.reshape(2, size)
@@ -112,7 +112,7 @@ def factorise(objective: Objective, strains: ndarray, gauss_newton: bool) -> boo
 
 
 @subroutine
-def divide_by_hessian(objective: Objective, values: ndarray) -> None:
+def divide_by_hessian(objective: RodObjective, values: ndarray) -> None:
     """Replace `values` (n, 4) by H^-1 times them."""
     factor, flat = objective.factor, values.reshape(values.size)
     for i in range(len(flat)):
@@ -126,7 +126,7 @@ def divide_by_hessian(objective: Objective, values: ndarray) -> None:
 
 
 @subroutine
-def _descend(objective: Objective, strains: ndarray, change: ndarray, size: float) -> None:
+def _descend(objective: RodObjective, strains: ndarray, change: ndarray, size: float) -> None:
     """Subtract `change` (4 n,), whose largest entry is `size`, or as much of it as lowers G."""
     flat, share, taken = strains.reshape(strains.size), min(1.0, _MAX_CHANGE / size), 0.0
     before = _value(objective, strains) if size > _SAFE_CHANGE else 0.0
@@ -139,7 +139,7 @@ def _descend(objective: Objective, strains: ndarray, change: ndarray, size: floa
 
 
 @subroutine
-def minimise(objective: Objective, strains: ndarray, has_factor: bool) -> None:
+def minimise(objective: RodObjective, strains: ndarray, has_factor: bool) -> None:
     """Move `strains` from a guess to the minimum. `has_factor` says that the `factor` is of a nearby one."""
     change, before = objective.gradients[0].reshape(strains.size), 1.0
     for _ in range(_MAX_ITERATIONS):
@@ -157,7 +157,7 @@ def minimise(objective: Objective, strains: ndarray, has_factor: bool) -> None:
 
 
 @subroutine
-def _find_minimum(objective: Objective, strains: ndarray) -> None:
+def _find_minimum(objective: RodObjective, strains: ndarray) -> None:
     minimise(objective, strains, False)
 
 

@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from pliant.kernels.compiling import kernel, subroutine
 from pliant.kernels.continuum.chain import generalised_forces, pose
-from pliant.kernels.continuum.newton import DIFFERENCE, Objective, divide_by_hessian, factorise, minimise
+from pliant.kernels.continuum.newton import DIFFERENCE, RodObjective, divide_by_hessian, factorise, minimise
 
 # The earlier steps that one step reads.
 HISTORY = 4
@@ -22,7 +22,7 @@ _VELOCITY = (1.5, -2.0, 0.5, 0.0, 0.0)
 _ACCELERATION = (2.25, -6.0, 5.5, -2.0, 0.25)
 
 
-class Rollout(NamedTuple):
+class RodRollout(NamedTuple):
     """One rollout of T steps. The same record holds a loss's gradients by its fields.
 
     Attributes:
@@ -42,7 +42,9 @@ class Rollout(NamedTuple):
 
 
 @subroutine
-def _set_objective(objective: Objective, rollout: Rollout, gravity: ndarray, h: float, now: int) -> None:
+def _set_objective(
+    objective: RodObjective, rollout: RodRollout, gravity: ndarray, h: float, now: int
+) -> None:
     for point in range(len(rollout.masses)):
         objective.weights[point] = rollout.masses[point] * _ACCELERATION[0] / h**2
         for axis in range(3):
@@ -68,7 +70,7 @@ def _difference(path: ndarray, weights: tuple, first: int, now: int, row: int, c
 
 
 @subroutine
-def _roll_out(objective: Objective, rollout: Rollout, gravity: ndarray, h: float) -> None:
+def _roll_out(objective: RodObjective, rollout: RodRollout, gravity: ndarray, h: float) -> None:
     strains = rollout.strains
     for now in range(len(strains)):
         if now >= HISTORY:
@@ -82,7 +84,7 @@ def _roll_out(objective: Objective, rollout: Rollout, gravity: ndarray, h: float
 
 @subroutine
 def _step_adjoint(
-    objective: Objective, rollout: Rollout, gravity: ndarray, h: float, now: int, gradients: Rollout
+    objective: RodObjective, rollout: RodRollout, gravity: ndarray, h: float, now: int, gradients: RodRollout
 ) -> None:
     """Pass the gradient by the strains of step `now` on to the earlier steps and the constants."""
     strains, z, moved = rollout.strains[now], gradients.strains[now], objective.gradients[0]
@@ -121,7 +123,7 @@ def _step_adjoint(
 
 @subroutine
 def _roll_out_adjoint(
-    objective: Objective, rollout: Rollout, gravity: ndarray, h: float, gradients: Rollout
+    objective: RodObjective, rollout: RodRollout, gravity: ndarray, h: float, gradients: RodRollout
 ) -> None:
     """`gradients` come as zeros, but for the loss's by the `strains`. Those end right for the given ones."""
     through_points = objective.gradients[0]

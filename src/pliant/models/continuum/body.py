@@ -67,6 +67,11 @@ class Body:
         links = np.linalg.norm(local - [0, 0, self.link_length / 2], axis=-1).argmin(-1)
         return CarriedPoints(links, np.take_along_axis(local, links[..., None, None], 2)[:, :, 0])
 
+    def along_links(self, share: float, count: int) -> CarriedPoints:
+        """A point at that `share` of each link's length, for a batch of `count`."""
+        places = np.tile([0, 0, share * self.link_length], (count, LINKS, 1))
+        return CarriedPoints(np.tile(np.arange(LINKS), (count, 1)), places)
+
     @cached_property
     def carried_markers(self) -> CarriedPoints:
         """For a batch of one."""

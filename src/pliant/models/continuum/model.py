@@ -26,7 +26,7 @@ from pliant.models.continuum.object_model import ContinuumObject
 from pliant.models.continuum.resonance import ringing_frequency
 from pliant.models.interface import Model
 from pliant.models.settings import ModelSettings
-from pliant.solvers.continuum import CarriedPoints, Rod, strains_through
+from pliant.solvers.continuum import CarriedPoints, ClampedRod, strains_through
 
 # A time step is this share of sqrt(length / g), the time scale of a pendulum.
 _STEP_SHARE = 0.1
@@ -128,54 +128,50 @@ class Continuum(Model):
         return torch.from_numpy(self.body.base) + self.body.length * self.base_shift
 
     def start(self, observation: Observation) -> tuple[ContinuumState, PointMap]:
-        body, structure = self.body, self.body.structure
         commands = past_controls(observation, self.time_step, self.actuators)
         rest_strains, actuation = self.actuation.start(commands)
-        before, now, interval = self._observed_strains(observation, rest_strains.detach().numpy())
-
-        centres = np.broadcast_to([0, 0, body.link_length / 2], (len(now), LINKS, 3))
-        loads = body.carried(self._in_base_axes(observation.load_position), now)
-        links = np.hstack([np.tile(np.arange(LINKS), (len(now), 1)), loads.links])
-        masses = links, np.hstack([centres, loads.places]), observation.load_mass.astype(np.float64)
-        links, places, kilograms = map(torch.from_numpy, masses)
-        expected = self._rod(links, places, kilograms).equilibrium(rest_strains)
-        before, now, interval = self._observed_strains(observation, expected.detach().numpy())
-
-        ages = self.time_step * np.arange(HISTORY)[::-1, None, None]
-        strains = torch.from_numpy(now[:, None] - ages * ((now - before) / interval[:, None, None])[:, None])
+        # The loads are placed on a first estimate of the pose, and their equilibrium is the prior of the
+        # second.
+        masses = self._masses(observation, self._recent_strains(observation, rest_strains)[:, -1])
+        expected = self._rod(*masses).equilibrium(rest_strains)
+        strains = torch.from_numpy(self._recent_strains(observation, expected))
         slip = self.slip[0].sigmoid() * (strains[:, -1] - expected)
-        particles = body.particles(strains[:, -1], self.base)
-        state = ContinuumState(
-            strains, slip, actuation, links, places, kilograms, particles, torch.zeros_like(particles)
-        )
-        point_map = PointMap(
-            torch.from_numpy(structure.point_nodes), torch.from_numpy(structure.point_weights)
-        )
-        # A marker behind the base stays where it is seen.
-        offsets = (torch.from_numpy(observation.points[:, -1]) - point_map(particles)).nan_to_num()
-        return state, replace(
-            point_map, offsets=offsets.index_fill(1, torch.from_numpy(body.moving_markers), 0)
-        )
+        particles = self.body.particles(strains[:, -1], self.base)
+        state = ContinuumState(strains, slip, actuation, *masses, particles, torch.zeros_like(particles))
+        return state, self._point_map(observation, particles)
 
-    def _observed_strains(
-        self, observation: Observation, prior: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The strains (B, n, 4) in the last two frames, and the seconds (B,) between those."""
+    def _recent_strains(self, observation: Observation, prior: Tensor) -> np.ndarray:
+        """(B, HISTORY, n, 4), from those that fit the last two frames and are nearest to the `prior`."""
         markers = subsample_evenly(self.body.moving_markers, _MAX_MARKERS)
         carried = CarriedPoints(
             *(each[:, markers].repeat(len(prior), 0) for each in self.body.carried_markers)
         )
-        first, last = (
-            self._in_base_axes(observation.points[:, frame][:, markers])
-            for frame in (-min(2, observation.time.shape[1]), -1)
-        )
+        frames = self._in_base_axes(observation.points[:, -2:, markers])
         # Each frame stands in for what the other misses, or the difference would look like motion.
-        first, last = (
-            np.where(is_seen(first)[..., None], first, last),
-            np.where(is_seen(last)[..., None], last, first),
+        frames = np.where(is_seen(frames)[..., None], frames, frames[:, ::-1])
+        before, now = (
+            self._strains_through(carried, frames[:, each], prior.numpy(force=True)) for each in (0, -1)
         )
-        before, now = (self._strains_through(carried, points, prior) for points in (first, last))
-        return before, now, np.ptp(observation.time[:, -2:], axis=1).clip(1e-6)
+        rates = (now - before) / np.ptp(observation.time[:, -2:], axis=1).clip(1e-6)[:, None, None]
+        return now[:, None] - self.time_step * np.arange(HISTORY)[::-1, None, None] * rates[:, None]
+
+    def _masses(self, observation: Observation, strains: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        """The state's `links`, `places` and `loads`, for a rod with these `strains` (B, n, 4)."""
+        loads = self.body.carried(self._in_base_axes(observation.load_position), strains)
+        own = self.body.along_links(0.5, len(strains))
+        links, places = (torch.from_numpy(np.hstack(parts)) for parts in zip(own, loads, strict=True))
+        return links, places, torch.tensor(observation.load_mass, dtype=torch.float64)
+
+    def _point_map(self, observation: Observation, particles: Tensor) -> PointMap:
+        """A marker behind the base stays where it is seen."""
+        structure = self.body.structure
+        point_map = PointMap(
+            torch.from_numpy(structure.point_nodes), torch.from_numpy(structure.point_weights)
+        )
+        offsets = (torch.from_numpy(observation.points[:, -1]) - point_map(particles)).nan_to_num()
+        return replace(
+            point_map, offsets=offsets.index_fill(1, torch.from_numpy(self.body.moving_markers), 0)
+        )
 
     def _strains_through(self, points: CarriedPoints, targets: np.ndarray, prior: np.ndarray) -> np.ndarray:
         return strains_through(
@@ -185,9 +181,9 @@ class Continuum(Model):
     def _in_base_axes(self, points: np.ndarray) -> np.ndarray:
         return (points - self.base.detach().numpy()) @ self.body.axes.T
 
-    def _rod(self, links: Tensor, places: Tensor, loads: Tensor) -> Rod:
+    def _rod(self, links: Tensor, places: Tensor, loads: Tensor) -> ClampedRod:
         material, stiffness = self.rod_material, self.rod_material.stiffness()
-        return Rod(
+        return ClampedRod(
             link_length=self.body.link_length,
             gravity=-GRAVITY * self.body.axes[:, 2],
             stiffness=stiffness,
@@ -217,10 +213,7 @@ class Continuum(Model):
     def with_positions(self, state: ContinuumState, positions: Tensor) -> ContinuumState:
         """The rod follows its particles as far as it can, and part of that move counts as slip."""
         before, count = state.strains[:, -1], len(positions)
-        ends = CarriedPoints(
-            np.tile(np.arange(LINKS), (count, 1)),
-            np.broadcast_to([0, 0, self.body.link_length], (count, LINKS, 3)),
-        )
+        ends = self.body.along_links(1.0, count)
         centres = positions.numpy(force=True).reshape(count, -1, CORNERS, 3).mean(2)[:, 1:]
         after = torch.from_numpy(
             self._strains_through(ends, self._in_base_axes(centres), before.numpy(force=True))

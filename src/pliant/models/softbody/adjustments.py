@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ class Adjustments(nn.Module):
         self._assembly, stiffening = assembly, assembly.materials[:, 4]
         shifts = largest_shifts(assembly) if len(assembly.by_volume) else np.ones(3)
         # The scene's values, the unit, and the lowest and the highest coordinates.
-        self._layout = {
+        self._layout: dict[str, tuple[np.ndarray, Any, Any, Any]] = {
             "stiffening": (stiffening, 1.0, -stiffening, RANGES["stiffening"][1] - stiffening),
             "slack": (assembly.slack, spacing, -_MAX_SLACK_CHANGE, _MAX_SLACK_CHANGE),
             "routes": (assembly.routes, spacing, -_MAX_REROUTING, _MAX_REROUTING),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -177,7 +177,7 @@ class MarkerBinding(PointBinding):
             water=0,
             tolerance=1e-2,
         )
-        none = {"obstacle_poses": np.empty(0), "obstacle_sizes": np.empty(0)}
+        none: dict[str, Any] = {"obstacle_poses": np.empty(0), "obstacle_sizes": np.empty(0)}
         return replace(self.assembly, world=world, dynamics=0 * self.assembly.dynamics, **none)
 
     def _estimate_pose(

@@ -54,6 +54,8 @@ _MAX_GRIPPERS = 1000
 
 @dataclass(frozen=True)
 class _Rollouts(Batched):
+    """What `advance` takes."""
+
     start: SoftBodyState
     actions: Actions
 

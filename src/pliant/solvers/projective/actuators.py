@@ -65,7 +65,7 @@ class ActuatorValues:
         return ActuatorDynamics(self.delay, self.lag, self.dead_band, self.hysteresis)
 
 
-class Actuation(NamedTuple):
+class ActuatedTerms(NamedTuple):
     """The fields of `EnergyConstants` that controls change."""
 
     base_pressure: Tensor
@@ -110,11 +110,11 @@ class Actuators:
         slack_lengths = lengths + pad(values.slack, (0, len(self.ring_stiffness)))
         self._cables = torch.stack([torch.zeros_like(lengths), stiffness, slack_lengths], 1)
 
-    def __call__(self, responses: Tensor, x: Tensor, load: Tensor) -> Actuation:
+    def __call__(self, responses: Tensor, x: Tensor, load: Tensor) -> ActuatedTerms:
         """For the controls' `responses` (A,), with the `load` (R, 3) N of everything else."""
         base_pressure, stencils, cables = self._weights.base_pressure, self._weights.hinges, self._cables
         if not len(responses):
-            return Actuation(base_pressure, stencils, cables, load)
+            return ActuatedTerms(base_pressure, stencils, cables, load)
         efforts = responses * self._strengths
         if len(self._chambers):
             base_pressure = base_pressure + pad(
@@ -138,7 +138,7 @@ class Actuators:
                 self._rows,
                 _generalised_torques(x[self._rows] * self._turns, torques) if self._has_balls else torques,
             )
-        return Actuation(base_pressure, stencils, cables, load)
+        return ActuatedTerms(base_pressure, stencils, cables, load)
 
 
 def _routed(assembly: Assembly, cables: Cables, routes: Tensor) -> tuple[Tensor, Tensor]:

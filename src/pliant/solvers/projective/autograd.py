@@ -14,17 +14,24 @@ from pliant.errors import PliantWarning
 from pliant.kernels.projective import arrays
 from pliant.kernels.projective.arrays import SLIDES, EnergyConstants
 from pliant.kernels.projective.minimise import solve
-from pliant.solvers.projective.workspace import Workspace
+from pliant.solvers.projective.workspace import SolveWorkspace
 
 # The solve starts with the contacts that are nearly closed, and is repeated if one of the others penetrates.
 _MAX_ACTIVE_SET_ROUNDS = 4
 # A share of the median edge. An inactive contact that penetrates deeper is activated.
 _PENETRATION_TOLERANCE = 1e-6
+_NONE = np.empty((0, 4))
 _NO_CONTACTS = arrays.ContactRows(
-    np.empty((0, 4), np.uint32),
-    *map(np.empty, [(0, 4), (0, 4), (0, 4), 0, 0, (0, 0), (0, 4)]),
-    np.empty(0, np.int64),
-    np.empty((0, 4)),
+    rows=_NONE.astype(np.uint32),
+    weights=_NONE,
+    offsets=_NONE,
+    normals=_NONE,
+    friction=np.empty(0),
+    compliance=np.empty(0),
+    delassus=np.empty((0, 0)),
+    forces=_NONE,
+    modes=np.empty(0, np.int64),
+    slides=_NONE,
 )
 
 
@@ -50,7 +57,7 @@ class SolveContext:
         report: The iterations, and the residual over its tolerance. `adjoint_reports` gets the same.
     """
 
-    workspace: Workspace
+    workspace: SolveWorkspace
     pinned: np.ndarray
     rows: np.ndarray
     compliance: np.ndarray
@@ -75,7 +82,7 @@ def solve_step(context: SolveContext, guess: Tensor, constants: EnergyConstants,
 
 
 def residual_at(
-    workspace: Workspace, mesh: arrays.MeshArrays, x: np.ndarray, constants: EnergyConstants
+    workspace: SolveWorkspace, mesh: arrays.MeshArrays, x: np.ndarray, constants: EnergyConstants
 ) -> np.ndarray:
     """grad G (R, 3) at `x` (R, 3) without contact, on another rest `mesh` with the workspace's elements."""
     table, numbers = as_table(x), _as_arrays(constants)

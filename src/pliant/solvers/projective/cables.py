@@ -48,20 +48,20 @@ def cables_of(assembly: Assembly) -> Cables:
         nodes, weights, slope = embedding_with_slopes(rest, assembly.bodies, guide @ assembly.routes, body)
         parts.append(_weight_matrix(nodes, weights, len(rest)))
         slopes.append(slope)
-    rings, chambers, widths = [], [], []
-    for chamber in np.flatnonzero(assembly.reinforcement):
-        own, width = _rings(
-            rest, assembly.walls[assembly.wall_chambers == chamber], assembly.chamber_axes[chamber], spacing
-        )
-        rings, chambers, widths = rings + own, chambers + [chamber] * len(own), widths + [width] * len(own)
+    wound = [
+        (chamber, *each)
+        for chamber in np.flatnonzero(assembly.reinforcement)
+        for each in _rings(assembly, chamber, spacing)
+    ]
+    rings = [ring for _, ring, _ in wound]
     none = sparse.csr_array((0, len(rest)))
     return Cables(
         starts=np.cumsum([0, *(each.shape[0] for each in parts + rings)]),
         points=sparse.vstack([none, *parts, *rings], "csr"),
         slopes=np.concatenate(slopes) if slopes else np.empty((0, 0, 3)),
         along_routes=np.vstack([np.empty((0, len(assembly.routes))), *guides]),
-        ring_chambers=np.array(chambers, np.int64),
-        ring_widths=np.array(widths),
+        ring_chambers=np.array([chamber for chamber, _, _ in wound], np.int64),
+        ring_widths=np.array([width for _, _, width in wound]),
         ring_lengthening=sparse.vstack(
             [sparse.csr_array((0, rest.size)), *(_lengthening(each, rest) for each in rings)], "csr"
         ),
@@ -86,11 +86,10 @@ def _weight_matrix(nodes: np.ndarray, weights: np.ndarray, count: int) -> sparse
     return sparse.csr_array((weights.ravel(), nodes.ravel(), starts), (len(nodes), count))
 
 
-def _rings(
-    rest: np.ndarray, walls: np.ndarray, axis: np.ndarray, spacing: float
-) -> tuple[list[sparse.csr_array], float]:
-    """The closed loops in which planes across the unit `axis` cut the `walls` (W, 3), and their pitch."""
-    heights, rings = rest @ axis, []
+def _rings(assembly: Assembly, chamber: int, spacing: float) -> list[tuple[sparse.csr_array, float]]:
+    """The closed loops in which planes across a chamber's axis cut its walls, each with the pitch in m."""
+    rest, walls = assembly.rest, assembly.walls[assembly.wall_chambers == chamber]
+    heights, rings = rest @ assembly.chamber_axes[chamber], []
     low, high = heights[walls].min(), heights[walls].max()
     count = max(2, round(_RINGS_PER_EDGE * (high - low) / spacing))
     sides = np.stack([walls, np.roll(walls, -1, 1)], -1)
@@ -110,7 +109,7 @@ def _rings(
             # Edges that meet in a node of the plane give one point several times.
             is_new = np.append(True, np.linalg.norm(np.diff(ring @ rest, axis=0), axis=1) > 1e-3 * spacing)
             rings += [ring[is_new]] if is_new.sum() > 3 else []
-    return rings, float(high - low) / count
+    return [(ring, float(high - low) / count) for ring in rings]
 
 
 def _lengthening(cable: sparse.csr_array, rest: np.ndarray) -> sparse.csr_array:

@@ -74,6 +74,8 @@ def with_shift_gradient(load: Tensor, shifts: Tensor, slopes: Callable[[], np.nd
 
 
 class _ShiftGradient(torch.autograd.Function):
+    """Leaves the load as it is, and reads the adjoint on its way back."""
+
     @staticmethod
     def forward(ctx: Any, slopes: Callable[[], np.ndarray], load: Tensor, shifts: Tensor) -> Tensor:
         ctx.slopes = slopes

@@ -34,7 +34,7 @@ from pliant.solvers.projective.material import RANGES as MATERIAL_RANGES
 from pliant.solvers.projective.material import SoftMaterial, as_doubles
 from pliant.solvers.projective.results import Convergence, SoftState, Trajectory
 from pliant.solvers.projective.step_energy import StepEnergy
-from pliant.solvers.projective.workspace import Workspace
+from pliant.solvers.projective.workspace import SolveWorkspace
 
 # m/s^2. Contacts are searched for as far as the guess moves, plus this times the squared time step.
 _SEARCH_ACCELERATION = 20.0
@@ -89,7 +89,9 @@ class Simulator:
             nudges = self._nudge * np.eye(shifts.numel()).reshape(-1, *shifts.shape)
             with torch.no_grad():
                 self._nudged = [energy_with(shifts.numpy(force=True) + each) for each in nudges]
-        self._workspace = Workspace(self._energy, rule(self._world.integrator, self._world.time_step).weight)
+        self._workspace = SolveWorkspace(
+            self._energy, rule(self._world.integrator, self._world.time_step).weight
+        )
         self._detector, self._pinned = detector_of(assembly), assembly.pinned
         self._mass = self._energy.coefficients.masses.sum().item()
         self._is_ideal = not any(each.requires_grad or each.any() for each in self.actuator_values.dynamics)

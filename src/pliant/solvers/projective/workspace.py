@@ -19,7 +19,7 @@ from pliant.solvers.projective.step_energy import StepEnergy
 from pliant.solvers.projective.system_matrix import SystemMatrix
 
 
-class Workspace:
+class SolveWorkspace:
     """For the solves of one `energy`, one at a time, with the integrator's `step_weight` w (s^2)."""
 
     def __init__(self, energy: StepEnergy, step_weight: float) -> None:
