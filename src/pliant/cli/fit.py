@@ -51,9 +51,10 @@ def fit(
     Args:
         inputs: Episodes or captures, folders of them, or video files.
         output: The twin to write.
-        model: The kind of twin: residual (springs and a learned correction; the default), springs (faster),
+        model: The kind of twin: residual (physics and a learned correction; the default), springs (faster),
             particle-grid (learned alone, for a category of objects), splat-graph (learned from colour video),
-            softbody (FEM, bones and actuators), or auto to try those that suit and keep the best.
+            softbody (FEM, bones and actuators), continuum (a soft arm, with no scene), or auto to try those
+            that suit and keep the best.
         minutes: Wall time for the fit, by default 10, or half a minute for each clip in colour alone. It
             stops early once it has converged.
         steps: In place of --minutes, for a fit that on the CPU repeats bit for bit.
@@ -75,7 +76,8 @@ def fit(
         hand: A click on each hand.
         no_splats: Do not give the twin Gaussians from the first capture.
         use: What splat-graph may use besides the colour images.
-        scene: The bodies, bones and actuators to fit with softbody, which is then the default.
+        scene: The bodies, bones and actuators to fit with softbody, which is then the default, or with
+            residual.
         device: cpu, cuda, cuda:N, or auto for a GPU where it has proved right and faster.
     """
     from pliant.cli.progress import fit_progress
