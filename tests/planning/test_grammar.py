@@ -56,6 +56,9 @@ Right, be a dear and fold the baby's muslin, love. | fold it in half
 its all crumpled flaten it | spread it out
 Folding demo: fold it lengthwise so it's narrower, for my daughter | fold it in half lengthwise
 I need to see underneath, so lift it. It's damp. | lift it
+spread it out so I can iron it | spread it out
+put it over the bar so it hangs down on both sides | hang it over the bar
+move it left, out of the way | move it left
 spread it out completely, then gently slide it left | spread it out; move it left
 """,
     "rope": """
@@ -184,6 +187,10 @@ def test_the_grammar_reads(kind, command, steps):
         ("rope", "move it towards you", "'towards you'"),
         ("rope", "move it to your right", "'your'"),
         ("rope", "make a wide U", "'wide'"),
+        ("cloth", "check it, then fold it", "'check'"),
+        ("cloth", "move it left so it hangs down", "cannot obey"),
+        ("cloth", "fold it, out of the way", "way"),
+        ("cloth", "it's a mess before the mirrored one, spread it out", "'mirrored'"),
     ],
 )
 def test_a_refusal_says_why_and_gives_examples(kind, command, reason):
@@ -201,6 +208,43 @@ def test_no_word_is_dropped_wherever_it_stands(word):
         except pliant.InputError:
             continue
         assert program != plain and word != "zorbly"
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "it's {}",
+        "it isn't {} yet",
+        "I'd rather it was {}",
+        "the customer's order is {}",
+        "so I can see it {}",
+        "so it dries {}",
+        "to check that it's {}",
+    ],
+)
+@pytest.mark.parametrize("state", ["mirrored", "folded", "upside down", "crumpled", "rotated", "up"])
+def test_no_request_is_dropped_with_a_remark_or_a_purpose(aside, state):
+    aside = aside.format(state)
+    command = f"move it left {aside}" if aside.startswith(("so", "to")) else f"{aside}, move it left"
+    with pytest.raises(pliant.InputError, match=f"was not understood: .*{state}.*Try such as"):
+        read("cloth", command)
+
+
+@pytest.mark.parametrize(
+    ("aside", "dealt_with", "ignored"),
+    [
+        ("it's upside down", "flip it", "fold it"),
+        ("it's crumpled", "spread it out", "lift it"),
+        ("it's too far left", "move it right", "move it away"),
+        ("it's 5 cm too far left", "move it 5 cm right", "move it right"),
+        ("it's for the green bin", "put it in the green bin", "move it left"),
+        ("flip test", "flip it", "move it left"),
+    ],
+)
+def test_an_aside_is_skipped_only_if_a_step_deals_with_it(aside, dealt_with, ignored):
+    assert read("cloth", f"{aside}, {dealt_with}") == read("cloth", dealt_with)
+    with pytest.raises(pliant.InputError, match=f"whether .{aside}. asks for something"):
+        read("cloth", f"{aside}, {ignored}")
 
 
 def test_a_places_name_is_not_read_as_words():
@@ -282,6 +326,7 @@ FOLD, FLIP, LEFT = (
         ("fold it", [FOLD], [FOLD | {"thirds": True}], "does not give"),
         ("fold it on the blanket", None, [FOLD], "no known place"),
         ("fold it slowly", None, [FOLD], "'slowly'"),
+        ("it's folded, waft it left", None, [LEFT], "it's folded"),
         ("waft it all the way left", None, [LEFT], "'all the way'"),
         ("waft it towards you", None, [LEFT | {"direction": "near"}], "'towards you'"),
     ],

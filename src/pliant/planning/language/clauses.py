@@ -16,21 +16,28 @@ _JOINTS = ("comma", "and", "stop", "then", "after", "before")
 
 def clauses_of(phrases: list[Phrase]) -> list[Clause]:
     """The clauses that ask for something or forbid it, without remarks on the situation or the purpose."""
+    return clauses_and_asides(phrases)[0]
+
+
+def clauses_and_asides(phrases: list[Phrase]) -> tuple[list[Clause], list[Clause]]:
+    """As `clauses_of`, and what that leaves out."""
+    phrases, asides = without_occasions(corrected(phrases))
     found: list[Clause] = []
     remark: Clause | None = None
-    for clause, following in itertools.pairwise([*_split(without_occasions(corrected(phrases))), Clause()]):
+    for clause, following in itertools.pairwise([*_split(phrases), Clause()]):
         if clause.phrases[0].text in ("is", "are", "did", "does", "what", "what's", "how", "which", "where"):
             raise NotUnderstoodError("it is a question")
         if remark and continues_remark(clause, remark):
+            asides.append(clause)
             continue
         if is_remark(clause, following, is_opening=not found):
-            remark = clause
+            asides.append(remark := clause)
             continue
         found.append(
             replace(clause, joint=max(clause.joint, "stop", key=_JOINTS.index)) if remark else clause
         )
         remark = None
-    return _in_order_of_time(found)
+    return _in_order_of_time(found), asides
 
 
 def _split(phrases: list[Phrase]) -> list[Clause]:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pliant.planning.language.arguments import SLIGHT
+from pliant.planning.language.asides import require_no_request
 from pliant.planning.language.clause import Clause
-from pliant.planning.language.clauses import clauses_of
+from pliant.planning.language.clauses import clauses_and_asides
 from pliant.planning.language.degrees import unobeyed_degree
 from pliant.planning.language.grammar import is_grasp
 from pliant.planning.language.phrases import Phrase, phrases_of
@@ -62,9 +63,10 @@ _PLACE_PREPOSITIONS = {"through": ("thread",), "around": ("wrap",), "under": (),
 
 def require_faithful(program: Sequence[Intent], command: str, vocabulary: Vocabulary) -> None:
     """Raises `NotUnderstoodError`, with the word that does not show in the `program`."""
-    clauses = clauses_of(phrases_of(command, vocabulary))
+    clauses, asides = clauses_and_asides(phrases_of(command, vocabulary))
     if reason := unfaithfulness(program, clauses):
         raise NotUnderstoodError(reason)
+    require_no_request(asides, program)
     steps = [each for each, after in itertools.zip_longest(clauses, clauses[1:]) if not is_grasp(each, after)]
     wanted = 1 + sum(each.joint == "then" and not each.has("lower") for each in steps[1:])
     if len(program) < wanted:

@@ -125,9 +125,9 @@ _PURPOSES = (
     r"|guests?|demo|experiment|test|place setting|pizza|pie|tart|party))"
     r"|so (?:that )?it(?:'s| is| looks)(?: nice and| more| a bit| all)? (?:tidy|neat"
     r"|tidier|neater|presentable)"
-    r"|so (?:that )?it hangs(?: down| evenly| freely| there)*(?: on (?:both|each) sides?)?"
     r"|(?:out )?to (?:air )?dry(?: out| off)?|to air(?: out)?"
-    r"|to (?:dry|air)(?: out| off)? (?:a bit|a little|overnight)|where it belongs|(?<=, )out of the way"
+    r"|to (?:dry|air)(?: out| off)? (?:a bit|a little|overnight)|(?:(?<=#\d )|(?<=#\d , ))where it belongs"
+    r"|(?:(?<=#\d , )|(?<=left , )|(?<=right , )|(?<=away , )|(?<=cm , ))out of the way"
     r"|out of the way(?= (?:to|in|on|into|onto|over|by|\d))|for safe ?keeping"
     r"|to keep (?:it|things) (?:safe|clean|tidy|dry|neat|out of the way)|to (?:store|save space)"
 )

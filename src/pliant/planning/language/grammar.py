@@ -9,8 +9,9 @@ import re
 from dataclasses import replace
 
 from pliant.planning.language.arguments import Discourse, Step
+from pliant.planning.language.asides import require_no_request
 from pliant.planning.language.clause import Clause
-from pliant.planning.language.clauses import clauses_of
+from pliant.planning.language.clauses import clauses_and_asides
 from pliant.planning.language.phrases import Phrase, phrases_of
 from pliant.planning.language.repeats import repeated, with_references_resolved
 from pliant.planning.language.restatements import (
@@ -31,12 +32,14 @@ _VISIBLE = ("turn", "flip", "tip", "squash", "fold", "flatten", "shape", "cross"
 
 def parse(command: str, vocabulary: Vocabulary) -> list[Intent]:
     reader = _ClauseReader(vocabulary)
-    clauses = clauses_of(phrases_of(command, vocabulary))
+    clauses, asides = clauses_and_asides(phrases_of(command, vocabulary))
     for index, clause in enumerate(clauses):
         if index and clause.joint == "and" and clauses[index - 1].phrases[0].tag == "not":
             raise NotUnderstoodError(f"it is not clear whether {clause.said!r} is asked for or forbidden")
         reader.read(clause, clauses[index + 1] if index + 1 < len(clauses) else None)
-    return reader.program()
+    program = reader.program()
+    require_no_request(asides, program)
+    return program
 
 
 def is_grasp(clause: Clause, following: Clause | None) -> bool:

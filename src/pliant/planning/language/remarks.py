@@ -1,7 +1,6 @@
-"""Tells what asks the robot for nothing: remarks on the situation, purposes, and the task's occasion.
+"""Tells what has the form of an aside: remarks on the situation, purposes, and the task's occasion.
 
-They are told by their form, and by having nothing that could bind a step. Their words need not be known,
-except where one could name the wanted result: in a heading, after "for", and in "it is a ...".
+They give no steps. `asides` checks that their words ask for none.
 """
 
 import itertools
@@ -33,7 +32,7 @@ _RESULT = re.compile(
     r"\b(?:i|we)\b\S* (?:\S+ ){0,2}(?:get|have|obtain|end up with|make|making) "
     r"(?:an? (?!pizza|pie|tart|look)|(?:it|the \w+) \w+ed\b)"
 )
-_OCCASION = re.compile(
+OCCASION = re.compile(
     r"(?:trial|test|experiment|demo|run|task|goal|objective|step|check|baseline|calibration|episode|job"
     r"|command|instruction|request|constraint|note|plan|sequence|routine|procedure|protocol|setup|rollout"
     r"|round|scenario|case|question|favou?r|target|state|configuration|config|result|warmup|cleanup|prep"
@@ -41,7 +40,7 @@ _OCCASION = re.compile(
     r"|condition|rule|restriction|action|fyi|time|day|up|thing|benchmark|eval|evaluation)s?"
 )
 # What else a heading or a "for ..." may hold: the kind of occasion, and whom it is for.
-_SETTING = re.compile(
+SETTING = re.compile(
     r"grip|gripper|sanity|safety|tracking|tracker|perception|camera|sensor|data|collection|model|policy"
     r"|manipulation|stiffness|friction|lab|warm|new|final|housekeeping|laundry|kitchen|chore|shipping|packing"
     r"|inspection|display|storage|tomorrow's|customer|guests?|class|kids?|children|son|daughter|wife|husband"
@@ -61,23 +60,30 @@ _DEMANDS = re.compile(
 )
 
 
-def without_occasions(phrases: list[Phrase]) -> list[Phrase]:
-    """The phrases without a heading such as "calibration check:", or a purpose such as "for the demo"."""
+def without_occasions(phrases: list[Phrase]) -> tuple[list[Phrase], list[Clause]]:
+    """The other phrases, and each heading such as "calibration check:" or purpose such as "for the demo"."""
     found: list[Phrase] = []
+    occasions: list[Clause] = []
     runs = [list(run) for _, run in itertools.groupby(phrases, lambda each: each.tag == "break")]
     for run, following in itertools.pairwise([*runs, []]):
         start = next((index for index, each in enumerate(run) if each.text.startswith("for ")), len(run))
         if following and following is not runs[-1] and _is_heading(run):
-            continue
-        end = len(run) if _names_setting(run[start:]) else start
-        found += run[:start] + run[end:]
-    return found
+            occasions.append(Clause([each for each in run if each.tag != "number"]))
+        elif _names_setting(run[start:]):
+            found += run[:start]
+            occasions.append(Clause([each for each in run[start:] if each.tag != "number"]))
+        else:
+            found += run
+    return found, occasions
 
 
 def _is_heading(phrases: list[Phrase]) -> bool:
+    # "Check it" is an order.
+    if any(each.tag in ("object", "pronoun") and not each.preposition for each in phrases[-1:]):
+        return False
     words = [each for each in phrases if each.tag not in ("number", "first", "particle", "object", "pronoun")]
     is_occasion = bool(
-        words and words[-1].tag == "unknown" and _OCCASION.fullmatch(words[-1].text.split()[-1])
+        words and words[-1].tag == "unknown" and OCCASION.fullmatch(words[-1].text.split()[-1])
     )
     # In "lift test" the verb only names the test.
     if is_occasion and not words[-1].preposition:
@@ -93,7 +99,7 @@ def _names_setting(phrases: list[Phrase]) -> bool:
         bool(phrases)
         and phrases[-1].tag == "unknown"
         and all(each.tag == "unknown" or each.text.endswith("ing") for each in phrases)
-        and all(_OCCASION.fullmatch(word) or _SETTING.fullmatch(word) for word in _unknown_words(phrases))
+        and all(OCCASION.fullmatch(word) or SETTING.fullmatch(word) for word in _unknown_words(phrases))
     )
 
 
@@ -172,7 +178,7 @@ def _may_describe_step(clause: Clause, is_opening: bool) -> bool:
     if is_opening and not re.search(r"(?:'s|is) (?:for )?an? ", clause.said):
         return False
     return not all(
-        _STATE.fullmatch(each) or _OCCASION.fullmatch(each) for each in _unknown_words(clause.phrases)
+        _STATE.fullmatch(each) or OCCASION.fullmatch(each) for each in _unknown_words(clause.phrases)
     )
 
 
