@@ -25,6 +25,8 @@ PLACES = {
 }
 # The bar, and a post on the red marker.
 CAPSULES = np.array([[-0.1, 0.4, 0.2, 0.3, 0.4, 0.2, 0.01], [0.1, 0.2, 0, 0.1, 0.2, 0.1, 0.01]])
+# The slot's, with a gap of 4 cm.
+WALLS = np.array([[x, -0.2, 0.025, 0.08, 0.04, 0.05, 1, 0, 0, 0] for x in (0.14, 0.26)])
 
 
 @functools.cache
@@ -132,7 +134,7 @@ def test_parts_go_where_they_are_sent():
     np.testing.assert_allclose(goal[[0, -1]], [[0.1, 0.2, 0.003], [0, 0.3, 0.053]], atol=1e-6)
     goal = last_pose("rope", "keep the left end still and lift the middle")
     assert goal[0] == pytest.approx(ROPE_POINTS[0]) and np.nanmax(goal[:, 2]) == pytest.approx(0.103)
-    goal = last_pose("rope", "put the left end through the slot")
+    goal = last_pose("rope", "put the left end through the slot", lying("rope", boxes=WALLS))
     assert goal[4:12, 0] == pytest.approx(0.2) and goal[4, 1] < -0.29 < -0.11 < goal[11, 1]
     assert np.linalg.norm(last_pose("rope", "fold the right end over")[-1] - ROPE_POINTS[0]) < 0.08
 
@@ -189,6 +191,23 @@ def test_rope_topology_has_its_own_goals():
 def test_what_the_scene_does_not_allow_is_refused(name, text, reason):
     with pytest.raises(pliant.InputError, match=f"cannot be done: .*{reason}"):
         stages(name, text)
+
+
+@pytest.mark.parametrize(
+    ("boxes", "reason"),
+    [
+        (None, "no walls at the slot.*`boxes`"),
+        (WALLS + np.eye(10)[1], "no walls"),
+        ([[0, 0, -0.05, 2, 2, 0.1, 1, 0, 0, 0]], "no walls"),
+        (WALLS[:1], "only one wall"),
+        ([[0.2, -0.2, 0.025, 0.2, 0.04, 0.05, 1, 0, 0, 0]], "in an obstacle"),
+    ],
+    ids=["none", "elsewhere", "a table", "one", "no gap"],
+)
+def test_a_slot_needs_a_wall_on_each_side(boxes, reason):
+    start = lying("rope", boxes=None if boxes is None else np.array(boxes))
+    with pytest.raises(pliant.InputError, match=f"cannot be done: .*{reason}"):
+        stages("rope", "put it through the slot", start)
 
 
 CUBE = np.array([[x, y, z] for x in (0.08, 0.12) for y in (0.18, 0.22) for z in (0, 0.1)])

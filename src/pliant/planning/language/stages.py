@@ -29,6 +29,8 @@ _MAX_TURN = 135.0  # degrees
 _BAR_RADIUS, _REACH = 0.01, 0.03  # m
 # A post is looked for this far above the rope, where a table that is itself an obstacle is out of reach.
 _POST_HEIGHT = 0.035  # m
+# A slot's walls are looked for this far to each side of its place, in steps of the second length.
+_WALL_REACH, _WALL_STEP = 0.1, 0.002  # m
 
 
 class ParticleGoal(GoalPoints):
@@ -122,7 +124,7 @@ class _StageBuilder:
                 self._add_targets(poses.shaped(geometry, pose, str(intent.shape), self._floor), label)
             case "thread", _:
                 floor = None if self._ground is None else self._floor
-                self._add_targets(poses.threaded(geometry, pose, self._place(intent), end, floor), label)
+                self._add_targets(poses.threaded(geometry, pose, self._slot(intent), end, floor), label)
             case "hang", _:
                 floor = -np.inf if self._ground is None else self._floor
                 self._add_targets(poses.draped(geometry, pose, *self._bar(intent), floor), label)
@@ -250,6 +252,29 @@ class _StageBuilder:
                 f"the start has no obstacle at the {intent.place}; add it to the start episode's `capsules` "
                 "(two end points and a radius) or `boxes`"
             )
+
+    def _slot(self, intent: Intent) -> Place:
+        """The place, if the start has a wall on each side. Else an arm would be led through the real ones."""
+        place, start = self._place(intent), self._simulation.scene.start
+        assert place.direction is not None
+        across = np.cross(place.direction, [0, 0, 1])
+        across = across / length if (length := np.linalg.norm(across)) > 0.1 else np.array([1.0, 0, 0])
+        # A little higher, where a table that is itself an obstacle is no wall.
+        height = max(place.position[2], -np.inf if self._ground is None else self._ground) + 2 * _WALL_STEP
+        offsets = np.outer([-1, 1], np.arange(0, _WALL_REACH, _WALL_STEP))
+        points, walls = np.append(place.position[:2], height) + offsets[..., None] * across, 0
+        if start.has_obstacles:
+            distances = Obstacles.of(start).distance(torch.tensor(points))
+            if distances[0, 0] < _WALL_STEP:
+                raise NotUnderstoodError(f"the {intent.place} is in an obstacle, and not between two walls")
+            walls = int((distances.amin(1) < _WALL_STEP).sum())
+        if walls < 2:
+            raise NotUnderstoodError(
+                f"the start has {'only one wall' if walls else 'no walls'} at the {intent.place}; "
+                f"add one on each side, within {100 * _WALL_REACH:g} cm of it, to the start episode's "
+                "`boxes` or `capsules`"
+            )
+        return place
 
     def _bar(self, intent: Intent) -> tuple[Place, float]:
         """The place on the bar's axis, and the radius in m at which particles lie around it."""
