@@ -42,7 +42,11 @@ def measure(options: Options) -> Result:
     episodes = pliant.load_episodes(clips)
     steps, rounds = (4, 1) if options.quick else (STEPS, ROUNDS)
     # They alternate, so that background load affects both alike.
-    runs = [[_launch(workers, clips, steps) for workers in (1, 2)] for _ in range(rounds)]
+    runs = [
+        # The quick form spares the start of a process.
+        (_worker(clips, steps) if options.quick else _launch(1, clips, steps), _launch(2, clips, steps))
+        for _ in range(rounds)
+    ]
     one, two = np.median([[run["rate"] for run in pair] for pair in runs], axis=0)
     error = max(run["gradient_error"] for _, run in runs)
     tables = {
@@ -79,8 +83,8 @@ def _launch(workers: int, clips: Path, steps: int) -> dict[str, float]:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def _worker(clips: str, steps: int) -> None:
-    """Fit, and print the windows per second. A step's time includes communication and validation."""
+def _worker(clips: Path, steps: int) -> dict[str, float]:
+    """Fit. The leader gives windows per second. A step's time includes communication and validation."""
     group, episodes = find_process_group(), pliant.load_episodes(clips)
     loss, windows, drawn, seconds, last = PointObjective.loss, 0, 0, 0.0, time.perf_counter()
 
@@ -99,8 +103,7 @@ def _worker(clips: str, steps: int) -> None:
         twin = fit_even_if_poor(episodes, steps=steps, progress=after_step)
     windows = sum(group.gather(windows))
     errors = {"gradient_error": _gradient_error(twin, episodes, group)} if group.size > 1 else {}
-    if group.leads:
-        print(json.dumps({"rate": windows / seconds} | errors))
+    return {"rate": windows / seconds} | errors if group.leads else {}
 
 
 def _gradient_error(twin: pliant.Twin, episodes: list[pliant.Episode], group: ProcessGroup) -> float:
@@ -125,12 +128,13 @@ def _gradient_error(twin: pliant.Twin, episodes: list[pliant.Episode], group: Pr
 
 def _memory(options: Options, clips: list[pliant.Episode]) -> Result:
     """A fit's peak memory on few and on many long episodes, each a clip played back and forth."""
-    count, length, steps = (1, 4, "1") if options.quick else (EPISODES, CLIPS, "10")
+    count, length, steps = (1, 2, "1") if options.quick else (EPISODES, CLIPS, "10")
     options.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.cache) as folder:
         paths = [Path(folder, f"{index:02}.npz") for index in range(10 * count)]
         for index, path in enumerate(paths):
             clip = clips[index % len(clips)]
+            clip = clip.frames(0, 30) if options.quick else clip
             points = np.concatenate([clip.points[:-1], clip.points[:0:-1]] * (length // 2))
             clock = np.arange(len(points)) * clip.duration / (clip.frame_count - 1)
             pliant.Episode(time=clock, points=points, driven=clip.driven, edges=clip.edges).save(path)
@@ -158,4 +162,5 @@ def _memory(options: Options, clips: list[pliant.Episode]) -> Result:
 
 
 if __name__ == "__main__":
-    _worker(sys.argv[1], int(sys.argv[2]))
+    if measured := _worker(Path(sys.argv[1]), int(sys.argv[2])):
+        print(json.dumps(measured))

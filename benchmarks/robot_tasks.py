@@ -1,5 +1,6 @@
 """The three shipped tasks with the xArm7: their objects in MuJoCo, the videos of those, and their twins."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -24,6 +25,7 @@ SPECIMENS = {
 }
 VIDEOS, MINUTES = 6, 2
 _FRAME_RATE, _SIZE = 30, (320, 240)
+_QUICK_FRAME_RATE, _QUICK_SIZE = 10, (200, 150)
 # Metres, of the two cameras that film for the fit beside the task's own.
 _SIDE_CAMERAS = {"left": (0.55, -0.6, 0.45), "right": (0.55, 0.55, 0.45)}
 # Metres by which the filmed moves end beside the mark, so that they differ.
@@ -34,7 +36,9 @@ def urdf(options: Options) -> Path:
     return options.data / "originals" / "robots" / "xarm7_with_gripper.urdf"
 
 
+@functools.cache
 def shipped(options: Options, name: str) -> tasks.Task:
+    """It is slow to load, so callers share it, and take a `changed` copy."""
     return tasks.load_task(name, robot=urdf(options))
 
 
@@ -57,36 +61,35 @@ def videos(options: Options, name: str) -> list[Path]:
     paths = [folder / f"take-{index}" for index in range(1 if options.quick else VIDEOS)]
     if missing := [index for index, path in enumerate(paths) if not path.exists()]:
         task = shipped(options, name)
+        rate, size = (_QUICK_FRAME_RATE, _QUICK_SIZE) if options.quick else (_FRAME_RATE, _SIZE)
         sides = [
-            tasks.TaskCamera(key, position=place, look_at=(0.42, -0.05, 0.05), size=_SIZE)
+            tasks.TaskCamera(key, position=place, look_at=(0.42, -0.05, 0.05), size=size)
             for key, place in _SIDE_CAMERAS.items()
         ]
-        front = tasks.TaskCamera("front", pose=task.cameras[0].lens.pose, size=_SIZE, fov=1.2)
+        front = tasks.TaskCamera("front", pose=task.cameras[0].lens.pose, size=size, fov=1.2)
         world = RobotWorld(changed(task, obstacles=(), cameras=[front, *sides]), SPECIMENS[name])
         for index in missing:
             error = np.random.default_rng(index).uniform(-_SCATTER, _SCATTER, 2)
             with write_folder(paths[index]) as temporary:
-                _film(world, expert_in(world, task, place_error=error), index, temporary)
+                _film(world, expert_in(world, task, place_error=error), index, rate, temporary)
                 shutil.copy(urdf(options), temporary)
     return paths
 
 
-def _film(world: RobotWorld, policy: Policy, seed: int, folder: Path) -> None:
+def _film(world: RobotWorld, policy: Policy, seed: int, rate: int, folder: Path) -> None:
     """Until the script has ended. The commands go into `servo.npz`."""
     task, frames, joints, commands = world.task, [], [], []
     world.reset([seed])
     while not policy.has_ended:
         target = world.command(policy(first_of(world.observe()))[None])
-        for _ in range(_FRAME_RATE // task.rate):
+        for _ in range(rate // task.rate):
             frames.append(world.views(task.cameras))
             joints.append(world.joints)
             commands.append(target)
-            world.advance(1 / _FRAME_RATE)
+            world.advance(1 / rate)
     log = {"joint_positions": np.array(joints), "joint_names": np.array(task.rig.tree.joints)}
-    write_capture(folder, [view.camera for view in frames[0]], _FRAME_RATE, frames, log)
-    np.savez(
-        folder / "servo.npz", time=np.arange(len(joints)) / _FRAME_RATE, commanded=commands, measured=joints
-    )
+    write_capture(folder, [view.camera for view in frames[0]], rate, frames, log)
+    np.savez(folder / "servo.npz", time=np.arange(len(joints)) / rate, commanded=commands, measured=joints)
 
 
 def fitted_lag(options: Options, name: str) -> Lag:

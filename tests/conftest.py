@@ -1,40 +1,59 @@
+import functools
 import gc
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import pliant
 from pliant._util.cache import user_cache
 from pliant.cli import main
+from pliant.geometry import mesh_files
 from pliant.synthetic import studio
 from tests.haste import haste
 from tests.scenes import swings
 
 # Only there do results repeat bit for bit. The tests of the GPU ask for it by name.
 os.environ["PLIANT_DEVICE"] = "cpu"
-# Files with few tests that take long. One that began last would leave the other worker idle.
-LONG_FILES = (
+ROBOTS = (Path(__file__).resolve().parents[2] / "shared" / "data" / "originals" / "robots").resolve()
+# The order for parallel workers. While one compiles the common kernels in the first file, the other runs
+# files that need few. Then come those with few but long tests, which at the end would leave a worker idle.
+FIRST_FILES = (
     "tests/benchmarks/test_quick.py",
-    "tests/distributed/",
+    "tests/planning/test_grammar.py",
+    "tests/solvers/",
+    "tests/importers/",
+    "tests/data/",
+    "tests/geometry/",
     "tests/tasks/",
     "tests/cli/test_splat_graph.py",
     "tests/twin/test_auto.py",
     "tests/twin/test_registration.py",
     "tests/test_examples.py",
+    "tests/viewer/",
+    # By now its kernels are cached. Otherwise each of its processes would compile them.
+    "tests/distributed/",
 )
 
 
 def pytest_configure(config):
     """pytest-xdist would put the files in an order of its own."""
     config.option.loadscopereorder = False
+    # Importing and compiling make many objects that last, which the collector would visit again and again.
+    gc.set_threshold(50_000)
 
 
 def pytest_collection_modifyitems(config, items):
-    """For parallel workers: the long files first, and then those with the most tests."""
+    """For parallel workers: `FIRST_FILES`, and then those with the most tests."""
+
+    def rank(item):
+        places = (index for index, each in enumerate(FIRST_FILES) if item.nodeid.startswith(each))
+        return next(places, len(FIRST_FILES)), -counts[item.path], item.path
+
     if hasattr(config, "workerinput"):
         counts = Counter(item.path for item in items)
-        items.sort(key=lambda item: (not item.nodeid.startswith(LONG_FILES), -counts[item.path], item.path))
+        items.sort(key=rank)
 
 
 def pytest_collection_finish():
@@ -56,6 +75,22 @@ def shared_tables():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(studio, "_table", table)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_robot_meshes():
+    """Each mesh of the real robots is parsed once, and not for every arm."""
+    read = mesh_files._read_surface
+    kept = functools.cache(read)
+
+    def surface(path, suffix):
+        if path.resolve().is_relative_to(ROBOTS):
+            return tuple(each.copy() for each in kept(path.resolve(), suffix))
+        return read(path, suffix)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mesh_files, "_read_surface", surface)
         yield
 
 

@@ -15,6 +15,7 @@ import pliant
 from benchmarks.__main__ import main
 from benchmarks.common import RECORDINGS, ROOT
 from benchmarks.result import RESULTS, Result
+from pliant.planning.language.command import understand
 from tests.haste import haste
 from tests.videos import filmed, rig
 
@@ -46,9 +47,9 @@ def data(tmp_path_factory, recordings):
 def quick(data, capsys):
     """Runs a quick form. Its tables must have the published columns, so that a full run fits the pages."""
 
-    def quick(name, folder=data):
+    def quick(name, folder=data, hasty=False):
         # On the real recordings the tests ask more of the fits.
-        with nullcontext() if folder == REAL else haste():
+        with nullcontext() if folder == REAL and not hasty else haste():
             main(name, folder, json=True, quick=True, cache=data / "cache")
         result = Result.load(data / "cache" / "quick" / f"{name}.json")
         assert json.loads(capsys.readouterr().out.splitlines()[-1]) == result.figures
@@ -192,7 +193,7 @@ def test_learned(quick):
 
 @needs_real_data
 def test_policy(quick):
-    figures, tables = quick("policy", REAL)
+    figures, tables = quick("policy", REAL, hasty=True)
     # The expert that makes no errors does the task in every world.
     assert tables["rates"].rows[0][-3:] == ["1.00"] * 3
     twin, _, mujoco = (float(row[1].replace(",", "")) for row in tables["speed"].rows)
@@ -222,7 +223,12 @@ def test_splat_graph(quick):
 
 
 @needs_real_data
-def test_planning(quick):
+def test_planning(quick, monkeypatch):
+    def model(command, vocabulary):
+        return json.dumps({"steps": [each.as_dict() for each in understand(command, vocabulary)]})
+
+    # The real one is slow to load, and `test_language.py` runs it.
+    monkeypatch.setattr("benchmarks.language.LocalModel", lambda: model)
     figures, tables = quick("planning", REAL)
     start, end, scripted = (
         cell(tables["successes"], column, "Shape a rope")
@@ -230,7 +236,7 @@ def test_planning(quick):
     )
     assert max(end, scripted) < start > 80
     assert figures["success_rate"] == figures["worst_task_rate"] == (end < 20)
-    assert figures["language_accuracy"] == 1
+    assert figures["language_accuracy"] == figures["model_accuracy"] == 1
     shown = [float(value) for _, value in tables["speed"].rows]
     assert [figures["move_seconds"], figures["viewer_fps"]] == pytest.approx(shown, abs=0.5)
 

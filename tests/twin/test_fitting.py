@@ -105,7 +105,7 @@ def test_an_interrupted_fit_resumes_to_the_same_twin(recordings, twin, tmp_path,
     assert saved(resumed, tmp_path / "b") == saved(twin, tmp_path / "a")
 
 
-def test_a_fit_that_is_worse_than_staying_still_fails():
+def test_a_fit_that_is_worse_than_staying_still_fails(hasty):
     with pytest.raises(pliant.FitFailed, match="stays still") as caught:
         fit([at_rest(rope(), driven=[0])] * 2, steps=1)
     assert caught.value.twin.summary["baseline_errors"]["still"] < 1e-6
@@ -131,13 +131,13 @@ def test_ctrl_c_before_the_first_step_gives_no_twin(recordings, monkeypatch):
     assert not isinstance(caught.value, pliant.FitInterrupted)
 
 
-def test_a_mass_that_only_a_held_out_episode_gives_is_kept(recordings, twin):
+def test_a_mass_that_only_a_held_out_episode_gives_is_kept(recordings, twin, hasty):
     names = twin.summary["validation_episodes"]
     episodes = [dataclasses.replace(each, mass=0.1 if each.name in names else None) for each in recordings]
     assert fit(episodes, steps=1).model.stats.mass == 0.1
 
 
-def test_a_scene_far_from_the_origin_fits_and_predicts_the_same(recordings):
+def test_a_scene_far_from_the_origin_fits_and_predicts_the_same(recordings, hasty):
     shift = np.array([5e5, 4e6, 300.0])
     far = [each.with_points(each.points + shift) for each in recordings]
     twin = fit(far, steps=12)
