@@ -14,7 +14,7 @@ from pliant.softbody import Box, Scene
 MINUTES, OBSERVE = 5, 2
 # Metres, the side of the mesh's cells.
 SIZE = 0.01
-BASE, TIP = slice(0, 4), slice(4, 7)
+BASE, TIP, SIDES = slice(0, 4), slice(4, 7), slice(4, 6)
 # The frame at which each pressure, in mbar, comes on.
 ONSETS = dict(zip(range(100, 451, 50), (59, 67, 79, 77, 155, 78, 50, 40), strict=True))
 _PRESSED_FRAMES = 150
@@ -77,7 +77,7 @@ def pressure_steps(options: Options) -> list[pliant.Episode]:
 def _markers(path: Path) -> np.ndarray:
     """(T, 7, 3) m in the scene's axes.
 
-    The file's x is up, and the last marker is on the middle of the tip.
+    The file's x is up, and the first two markers of the tip are on its opposite sides.
     """
     x, y, z = ezc3d.c3d(str(path))["data"]["points"][:3].transpose(0, 2, 1)
-    return np.stack([z[0, -1] - z, y - y[0, -1], x - x[0, BASE].mean()], -1)
+    return np.stack([z[0, SIDES].mean() - z, y - y[0, SIDES].mean(), x - x[0, BASE].mean()], -1)
