@@ -1,15 +1,23 @@
-"""Converts a `softbody` model to MuJoCo's tetrahedra and shells."""
+"""Converts a `softbody` model to MuJoCo's tetrahedra and shells, with its bones and actuators."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pliant.errors import InputError
+from pliant.export.mujoco.bones import joint_states, links_of
+from pliant.export.mujoco.equivalent_solid import equivalent_solid
+from pliant.export.mujoco.mechanism import MechanismState, lost_dynamics, starting_state
 from pliant.export.mujoco.scene import MAX_POISSON, Flex, FlexConverter, FlexState, MujocoScene, as_float64
+from pliant.export.mujoco.soft_actuators import SoftActuators
 from pliant.export.surfaces import orient_faces
-from pliant.geometry.measures import edge_lengths, measures
+from pliant.geometry.measures import edge_lengths
 from pliant.models import SoftBody
 from pliant.models.softbody.state import SoftBodyState
+from pliant.solvers.projective.actuators import ActuatorValues
+from pliant.solvers.projective.chamber_shifts import with_shifted_chambers
+from pliant.solvers.projective.material import RANGES, SoftMaterial
+from pliant.solvers.projective.step_energy import StepEnergy
 
 # A node is driven if it has more than this weight in the interpolation of a driven point.
 _MIN_DRIVEN_WEIGHT = 0.1
@@ -22,47 +30,50 @@ class SoftBodyConverter(FlexConverter):
 
     def __init__(self, model: SoftBody, start: SoftBodyState, driven: tuple[int, ...]) -> None:
         self._model, self._assembly, self._driven = model, model.binding.assembly, list(driven)
+        self._values = model.values()
 
     def scene(self, state: SoftBodyState, mass: float | None) -> MujocoScene:
         if mass is not None:
             raise InputError("A `softbody` twin has a density of its own. Leave out --mass.")
-        assembly, solver_state, constants = self._assembly, state.solver_state, self._model.constants
-        young, poisson, density, damping = (
-            as_float64(constants.value(name)) for name in ("youngs", "poisson", "density", "damping")
+        solver_state, constants = state.solver_state, self._model.constants
+        energy = self._energy(state)
+        assembly, masses = energy.assembly, as_float64(energy.coefficients.masses[: len(self._assembly.rest)])
+        young, poisson, damping = (
+            as_float64(constants.value(name)) for name in ("youngs", "poisson", "damping")
         )
-        masses, flexes = assembly.masses + as_float64(state.added_mass[0]), []
-        for cells, thickness in (
-            (assembly.tetrahedra, np.ones(len(assembly.tetrahedra))),
-            (assembly.triangles, assembly.thickness),
-        ):
+        links = links_of(assembly, masses)
+        actuators = SoftActuators(energy, ActuatorValues.of(assembly, **self._values), links)
+        # Under actuation, the flesh's stiffness sets the size of every motion.
+        is_matched = bool(assembly.control_names) and len(assembly.tetrahedra) > 0
+        solid = (young, poisson.clip(max=MAX_POISSON))
+        solid = equivalent_solid(energy, young, poisson, actuators.loads) if is_matched else solid
+        flexes = []
+        for cells in (assembly.tetrahedra, assembly.triangles):
             cell_bodies = assembly.bodies[cells[:, 0]]
-            # Lumped masses: each element shares its mass equally among its nodes.
-            np.add.at(
-                masses,
-                cells,
-                (density[cell_bodies] * thickness * measures(assembly.rest, cells) / cells.shape[1])[:, None],
-            )
             for body in np.unique(cell_bodies):
-                body_cells, material = (
-                    cells[cell_bodies == body],
-                    {"young": young[body], "damping": damping[body]},
-                )
-                material["poisson"] = min(poisson[body], MAX_POISSON)
+                body_cells = cells[cell_bodies == body]
+                material = {"young": solid[0][body], "poisson": solid[1][body], "damping": damping[body]}
                 if cells.shape[1] == 3:
                     body_cells = orient_faces(body_cells, assembly.rest)
-                    material |= {"thickness": thickness[cell_bodies == body].mean(), "elastic2d": "both"}
+                    material |= {"young": young[body], "poisson": min(poisson[body], MAX_POISSON)}
+                    material |= {
+                        "thickness": assembly.thickness[cell_bodies == body].mean(),
+                        "elastic2d": "both",
+                    }
                 flexes.append(Flex(body_cells, material, bool(assembly.meets_itself[body])))
         spacing = float(np.median(edge_lengths(assembly.rest, flexes[0].cells[:, :2])))
         radius = assembly.world.skin or spacing / 20
         nodes, weights = self._model.binding.carriers(self._driven)
         ground = (solver_state.ground + self._model.table_offset()).item()
         absent = {
-            "its bones and joints": len(assembly.link_names),
-            "its actuators": len(assembly.control_names),
+            "the stiffening of its material": energy.coefficients.tets[:, 2].any(),
             "the water": assembly.world.water,
-            f"a Poisson ratio above {MAX_POISSON}": poisson.max() > MAX_POISSON,
+            f"a Poisson ratio above {MAX_POISSON}": poisson.max() > MAX_POISSON and not is_matched,
             "the smoothing of strain, without which a coarse solid is too stiff": assembly.world.smoothing
-            and len(assembly.tetrahedra),
+            and len(assembly.tetrahedra)
+            and not is_matched,
+            "the response to large strain: MuJoCo's solid is matched at rest, and is stiffer in tension and "
+            "softer in compression": is_matched,
         }
         return MujocoScene(
             rest=assembly.rest,
@@ -77,8 +88,25 @@ class SoftBodyConverter(FlexConverter):
             driven=np.setdiff1d(nodes[weights > _MIN_DRIVEN_WEIGHT], assembly.pinned),
             gripper_radii=as_float64(self._model.pusher_radii(state.grasp)),
             obstacles=(as_float64(solver_state.poses[0]), as_float64(solver_state.sizes[0])),
-            lost=[text for text, applies in absent.items() if applies],
+            mechanism=actuators.mechanism(self._model.actuators),
+            lost=[text for text, applies in absent.items() if applies]
+            + actuators.lost
+            + lost_dynamics(self._model.actuators, "dead_band", "hysteresis"),
         )
+
+    def _energy(self, state: SoftBodyState) -> StepEnergy:
+        """The twin's masses and coefficients, on the mesh that its fitted chamber shifts give."""
+        scene, values = self._assembly, ActuatorValues.of(self._assembly, **self._values)
+        material = SoftMaterial.of(
+            scene, **{name: each for name, each in self._values.items() if name in RANGES}
+        )
+        shifted = with_shifted_chambers(scene, as_float64(values.chamber_shifts))
+        return StepEnergy(scene, shifted, material, values, state.added_mass[0])
+
+    def mechanism_state(self, state: SoftBodyState) -> MechanismState:
+        model, nodal = self._model, self.flex_state(state)
+        joints = joint_states(self._assembly, nodal.vertices, nodal.velocities)
+        return starting_state(model.actuators, state.solver_state.actuators[0], model.time_step, joints)
 
     def flex_state(self, state: SoftBodyState) -> FlexState:
         nodal, grasp = state.solver_state.first(len(self._assembly.rest)), state.grasp

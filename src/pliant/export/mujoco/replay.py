@@ -13,22 +13,27 @@ from pliant.data.origin import near_origin
 from pliant.data.repair.driven import repair_driven
 from pliant.errors import InputError
 from pliant.export.common import colors_at
+from pliant.export.mujoco.from_continuum import ContinuumConverter
 from pliant.export.mujoco.from_softbody import SoftBodyConverter
 from pliant.export.mujoco.from_springs import SpringsConverter
 from pliant.export.mujoco.scene import FlexConverter, MujocoScene
 from pliant.export.mujoco.stepping import MujocoStepper
 from pliant.geometry.sampling import is_seen
-from pliant.models import Model, SoftBody, Springs
+from pliant.models import Continuum, Model, SoftBody, Springs
+from pliant.models.common.actuators import ActuatorConstants
 from pliant.twin.twin import Twin
 
 _CONVERTERS: dict[str, Callable[..., FlexConverter]] = {
     Springs.name: SpringsConverter,
     SoftBody.name: SoftBodyConverter,
+    Continuum.name: ContinuumConverter,
 }
 _PROBE_SECONDS = 4
 _PROBE_RATE = 30  # Hz
 # The amplitude of the probe motion's sway, as a fraction of the object's size.
 _PROBE_AMPLITUDE = 0.12
+# The height of its commands, as a fraction of their range in the recordings.
+_PROBE_COMMAND = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +77,7 @@ def physics_of(model: Model) -> Model:
         return physics
     raise InputError(
         f"A `{model.name}` twin is all learned, and has no mesh with a material for MuJoCo. Fit `springs`, "
-        "`residual` or `softbody`, or export its motion as .glb or .usd."
+        "`residual`, `softbody` or `continuum`, or export its motion as .glb or .usd."
     )
 
 
@@ -80,8 +85,8 @@ def physics_of(model: Model) -> Model:
 def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -> Replay:
     """Export the twin, and simulate the `episode` after its first `observe` frames in both.
 
-    MuJoCo is given only the twin's initial state, the poses of its clamps, driven vertices and grippers, and
-    which vertices each gripper holds.
+    MuJoCo is given only the twin's initial state, the episode's controls, the poses of its clamps, driven
+    vertices and grippers, and which vertices each gripper holds.
     """
     # The twin runs near the origin, in float32. MuJoCo has float64, so its model is at the true position.
     model, (episode, shift) = physics_of(twin.model), near_origin(episode)
@@ -95,12 +100,16 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
         scene.color = tuple(np.median(colors_at(looks.splats, looks.pose), axis=0).tolist())
 
     state, flex_state = start, converter.flex_state(start).shifted(shift)
-    stepper = MujocoStepper(scene, options.name, flex_state, gripper_poses[0])
+    stepper = MujocoStepper(
+        scene, options.name, flex_state, gripper_poses[0], converter.mechanism_state(start)
+    )
+    actuators = _actuators_of(model)
+    controls = actuators.commands_of(actions)[0].numpy() if actuators else np.empty((actions.steps, 0))
     mujoco_path, twin_path = [flex_state.vertices], [flex_state.vertices]
     for step in range(1, actions.steps + 1):
         state = model.advance(state, actions.between(step - 1, step))[1]
         flex_state = converter.flex_state(state).shifted(shift)
-        stepper.advance(step * model.time_step, flex_state, gripper_poses[step])
+        stepper.advance(step * model.time_step, flex_state, gripper_poses[step], controls[step - 1])
         mujoco_path.append(stepper.vertices)
         twin_path.append(flex_state.vertices)
 
@@ -116,10 +125,14 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
     return Replay(stepper.text, scene, episode_points(mujoco_path), episode_points(twin_path))
 
 
+def _actuators_of(model: Model) -> ActuatorConstants | None:
+    return model.actuators if isinstance(model, SoftBody | Continuum) else None
+
+
 def probe_episode(twin: Twin) -> Episode:
     """A test motion from rest: the driven points or a gripper lift the object and sway it.
 
-    An object with actuators or pins is left to sag.
+    An object with controls has each raised and lowered in turn instead, and one with pins is left to sag.
     """
     at_rest = twin.model.object.rest_episode()
     assert at_rest is not None
@@ -134,8 +147,11 @@ def probe_episode(twin: Twin) -> Episode:
     path, actions = np.full((len(time), *points.shape), np.nan), dict[str, Any]()
     path[:2], path[:, at_rest.driven] = points, points[at_rest.driven] + shifts
     uses_gripper = at_rest.ground is not None or (twin.actions and twin.actions.grippers)
-    if at_rest.controls is not None:
-        actions = {"controls": at_rest.controls[[0] * len(time)]}
+    if at_rest.controls is not None and (actuators := _actuators_of(physics_of(twin.model))):
+        count = at_rest.controls.shape[1]
+        phases = (count * elapsed[:, 0] / _PROBE_SECONDS - np.arange(count)).clip(0, 1)
+        pulses = _PROBE_COMMAND * actuators.ranges.numpy() * np.sin(np.pi * phases) ** 2
+        actions = {"controls": at_rest.controls[0] + pulses}
     elif not len(at_rest.driven) and uses_gripper:
         # Grasp the outermost point of the top centimetre.
         top = seen[seen[:, 2] > seen[:, 2].max() - 0.01]

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
 
 from pliant.export.common import COLOR
+from pliant.export.mujoco.mechanism import Mechanism, MechanismState
 
 # Above this Poisson ratio, MuJoCo's linear tetrahedra suffer from volumetric locking.
 MAX_POISSON = 0.45
@@ -79,6 +81,7 @@ class MujocoScene:
         clamps: Runs of driven vertices that hold a rope's end rigidly, including its roll.
         gripper_radii: (G,) m.
         obstacles: Poses (O, 4, 3) and sizes (O, 4) m, as in `solvers.projective.contact.Obstacles`.
+        mechanism: Its bones, tendons and controls.
         color: (3,) RGB from 0 to 1.
         lost: The twin's features that the export lacks, as text for the user.
     """
@@ -97,8 +100,14 @@ class MujocoScene:
     clamps: list[list[int]] = field(default_factory=list)
     gripper_radii: np.ndarray
     obstacles: tuple[np.ndarray, np.ndarray]
+    mechanism: Mechanism = field(default_factory=Mechanism)
     color: tuple[float, ...] = COLOR
     lost: list[str]
+
+    @cached_property
+    def unclamped_driven(self) -> np.ndarray:
+        """The indices of the vertices that each follow a mocap body of their own, in order."""
+        return np.setdiff1d(self.driven, [*self.pinned, *np.ravel(self.clamps)]).astype(np.int64)
 
     def shifted(self, shift: np.ndarray) -> Self:
         """Translate the object, the table and the obstacles by `shift` (3,) m."""
@@ -108,6 +117,7 @@ class MujocoScene:
             rest=self.rest + shift,
             ground=None if self.ground is None else self.ground + shift[2],
             obstacles=(poses + np.outer([0, 0, 0, 1], shift), sizes),
+            mechanism=self.mechanism.shifted(shift),
         )
 
 
@@ -121,6 +131,10 @@ class FlexConverter(ABC):
     @abstractmethod
     def flex_state(self, state: Any) -> FlexState:
         """Convert a state whose batch size is 1."""
+
+    def mechanism_state(self, state: Any) -> MechanismState | None:
+        """The joints and the actuators in a state whose batch size is 1, if the model has any."""
+        return None
 
     @abstractmethod
     def particles(self, state: Any, vertices: Tensor) -> Tensor:

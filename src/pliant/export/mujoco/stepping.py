@@ -1,4 +1,4 @@
-"""Steps an exported model with MuJoCo, moving its clamps, driven vertices and grippers as the twin does."""
+"""Steps an exported model with MuJoCo, with the twin's controls, clamps, driven vertices and grippers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from pliant.errors import DivergenceError, InputError
 from pliant.export.mujoco import mjcf
+from pliant.export.mujoco.elements import TIME_STEP
+from pliant.export.mujoco.mechanism import MechanismState
+from pliant.export.mujoco.mechanism_start import set_command_history, set_mechanism_state
 from pliant.export.mujoco.scene import FlexState, MujocoScene
 from pliant.synthetic.mujoco_warnings import caught_warnings
 
@@ -22,7 +25,7 @@ _INSTABILITY_WARNINGS = (
 
 
 class MujocoStepper:
-    """A MuJoCo simulation of a `MujocoScene`, which starts from the twin's state `start`.
+    """A MuJoCo simulation of a `MujocoScene`, which starts from the twin's `start` and `mechanism` states.
 
     `gripper_poses` is (G, 7) throughout: a position in metres, and a quaternion with w first.
 
@@ -30,19 +33,36 @@ class MujocoStepper:
         text: The model's MJCF, with the initial state as the keyframe `start`.
     """
 
-    def __init__(self, scene: MujocoScene, name: str, start: FlexState, gripper_poses: np.ndarray) -> None:
+    def __init__(
+        self,
+        scene: MujocoScene,
+        name: str,
+        start: FlexState,
+        gripper_poses: np.ndarray,
+        mechanism: MechanismState | None,
+    ) -> None:
         self._scene, root = scene, mjcf.build_model(scene, name)
         self._vertices = np.concatenate([mjcf.flex_vertices(flex) for flex in scene.flexes])
-        self._free = np.setdiff1d(self._vertices, [*scene.pinned, *np.ravel(scene.clamps)]).astype(np.int64)
-        self._unclamped_driven = np.intersect1d(self._free, scene.driven)
+        held = [*scene.pinned, *np.ravel(scene.clamps), *scene.mechanism.carried]
+        self._free = np.setdiff1d(self._vertices, held).astype(np.int64)
         self._load(mjcf.to_text(root))
         self._set_initial_state(start, gripper_poses)
         data = self._data
+        if mechanism:
+            set_mechanism_state(self._model, data, scene, mechanism, start)
         self.text = mjcf.text_with_keyframe(
-            root, qpos=data.qpos, qvel=data.qvel, mpos=data.mocap_pos, mquat=data.mocap_quat
+            root,
+            qpos=data.qpos,
+            qvel=data.qvel,
+            act=data.act,
+            ctrl=data.ctrl,
+            mpos=data.mocap_pos,
+            mquat=data.mocap_quat,
         )
         self._load(self.text)
         mujoco.mj_resetDataKeyframe(self._model, self._data, 0)
+        if mechanism:
+            set_command_history(self._model, self._data, mechanism)
         self._held = np.zeros_like(start.held)
 
     @property
@@ -52,16 +72,23 @@ class MujocoStepper:
         mujoco.mj_flex(self._model, self._data)
         return self._data.flexvert_xpos[np.unique(self._vertices, return_index=True)[1]]
 
-    def advance(self, until: float, state: FlexState, gripper_poses: np.ndarray) -> None:
-        """Step to `until` seconds from the start, moving the mocap bodies linearly to the twin's `state`."""
+    def advance(
+        self, until: float, state: FlexState, gripper_poses: np.ndarray, controls: np.ndarray
+    ) -> None:
+        """Step to `until` seconds from the start.
+
+        The mocap bodies move linearly to the twin's `state`, and the commands to `controls` (A,).
+        """
         model, data = self._model, self._data
         self._update_grasps(state)
         before, after = np.hstack([data.mocap_pos, data.mocap_quat]), self._mocap_poses(state, gripper_poses)
         # Interpolate the quaternions along the shorter arc.
         after[:, 3:] *= np.where((before * after)[:, 3:].sum(1, keepdims=True) < 0, -1, 1)
-        count = max(1, round((until - data.time) / mjcf.TIME_STEP))
+        count = max(1, round((until - data.time) / TIME_STEP))
+        commands = data.ctrl.copy()
         with _raise_on_divergence(data):
             for fraction in np.arange(1, count + 1) / count:
+                data.ctrl[:] = commands + fraction * (controls - commands)
                 data.mocap_pos[:], data.mocap_quat[:] = np.hsplit(before + fraction * (after - before), [3])
                 mujoco.mj_step(model, data)
 
@@ -77,17 +104,17 @@ class MujocoStepper:
     def _mocap_poses(self, state: FlexState, gripper_poses: np.ndarray) -> np.ndarray:
         """(M, 7) poses of the mocap bodies in the model's order: clamps, driven vertices, grippers."""
         clamps = [[*state.vertices[run[-1]], *state.rotations[run[-1]]] for run in self._scene.clamps]
-        driven = [[*state.vertices[vertex], 1, 0, 0, 0] for vertex in self._unclamped_driven]
+        driven = [[*state.vertices[vertex], 1, 0, 0, 0] for vertex in self._scene.unclamped_driven]
         return np.reshape([*clamps, *driven, *gripper_poses], (-1, 7))
 
     def _set_initial_state(self, start: FlexState, gripper_poses: np.ndarray) -> None:
         model, data, scene = self._model, self._data, self._scene
         poses, clamp_count = self._mocap_poses(start, gripper_poses), len(scene.clamps)
         data.mocap_pos[:], data.mocap_quat[:] = poses[:, :3], poses[:, 3:]
-        # The clamps' free joints come first, then the vertices' slides, and last a rope's hinges.
+        # The clamps' free joints come first, then the vertices' slides, and then a rope's hinges.
         qpos = np.append(poses[:clamp_count], start.vertices[self._free] - scene.rest[self._free])
         clamp_velocities = [[*start.velocities[run[-1]], 0, 0, 0] for run in scene.clamps]
-        for _ in range(_SETTLING_STEPS * (model.nq > len(qpos))):
+        for _ in range(_SETTLING_STEPS * (scene.tendons is not None and model.nq > len(qpos))):
             # The twist angles are not observed, so they relax to equilibrium while the vertices are fixed.
             data.qpos[: len(qpos)], data.qvel[:] = qpos, 0
             with _raise_on_divergence(data):

@@ -92,8 +92,10 @@ def write_mujoco(
 
     Args:
         path: The `.xml` file to write. A cloth or a solid with splats also gets `NAME.texture.png` beside it.
-        twin: A `springs`, `residual` or `softbody` twin. A learned correction is not exported.
-        episodes: The episodes to replay in MuJoCo. With none, a test motion lifts and sways the object.
+        twin: A `springs`, `residual`, `softbody` or `continuum` twin. A learned correction is not
+            exported.
+        episodes: The episodes to replay in MuJoCo. With none, a test motion lifts and sways the object, or
+            works its controls.
         observe: The number of initial frames that the twin sees; by default as in `Twin.predict`.
         mass: The object's mass in kilograms, which replaces that of the fit.
         name: The model's name in the file.
