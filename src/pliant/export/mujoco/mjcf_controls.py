@@ -23,6 +23,8 @@ from pliant.export.mujoco.scene import MujocoScene
 _NEGLIGIBLE = 1e-3
 # A shaft's travel under a command that deforms the object by its own size, as a share of that size.
 _TRAVEL = 1e-3
+# The farthest that it can travel, likewise. A tendon is drawn with its branch to the shaft, so that is short.
+_STROKE = 0.03
 # Seconds per radian, of a follower on its spring. MuJoCo's dry friction would let a lighter one creep.
 _FOLLOWER_TIME = 2 * TIME_STEP
 _STICKING = {"solreffriction": (TIME_STEP / 2, 1), "solimpfriction": (0.9999, 0.9999, 1)}
@@ -100,7 +102,7 @@ def _add_shaft(
                 world,
                 "site",
                 name=f"{name}_{side}",
-                pos=np.add(centre, [end * mechanism.size, 0, 0]),
+                pos=np.add(centre, [end * _STROKE * mechanism.size, 0, 0]),
                 group=3,
             )
     for joint, part in zip(joints[1:], control.held_back, strict=True):
@@ -111,7 +113,7 @@ def _add_shaft(
         _add_tendon(tendons, Drive(joints={joint: 1, joints[0]: -1}), mechanism, stiffness=holding)
     shares = [1 - sum(part.share for part in control.held_back), *(part.share for part in control.held_back)]
     for number, (drive, stiffness, gear) in enumerate(zip(control.drives, springs, gears, strict=True)):
-        length = _length(drive, mechanism) + abs(gear) * mechanism.size * bool(drive.branches)
+        length = _length(drive, mechanism) + abs(gear) * _STROKE * mechanism.size * bool(drive.branches)
         spring = _spring(drive, stiffness, length)
         tendon = _add_tendon(tendons, drive, mechanism, name=f"drive{index}_{number}", **spring)
         if drive.branches and gear:
