@@ -28,7 +28,7 @@ from pliant.export.mujoco.mechanism import (
 )
 from pliant.export.mujoco.scene import Flex, FlexConverter, FlexState, MujocoScene, as_float64
 from pliant.models import Continuum
-from pliant.models.continuum.actuation import _CREEP_TIME, _HATS, _TRUSTED, _WIDE_PLAY
+from pliant.models.continuum.actuation import CREEP_TIME, HATS, TRUSTED, WIDE_PLAY
 from pliant.models.continuum.body import CORNERS, LINKS
 from pliant.models.continuum.material import GRAVITY
 from pliant.models.continuum.model import ContinuumState
@@ -101,7 +101,7 @@ class ContinuumConverter(FlexConverter):
         start = starting_state(model.actuators, state.actuation.memory[0], model.time_step, joints)
         # The twin holds back efforts, and the export responses, so the curve between them is inverted.
         efforts, held_back = as_float64(state.actuation.held_back[0, 1]).reshape(2, -1).T, []
-        scaled, played = np.linspace(-_TRUSTED, _TRUSTED, 131), last_responses(state.actuation.memory)[0]
+        scaled, played = np.linspace(-TRUSTED, TRUSTED, 131), last_responses(state.actuation.memory)[0]
         for index, scale in enumerate(model.actuators.ranges.tolist()):
             responses = scale * np.interp(efforts[index], self._efforts(index, scaled), scaled)
             parts = zip([played[index].item(), *responses], self._held_back(index), strict=True)
@@ -115,7 +115,7 @@ class ContinuumConverter(FlexConverter):
         model, body, links = self._model, self._body, list[Link]()
         masses = np.append(np.full(LINKS, mass / LINKS), as_float64(state.loads[0]))
         owners, places = state.links[0].numpy(), as_float64(state.places[0])
-        rest = as_float64(_HATS @ model.actuation.rest * model.actuation.strain_unit) * self._units
+        rest = as_float64(HATS @ model.actuation.rest * model.actuation.strain_unit) * self._units
         # The implicit integrator adds numerical damping with a damping time of one step, so subtract that.
         damping = max(model.rod_material.per_kilogram("damping").item() - TIME_STEP, 0) * stiffness
         for link in range(LINKS):
@@ -164,7 +164,7 @@ class ContinuumConverter(FlexConverter):
 
     def _controls(self, stiffness: np.ndarray, softest: float) -> list[Control]:
         model, drives = self._model, []
-        patterns = as_float64(_HATS @ model.actuation.patterns * model.actuation.strain_unit) * self._units
+        patterns = as_float64(HATS @ model.actuation.patterns * model.actuation.strain_unit) * self._units
         for index, scale in enumerate(model.actuators.ranges.tolist()):
             # A tendon's spring is a cubic at most, so fit e = a p + b p^2 + c p^3 over the recorded range.
             scaled = np.linspace(0, 1, 50)
@@ -192,8 +192,8 @@ class ContinuumConverter(FlexConverter):
         hysteresis = self._model.actuators.value("hysteresis")[control].item()
         return [
             HeldBack(1 - creep - friction, play=hysteresis),
-            HeldBack(creep, lag=_CREEP_TIME * lag),
-            HeldBack(friction, play=hysteresis + _WIDE_PLAY * play * scale),
+            HeldBack(creep, lag=CREEP_TIME * lag),
+            HeldBack(friction, play=hysteresis + WIDE_PLAY * play * scale),
         ]
 
     def _efforts(self, control: int, scaled: np.ndarray) -> np.ndarray:

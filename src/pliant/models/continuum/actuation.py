@@ -23,16 +23,16 @@ from pliant.solvers.actuation import followed, last_responses
 # Each pattern of strain is linear between so many places along the rod.
 _KNOTS = 4
 # (LINKS, _KNOTS).
-_HATS = torch.tensor(
+HATS = torch.tensor(
     np.array([np.interp(np.linspace(0, _KNOTS - 1, LINKS), range(_KNOTS), each) for each in np.eye(_KNOTS)]).T
 )
 # The strains of a link for a unit of a pattern, as a share of the robot's reach over its length. Arms bend
 # more readily than they stretch or twist.
 _STRAIN_UNITS = torch.tensor([0.2, 2 / LINKS, 2 / LINKS, 0.5 / LINKS], dtype=torch.float64)
 # Beyond this multiple of the recorded range, the effort grows no faster than the control.
-_TRUSTED = 1.3
+TRUSTED = 1.3
 # Seconds of the long lag, and the wide play, as a fit starts.
-_CREEP_TIME, _WIDE_PLAY = 0.5, 0.2
+CREEP_TIME, WIDE_PLAY = 0.5, 0.2
 # Seconds of delay and of lag as a fit starts.
 _FIRST_DELAY = 0.03
 
@@ -86,14 +86,14 @@ class Actuation(nn.Module):
         """The rest strains (B, T, n, 4) under the `commands` (B, T, A) at the steps' ends."""
         responses, memory = self.actuators.respond(state.memory, commands, self._step)
         efforts, zeros = self._efforts(responses), torch.zeros_like(self.creep)
-        rates = torch.cat([self._step / (self._step + _CREEP_TIME * self.log_creep_time.exp()), zeros + 1])
-        plays = torch.cat([zeros, _WIDE_PLAY * self.log_play.exp()])
+        rates = torch.cat([self._step / (self._step + CREEP_TIME * self.log_creep_time.exp()), zeros + 1])
+        plays = torch.cat([zeros, WIDE_PLAY * self.log_play.exp()])
         lagged, played = followed(efforts.repeat(1, 1, 2), state.held_back, rates, plays)
         slow, stuck = played.chunk(2, -1)
         efforts = efforts + self.creep * (slow - efforts) + self.friction * (stuck - efforts)
         knots = self.rest + torch.tensordot(torch.stack([efforts, -efforts], 2).relu(), self.patterns, 2)
         held_back = torch.stack([lagged[:, -1], played[:, -1]], 1)
-        return _HATS @ knots * self.strain_unit, ActuationState(memory, held_back)
+        return HATS @ knots * self.strain_unit, ActuationState(memory, held_back)
 
     def roughness(self) -> Tensor:
         """() grows with the patterns and with their change along the rod, which few markers do not show."""
@@ -108,8 +108,8 @@ class Actuation(nn.Module):
         for exponent in (self.log_creep_time, self.log_play):
             exponent.clamp_(-3, 3)
         # Below the lower end, the effort would fall as the control rises.
-        self.growth.clamp_(-1 / _TRUSTED, 4)
+        self.growth.clamp_(-1 / TRUSTED, 4)
 
     def _efforts(self, responses: Tensor) -> Tensor:
         scaled = responses / self.actuators.ranges
-        return scaled * (self.growth * (scaled.abs().clamp(max=_TRUSTED) - 1)).exp()
+        return scaled * (self.growth * (scaled.abs().clamp(max=TRUSTED) - 1)).exp()
