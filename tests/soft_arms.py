@@ -18,7 +18,7 @@ HANGING = np.diag([1.0, -1.0, -1.0])
 def hanging_arm(mass=0.2, axes=HANGING):
     """Two controls from -1 to 1 bend it about the base's x and y, and three markers lie along it."""
     markers = BASE + LENGTH * np.array([[0.4], [0.7], [1.0]]) * axes[2]
-    arm = Continuum(Body(BASE, axes, LENGTH, markers), 2, 0.02, RodFacts(mass, False, 3.0))
+    arm = Continuum(Body(BASE, axes, LENGTH, markers, np.zeros(3, bool)), 2, 0.02, RodFacts(mass, False, 3.0))
     arm.actuation.initialise(np.zeros(2), np.ones(2), 0.3)
     arm.actuators.initialise(np.ones(2), np.tile([DELAY, 0.03, 0, 0], (2, 1)))
     with torch.no_grad():

@@ -251,6 +251,8 @@ def test_softbody(quick):
         rollouts = max(float(row[3]) for row in tables["searches"].rows if row[0] in tasks)
         assert 2 / figures[f"{figure}_speedup"] == pytest.approx(rollouts, abs=0.5)
     assert figures["realtime"] in [pytest.approx(float(row[1]), abs=0.01) for row in tables["solver"].rows]
+    mujoco = float(tables["solver"].rows[-1][1])
+    assert figures["speed_over_mujoco"] == rounded(figures["realtime"] / mujoco)
     assert figures["backward_ratio"] == rounded(max(float(row[4]) for row in tables["solver"].rows[:-1]))
 
 
@@ -274,7 +276,16 @@ def test_beam(quick):
     # The beam's authors give these frequencies.
     assert [float(row[4]) for row in tables["loads"].rows] == pytest.approx([7.8, 4.3, 3.4], rel=0.05)
     assert 100 < figures["youngs_kpa"] < 1000
-    assert figures["arm_tip_error_mm"] == pytest.approx(cell(tables["arm"], "Mean", "`softbody`"), abs=0.06)
+
+
+@needs_real_data
+def test_soft_robots(quick):
+    figures, tables = quick("soft-robots", REAL)
+    assert figures["arm_softbody_mm"] == rounded(cell(tables["arm"], "Mean", "`softbody`"))
+    assert figures["arm_softbody_mm"] < 0.8 * cell(tables["arm"], "Mean", "Still")
+    assert figures["trunk_loaded_tip_mm"] == rounded(cell(tables["trunk"], "With 100 g", "The default"))
+    # A regression does not know of a load.
+    assert cell(tables["loads"], "300 g", "Ridge") > 2 * cell(tables["loads"], "0 g", "Ridge")
 
 
 @needs_real_data

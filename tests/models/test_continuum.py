@@ -1,6 +1,7 @@
 """The `continuum` model against closed forms and a known arm, and the network around it."""
 
 import dataclasses
+import warnings
 
 import numpy as np
 import pytest
@@ -8,12 +9,13 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import pliant
+from benchmarks.common import fit_even_if_poor
 from pliant import InputError
 from pliant.models import Continuum, ModelSettings
-from pliant.models.continuum.base_finding import find_body, neutral_controls
+from pliant.models.continuum.base_finding import control_scales, find_body
 from pliant.models.continuum.resonance import ringing_frequency
 from pliant.solvers.continuum import CarriedPoints, ClampedRod
-from tests.soft_arms import BASE, DELAY, HANGING, LENGTH, hanging_arm, recording
+from tests.soft_arms import BASE, DELAY, HANGING, LENGTH, hanging_arm, recording, wandering
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
 SIDEWAYS = np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]])
@@ -95,7 +97,7 @@ def test_a_control_that_stays_far_from_zero_rests_in_its_middle(takes):
     pulses = dataclasses.replace(
         takes[0], controls=np.column_stack([np.linspace(1000, 2000, 150), np.linspace(5, 60, 150)])
     )
-    assert np.array(neutral_controls([pulses])).tolist() == [[1500, 0], [500, 60]]
+    assert np.array(control_scales([pulses])).tolist() == [[1500, 0], [500, 60]]
 
 
 def test_the_default_fit_finds_the_delay_and_its_network_the_coupling(fitted, takes):
@@ -143,13 +145,50 @@ def test_markers_may_be_hidden_at_the_start(takes):
     assert np.abs(predicted - takes[0].points)[2:].max() < 0.003
 
 
-def test_a_marker_on_the_fixture_stays_there(takes):
-    fixture = BASE + np.array([0.03, 0, 0.08])
-    episodes = [dataclasses.replace(each, points=np.insert(each.points, 0, fixture, 1)) for each in takes[:2]]
+def test_a_noisy_marker_beside_the_arm_stays_there_and_leaves_the_base_alone(takes):
+    beside = BASE + np.array([0.06, 0, -0.2]) + 2e-4 * np.random.default_rng(0).standard_normal((150, 3))
+    episodes = [dataclasses.replace(each, points=np.insert(each.points, 0, beside, 1)) for each in takes[:2]]
     model = Continuum.create(episodes, ModelSettings())
+    assert model.body.length == pytest.approx(find_body(takes[:2])[0].length)
     model.actuation.patterns.data += 1
     predicted = pliant.Twin(model).predict(episodes[0]).points
-    assert np.abs(predicted[:, 0] - fixture).max() < 1e-6 < 0.01 < np.ptp(predicted[:, -1], axis=0).max()
+    assert np.abs(predicted[:, 0] - beside).max() < 2e-3 < 0.02 < np.ptp(predicted[:, -1], axis=0).max()
+
+
+def moving_only(control, **keys):
+    arm, commands = hanging_arm(), 3e4 * wandering(control)[1] * (np.arange(2) == control)
+    still = dataclasses.replace(
+        held(arm, **keys), time=np.arange(300) / 100, controls=commands.repeat(2, 0) / 3e4
+    )
+    return dataclasses.replace(
+        pliant.Twin(arm).predict(still), controls=commands.repeat(2, 0), name=f"only{control}"
+    )
+
+
+def test_with_one_take_for_each_control_all_are_learned():
+    episodes = [moving_only(0), moving_only(1)]
+    twin = pliant.fit(episodes, model="continuum", steps=120)
+    assert max(error(twin, each) / np.ptp(each.points[:, -1], axis=0).max() for each in episodes) < 0.1
+
+
+def test_a_control_that_was_idle_warns_and_a_later_fit_can_learn_it_and_the_mass():
+    first, second = moving_only(0), moving_only(1, load_position=[BASE - [0, 0, LENGTH]], load_mass=[0.1])
+    twin = fit_even_if_poor([first], model="continuum", steps=2)
+    with pytest.warns(pliant.PliantWarning, match="its control 1 goes from .* against 0 to 0"):
+        twin.predict(second)
+    later = fit_even_if_poor([second], start=twin, steps=2).model
+    assert later.actuators.ranges[1] > 1e3
+    assert (twin.model.rod_material.mass_is, later.rod_material.mass_is) == ("assumed", "fitted")
+
+
+def test_markers_that_are_not_on_one_arm_get_a_warning_and_unequal_controls_an_error(takes):
+    two = np.hstack([takes[0].points, takes[1].points + np.array([0.1, 0, 0])])
+    with pytest.warns(pliant.PliantWarning, match="do not move as on one arm"):
+        find_body([dataclasses.replace(takes[0], points=two)])
+    with warnings.catch_warnings(action="error"):
+        find_body(takes[:1])
+    with pytest.raises(InputError, match="take0 has 2, and take1 has 1"):
+        find_body([takes[0], dataclasses.replace(takes[1], controls=takes[1].controls[:, :1])])
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,8 @@ def read_toml(path: Path, text_keys: Collection[str]) -> dict[str, Any]:
 def _normalised(value: Any, text_keys: Collection[str], key: str = "") -> Any:
     """A TOML value with keys and choices in lower case, strings stripped, and quoted numbers parsed."""
     if isinstance(value, list):
-        return [_normalised(each, text_keys, key) for each in value]
+        # A list in a list is a place, whatever its key.
+        return [_normalised(each, text_keys, "" if isinstance(each, list) else key) for each in value]
     if isinstance(value, dict):
         table = {key_of(name): _normalised(each, text_keys, key_of(name)) for name, each in value.items()}
         if len(table) < len(value):

@@ -212,7 +212,10 @@ def _require_no_new_object(settings: ModelSettings, start: Twin, mass: float | N
         if value != getattr(ModelSettings(), key) and key != "use"
     ]:
         raise InputError(f"`{given[0]}` is decided by the twin to start from. Leave it out, or fit anew.")
-    if mass is not None and not start.model.supports.wrenches:
+    has_mass = start.model.supports.wrenches or any(
+        each.key == "mass" for each in start.model.object.constants()
+    )
+    if mass is not None and not has_mass:
         raise InputError("`mass` is decided by the twin to start from. Leave it out, or fit anew.")
     if mass is not None and (own := mass_of(start.model)) and not math.isclose(own, mass, rel_tol=0.1):
         raise InputError(f"The twin to start from weighs {own:g} kg, and `mass` is {mass:g}. Leave it out.")

@@ -1,7 +1,7 @@
 """The split of a fit's episodes into training and validation."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _VALIDATION_SHARE = 0.15
 _SPARES_TWO = 6
 # The fraction of a single episode, at its end, that is held out.
 _VALIDATION_SHARE_OF_TIME = 0.3
+# Training keeps at least this share of the range of every control.
+_LEAST_CONTROL_RANGE = 0.6
 _MAX_VALIDATION_WINDOWS = 32
 _MIN_FRAMES = 8
 # Memory limits for a data set that is loaded lazily: how many episodes a model is built from,
@@ -35,7 +37,7 @@ _MAX_VALIDATION_POINTS, _MIN_VALIDATION_WINDOWS = 1_000_000, 4
 
 
 class Split:
-    """Whole episodes are held out, or the end of a single one.
+    """Whole episodes are held out, or the ends of a single one and of those that cannot be spared.
 
     Attributes:
         everything: A span of each whole episode, for the stages that follow validation.
@@ -89,22 +91,18 @@ class Split:
         if len(spans) == 1:
             training, validation = ([part] for part in self._cut(spans[0]))
         else:
-            chosen = held_out(len(spans), self._seed)
+            chosen = held_out(len(spans), self._seed, _spares_controls([span.episode for span in spans]))
             validation = [spans[index] for index in chosen]
             training = [span for index, span in enumerate(spans) if index not in chosen]
+            if not chosen:
+                ends = [_with_end_cut(span) for span in spans]
+                training, validation = map(list, zip(*ends, strict=True))
         for span in {*spans, *training, *validation} if self._from_rest else ():
             span.start_only_from_rest()
         self.everything, self.training, self.validation = Spans(spans), Spans(training), Spans(validation)
 
     def _cut(self, lone: Span) -> tuple[Span, Span]:
-        episode, target = lone.episode, lone.target
-        cut = first_held_out(episode.label, episode.frame_count, "episode")
-        training, end = (
-            Span(episode, 0, cut, target),
-            Span(episode, cut - observed_frames(episode), lone.stop, target),
-        )
-        _require_usable(training, " before the part that is held out")
-        _require_usable(end, " in its last 30%, which is held out")
+        episode, target, (training, end) = lone.episode, lone.target, _with_end_cut(lone)
         is_short = episode.time[-1] - episode.time[0] <= LONGEST_WINDOW
         return training, Span(episode, 0, lone.stop, target) if is_short or self._from_rest else end
 
@@ -136,6 +134,29 @@ class Split:
         return [dataclasses.replace(episodes[0], **facts), *episodes[1:]] if facts else episodes
 
 
+def _with_end_cut(whole: Span) -> tuple[Span, Span]:
+    """The part of an episode to train on, and its end."""
+    episode, target = whole.episode, whole.target
+    cut = first_held_out(episode.label, episode.frame_count, "episode")
+    training, end = (
+        Span(episode, 0, cut, target),
+        Span(episode, cut - observed_frames(episode), whole.stop, target),
+    )
+    _require_usable(training, " before the part that is held out")
+    _require_usable(end, " in its last 30%, which is held out")
+    return training, end
+
+
+def _spares_controls(episodes: Sequence[Episode]) -> Callable[[list[int]], bool]:
+    """Whether the other `episodes` would still show what each control does, without the given ones."""
+    commands = [each.controls for each in episodes if each.controls is not None]
+    if len(commands) < len(episodes) or len({each.shape[1] for each in commands}) > 1:
+        return lambda _: True
+    extremes = np.array([(each.min(0), each.max(0)) for each in commands])
+    needed = _LEAST_CONTROL_RANGE * np.ptp(extremes, axis=(0, 1))
+    return lambda chosen: bool((np.ptp(np.delete(extremes, chosen, 0), axis=(0, 1)) >= needed).all())
+
+
 def split_of(episodes: Sequence[Episode], seed: int) -> Split:
     """Split the `episodes`, each moved near the origin and with its driven points repaired."""
     return Split(
@@ -143,11 +164,14 @@ def split_of(episodes: Sequence[Episode], seed: int) -> Split:
     )
 
 
-def held_out(count: int, seed: int) -> list[int]:
-    """Which of two or more recordings are kept for validation."""
-    least = 2 if count >= _SPARES_TWO else 1
-    order = np.random.default_rng(seed).permutation(count)
-    return sorted(order[: max(least, round(_VALIDATION_SHARE * count))].tolist())
+def held_out(count: int, seed: int, can_spare: Callable[[list[int]], bool] = lambda _: True) -> list[int]:
+    """Which of two or more recordings are kept for validation, as far as training `can_spare` them."""
+    wanted = max(2 if count >= _SPARES_TWO else 1, round(_VALIDATION_SHARE * count))
+    chosen: list[int] = []
+    for index in np.random.default_rng(seed).permutation(count).tolist():
+        if len(chosen) < wanted and can_spare([*chosen, index]):
+            chosen.append(index)
+    return sorted(chosen)
 
 
 def first_held_out(label: str, frames: int, noun: str) -> int:

@@ -18,8 +18,9 @@ _FAR = {
     "reach": (1.25, 0.01, "its holds are up to {:.2g} m apart"),
     "rise": (2.0, 0.1, "its holds rise or fall by {:.2g} m"),
     "load": (2.0, 0.0, "its loads weigh {:.2g} kg"),
-    "control": (1.5, 0.0, "its controls reach {:.3g}"),
 }
+# A control is far outside when it passes its range in the fit by this share of that range.
+_FAR_CONTROL = 0.3
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,6 @@ class ActionRange:
         grippers: How many are ever closed.
         driven: How many points are driven.
         on_table: Whether there ever is a table, and `in_air` whether there ever is none.
-        control: The largest magnitude of any control.
         controls: The lowest and the highest value of each control.
     """
 
@@ -48,7 +48,6 @@ class ActionRange:
     driven: int
     on_table: bool
     in_air: bool
-    control: float = 0.0
     controls: tuple[tuple[float, float], ...] = ()
 
     def __post_init__(self) -> None:
@@ -80,7 +79,6 @@ class ActionRange:
             driven=driven.shape[1],
             on_table=episode.ground is not None,
             in_air=episode.ground is None,
-            control=float(np.abs(controls).max(initial=0.0)),
             controls=tuple((float(each.min()), float(each.max())) for each in controls.T),
         )
 
@@ -102,6 +100,7 @@ class ActionRange:
             for name, (_, margin, _) in _FAR.items()
             if getattr(self, name) + margin
         ]
+        ratios += [1 + share for share in self._control_excesses(new)]
         return max(1.0, *ratios, 2.0 * bool(self.excesses(new)))
 
     def excesses(self, new: "ActionRange") -> list[str]:
@@ -111,6 +110,13 @@ class ActionRange:
             for name, (factor, margin, wording) in _FAR.items()
             if getattr(new, name) > factor * getattr(self, name) + margin
         ]
+        for index, share in enumerate(self._control_excesses(new)):
+            if share > _FAR_CONTROL:
+                found.append(
+                    "its control {} goes from {:.4g} to {:.4g}, against {:.4g} to {:.4g}".format(
+                        index, *new.controls[index], *self.controls[index]
+                    )
+                )
         for name, wording in (("grippers", "closed grippers"), ("driven", "driven points")):
             if getattr(new, name) > getattr(self, name):
                 found.append(f"it has {getattr(new, name)} {wording}, against {getattr(self, name)}")
@@ -119,6 +125,13 @@ class ActionRange:
         if new.on_table > self.on_table:
             found.append("it has a `ground`, and the fit never saw the object on a table")
         return found
+
+    def _control_excesses(self, new: "ActionRange") -> list[float]:
+        """How far each of the `new` controls passes its range here, as a share of that, and at most four."""
+        return [
+            min(4.0, max(low - new_low, new_high - high, 0) / (high - low or 1e-30))
+            for (low, high), (new_low, new_high) in zip(self.controls, new.controls, strict=False)
+        ]
 
 
 def _longest(vectors: np.ndarray) -> float:

@@ -100,6 +100,8 @@ def warn_of_fingers(model: type[Model], episodes: Sequence[Episode]) -> None:
 
 
 def unsuited_error(name: str, episode: Episode, reason: str, suited: Sequence[str]) -> InputError:
+    # The same name may stand for the model around another backbone.
+    suited = [each for each in suited if each != name]
     advice = f"It suits: {', '.join(suited)}." if suited else "No other model suits it either."
     return InputError(f"{episode.label}: the `{name}` model cannot use it: {reason}. {advice}")
 

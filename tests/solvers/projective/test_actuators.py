@@ -76,6 +76,8 @@ def test_fibres_stop_a_chamber_from_ballooning_and_it_still_bends():
     assert ballooned > 5e-4
     assert abs(held) < ballooned / 2
     assert bend > 1e-3
+    with pytest.raises(InputError, match="no fibres"):
+        Simulator(finger(), reinforcement=1e5)
 
 
 def test_a_chamber_that_is_moved_towards_the_middle_bends_less():
@@ -146,7 +148,7 @@ def test_a_scene_file_has_the_new_parts(tmp_path):
         stiffening = 2
         [[tendon]]
         name = "Motor"
-        path = [[0, 0.015, 0.026], [0.09, 0.015, 0.026]]
+        path = [[0, 0.015, "0,026"], [0.09, 0.015, 0.026]]
         by = "Length"
         slack = "0,002"
         [[actuator]]

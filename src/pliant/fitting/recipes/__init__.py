@@ -52,4 +52,8 @@ def require_known_settings(recipe: Recipe, settings: ModelSettings) -> None:
     for key, value in vars(settings).items():
         if key not in recipe.settings and value != getattr(ModelSettings, key):
             others = ", ".join(name for name, other in RECIPES.items() if key in other.settings)
+            if key in RECIPES[recipe.name].settings:
+                raise InputError(
+                    f"`{key}` is not a setting of `{recipe.name}` around a soft robot. Leave it out."
+                )
             raise InputError(f"The `{recipe.name}` model has no `{key}`. It is a setting of: {others}.")

@@ -37,7 +37,9 @@ class ContinuumRecipe(PointRecipe):
         return Continuum.create(episodes, settings)
 
     def continued(self, earlier: Any, episodes: Sequence[Episode]) -> Continuum:
-        return copy_of(earlier.object.physics)
+        model = copy_of(earlier.object.physics)
+        model.extend(episodes)
+        return model
 
     def is_anchored(self, request: FitRequest) -> bool:
         return True

@@ -39,6 +39,7 @@ class SoftBodyRecipe(PointRecipe):
 
     def continued(self, earlier: Any, episodes: Sequence[Episode]) -> SoftBody:
         model, stats = copy_of(earlier.object.physics), measure_stats(episodes, ModelSettings())
+        model.actuators.extend(episodes)
         model.touches[0] |= stats.table
         model.touches[1] |= stats.obstacles or stats.pushes
         return model

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pliant.data.episode import Episode
 from pliant.models.batch import Actions, Observation
 from pliant.models.constants import Constant
 from pliant.solvers.actuation import RANGES, ActuatorDynamics
@@ -27,6 +28,7 @@ class ActuatorConstants(nn.Module):
         coordinates: By name, (A,).
         neutral: (A,) the commands at rest, from which the responses count.
         ranges: (A,) the farthest that each control is from that in the recordings, which sets its scale.
+        were_moved: (A,) false for a control that never left neutral there. Its range is one.
     """
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -35,15 +37,26 @@ class ActuatorConstants(nn.Module):
         self.coordinates = nn.ParameterDict({name: zeros.clone() for name in RANGES})
         self.neutral: Tensor
         self.ranges: Tensor
+        self.were_moved: Tensor
+        self.register_buffer("were_moved", zeros.bool())
         self.register_buffer("neutral", zeros.clone())
         self.register_buffer("ranges", zeros + 1)
 
     @torch.no_grad()
     def initialise(self, ranges: np.ndarray, values: np.ndarray) -> None:
         """From the `ranges` (A,) and the first `values` (A, 4), in seconds and in the controls' units."""
+        self.were_moved.copy_(torch.from_numpy(ranges > 0))
         self.ranges.copy_(torch.from_numpy(np.where(ranges > 0, ranges, 1.0)))
         for name, column in zip(RANGES, values.T, strict=True):
             self.coordinates[name].copy_(torch.tensor(column) / self._unit(name))
+
+    def extend(self, episodes: Sequence[Episode]) -> None:
+        """Give the controls that these further `episodes` are the first to move their ranges."""
+        given = [each.controls for each in episodes if each.controls is not None]
+        if commands := [each for each in given if each.shape[1] == len(self.ranges)]:
+            new = np.abs(np.vstack(commands) - self.neutral.numpy()).max(0)
+            values = torch.stack(self.dynamics(), 1).numpy(force=True)
+            self.initialise(np.where(self.were_moved, self.ranges, new), values)
 
     def value(self, name: str) -> Tensor:
         """(A,)."""

@@ -5,6 +5,7 @@ rod is bent into a circular arc, and stretched a little, so as to fit the marker
 one with the least misfit is refined. The fit of the dynamics refines it again.
 """
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.optimize import minimize
 
 from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
-from pliant.errors import InputError
+from pliant.errors import InputError, PliantWarning
 from pliant.geometry.measures import unit
 from pliant.geometry.sampling import farthest_samples, is_seen, subsample_evenly
 from pliant.models.continuum.body import Body
@@ -28,13 +29,22 @@ _DIRECTIONS, _DISTANCES = 60, np.geomspace(0.8, 40, 9)
 # A stretch counts as a misfit of this share of what it moves the tip by.
 _STRETCH_COST = 0.3
 _GAUSS_NEWTON_STEPS = 4
+# A marker is fixed to the world if it moves less than this share of the most, or than this multiple of its
+# noise.
+_STILL, _NOISE_MULTIPLE = 0.02, 2.0
+# A misfit of over this share of how far the markers move is not that of one arm.
+_MAX_MISFIT = 0.13
 
 
-def neutral_controls(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
+def control_scales(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
     """(A,) each control's value at rest, and (A,) its largest distance from that.
 
     The value is zero, unless the control stays far from zero, as a servo's pulse width does.
     """
+    counts = {each.controls.shape[1]: each.label for each in episodes if each.controls is not None}
+    if len(counts) > 1:
+        found = ", and ".join(f"{label} has {count}" for count, label in counts.items())
+        raise InputError(f"The episodes differ in their number of `controls`: {found}. Give each the same.")
     controls = np.concatenate([episode.controls for episode in episodes])
     low, high = np.nanmin(controls, 0), np.nanmax(controls, 0)
     neutral = np.where(np.maximum(low, -high) > (high - low) / 2, (low + high) / 2, 0.0)
@@ -48,7 +58,10 @@ def find_body(episodes: Sequence[Episode]) -> tuple[Body, float]:
     travel = np.sqrt(np.square(moves).mean(0)).filled(0)
     if not travel.max() > 1e-6:
         raise InputError(f"{episodes[0].label}: no point moves, so nothing shows what the `controls` do.")
-    placed = np.flatnonzero(travel > 0)
+    is_fixed = (travel < np.maximum(_STILL * travel.max(), _NOISE_MULTIPLE * _noise(episodes))) & (
+        travel < travel.max()
+    )
+    placed = np.flatnonzero(~is_fixed)
     markers = placed[
         farthest_samples(rest[placed], np.where(travel[placed] < travel.max(), 1e9, np.inf), most=_MARKERS)
     ]
@@ -73,12 +86,30 @@ def find_body(episodes: Sequence[Episode]) -> tuple[Body, float]:
         options={"maxfev": 150},
     ).x
     base, axes = tip + reach * best, _axes_along(-best[None])[0]
-    return Body(base, axes, float(np.nanmax((rest - base) @ axes[2])), rest), reach
+    body = Body(base, axes, float(((rest[placed] - base) @ axes[2]).max()), rest, is_fixed)
+    if (
+        misfit := misfits(best[None])[0] / len(markers) ** 0.5
+    ) > _MAX_MISFIT * reach or reach > 1.5 * body.length:
+        warnings.warn(
+            f"{episodes[0].label}: its markers do not move as on one arm with a fixed base: the best "
+            f"such arm, of {body.length:.3g} m, misses them by {misfit:.2g} m. Describe any other robot "
+            "with a `scene`.",
+            PliantWarning,
+            stacklevel=2,
+        )
+    return body, reach
+
+
+def _noise(episodes: Sequence[Episode]) -> np.ndarray:
+    """(N,) m, each marker's error in one frame. White noise has second differences of sqrt(6) times that."""
+    chosen = (episodes[index].points[:500] for index in subsample_evenly(np.arange(len(episodes)), 8))
+    jitter = np.linalg.norm(np.concatenate([np.diff(points, 2, axis=0) for points in chosen]), axis=-1)
+    return np.ma.median(np.ma.masked_invalid(jitter), axis=0).filled(0) / 6**0.5
 
 
 def _frames_and_rest(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
     """A sample (F, N, 3) m of the frames, and the rest pose (N, 3) m."""
-    (neutral, ranges), frames, efforts = neutral_controls(episodes), [], []
+    (neutral, ranges), frames, efforts = control_scales(episodes), [], []
     for episode in episodes:
         chosen = subsample_evenly(np.arange(episode.frame_count), max(2, _SAMPLES // len(episodes)))
         commands = ActionTrack(episode).controls_at((episode.time[chosen, None] - _RECENT).ravel())

@@ -30,12 +30,14 @@ class Body:
         axes: (3, 3) the base's, as rows. The last is along the rod.
         length: Metres.
         markers: (N, 3) m at rest, NaN for one that was never seen.
+        is_fixed: (N,) true for a marker that did not move.
     """
 
     base: np.ndarray
     axes: np.ndarray
     length: float
     markers: np.ndarray
+    is_fixed: np.ndarray
 
     def __post_init__(self) -> None:
         is_frame = self.base.shape == (3,) and np.allclose(self.axes @ self.axes.T, np.eye(3))
@@ -79,8 +81,8 @@ class Body:
 
     @cached_property
     def moving_markers(self) -> np.ndarray:
-        """The indices of those on the rod. The others are behind its base, or were never seen."""
-        return np.flatnonzero((self.markers - self.base) @ self.axes[2] > 0)
+        """The indices of those on the rod. The others are fixed to the world, or were never seen."""
+        return np.flatnonzero(is_seen(self.markers) & ~self.is_fixed)
 
     @cached_property
     def structure(self) -> Structure:
@@ -106,12 +108,14 @@ class Body:
         )
 
     def _marker_weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each marker from the two cross-sections of its link, whose second has the link's own axes."""
+        """Each marker from the two cross-sections of its link, whose second has the link's own axes.
+
+        A fixed one is at the base, and a rollout adds its offset from there.
+        """
         (links,), (places,) = self.carried_markers
-        along = (places[:, 2:] / self.link_length).clip(min=np.where(links[:, None] > 0, -np.inf, 0))
-        across = 2 * places @ _RING.T / self.radius
-        is_behind = (along == 0) & (links[:, None] == 0)
-        weights = np.hstack([1 - along + across * is_behind, along + across * ~is_behind]) / CORNERS
+        links, places = links * ~self.is_fixed, places * ~self.is_fixed[:, None]
+        along, across = places[:, 2:] / self.link_length, 2 * places @ _RING.T / self.radius
+        weights = np.hstack([(1 - along).repeat(CORNERS, 1), along + across]) / CORNERS
         return CORNERS * links[:, None] + np.arange(2 * CORNERS), weights
 
 

@@ -50,17 +50,26 @@ class RodMaterial(nn.Module):
 
     Attributes:
         log: () their logarithms, by name.
-        mass_is: "given", "fitted" to loads, or "assumed".
     """
 
     def __init__(self, body: Body, facts: RodFacts) -> None:
         super().__init__()
         self._body, self.facts = body, facts
-        self.mass_is = "given" if facts.mass else "fitted" if facts.has_loads else "assumed"
         self.log = nn.ParameterDict({name: torch.zeros((), dtype=torch.float64) for name in _CONSTANTS})
         self._omega = 2 * math.pi * (facts.ringing or _FREQUENCY / body.length)
         by_gravity = -_PENDULUM * GRAVITY * body.axes[2, 2] / body.length
         self._bending = max(self._omega**2 - by_gravity, 0.1 * self._omega**2) * body.length**3 / _CANTILEVER
+
+    @property
+    def mass_is(self) -> str:
+        """Whether the fit had it "given", "fitted" it to loads, or "assumed" it."""
+        return "given" if self.facts.mass else "fitted" if self.facts.has_loads else "assumed"
+
+    def learn(self, mass: float | None, *, has_loads: bool) -> None:
+        """Add what further recordings say. A `mass` in kg replaces the one so far."""
+        self.facts = RodFacts(mass or self.facts.mass, has_loads or self.facts.has_loads, self.facts.ringing)
+        if mass:
+            self.log["mass"].data.zero_()
 
     def per_kilogram(self, name: str) -> Tensor:
         """() a stiffness in SI units over the mass; any other constant as it is."""
@@ -100,7 +109,7 @@ class RodMaterial(nn.Module):
             constants.append(
                 Constant(
                     key,
-                    name + ", assumed" * (key == "mass" and is_assumed),
+                    name + ", assumed" * (key == "mass" and is_assumed and not self.log["mass"]),
                     unit + " per kg" * (is_stiffness and is_assumed),
                     parameter=self.log[key],
                     index=(),

@@ -1,6 +1,7 @@
 """The `continuum` model: its creation, its storage, the start of a rollout and its steps."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pliant.data.episode import Episode
+from pliant.errors import PliantWarning
 from pliant.geometry.sampling import is_seen, subsample_evenly
 from pliant.kernels.continuum.stepping import HISTORY
 from pliant.models.batch import Actions, Observation, PointMap, State
@@ -19,7 +21,7 @@ from pliant.models.common.dataset_stats import measure_stats
 from pliant.models.common.divergence import checked
 from pliant.models.constants import Quantity
 from pliant.models.continuum.actuation import Actuation, ActuationState
-from pliant.models.continuum.base_finding import find_body, neutral_controls
+from pliant.models.continuum.base_finding import control_scales, find_body
 from pliant.models.continuum.body import CORNERS, LINKS, Body
 from pliant.models.continuum.material import GRAVITY, RodFacts, RodMaterial
 from pliant.models.continuum.object_model import ContinuumObject
@@ -88,14 +90,23 @@ class Continuum(Model):
     @classmethod
     def create(cls, episodes: Sequence[Episode], settings: ModelSettings) -> Self:
         """An unfitted model, which its controls do not move yet."""
-        (body, reach), (neutral, ranges) = find_body(episodes), neutral_controls(episodes)
-        has_loads = any(episode.load_mass is not None and episode.load_mass.any() for episode in episodes)
-        tip = int(np.nanargmax(body.markers @ body.axes[2]))
-        facts = RodFacts(measure_stats(episodes, settings).mass, has_loads, ringing_frequency(episodes, tip))
+        (body, reach), (neutral, ranges) = find_body(episodes), control_scales(episodes)
+        if not ranges.any():
+            message = "no control ever changes, so the twin cannot learn what they do."
+            warnings.warn(f"{episodes[0].label}: {message}", PliantWarning, stacklevel=2)
+        tip = int(np.nanargmax(np.where(body.is_fixed, np.nan, body.markers @ body.axes[2])))
+        facts = RodFacts(
+            measure_stats(episodes, settings).mass, _has_loads(episodes), ringing_frequency(episodes, tip)
+        )
         step = round(_STEP_SHARE * math.sqrt(body.length / GRAVITY), 3)
         model = cls(body, len(neutral), min(max(step, 0.004), 0.03), facts)
         model.actuation.initialise(neutral, ranges, reach / body.length)
         return model
+
+    def extend(self, episodes: Sequence[Episode]) -> None:
+        """Prepare to go on with `episodes`, which may be the first with a mass, a load or some control."""
+        self.actuators.extend(episodes)
+        self.rod_material.learn(measure_stats(episodes, ModelSettings()).mass, has_loads=_has_loads(episodes))
 
     def config(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         body = self.body
@@ -105,7 +116,12 @@ class Continuum(Model):
             "time_step": self.time_step,
             "facts": asdict(self.rod_material.facts),
         }
-        return values, {"base": body.base, "axes": body.axes, "markers": body.markers}
+        return values, {
+            "base": body.base,
+            "axes": body.axes,
+            "markers": body.markers,
+            "is_fixed": body.is_fixed,
+        }
 
     @classmethod
     def from_config(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -163,14 +179,15 @@ class Continuum(Model):
         return links, places, torch.tensor(observation.load_mass, dtype=torch.float64)
 
     def _point_map(self, observation: Observation, particles: Tensor) -> PointMap:
-        """A marker behind the base stays where it is seen."""
+        """A fixed marker stays where it is seen, or else where it was in the fit."""
         structure = self.body.structure
         point_map = PointMap(
             torch.from_numpy(structure.point_nodes), torch.from_numpy(structure.point_weights)
         )
-        offsets = (torch.from_numpy(observation.points[:, -1]) - point_map(particles)).nan_to_num()
+        last = observation.points[:, -1]
+        offsets = torch.from_numpy(np.where(np.isnan(last), self.body.markers, last)) - point_map(particles)
         return replace(
-            point_map, offsets=offsets.index_fill(1, torch.from_numpy(self.body.moving_markers), 0)
+            point_map, offsets=offsets.nan_to_num() * torch.from_numpy(self.body.is_fixed)[:, None]
         )
 
     def _strains_through(self, points: CarriedPoints, targets: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -243,3 +260,7 @@ class Continuum(Model):
 
     def log_constants(self) -> dict[str, Tensor]:
         return {each.name: each.parameter.data for each in self.rod_material.constants()}
+
+
+def _has_loads(episodes: Sequence[Episode]) -> bool:
+    return any(episode.load_mass is not None for episode in episodes)

@@ -72,5 +72,7 @@ class ContinuumObject(ObjectModel):
             episode.ground is not None
             and np.nanmin(points[..., 2]) < episode.ground + body.radius < body.base[2]
         ):
-            return "it touches the table, and contact needs a `scene`"
+            return (
+                "it touches the table, and contact needs a `scene`; if it only comes near, leave `ground` out"
+            )
         return None

@@ -50,7 +50,7 @@ def cables_of(assembly: Assembly) -> Cables:
         slopes.append(slope)
     wound = [
         (chamber, *each)
-        for chamber in np.flatnonzero(assembly.reinforcement)
+        for chamber in np.flatnonzero(assembly.reinforcement).tolist()
         for each in _rings(assembly, chamber, spacing)
     ]
     rings = [ring for _, ring, _ in wound]

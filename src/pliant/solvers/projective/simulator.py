@@ -74,6 +74,10 @@ class Simulator:
         material = {name: each for name, each in values.items() if name in MATERIAL_RANGES}
         self.material, self._world = SoftMaterial.of(assembly, **material), assembly.world
         self.actuator_values = ActuatorValues.of(assembly, **values)
+        if self.actuator_values.reinforcement[assembly.reinforcement == 0].any():
+            raise InputError(
+                "`reinforcement` is given for a chamber with no fibres. Give it some in the scene."
+            )
         added = _tensor("added_mass", added_mass, len(assembly.rest))
         if (added < 0).any():
             raise InputError("`added_mass` is negative. Give kilograms.")

@@ -25,6 +25,12 @@ def _without_a_log(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     return header | {"posterior": Posterior().as_json(), "log": vars(TrainingLog())}, arrays | unknown
 
 
+def _with_ranges_by_control(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    """Format 1 also kept the largest magnitude of any control, which the range of each one says."""
+    actions = header["actions"] and {key: each for key, each in header["actions"].items() if key != "control"}
+    return header | {"actions": actions}, arrays
+
+
 # By version, the steps that lead to the next one.
 _MIGRATIONS = {
     1: (
@@ -35,6 +41,7 @@ _MIGRATIONS = {
         with_implicit_step,
         with_ideal_actuators,
         _without_a_log,
+        _with_ranges_by_control,
     )
 }
 

@@ -36,6 +36,7 @@ def with_ideal_actuators(header: Header, arrays: Arrays) -> tuple[Header, Arrays
         "adjustments.coordinates.routes": np.zeros((0, 3)),
         "adjustments.coordinates.chamber_shifts": np.zeros((len(chambers), 3)),
         "actuators.neutral": per_control,
+        "actuators.were_moved": np.ones(len(controls), bool),
         "actuators.ranges": per_control + 1,
     } | {f"actuators.coordinates.{name}": per_control for name in ("delay", "lag", "dead_band", "hysteresis")}
     added = {f"config/assembly.{name}": each for name, each in assembly.items()}

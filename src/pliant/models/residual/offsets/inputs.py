@@ -23,6 +23,8 @@ _LAG, _PLAY = 0.2, 0.3
 # Gains that bring the features to a typical size. The commands explain most of a robot's errors, so its shape
 # counts for little, and so does the past.
 _RESPONSE_GAIN, _SHAPE_GAIN, _SHAPE_GAIN_OF_ROBOT, _PAST_GAIN = 3.0, 0.7, 0.15, 0.6
+# The network is not asked about commands beyond this multiple of their recorded range.
+_TRUSTED = 1.3
 
 
 class Handles:
@@ -109,8 +111,9 @@ class OffsetFeatures:
 
     def _signals(self, memory: Tensor, commands: Tensor, strain: Tensor) -> tuple[Tensor, Tensor]:
         responses, memory = self.actuators.respond(memory, commands, self.step)
+        scaled = (responses / self.actuators.ranges).clamp(-_TRUSTED, _TRUSTED) * self.actuators.were_moved
         gain = _SHAPE_GAIN_OF_ROBOT if responses.shape[2] else _SHAPE_GAIN
-        parts = _RESPONSE_GAIN * responses / self.actuators.ranges, gain / self.reach * strain.flatten(2)
+        parts = _RESPONSE_GAIN * scaled, gain / self.reach * strain.flatten(2)
         return torch.cat(parts, 2), memory
 
     def _filtered(self, signals: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
