@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from pliant._util.arguments import within
 from pliant.data.episode import Episode
 from pliant.errors import InputError
+from pliant.kernels.torch_state import one_torch_thread
 from pliant.planning.following.disturbance import Disturbance
 from pliant.planning.following.horizon import Horizon, probes, step_responses
 from pliant.planning.following.predictor import PointPredictor, Schedule
@@ -114,6 +115,7 @@ class TrackingController:
         self._began: float | None = None
 
     @torch.no_grad()
+    @one_torch_thread()
     def step(self, points: ArrayLike | None = None, *, time: float | None = None) -> np.ndarray:
         """The command (A,) to send now, and to hold until the next step.
 
