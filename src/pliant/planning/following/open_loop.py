@@ -11,6 +11,7 @@ import torch
 from pliant._util.arguments import within
 from pliant.data.episode import Episode
 from pliant.errors import InputError
+from pliant.kernels.torch_state import one_torch_thread
 from pliant.planning.following.controller import TrackingController
 from pliant.planning.following.reference import ReferenceTrajectory
 from pliant.planning.objective import DEFAULT_TOLERANCE
@@ -47,6 +48,7 @@ def follow(
 
 
 @torch.no_grad()
+@one_torch_thread()
 def open_loop_plan(
     controller: TrackingController, tolerance: float, progress: Callable[[float], None] | None
 ) -> Plan:
