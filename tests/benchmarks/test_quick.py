@@ -246,10 +246,10 @@ def test_softbody(quick):
     assert figures["bone_error"] < 1e-9 and figures["friction_error_percent"] < 2
     assert figures["motion_error_percent"] < 1
     assert figures["memory_ratio"] == pytest.approx(figures["memory_long_mb"] / figures["memory_short_mb"])
-    # The gradient-free methods get two rollouts.
     for figure, tasks in (("identification", ["Bridge"]), ("control", ["Fish", "Gripper", "Octopus"])):
-        rollouts = max(float(row[3]) for row in tables["searches"].rows if row[0] in tasks)
-        assert 2 / figures[f"{figure}_speedup"] == pytest.approx(rollouts, abs=0.5)
+        rows = [row for row in tables["searches"].rows if row[0] in tasks and row[5] == "CMA-ES"]
+        slowest = max(float(row[3]) / float(row[6].removeprefix("over ")) for row in rows)
+        assert 1 / figures[f"{figure}_speedup"] == pytest.approx(slowest, abs=0.5)
     assert figures["realtime"] in [pytest.approx(float(row[1]), abs=0.01) for row in tables["solver"].rows]
     mujoco = float(tables["solver"].rows[-1][1])
     assert figures["speed_over_mujoco"] == rounded(figures["realtime"] / mujoco)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import gc
 import json
 import pickle
 import tracemalloc
@@ -38,12 +39,16 @@ def eager(folder):
 
 def most_held(work):
     """Bytes. Mapped pages do not count here; `benchmarks distributed` measures the whole process."""
+    # The tests' own threshold would leave garbage that a user's process collects.
+    threshold = gc.get_threshold()
+    gc.set_threshold(700)
     tracemalloc.start()
     try:
         work()
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+        gc.set_threshold(*threshold)
 
 
 @pytest.mark.parametrize("form", ["plain", "compressed", "big-endian", "fortran", "partly unseen"])

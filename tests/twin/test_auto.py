@@ -45,7 +45,7 @@ def test_models_that_do_not_suit_are_listed_with_the_reason(short):
     twin = fit_even_if_poor(several, model="auto", steps=6)
     assert twin.summary["steps"] == 6
     assert twin.model.name == "particle-grid" and "masses from" in dict(twin.describe())["Tried springs"]
-    with pytest.raises(pliant.InputError, match="no actuators"):
+    with pytest.raises(pliant.InputError, match=r"only a fixed base\. It suits: softbody"):
         pliant.fit(dataclasses.replace(several[0], controls=several[0].time[:, None]), model="auto")
 
 

@@ -48,7 +48,7 @@ class Capabilities:
         if self.needs_controls and (episode.controls is None or not episode.tracked):
             return "it is not of tracked markers with `controls`"
         if (episode.gripper_count or episode.driven.size) and not self.max_holds:
-            return "it has grippers or `driven` points, and the model has only a fixed base"
+            return "it has grippers or `driven` points, and a robot with no `scene` has only a fixed base"
         if episode.driven.size and not self.driven_points:
             return "it has `driven` points, and the model knows only grippers"
         if (episode.load_mass is not None and not self.loads) or (

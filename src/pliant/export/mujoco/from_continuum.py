@@ -16,7 +16,7 @@ from torch import Tensor
 from pliant.export.mujoco.elements import TIME_STEP
 from pliant.export.mujoco.mechanism import (
     Control,
-    Drive,
+    ControlDrive,
     HeldBack,
     Link,
     Mechanism,
@@ -176,7 +176,9 @@ class ContinuumConverter(FlexConverter):
                     coefficients = dict(zip(_JOINTS.flat, (-stiffness * pattern / tension).flat, strict=True))
                     curve = sign * b / (a * scale), c / (a * scale**2)
                     own.append(
-                        Drive(joints=coefficients, gain=sign * tension * a / scale, side=1, curve=curve)
+                        ControlDrive(
+                            joints=coefficients, gain=sign * tension * a / scale, side=1, curve=curve
+                        )
                     )
             drives.append(own)
         return [

@@ -48,7 +48,7 @@ class Guide(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Drive:
+class ControlDrive:
     """A tendon of length L. For the response u of its control, its tension in N is
 
         T = gain u + stiffness (L - L_rest - slack).
@@ -89,7 +89,7 @@ class Control:
     """
 
     name: str
-    drives: list[Drive]
+    drives: list[ControlDrive]
     neutral: float
     delay: float
     lag: float
@@ -128,7 +128,7 @@ class Mechanism:
     links: list[Link] = field(default_factory=list)
     guides: dict[str, Guide] = field(default_factory=dict)
     sites: dict[str, Site] = field(default_factory=dict)
-    cables: list[Drive] = field(default_factory=list)
+    cables: list[ControlDrive] = field(default_factory=list)
     controls: list[Control] = field(default_factory=list)
     size: float = 1.0
     stiffness: float = 1.0
@@ -149,7 +149,9 @@ class Mechanism:
         )
 
 
-def controls_of(actuators: ActuatorConstants, names: list[str], drives: list[list[Drive]]) -> list[Control]:
+def controls_of(
+    actuators: ActuatorConstants, names: list[str], drives: list[list[ControlDrive]]
+) -> list[Control]:
     """The controls with those `names`, each with its `drives` and its fitted dynamics."""
     columns = (
         each.tolist() for each in (actuators.neutral, actuators.value("delay"), actuators.value("lag"))

@@ -16,7 +16,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from pliant.export.mujoco.elements import TIME_STEP, add, add_particle
-from pliant.export.mujoco.mechanism import Control, Drive, Mechanism
+from pliant.export.mujoco.mechanism import Control, ControlDrive, Mechanism
 from pliant.export.mujoco.scene import MujocoScene
 
 # The ratio of stiffnesses at which the softer of two springs is negligible.
@@ -110,7 +110,7 @@ def _add_shaft(
         follower = _add_slider(world, joint[:-1], centre, scene, holding * _FOLLOWER_TIME**2)
         resistance = {"damping": holding * part.lag, "frictionloss": holding * part.play * per_unit}
         follower[-1].attrib |= add(None, "joint", **resistance, **_STICKING).attrib
-        _add_tendon(tendons, Drive(joints={joint: 1, joints[0]: -1}), mechanism, stiffness=holding)
+        _add_tendon(tendons, ControlDrive(joints={joint: 1, joints[0]: -1}), mechanism, stiffness=holding)
     shares = [1 - sum(part.share for part in control.held_back), *(part.share for part in control.held_back)]
     for number, (drive, stiffness, gear) in enumerate(zip(control.drives, springs, gears, strict=True)):
         length = _length(drive, mechanism) + abs(gear) * _STROKE * mechanism.size * bool(drive.branches)
@@ -136,7 +136,7 @@ def _add_slider(
     return body
 
 
-def _spring(drive: Drive, stiffness: float, length: float) -> dict[str, Any]:
+def _spring(drive: ControlDrive, stiffness: float, length: float) -> dict[str, Any]:
     """The attributes of a tendon's spring, for its `length` in metres at rest.
 
     Between its two lengths it has no force. At a stretch x = gain u / k, the `curve` is a polynomial in x.
@@ -152,14 +152,14 @@ def _spring(drive: Drive, stiffness: float, length: float) -> dict[str, Any]:
     return {"stiffness": stiffness * np.array(powers), "springlength": lengths[drive.side]}
 
 
-def _length(drive: Drive, mechanism: Mechanism) -> float:
+def _length(drive: ControlDrive, mechanism: Mechanism) -> float:
     """Metres, L at rest."""
     lines = ([mechanism.sites[name].position for name in sites] for _, sites in drive.branches)
     lengths = [np.linalg.norm(np.diff(line, axis=0), axis=1).sum() for line in lines]
     return float(np.dot([weight for weight, _ in drive.branches], lengths))
 
 
-def _add_tendon(parent: Element, drive: Drive, mechanism: Mechanism, **values: Any) -> Element:
+def _add_tendon(parent: Element, drive: ControlDrive, mechanism: Mechanism, **values: Any) -> Element:
     if drive.joints:
         tendon = add(parent, "fixed", **values)
         for joint, coefficient in drive.joints.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from pliant.export.mujoco.scene import FlexConverter, MujocoScene
 from pliant.export.mujoco.stepping import MujocoStepper
 from pliant.geometry.sampling import is_seen
 from pliant.models import Continuum, Model, SoftBody, Springs
-from pliant.models.common.actuators import ActuatorConstants
+from pliant.models.common.actuators import ActuatorConstants, HasActuators
 from pliant.twin.twin import Twin
 
 _CONVERTERS: dict[str, Callable[..., FlexConverter]] = {
@@ -125,8 +125,8 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
     return Replay(stepper.text, scene, episode_points(mujoco_path), episode_points(twin_path))
 
 
-def _actuators_of(model: Model) -> ActuatorConstants | None:
-    return model.actuators if isinstance(model, SoftBody | Continuum) else None
+def _actuators_of(physics: Model) -> ActuatorConstants | None:
+    return cast(HasActuators, physics).actuators if physics.supports.controls else None
 
 
 def probe_episode(twin: Twin) -> Episode:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pliant.export.mujoco.bones import bone_names, joint_types
 from pliant.export.mujoco.elements import distinct_names
-from pliant.export.mujoco.mechanism import Drive, Guide, Link, Mechanism, Site, controls_of
+from pliant.export.mujoco.mechanism import ControlDrive, Guide, Link, Mechanism, Site, controls_of
 from pliant.export.mujoco.scene import as_float64
 from pliant.export.mujoco.struts import chamber_struts, fibre_struts, lengthening, volume_gradient
 from pliant.geometry.measures import unit
@@ -39,8 +39,8 @@ class SoftActuators:
         self._bodies, self._size = bone_names(assembly), float(np.linalg.norm(np.ptp(assembly.rest, axis=0)))
         self._volume = energy.elements.volumes.sum()
         self._sites, self._guides = dict[str, Site](), dict[str, Guide]()
-        self._drives: list[list[Drive]] = [[] for _ in assembly.control_names]
-        self._rings: list[Drive] = []
+        self._drives: list[list[ControlDrive]] = [[] for _ in assembly.control_names]
+        self._rings: list[ControlDrive] = []
         self.loads: list[np.ndarray] = []
         self.lost: list[str] = []
         self._add_cables()
@@ -77,11 +77,11 @@ class SoftActuators:
             branches = [(1.0, [self._site_at(row) for row in route.toarray()])]
             if index >= tendons:
                 stiffness = actuators.ring_stiffness[index - tendons].item()
-                self._rings.append(Drive(branches=branches, stiffness=stiffness, side=1))
+                self._rings.append(ControlDrive(branches=branches, stiffness=stiffness, side=1))
                 continue
             control = assembly.tendon_controls[index]
             gain = self._strengths[control] * assembly.tendon_signs[index]
-            drive = Drive(branches=branches, gain=gain, side=1, is_visible=True)
+            drive = ControlDrive(branches=branches, gain=gain, side=1, is_visible=True)
             if assembly.by_length[index]:
                 stiffness, slack = (
                     self._values.tendon_stiffness[index].item(),
@@ -101,7 +101,7 @@ class SoftActuators:
             volume = self._energy.elements.chamber_volumes[chamber]
             area, modulus = volume / self._size, self._energy.coefficients.chambers[chamber].item()
             self._drives[control].append(
-                Drive(
+                ControlDrive(
                     branches=self._struts(pairs, weights / area),
                     gain=-self._strengths[control] * modulus * area,
                     stiffness=assembly.by_volume[chamber] * modulus * area**2 / volume,
@@ -128,7 +128,7 @@ class SoftActuators:
                 chosen = side * weights > _MIN_WEIGHT * np.abs(weights).max()
                 if branches := self._struts(pairs[chosen], side * weights[chosen] / area):
                     gain = side * self._strengths[control] * area
-                    self._drives[control].append(Drive(branches=branches, gain=gain, side=side))
+                    self._drives[control].append(ControlDrive(branches=branches, gain=gain, side=side))
             self.loads.append(-(weights @ lengthening(assembly.rest, pairs)).reshape(-1, 3))
         if len(assembly.fibre_controls):
             self.lost.append("the weakening of a muscle as it shortens")
@@ -143,13 +143,15 @@ class SoftActuators:
         ):
             kind, joint, strength = types[row], self._bodies[row + 1], self._strengths[control]
             if kind == "slide":
-                drive = Drive(joints={joint: 1.0}, gain=-strength)
+                drive = ControlDrive(joints={joint: 1.0}, gain=-strength)
             elif kind == "hinge":
-                drive = Drive(joints={joint: lever}, gain=-strength / lever)
+                drive = ControlDrive(joints={joint: lever}, gain=-strength / lever)
             elif sharing[control] == 1:
-                drive = Drive(joints={joint: np.append(np.zeros(3 * (kind == "free")), axis)}, gain=-strength)
+                drive = ControlDrive(
+                    joints={joint: np.append(np.zeros(3 * (kind == "free")), axis)}, gain=-strength
+                )
             else:
-                drive = Drive(branches=self._couple(row, axis, lever), gain=strength / (2 * lever))
+                drive = ControlDrive(branches=self._couple(row, axis, lever), gain=strength / (2 * lever))
                 self.lost.append(
                     f"the full torque on {assembly.link_names[row]} when bent, since it shares a control"
                 )

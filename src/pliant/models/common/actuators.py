@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -105,6 +106,13 @@ class ActuatorConstants(nn.Module):
     def _unit(self, name: str) -> Tensor | float:
         unit = _UNITS[list(RANGES).index(name)]
         return unit if RANGES[name][2] else unit * self.ranges
+
+
+class HasActuators(Protocol):
+    """The physics of a model that supports controls."""
+
+    @property
+    def actuators(self) -> ActuatorConstants: ...
 
 
 def past_controls(observation: Observation, step: float, actuators: ActuatorConstants) -> Tensor:
