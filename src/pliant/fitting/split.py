@@ -102,7 +102,8 @@ class Split:
         self.everything, self.training, self.validation = Spans(spans), Spans(training), Spans(validation)
 
     def _cut(self, lone: Span) -> tuple[Span, Span]:
-        episode, target, (training, end) = lone.episode, lone.target, _with_end_cut(lone)
+        episode, target = lone.episode, lone.target
+        training, end = _with_end_cut(lone)
         is_short = episode.time[-1] - episode.time[0] <= LONGEST_WINDOW
         return training, Span(episode, 0, lone.stop, target) if is_short or self._from_rest else end
 

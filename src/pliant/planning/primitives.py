@@ -27,6 +27,7 @@ from torch.nn.functional import pad
 
 from pliant.models import Model
 from pliant.models.batch import Batched
+from pliant.models.common.actuators import actuators_of
 from pliant.planning.motion import ToolMotion
 from pliant.planning.objective import PlanObjective
 from pliant.planning.simulation import Simulation
@@ -214,7 +215,7 @@ class TrajectoryGenerator:
 
 def _settling_seconds(model: Model) -> float:
     """Without this wait, a move could swing through its goal, with commands still to take effect."""
-    if (actuators := getattr(model.object.physics, "actuators", None)) is None:
+    if (actuators := actuators_of(model)) is None:
         return 0.0
     response = (actuators.value("delay") + actuators.value("lag")).max().item()
     return min(_SETTLE_RESPONSES * response, MAX_CARRY_SECONDS)

@@ -28,7 +28,8 @@ from pliant.export.mujoco.mechanism import (
 )
 from pliant.export.mujoco.scene import Flex, FlexConverter, FlexState, MujocoScene, as_float64
 from pliant.models import Continuum
-from pliant.models.continuum.actuation import CREEP_TIME, HATS, TRUSTED, WIDE_PLAY
+from pliant.models.common.actuators import TRUSTED
+from pliant.models.continuum.actuation import CREEP_TIME, HATS, WIDE_PLAY
 from pliant.models.continuum.body import CORNERS, LINKS
 from pliant.models.continuum.material import GRAVITY
 from pliant.models.continuum.model import ContinuumState

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from pliant.export.mujoco.scene import FlexConverter, MujocoScene
 from pliant.export.mujoco.stepping import MujocoStepper
 from pliant.geometry.sampling import is_seen
 from pliant.models import Continuum, Model, SoftBody, Springs
-from pliant.models.common.actuators import ActuatorConstants, HasActuators
+from pliant.models.common.actuators import actuators_of
 from pliant.twin.twin import Twin
 
 _CONVERTERS: dict[str, Callable[..., FlexConverter]] = {
@@ -103,7 +103,7 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
     stepper = MujocoStepper(
         scene, options.name, flex_state, gripper_poses[0], converter.mechanism_state(start)
     )
-    actuators = _actuators_of(model)
+    actuators = actuators_of(model)
     controls = actuators.commands_of(actions)[0].numpy() if actuators else np.empty((actions.steps, 0))
     mujoco_path, twin_path = [flex_state.vertices], [flex_state.vertices]
     for step in range(1, actions.steps + 1):
@@ -125,10 +125,6 @@ def replay(twin: Twin, episode: Episode, observe: int, options: MujocoOptions) -
     return Replay(stepper.text, scene, episode_points(mujoco_path), episode_points(twin_path))
 
 
-def _actuators_of(physics: Model) -> ActuatorConstants | None:
-    return cast(HasActuators, physics).actuators if physics.supports.controls else None
-
-
 def probe_episode(twin: Twin) -> Episode:
     """A test motion from rest: the driven points or a gripper lift the object and sway it.
 
@@ -147,7 +143,7 @@ def probe_episode(twin: Twin) -> Episode:
     path, actions = np.full((len(time), *points.shape), np.nan), dict[str, Any]()
     path[:2], path[:, at_rest.driven] = points, points[at_rest.driven] + shifts
     uses_gripper = at_rest.ground is not None or (twin.actions and twin.actions.grippers)
-    if at_rest.controls is not None and (actuators := _actuators_of(physics_of(twin.model))):
+    if at_rest.controls is not None and (actuators := actuators_of(physics_of(twin.model))):
         count = at_rest.controls.shape[1]
         phases = (count * elapsed[:, 0] / _PROBE_SECONDS - np.arange(count)).clip(0, 1)
         pulses = _PROBE_COMMAND * actuators.ranges.numpy() * np.sin(np.pi * phases) ** 2

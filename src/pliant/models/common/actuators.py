@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from pliant.data.episode import Episode
 from pliant.models.batch import Actions, Observation
 from pliant.models.constants import Constant
+from pliant.models.interface import Model
 from pliant.solvers.actuation import RANGES, ActuatorDynamics
 
 # What one unit of a coordinate is: seconds, and for the last two a share of the control's range.
@@ -18,6 +19,8 @@ _UNITS = (0.1, 0.1, 0.05, 0.05)
 _LARGEST = (RANGES["delay"][1], RANGES["lag"][1], 1.0, 1.0)
 # The standard deviation of a plausible coordinate.
 _PRIOR = 3.0
+# What was fitted to a control is extrapolated up to this multiple of its recorded range.
+TRUSTED = 1.3
 
 
 class ActuatorConstants(nn.Module):
@@ -113,6 +116,12 @@ class HasActuators(Protocol):
 
     @property
     def actuators(self) -> ActuatorConstants: ...
+
+
+def actuators_of(model: Model) -> ActuatorConstants | None:
+    """Those of the model's physics, if it has any."""
+    physics = model.object.physics
+    return cast(HasActuators, physics).actuators if physics and physics.supports.controls else None
 
 
 def past_controls(observation: Observation, step: float, actuators: ActuatorConstants) -> Tensor:

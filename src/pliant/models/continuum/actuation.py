@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from pliant.models.batch import Batched
-from pliant.models.common.actuators import ActuatorConstants
+from pliant.models.common.actuators import TRUSTED, ActuatorConstants
 from pliant.models.continuum.body import LINKS
 from pliant.solvers.actuation import followed, last_responses
 
@@ -29,8 +29,6 @@ HATS = torch.tensor(
 # The strains of a link for a unit of a pattern, as a share of the robot's reach over its length. Arms bend
 # more readily than they stretch or twist.
 _STRAIN_UNITS = torch.tensor([0.2, 2 / LINKS, 2 / LINKS, 0.5 / LINKS], dtype=torch.float64)
-# Beyond this multiple of the recorded range, the effort grows no faster than the control.
-TRUSTED = 1.3
 # Seconds of the long lag, and the wide play, as a fit starts.
 CREEP_TIME, WIDE_PLAY = 0.5, 0.2
 # Seconds of delay and of lag as a fit starts.
@@ -111,5 +109,6 @@ class Actuation(nn.Module):
         self.growth.clamp_(-1 / TRUSTED, 4)
 
     def _efforts(self, responses: Tensor) -> Tensor:
+        """Beyond the trusted range, an effort grows no faster than its control."""
         scaled = responses / self.actuators.ranges
         return scaled * (self.growth * (scaled.abs().clamp(max=TRUSTED) - 1)).exp()

@@ -198,11 +198,8 @@ class Simulator:
         constants, solved = self._constants(x, state.history[0], target, scheme.weight, responses, forces)
         if is_free:
             context = self._context(np.empty((0, 4), int), None, state.forces[:0], scheme.weight)
-            new_x, contact_forces, report = (
-                _solved(context, guess, constants, NO_GAPS),
-                state.forces,
-                context.report,
-            )
+            new_x = _solved(context, guess, constants, NO_GAPS)
+            contact_forces, report = state.forces, context.report
         else:
             new_x, contact_forces, report = self._solve(
                 state, contact_inputs, guess, constants, holds, scheme.weight

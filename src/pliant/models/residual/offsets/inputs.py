@@ -10,7 +10,7 @@ from torch import Tensor
 from pliant.geometry.measures import nearest_rotations
 from pliant.geometry.sampling import farthest_samples
 from pliant.models.batch import Actions, Batched, Observation
-from pliant.models.common.actuators import ActuatorConstants, past_controls
+from pliant.models.common.actuators import TRUSTED, ActuatorConstants, past_controls
 from pliant.models.interface import ObjectModel
 from pliant.solvers.actuation import followed
 
@@ -23,8 +23,6 @@ _LAG, _PLAY = 0.2, 0.3
 # Gains that bring the features to a typical size. The commands explain most of a robot's errors, so its shape
 # counts for little, and so does the past.
 _RESPONSE_GAIN, _SHAPE_GAIN, _SHAPE_GAIN_OF_ROBOT, _PAST_GAIN = 3.0, 0.7, 0.15, 0.6
-# The network is not asked about commands beyond this multiple of their recorded range.
-_TRUSTED = 1.3
 
 
 class Handles:
@@ -111,7 +109,7 @@ class OffsetFeatures:
 
     def _signals(self, memory: Tensor, commands: Tensor, strain: Tensor) -> tuple[Tensor, Tensor]:
         responses, memory = self.actuators.respond(memory, commands, self.step)
-        scaled = (responses / self.actuators.ranges).clamp(-_TRUSTED, _TRUSTED) * self.actuators.were_moved
+        scaled = (responses / self.actuators.ranges).clamp(-TRUSTED, TRUSTED) * self.actuators.were_moved
         gain = _SHAPE_GAIN_OF_ROBOT if responses.shape[2] else _SHAPE_GAIN
         parts = _RESPONSE_GAIN * scaled, gain / self.reach * strain.flatten(2)
         return torch.cat(parts, 2), memory
