@@ -48,14 +48,15 @@ def fitted(takes):
     return pliant.fit(map(coupled, takes[1:]), steps=330)
 
 
-def test_the_solver_has_exact_gradients():
+@pytest.mark.parametrize("floor", [-np.inf, -0.2])
+def test_the_solver_has_exact_gradients(floor):
     torch.manual_seed(0)
     points = CarriedPoints(np.tile(np.arange(3), (2, 1)), np.tile([0.003, 0, 0.05], (2, 3, 1)))
+    gravity, floors = np.array([3.0, 0, 9]), np.tile([-np.inf, -np.inf, floor], (2, 1))
 
     def rollout(recent, rest, stiffness, viscosity, masses):
-        return ClampedRod(0.1, np.array([3.0, 0, 9]), stiffness, viscosity, points, masses).rollout(
-            recent, rest, 0.02
-        )
+        rod = ClampedRod(0.1, gravity, stiffness, viscosity, points, masses, floors)
+        return rod.rollout(recent, rest, 0.02)
 
     inputs = [
         0.1 * torch.randn(2, 4, 3, 4),
@@ -76,6 +77,23 @@ def test_it_sags_under_its_weight_and_a_load_as_a_cantilever_does():
         episode = held(arm, 5, load_position=arm.body.markers[-1:], load_mass=[load])
         sag = BASE[2] - twin.predict(episode).points[-1, -1, 2]
         assert sag == pytest.approx(9.81 * LENGTH**3 / 0.5 * (0.2 / 8 + load / 3), rel=0.03)
+
+
+@pytest.mark.parametrize("gap", [0.04, 0.01])
+def test_it_comes_to_rest_on_a_table_in_its_way(gap):
+    """The smaller gap is under the tube's radius, as for a thin arm that lies on the table."""
+    arm = hanging_arm(0.2, SIDEWAYS)
+    twin, episode = pliant.Twin(arm).with_material(bending=0.02, damping=0.02), held(arm)
+    assert twin.predict(episode).points[-1, -1, 2] < BASE[2] - 0.15
+    heights = twin.predict(dataclasses.replace(episode, ground=BASE[2] - gap)).points[..., 2]
+    lowest = min(BASE[2] - gap + arm.body.radius, BASE[2])
+    assert heights.min() > lowest - 0.002
+    assert heights[-1, -1] == pytest.approx(lowest, abs=0.002)
+
+
+def test_an_arm_that_stands_on_the_table_moves_as_without_it():
+    arm = hanging_arm(axes=np.eye(3))
+    np.testing.assert_allclose(recording(arm, 0, ground=BASE[2] + 0.01).points, recording(arm, 0).points)
 
 
 def test_it_rings_at_the_frequency_that_its_stiffness_was_taken_from():
@@ -191,13 +209,25 @@ def test_markers_that_are_not_on_one_arm_get_a_warning_and_unequal_controls_an_e
         find_body([takes[0], dataclasses.replace(takes[1], controls=takes[1].controls[:, :1])])
 
 
+def test_a_robot_that_crawls_is_refused_and_one_that_slowly_bends_is_not(takes):
+    def crawling(take):
+        return take.points + 0.002 * np.abs(take.controls[:, 0]).cumsum()[:, None, None] * [1, 0, 0]
+
+    with pytest.raises(InputError, match="all its markers drift"):
+        pliant.fit([dataclasses.replace(each, points=crawling(each)) for each in takes], steps=1)
+    arm = hanging_arm()
+    ramp = dataclasses.replace(held(arm), controls=np.linspace([0, 0], [1, 0], 300))
+    bent = dataclasses.replace(ramp, points=pliant.Twin(arm).predict(ramp).points)
+    assert np.linalg.norm(find_body([bent])[0].base - BASE) < 0.15 * LENGTH
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda each: {"controls": each.controls[:, :1]}, "1 `controls`, and the twin 2"),
         (lambda each: {"controls": None}, "tracked markers with `controls`"),
         (lambda each: {"points": each.points + 1}, "farther from the twin's base"),
-        (lambda each: {"ground": BASE[2] - LENGTH}, "touches the table"),
+        (lambda each: {"ground": BASE[2] - LENGTH}, "nearer to the table"),
         (lambda each: {"spheres": [[0, 0, 0, 0.1]]}, "obstacles"),
     ],
 )

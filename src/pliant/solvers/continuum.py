@@ -3,11 +3,11 @@
 It is the pseudo-rigid-body form of a Cosserat rod: n links, each with a stretch and three angles against the
 link before. These *strains* q (n, 4) are the coordinates, so a stiff rod costs no more than a soft one:
 
-    J^T m (d^2x/dt^2 - g) + K (q - q_rest) + D dq/dt = 0,    J = dx/dq.
+    J^T (m (d^2x/dt^2 - g) - f) + K (q - q_rest) + D dq/dt = 0,    J = dx/dq.
 
-The masses m are at points x that the links carry. K and D are diagonal, and actuation changes the rest
-strains. Everything is in the axes of the base, where the straight rod lies along z.
-`pliant.kernels.continuum` solves it.
+The masses m are at points x that the links carry, and a table pushes those with f. K and D are diagonal, and
+actuation changes the rest strains. Everything is in the axes of the base, where the straight rod lies along
+z. `pliant.kernels.continuum` solves it.
 """
 
 from typing import Any, NamedTuple
@@ -21,8 +21,11 @@ from torch.nn.functional import normalize, pad
 from pliant.geometry import quaternions as q
 from pliant.kernels.compiling import in_parallel
 from pliant.kernels.continuum.chain import Chain
-from pliant.kernels.continuum.newton import RodObjective, find_minimum
+from pliant.kernels.continuum.newton import RodObjective, Table, find_minimum
 from pliant.kernels.continuum.stepping import HISTORY, RodRollout, roll_out, roll_out_adjoint
+
+# The weight of 1 kg would press one point into a table by this share of a link's length.
+_PENETRATION = 1e-3
 
 
 class CarriedPoints(NamedTuple):
@@ -38,6 +41,7 @@ class ClampedRod(NamedTuple):
     Attributes:
         stiffness: (n, 4) K in J, and `viscosity` (n, 4) D in J s.
         points: Where the `masses` (B, P) kg are.
+        floors: (B, P) m, the height over the base at which each of those touches a table; -inf for none.
     """
 
     link_length: float
@@ -46,6 +50,7 @@ class ClampedRod(NamedTuple):
     viscosity: Tensor
     points: CarriedPoints
     masses: Tensor
+    floors: np.ndarray
 
     def rollout(self, recent: Tensor, rest_strains: Tensor, step: float) -> Tensor:
         """The strains (B, HISTORY + T, n, 4): the `recent` ones, and those after steps of `step` s.
@@ -82,7 +87,8 @@ def strains_through(
     """
     strains = np.array(prior, order="C")
     for index, own in enumerate(strains):
-        objective = _objective(points, index, len(own), link_length)
+        no_table = Table(np.zeros(3), np.full(targets.shape[1], -np.inf), 0.0)
+        objective = _objective(points, index, len(own), link_length, no_table)
         objective.weights[:] = ~np.isnan(targets[index, :, 0])
         objective.pulls[:] = np.nan_to_num(targets[index])
         objective.diagonal[:] = spreads**-2.0
@@ -91,11 +97,13 @@ def strains_through(
     return strains
 
 
-def _objective(points: CarriedPoints, rollout: int, links: int, link_length: float) -> RodObjective:
+def _objective(
+    points: CarriedPoints, rollout: int, links: int, link_length: float, table: Table
+) -> RodObjective:
     count, carried = points.links.shape[1], (np.array(each[rollout], order="C") for each in points)
     chain = Chain._make([link_length, *carried, np.empty((links, 7)), np.empty((links, 7))])
     shapes = count, (count, 3), (links, 4), (links, 4), *[(count, 3)] * 3, (2, links, 4), (4 * links,) * 2
-    return RodObjective(chain, *map(np.zeros, shapes))
+    return RodObjective(chain, table, *map(np.zeros, shapes))
 
 
 class _RodRollouts(torch.autograd.Function):
@@ -110,7 +118,7 @@ class _RodRollouts(torch.autograd.Function):
         positions = np.empty((*strains.shape[:2], masses.shape[1], 3))
         constants = (each[None].repeat(len(masses), 0) for each in (stiffness, viscosity))
         batch = RodRollout._make([np.ascontiguousarray(strains), positions, rest_strains, *constants, masses])
-        ctx.solve = rod.points, rod.link_length, rod.gravity, step, batch
+        ctx.solve = rod, step, batch
         _for_each(roll_out, *ctx.solve)
         return torch.from_numpy(batch.strains.copy())
 
@@ -128,18 +136,13 @@ class _RodRollouts(torch.autograd.Function):
         )
 
 
-def _for_each(
-    kernel: Any,
-    points: CarriedPoints,
-    link_length: float,
-    gravity: np.ndarray,
-    step: float,
-    *batches: RodRollout,
-) -> None:
+def _for_each(kernel: Any, rod: ClampedRod, step: float, *batches: RodRollout) -> None:
+    g = float(np.linalg.norm(rod.gravity))
+
     def run(index: int) -> None:
         rollout, *gradients = (RodRollout._make(each[index] for each in batch) for batch in batches)
-        kernel(
-            _objective(points, index, len(rollout.stiffness), link_length), rollout, gravity, step, *gradients
-        )
+        table = Table(-rod.gravity / g, rod.floors[index].copy(), g / (_PENETRATION * rod.link_length))
+        objective = _objective(rod.points, index, len(rollout.stiffness), rod.link_length, table)
+        kernel(objective, rollout, rod.gravity, step, *gradients)
 
-    in_parallel(run, range(len(points.links)))
+    in_parallel(run, range(len(rod.floors)))

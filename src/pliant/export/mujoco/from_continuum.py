@@ -77,7 +77,7 @@ class ContinuumConverter(FlexConverter):
             drag=np.zeros((len(rest), 2)),
             gravity=np.array([0, 0, -GRAVITY]),
             friction=_FRICTION,
-            ground=None,
+            ground=state.ground.item() if state.ground.isfinite() else None,
             pinned=np.arange(CORNERS),
             driven=np.empty(0, np.int64),
             gripper_radii=np.empty(0),

@@ -2,6 +2,8 @@
 
     G(q) = sum_p (weight_p |x_p|^2 / 2 - pull_p . x_p) + sum_i (diagonal_i q_i^2 / 2 - push_i q_i)
 
+A table adds the penalty k d_p^2 / 2 for each point that has sunk into it by d_p.
+
 The Hessian is a finite difference of the gradient, and so includes the geometric stiffness. Where that makes
 it indefinite, the Gauss-Newton Hessian takes its place. Its factor is kept for as long as the iteration
 converges fast with it.
@@ -11,7 +13,7 @@ from typing import NamedTuple
 
 from numpy import ndarray
 
-from pliant.kernels.compiling import kernel, reduction, subroutine
+from pliant.kernels.compiling import inlined, kernel, reduction, subroutine
 from pliant.kernels.continuum.chain import Chain, generalised_forces, pose
 
 # In strain: the step of a finite difference, the change at which the iteration ends, and the largest change.
@@ -21,6 +23,19 @@ _MAX_ITERATIONS = 50
 _SLOW = 0.25
 # A larger change than this is halved until it lowers G, at most so many times.
 _SAFE_CHANGE, _MAX_HALVINGS = 0.01, 10
+
+
+class Table(NamedTuple):
+    """A plane without friction, whose normal is `up` (3,).
+
+    Attributes:
+        floors: (P,) m, the height along `up` at which each point touches it; -inf for none.
+        stiffness: k in N/m.
+    """
+
+    up: ndarray
+    floors: ndarray
+    stiffness: float
 
 
 class RodObjective(NamedTuple):
@@ -36,6 +51,7 @@ class RodObjective(NamedTuple):
     """
 
     chain: Chain
+    table: Table
     weights: ndarray
     pulls: ndarray
     diagonal: ndarray
@@ -55,15 +71,22 @@ def _inner(first: ndarray, second: ndarray, count: int) -> float:
     return total
 
 
+@inlined
+def _penetration(table: Table, positions: ndarray, point: int) -> float:
+    x, up = positions[point], table.up
+    return max(0.0, table.floors[point] - x[0] * up[0] - x[1] * up[1] - x[2] * up[2])
+
+
 @subroutine
 def _gradient(objective: RodObjective, strains: ndarray, result: ndarray, drops: bool) -> None:
-    positions = objective.positions
+    positions, table = objective.positions, objective.table
     pose(objective.chain, strains, positions)
     for point in range(len(positions)):
+        support = table.stiffness * _penetration(table, positions, point)
         for axis in range(3):
-            objective.forces[point, axis] = (
-                objective.weights[point] * positions[point, axis] - objective.pulls[point, axis]
-            ) - (objective.dropped[point, axis] if drops else 0.0)
+            pull = objective.pulls[point, axis] + support * table.up[axis]
+            force = objective.weights[point] * positions[point, axis] - pull
+            objective.forces[point, axis] = force - (objective.dropped[point, axis] if drops else 0.0)
     generalised_forces(objective.chain, strains, positions, objective.forces, result)
     for link in range(len(strains)):
         for k in range(4):
@@ -75,6 +98,7 @@ def _value(objective: RodObjective, strains: ndarray) -> float:
     positions, total = objective.positions, 0.0
     pose(objective.chain, strains, positions)
     for point in range(len(positions)):
+        total += objective.table.stiffness * _penetration(objective.table, positions, point) ** 2 / 2
         for axis in range(3):
             x = positions[point, axis]
             total += (objective.weights[point] * x / 2 - objective.pulls[point, axis]) * x

@@ -13,6 +13,7 @@ Files:
     model.py         `Continuum`: its state, the start of a rollout and its steps
     body.py          the rod's place and size, the tube that is drawn, and the markers on it
     base_finding.py  that place and size, from how the markers move
+    drift.py         whether the base is fixed at all
     resonance.py     the frequency at which it rings
     actuation.py     from commands to rest strains
     material.py      stiffness, damping and mass

@@ -17,6 +17,7 @@ from pliant.errors import InputError, PliantWarning
 from pliant.geometry.measures import unit
 from pliant.geometry.sampling import farthest_samples, is_seen, subsample_evenly
 from pliant.models.continuum.body import Body
+from pliant.models.continuum.drift import drift
 
 # The most frames that are read, and of those the most frames and markers that are fitted.
 _SAMPLES, _FRAMES, _MARKERS = 4000, 24, 12
@@ -34,6 +35,8 @@ _GAUSS_NEWTON_STEPS = 4
 _STILL, _NOISE_MULTIPLE = 0.02, 2.0
 # A misfit of over this share of how far the markers move is not that of one arm.
 _MAX_MISFIT = 0.13
+# The most `drift`, over how far the markers move. Real arms have about 0.1 or less, and a steady crawl 0.87.
+_MAX_DRIFT = 0.33
 
 
 def control_scales(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
@@ -54,42 +57,28 @@ def control_scales(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]
 def find_body(episodes: Sequence[Episode]) -> tuple[Body, float]:
     """The body, and the farthest in metres that its markers typically move from rest."""
     frames, rest = _frames_and_rest(episodes)
-    moves = np.ma.masked_invalid(np.linalg.norm(frames - rest, axis=-1))
-    travel = np.sqrt(np.square(moves).mean(0)).filled(0)
-    if not travel.max() > 1e-6:
-        raise InputError(f"{episodes[0].label}: no point moves, so nothing shows what the `controls` do.")
-    is_fixed = (travel < np.maximum(_STILL * travel.max(), _NOISE_MULTIPLE * _noise(episodes))) & (
-        travel < travel.max()
+    travel = np.sqrt(np.square(np.ma.masked_invalid(np.linalg.norm(frames - rest, axis=-1))).mean(0)).filled(
+        0
     )
-    placed = np.flatnonzero(~is_fixed)
-    markers = placed[
-        farthest_samples(rest[placed], np.where(travel[placed] < travel.max(), 1e9, np.inf), most=_MARKERS)
+    if not (most := travel.max()) > 1e-6:
+        raise InputError(f"{episodes[0].label}: no point moves, so nothing shows what the `controls` do.")
+    is_fixed = (travel < np.maximum(_STILL * most, _NOISE_MULTIPLE * _noise(episodes))) & (travel < most)
+    moving = np.flatnonzero(~is_fixed)
+    markers = moving[
+        farthest_samples(rest[moving], np.where(travel[moving] < most, 1e9, np.inf), most=_MARKERS)
     ]
-    poses = frames[:, markers]
-    spread = np.nan_to_num(poses - rest[markers]).reshape(len(poses), -1)
-    # The farthest poses are often spikes, so they are chosen among the others.
-    usual = np.flatnonzero(np.abs(spread).max(1) <= np.quantile(np.abs(spread).max(1), 0.98))
-    poses = poses[usual[farthest_samples(spread[usual], np.square(spread[usual]).sum(1), most=_FRAMES)]]
-    tip, reach = rest[travel > 0.7 * travel.max()].mean(0), float(np.nanmax(np.abs(poses - rest[markers])))
-
-    def misfits(offsets: np.ndarray) -> np.ndarray:
-        return _misfits(tip + reach * offsets, tip, rest[markers], poses)
-
-    guesses = (_DISTANCES[:, None, None] * _sphere(_DIRECTIONS)).reshape(-1, 3)
-    best = guesses[misfits(guesses).argmin()]
-    limits = [(-_DISTANCES[-1], _DISTANCES[-1])] * 3
-    best = minimize(
-        lambda each: misfits(each[None])[0],
-        best,
-        method="Nelder-Mead",
-        bounds=limits,
-        options={"maxfev": 150},
-    ).x
-    base, axes = tip + reach * best, _axes_along(-best[None])[0]
-    body = Body(base, axes, float(((rest[placed] - base) @ axes[2]).max()), rest, is_fixed)
-    if (
-        misfit := misfits(best[None])[0] / len(markers) ** 0.5
-    ) > _MAX_MISFIT * reach or reach > 1.5 * body.length:
+    if (distance := drift(episodes, markers)) > _MAX_DRIFT * most:
+        raise InputError(
+            f"{episodes[0].label}: all its markers drift by about {2 * distance:.2g} m in an episode, which "
+            "the `controls` of an arm on a fixed base do not explain. Describe a robot that moves about with "
+            "a `scene`."
+        )
+    poses, tip = _varied_poses(frames[:, markers], rest[markers]), rest[travel > 0.7 * most].mean(0)
+    reach = float(np.nanmax(np.abs(poses - rest[markers])))
+    base, misfit = _best_base(tip, reach, rest[markers], poses)
+    axes = _axes_along((tip - base)[None])[0]
+    body = Body(base, axes, float(((rest[moving] - base) @ axes[2]).max()), rest, is_fixed)
+    if misfit > _MAX_MISFIT * reach or reach > 1.5 * body.length:
         warnings.warn(
             f"{episodes[0].label}: its markers do not move as on one arm with a fixed base: the best "
             f"such arm, of {body.length:.3g} m, misses them by {misfit:.2g} m. Describe any other robot "
@@ -98,6 +87,33 @@ def find_body(episodes: Sequence[Episode]) -> tuple[Body, float]:
             stacklevel=2,
         )
     return body, reach
+
+
+def _varied_poses(frames: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Those of the `frames` (F, N, 3) m that are farthest from the `rest` (N, 3) m and from each other."""
+    moves = np.nan_to_num(frames - rest).reshape(len(frames), -1)
+    # The very farthest are often spikes, so they are left out.
+    usual = np.flatnonzero(np.abs(moves).max(1) <= np.quantile(np.abs(moves).max(1), 0.98))
+    return frames[usual[farthest_samples(moves[usual], np.square(moves[usual]).sum(1), most=_FRAMES)]]
+
+
+def _best_base(
+    tip: np.ndarray, reach: float, rest: np.ndarray, poses: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The base (3,) m whose arcs fit the `poses` best, and the misfit of one marker in metres."""
+
+    def misfits(offsets: np.ndarray) -> np.ndarray:
+        return _misfits(tip + reach * offsets, tip, rest, poses)
+
+    guesses = (_DISTANCES[:, None, None] * _sphere(_DIRECTIONS)).reshape(-1, 3)
+    best = minimize(
+        lambda each: misfits(each[None])[0],
+        guesses[misfits(guesses).argmin()],
+        method="Nelder-Mead",
+        bounds=[(-_DISTANCES[-1], _DISTANCES[-1])] * 3,
+        options={"maxfev": 150},
+    )
+    return tip + reach * best.x, best.fun / len(rest) ** 0.5
 
 
 def _noise(episodes: Sequence[Episode]) -> np.ndarray:

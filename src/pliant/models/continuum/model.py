@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from pliant.data.episode import Episode
 from pliant.errors import PliantWarning
@@ -49,6 +50,7 @@ class ContinuumState(State):
         strains: (B, HISTORY, n, 4) in the last few steps.
         slip: (B, n, 4), which is added to the rest strains.
         links, places: Of the masses, as in `CarriedPoints`: the links' own, and then the `loads` (B, L) kg.
+        ground: (B,) m, the table's height; -inf for none.
         particles: (B, P, 3) m, with constant `offsets` (B, P, 3) m from the tube.
     """
 
@@ -58,6 +60,7 @@ class ContinuumState(State):
     links: Tensor
     places: Tensor
     loads: Tensor
+    ground: Tensor
     particles: Tensor
     offsets: Tensor
 
@@ -149,11 +152,14 @@ class Continuum(Model):
         # The loads are placed on a first estimate of the pose, and their equilibrium is the prior of the
         # second.
         masses = self._masses(observation, self._recent_strains(observation, rest_strains)[:, -1])
-        expected = self._rod(*masses).equilibrium(rest_strains)
+        ground = torch.from_numpy(np.nan_to_num(observation.ground, nan=-np.inf))
+        expected = self._rod(*masses, ground).equilibrium(rest_strains)
         strains = torch.from_numpy(self._recent_strains(observation, expected))
         slip = self.slip[0].sigmoid() * (strains[:, -1] - expected)
         particles = self.body.particles(strains[:, -1], self.base)
-        state = ContinuumState(strains, slip, actuation, *masses, particles, torch.zeros_like(particles))
+        state = ContinuumState(
+            strains, slip, actuation, *masses, ground, particles, torch.zeros_like(particles)
+        )
         return state, self._point_map(observation, particles)
 
     def _recent_strains(self, observation: Observation, prior: Tensor) -> np.ndarray:
@@ -198,25 +204,38 @@ class Continuum(Model):
     def _in_base_axes(self, points: np.ndarray) -> np.ndarray:
         return (points - self.base.detach().numpy()) @ self.body.axes.T
 
-    def _rod(self, links: Tensor, places: Tensor, loads: Tensor) -> ClampedRod:
-        material, stiffness = self.rod_material, self.rod_material.stiffness()
+    def _rod(self, links: Tensor, places: Tensor, loads: Tensor, ground: Tensor) -> ClampedRod:
+        """Its points are the tip, which has no mass but can touch the table, and then the masses."""
+        material, stiffness, count = self.rod_material, self.rod_material.stiffness(), len(loads)
+        tips = (each[:, -1:] for each in self.body.along_links(1.0, count))
+        own_masses = pad(loads.new_full((count, LINKS), 1 / LINKS), (1, 0))
+        table = ground.numpy()[:, None] - self.base[2].item()
         return ClampedRod(
             link_length=self.body.link_length,
             gravity=-GRAVITY * self.body.axes[:, 2],
             stiffness=stiffness,
             viscosity=material.per_kilogram("damping") * stiffness,
-            points=CarriedPoints(links.numpy(), places.numpy()),
-            masses=torch.cat(
-                [loads.new_full((len(loads), LINKS), 1 / LINKS), loads / material.per_kilogram("mass")], 1
-            ),
+            points=CarriedPoints(*map(np.hstack, zip(tips, (links.numpy(), places.numpy()), strict=True))),
+            masses=torch.cat([own_masses, loads / material.per_kilogram("mass")], 1),
+            floors=np.hstack([self._floors(table), table.repeat(loads.shape[1], 1)]),
         )
+
+    def _floors(self, table: np.ndarray) -> np.ndarray:
+        """(B, 1 + n) m over the base, where the tip and the links' middles touch a `table` (B, 1) m over it.
+
+        The tube's radius and its base are estimates. So a part that would touch at rest, as on an arm that
+        lies or stands on the table, may sink to the base's height.
+        """
+        touching = table + self.body.radius
+        at_rest = np.r_[LINKS, 0.5:LINKS] * self.body.link_length * self.body.axes[2, 2]
+        return np.where(at_rest < touching, np.minimum(touching, 0), touching)
 
     @checked
     def advance(self, state: ContinuumState, actions: Actions) -> tuple[Tensor, ContinuumState]:
         rest_strains, actuation = self.actuation(state.actuation, self.actuators.commands_of(actions))
         times = self.time_step * torch.arange(1, actions.steps + 1).double()
         slips = state.slip[:, None] * (-times / (_SLIP_TIME * self.slip[1].exp())).exp()[:, None, None]
-        rod = self._rod(state.links, state.places, state.loads)
+        rod = self._rod(state.links, state.places, state.loads, state.ground)
         strains = rod.rollout(state.strains, rest_strains + slips, self.time_step)
         path = self.body.particles(strains[:, HISTORY:], self.base) + state.offsets[:, None]
         return path, replace(

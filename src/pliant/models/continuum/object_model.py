@@ -70,9 +70,10 @@ class ContinuumObject(ObjectModel):
             )
         if (
             episode.ground is not None
-            and np.nanmin(points[..., 2]) < episode.ground + body.radius < body.base[2]
+            and np.nanmin(points[..., 2]) < episode.ground + body.radius / 2 < body.base[2] - body.radius / 2
         ):
             return (
-                "it touches the table, and contact needs a `scene`; if it only comes near, leave `ground` out"
+                f"a marker is nearer to the table than an arm of {2 * body.radius:.2g} m across could come; "
+                "describe the arm with a `scene`, or leave `ground` out if it never touches"
             )
         return None
