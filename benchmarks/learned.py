@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import pliant
-from benchmarks import baselines, without_grid
+from benchmarks import baselines, splat_graph, without_grid
 from benchmarks.common import RECORDINGS, Options, cached_fit, code_version, held_out_clips, on_two_cores
 from benchmarks.generated_video import (
     OBSERVE,
@@ -36,6 +36,7 @@ _PHYSICAL = ("springs", "residual")
 _NO_GRID = "no grid"
 _FITTED = (*_PHYSICAL, "adapted", _NO_GRID)
 _CONDITIONS = {"budget": f"fits of {MINUTES} minutes", "cores": 1, "scene_seeds": (TRAINING_SEED, TEST_SEED)}
+_SPLAT_GRAPH_FIGURES = ("network_gain", "psnr_gain_db", "transfer_iou")
 
 Errors = dict[str, float]
 
@@ -46,7 +47,10 @@ def measure(options: Options) -> Result:
     jobs = [(name, True) for name in recordings] + [(name, False) for name in kinds]
     without_grid.pretrained_weights(options)
     results = on_two_cores(options, errors_on, jobs)
-    return tables_of(recordings, kinds, results)
+    # It learns from images, so it has scenes and tables of its own.
+    from_images = splat_graph.measure(options).figures
+    headline = {key: from_images[key] for key in _SPLAT_GRAPH_FIGURES if key in from_images}
+    return tables_of(recordings, kinds, results) | Result(figures=headline)
 
 
 def tables_of(recordings: Sequence[str], kinds: Sequence[str], results: Sequence[Errors]) -> Result:

@@ -188,6 +188,7 @@ def test_learned(quick):
         assert figures[figure] * min(still, carried) == pytest.approx(grid, rel=0.1, abs=0.2)
     springs, residual = (cell(tables["accuracy"], f"`{each}`", "Rope") for each in ("springs", "residual"))
     assert figures["residual_gain"] * springs == pytest.approx(residual, abs=0.2)
+    assert figures.keys() >= {"network_gain", "psnr_gain_db"}
     assert figures["grid_cable1_mde_mm"] < cell(tables["accuracy"], "Still", "Real `cable1`")
 
 
