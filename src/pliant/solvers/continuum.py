@@ -21,7 +21,7 @@ from torch.nn.functional import normalize, pad
 from pliant.geometry import quaternions as q
 from pliant.kernels.compiling import in_parallel
 from pliant.kernels.continuum.chain import Chain
-from pliant.kernels.continuum.newton import RodObjective, Table, find_minimum
+from pliant.kernels.continuum.newton import RodObjective, TablePlane, find_minimum
 from pliant.kernels.continuum.stepping import HISTORY, RodRollout, roll_out, roll_out_adjoint
 
 # The weight of 1 kg would press one point into a table by this share of a link's length.
@@ -87,7 +87,7 @@ def strains_through(
     """
     strains = np.array(prior, order="C")
     for index, own in enumerate(strains):
-        no_table = Table(np.zeros(3), np.full(targets.shape[1], -np.inf), 0.0)
+        no_table = TablePlane(np.zeros(3), np.full(targets.shape[1], -np.inf), 0.0)
         objective = _objective(points, index, len(own), link_length, no_table)
         objective.weights[:] = ~np.isnan(targets[index, :, 0])
         objective.pulls[:] = np.nan_to_num(targets[index])
@@ -98,7 +98,7 @@ def strains_through(
 
 
 def _objective(
-    points: CarriedPoints, rollout: int, links: int, link_length: float, table: Table
+    points: CarriedPoints, rollout: int, links: int, link_length: float, table: TablePlane
 ) -> RodObjective:
     count, carried = points.links.shape[1], (np.array(each[rollout], order="C") for each in points)
     chain = Chain._make([link_length, *carried, np.empty((links, 7)), np.empty((links, 7))])
@@ -141,7 +141,7 @@ def _for_each(kernel: Any, rod: ClampedRod, step: float, *batches: RodRollout) -
 
     def run(index: int) -> None:
         rollout, *gradients = (RodRollout._make(each[index] for each in batch) for batch in batches)
-        table = Table(-rod.gravity / g, rod.floors[index].copy(), g / (_PENETRATION * rod.link_length))
+        table = TablePlane(-rod.gravity / g, rod.floors[index].copy(), g / (_PENETRATION * rod.link_length))
         objective = _objective(rod.points, index, len(rollout.stiffness), rod.link_length, table)
         kernel(objective, rollout, rod.gravity, step, *gradients)
 

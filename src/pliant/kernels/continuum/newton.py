@@ -25,7 +25,7 @@ _SLOW = 0.25
 _SAFE_CHANGE, _MAX_HALVINGS = 0.01, 10
 
 
-class Table(NamedTuple):
+class TablePlane(NamedTuple):
     """A plane without friction, whose normal is `up` (3,).
 
     Attributes:
@@ -51,7 +51,7 @@ class RodObjective(NamedTuple):
     """
 
     chain: Chain
-    table: Table
+    table: TablePlane
     weights: ndarray
     pulls: ndarray
     diagonal: ndarray
@@ -72,7 +72,7 @@ def _inner(first: ndarray, second: ndarray, count: int) -> float:
 
 
 @inlined
-def _penetration(table: Table, positions: ndarray, point: int) -> float:
+def _penetration(table: TablePlane, positions: ndarray, point: int) -> float:
     x, up = positions[point], table.up
     return max(0.0, table.floors[point] - x[0] * up[0] - x[1] * up[1] - x[2] * up[2])
 
