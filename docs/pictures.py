@@ -76,7 +76,7 @@ def markers(_: dict[str, Any]) -> None:
         along = (episode.points[..., :2] - episode.points[0, 5, :2]) @ (span / np.linalg.norm(span))
         for x, z in zip(along[::15], episode.points[::15, :, 2], strict=True):
             axes.plot(x, z, ".-", color=BLUE, alpha=0.45, linewidth=1)
-            axes.plot(x[[0, -1]], z[[0, -1]], "o", color=ORANGE, markersize=5)
+            axes.plot(x[episode.driven], z[episode.driven], "o", color=ORANGE, markersize=5)
         axes.set(title=episode.name, xlabel="along the rope (m)", aspect="equal")
     row[0].set(ylabel="height (m)")
     figure.legend(row[0].lines[:2], ["free markers", "driven markers"], loc="outside lower center", ncols=2)
@@ -89,13 +89,13 @@ def markers(_: dict[str, Any]) -> None:
     left.plot(time, 1e3 * truth[:, 5, axis], color=GREY, linewidth=3, label="recorded")
     left.plot(time, 1e3 * predicted[:, 5, axis], color=BLUE, label="twin")
     left.set(title="The middle marker", xlabel="time (s)", ylabel=f"{'xyz'[axis]} (mm)")
-    carried = truth[1] + (truth[:, [0, -1]] - truth[1, [0, -1]]).mean(1, keepdims=True)
+    carried = truth[1] + (truth - truth[1])[:, episode.driven].mean(1, keepdims=True)
     for label, points, color in (
         ("still", truth[1], GREY),
         ("carried", carried, ORANGE),
         ("twin", predicted, BLUE),
     ):
-        error = np.linalg.norm(points - truth, axis=-1)[:, 1:-1].mean(1)
+        error = np.delete(np.linalg.norm(points - truth, axis=-1), episode.driven, 1).mean(1)
         right.plot(time[1:], 1e3 * error[1:], color=color, label=label)
     right.set(title="Mean error of the free markers", xlabel="time (s)", ylabel="mm")
     left.legend()
