@@ -1,6 +1,6 @@
 """The models that learn from points, on equal budgets, and `particle-grid` before it adapts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,6 @@ _STAGES = {"pretrained": "`particle-grid`, pretrained", "adapted": "Adapted"}
 # These describe one object, so they take no part in the tests on others.
 _PHYSICAL = ("springs", "residual")
 _NO_GRID = "no grid"
-_FITTED = (*_PHYSICAL, "adapted", _NO_GRID)
 _CONDITIONS = {"budget": f"fits of {MINUTES} minutes", "cores": 1, "scene_seeds": (TRAINING_SEED, TEST_SEED)}
 _SPLAT_GRAPH_FIGURES = ("network_gain", "psnr_gain_db", "transfer_iou")
 
@@ -119,7 +118,7 @@ def tables_of(recordings: Sequence[str], kinds: Sequence[str], results: Sequence
     )
 
 
-def errors_on(options: Options, name: str, is_real: bool, models: Collection[str] = _FITTED) -> Errors:
+def errors_on(options: Options, name: str, is_real: bool) -> Errors:
     """The MDE in mm by baseline, model or stage, and for a further test by "TEST, that"."""
     if is_real:
         training, observe = pliant.load_episodes(options.data / name / "train"), RECORDINGS[name]
@@ -151,13 +150,10 @@ def errors_on(options: Options, name: str, is_real: bool, models: Collection[str
     errors |= {
         model: 1e3 * fitted(model).evaluate(tests[""], observe=observe).mean("twin").mde
         for model in _PHYSICAL
-        if model in models
     }
     # Unfitted, it takes only its units of length, speed and time from the training episodes.
-    twins = {"pretrained": baselines.unfitted_twin(training, MODEL)}
-    if "adapted" in models:
-        twins["adapted"] = fitted(MODEL)
-    if _NO_GRID in models and not is_real:
+    twins = {"pretrained": baselines.unfitted_twin(training, MODEL), "adapted": fitted(MODEL)}
+    if not is_real:
         twins[_NO_GRID] = without_grid.fitted(options, training, MINUTES)
     for test, episodes in tests.items():
         for stage, twin in twins.items():

@@ -16,14 +16,13 @@ from benchmarks.common import Options, cached_fit, code_version, generated, on_t
 from benchmarks.generated_video import OBSERVE, first_frames, with_true_future
 from benchmarks.predictors import LaggedCarry, Ridge
 from benchmarks.result import Cell, Result, table
+from benchmarks.without_network import RecipeWithoutNetwork
 from pliant.errors import DivergenceError
 from pliant.evaluation.metrics import mean_action_position
 from pliant.fitting.dataset import Dataset
 from pliant.fitting.fit_model import fit_model
-from pliant.fitting.objective import FitProblem, Phase
 from pliant.fitting.recipes.splat_graph import SplatGraphRecipe
 from pliant.fitting.request import FitRequest
-from pliant.fitting.stages import GradientStage
 from pliant.geometry.sampling import subsample_evenly
 from pliant.models import ModelSettings, SplatGraph
 from pliant.splats.scores import score_picture
@@ -67,7 +66,7 @@ _LABELS = {
     "lagged": "Carried, lag removed",
     "ridge": "Ridge",
     "springs": "`springs`",
-    "silent": "Network zeroed",
+    "no network": "No network",
     "unfitted": "Pretrained",
     _MODEL: "`splat-graph`",
 } | {row: row.capitalize() for row in ABLATIONS}
@@ -106,7 +105,7 @@ def measure(options: Options) -> Result:
         "ratio_to_baseline": max(
             unseen(k, "mde", _MODEL)[0] / min(unseen(k, "mde", *_BASELINES)) for k in kinds
         ),
-        "network_gain": max(unseen(k, "mde", _MODEL)[0] / unseen(k, "mde", "silent")[0] for k in kinds),
+        "network_gain": max(unseen(k, "mde", _MODEL)[0] / unseen(k, "mde", "no network")[0] for k in kinds),
         "long_extent_ratio": _worst([extent for extent, _, _ in ratios.values()]),
         "long_ratio_to_still": max(error for _, _, error in ratios.values()),
     }
@@ -156,7 +155,7 @@ def twin_for(options: Options, kind: str, row: str) -> pliant.Twin:
     initials = [video.initial for video in _videos(options, kind, TRAINING_SEED)]
     if row == "springs":
         return _springs(options, kind, [initial.film.capture for initial in initials])
-    if row not in (_MODEL, "silent", *ABLATIONS):
+    if row not in (_MODEL, "no network", *ABLATIONS):
         torch.manual_seed(options.seed)
         return pliant.Twin(SplatGraph.of_splats(initials[0].splats, initials[0].episode, ModelSettings()))
     path = _cached(options, kind, row).with_suffix(".twin")
@@ -164,34 +163,12 @@ def twin_for(options: Options, kind: str, row: str) -> pliant.Twin:
         settings = ModelSettings(leave_out=(ABLATIONS[row],) if row in ABLATIONS else ())
         checkpoint, steps = path.with_suffix(".resume"), 2 if options.quick else None
         fit_model(
-            _SilentRecipe() if row == "silent" else SplatGraphRecipe(),
+            RecipeWithoutNetwork(options) if row == "no network" else SplatGraphRecipe(),
             Dataset.of_videos(initials),
             FitRequest(MINUTES, steps, options.seed, settings, checkpoint, checkpoint.exists(), None),
         ).save(path)
         checkpoint.unlink(missing_ok=True)
     return pliant.load(path)
-
-
-class _SilentRecipe(SplatGraphRecipe):
-    """Every output of the networks is zero, so all edges have one gain. The constants alone are fitted."""
-
-    def build(self, dataset: Dataset, request: FitRequest) -> FitProblem:
-        problem = super().build(dataset, request)
-        (phase,) = problem.phases
-        for head in ("network.node_head", "network.edge_head", "robot.gains"):
-            for parameter in phase.model.get_submodule(f"dynamics.{head}").parameters():
-                parameter.data.zero_()
-
-        def of_constants(rates: dict[str, float]) -> dict[str, float]:
-            return {name: rate for name, rate in rates.items() if not name.endswith(("network", "robot"))}
-
-        stages = [
-            dataclasses.replace(each, rates=of_constants(each.rates))
-            if isinstance(each, GradientStage)
-            else each
-            for each in phase.stages
-        ]
-        return dataclasses.replace(problem, phases=[Phase(phase.model, stages)])
 
 
 def _cached(options: Options, kind: str, row: str, *more: str) -> Path:

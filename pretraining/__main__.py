@@ -35,14 +35,14 @@ def main(
         rate: The highest learning rate. Lower it to go on from `start`.
         objects: How many random objects to simulate, each in 16 to 48 takes.
         start: Weights to go on from. By default the network is new.
-        output: Where to write them. By default in the package, in place of those that it ships.
+        output: Where to write them. By default in the `cache`. To ship them, copy them over the package's.
         seed: Of the first weights and the batches. Change it to go on from `start`.
         fuse: Compile the step, which then takes about half the time. It needs a C++ compiler.
         cache: Where the simulated takes are kept. Delete it after changing how they are made.
     """
     with own_torch_state(seed):
         recipe = _MODELS[model]
-        network, path = recipe.new_model(), output or weights_path(model)
+        network, path = recipe.new_model(), output or cache / weights_path(model).name
     if start:
         load_weights(network, start)
     if fuse:

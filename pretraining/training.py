@@ -73,7 +73,7 @@ def train(
     while done < 1:
         error = next(rollouts[scene := updates % len(rollouts)])
         model.zero_grad()
-        (error + _ERROR_FLOOR).log().backward()
+        log_loss(error).backward()
         if torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = rate * min(
@@ -85,6 +85,11 @@ def train(
         if time.monotonic() > reported + _REPORT_INTERVAL:
             report(updates, {scene: float(np.mean(each)) for scene, each in sorted(errors.items())})
             reported, errors = time.monotonic(), defaultdict(list)
+
+
+def log_loss(error: Tensor) -> Tensor:
+    """(), for a rollout's `error` () m."""
+    return (error + _ERROR_FLOOR).log()
 
 
 def _optimisers(model: nn.Module) -> list[torch.optim.Optimizer]:

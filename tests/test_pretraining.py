@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from pliant.models.common.pretrained import load_weights, save_weights, weights_path
+from pliant.models.common.pretrained import load_weights, weights_path
 from pretraining import particle_grid, splat_graph
+from pretraining.__main__ import main
 from pretraining.corpus import SCENES, Takes
-from pretraining.training import train
 from pretraining.windows import random_batch
 
 
@@ -40,13 +40,14 @@ def test_random_takes_move_and_the_shipped_weights_predict_them_better_than_new_
     assert errors[1] < 0.7 * errors[0]
 
 
-def test_an_update_changes_the_weights_and_they_are_stored_without_the_grasp(tmp_path):
-    model, other = particle_grid.new_model(), particle_grid.new_model()
-    takes = Takes.of(SCENES.index(("rope", False)), tmp_path)
-    train(model, [particle_grid.chunk_errors(model, np.random.default_rng(0), [takes])], 1e-3, 1e-3, print)
-    save_weights(model, tmp_path / "weights")
+def test_the_command_trains_and_stores_all_weights_but_the_grasp_in_its_cache(tmp_path, monkeypatch):
+    shipped, other = weights_path("particle-grid").read_bytes(), particle_grid.new_model()
+    monkeypatch.setattr("pretraining.training.SCENES", SCENES[:1])
+    monkeypatch.setattr(particle_grid, "TURNS", SCENES[:1])
+    main("particle-grid", minutes=1e-5, objects=1, fuse=False, cache=tmp_path)
+    assert weights_path("particle-grid").read_bytes() == shipped
     radii = other.grippers.log_radii.clone()
-    load_weights(other, tmp_path / "weights")
+    load_weights(other, tmp_path / "particle-grid.safetensors")
     assert other.field.output.weight.any() and torch.equal(other.grippers.log_radii, radii)
 
 
