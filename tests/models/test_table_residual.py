@@ -6,10 +6,14 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import pliant
+from benchmarks.common import fit_even_if_poor
 from pliant.fitting.point_objective import PointObjective
+from pliant.fitting.recipes.residual import ResidualRecipe
 from pliant.fitting.replay_objective import ReplayObjective
+from pliant.fitting.request import FitRequest
 from pliant.fitting.split import split_of
 from pliant.models import ModelSettings, Springs
+from pliant.models.common.dataset_stats import reaches_table
 from pliant.models.residual.base import size_of
 from pliant.models.residual.table.inputs import SlideInputs
 from pliant.models.residual.table.model import TableResidual
@@ -150,3 +154,29 @@ def test_a_fit_learns_a_drift_that_the_physics_lacks_and_stores_it(backbone, tmp
     loaded = pliant.load(tmp_path / "a.twin")
     np.testing.assert_array_equal(loaded.predict(dragged()).points, twin.predict(dragged()).points)
     assert isinstance(pliant.fit([recorded(0.3), recorded(-0.6)], start=loaded, steps=2).model, TableResidual)
+
+
+def test_a_floor_that_a_hanging_object_never_reaches_changes_no_model(recordings):
+    lowest = min(each.points[..., 2].min() for each in recordings)
+    over_floor = [dataclasses.replace(each, ground=lowest - 0.5) for each in recordings]
+    for model in ("residual", "particle-grid"):
+        bare, floored = (
+            fit_even_if_poor(episodes[1:], model=model, steps=6).predict(episodes[0]).points
+            for episodes in (recordings, over_floor)
+        )
+        assert np.linalg.norm(bare - floored, axis=-1).mean() < 0.003
+
+
+def test_an_object_reaches_the_table_if_it_comes_near_or_if_nothing_holds_it():
+    assert reaches_table(dragged())
+    assert not reaches_table(dataclasses.replace(dragged(), ground=-0.1))
+    assert reaches_table(dataclasses.replace(dragged(closed=np.arange(FRAMES) > 2), ground=-0.1))
+
+
+def test_a_long_fit_gives_the_backbone_the_time_that_the_network_cannot_use(backbone):
+    def network_minutes(minutes):
+        request = FitRequest(minutes, None, 0, ModelSettings(), None, False, None)
+        problem = ResidualRecipe().problem(backbone, PointObjective(split_of([dragged()], 0)), request)
+        return minutes * problem.phases[1].stages[0].share
+
+    assert network_minutes(2) < network_minutes(20) == pytest.approx(network_minutes(200))

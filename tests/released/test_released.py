@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pliant
+from pliant.fitting.recipes.particle_grid import ParticleRecipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
 
@@ -48,6 +49,13 @@ def test_a_stored_twin_predicts_as_it_did_and_saves_again(path, tmp_path):
     if "splat_centres" in expected:
         centres = twin.animate(episode).splats(episode.frame_count - 1).centres.numpy(force=True)
         assert distance(centres, expected["splat_centres"]) < 5 * tolerance
+
+
+def test_going_on_from_an_old_particle_grid_twin_says_what_it_lacks():
+    path = TWINS[0].with_name("particle-grid.twin")
+    episode = pliant.load_episode(path.with_suffix(".episode.npz"))
+    with pytest.warns(pliant.PliantWarning, match="no momentum or lengths"):
+        ParticleRecipe().continued(pliant.load(path).model, [episode])
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared/released")

@@ -57,6 +57,11 @@ def cases():
         solid.frames(0, 8),
     )
     yield "softbody-scene", *soft_finger()
+    # With no grasp, which the migration changes, so that the network must be the same to within rounding.
+    thrown = pliant.Episode(
+        time=cloud.time, points=cloud.points[0] + cloud.time[:, None, None] * [0.3, 0, 0.2]
+    )
+    yield "particle-grid-free", pliant.Twin(ParticleGrid.create([thrown], ModelSettings())), thrown
 
 
 if __name__ == "__main__":

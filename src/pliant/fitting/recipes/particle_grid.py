@@ -1,16 +1,19 @@
 """Fitting `particle-grid`: Adam adapts the pretrained network, through short rollouts of partial views."""
 
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
 from pliant.data.episode import Episode
+from pliant.errors import PliantWarning
 from pliant.fitting.objective import FitProblem, Objective, Phase
 from pliant.fitting.recipes.recipe import PointRecipe
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, on_all_data
-from pliant.models import ModelSettings, ParticleGrid
+from pliant.models import ModelSettings, ParticleGrid, copy_of
 from pliant.models.common.material_code import MATERIAL_WIDTH, material_code
 
 # The few numbers of the material and the contacts may change much, and the pretrained weights little.
@@ -19,6 +22,8 @@ _CONTACTS = ("editing", "log_radius", "grippers.centre", "grippers.log_radii")
 _NETWORKS = ("encoder", "field", "momentum", "lengths")
 # Points in a window. More cost in proportion, and teach little more.
 _PARTICLES = 96
+# The momentum gates of a twin of format 1 have logits under this, where they get no gradient.
+_SWITCHED_OFF = -30.0
 # The gradient at "unknown" does not lead to these, so each is tried.
 _MATERIALS = (
     np.zeros(MATERIAL_WIDTH, np.float32),
@@ -42,6 +47,12 @@ class ParticleRecipe(PointRecipe):
 
     def create(self, episodes: Sequence[Episode], settings: ModelSettings) -> ParticleGrid:
         return self.model.create(episodes, settings)
+
+    def continued(self, earlier: Any, episodes: Sequence[Episode]) -> ParticleGrid:
+        if (earlier.momentum.gates.bias < _SWITCHED_OFF).all():
+            message = "The twin to start from has no momentum or lengths. Fit without `start` to get those."
+            warnings.warn(message, PliantWarning, stacklevel=2)
+        return copy_of(earlier)
 
     @torch.no_grad()
     def try_first_guesses(self, model: ParticleGrid, objective: Objective) -> None:

@@ -24,6 +24,8 @@ from pliant.models.residual.table.model import TableResidual
 _PARTS = ("window", "gate")
 # The backbone keeps learning beside the network, with its learning rates divided by this.
 _BACKBONE_SLOWDOWN = 8
+# The most updates of the network on a table, and about how long they take.
+_SLIDE_STEPS, _SLIDE_MINUTES = 1500, 1.0
 
 
 class ResidualRecipe(SpringsRecipe):
@@ -60,18 +62,20 @@ class ResidualRecipe(SpringsRecipe):
         if whole.acts_on_backbone:
             phases = list(map(Phase, (model, whole), residual_stages(model, ablation)))
         else:
-            phases = _slide_phases(cast(TableResidual, whole), objective)
+            phases = _slide_phases(cast(TableResidual, whole), objective, request)
         return FitProblem(phases, objective, local_penalty(model, objective))
 
 
-def _slide_phases(whole: TableResidual, objective: Objective) -> list[Phase]:
+def _slide_phases(whole: TableResidual, objective: Objective, request: FitRequest) -> list[Phase]:
     """The backbone is identified for as long as in `springs`. The network takes only from its refinement."""
     assert isinstance(objective, PointObjective)
     refine = refinement(whole.backbone)
+    # It comes last, so time that it cannot use would be lost to the backbone.
+    needed = _SLIDE_STEPS / request.steps if request.steps else _SLIDE_MINUTES / request.minutes
     network = GradientStage(
         name="network",
-        share=0.7 * refine.share,
-        most_steps=1500,
+        share=min(0.7 * refine.share, needed),
+        most_steps=_SLIDE_STEPS,
         horizon=(LONGEST_WINDOW, LONGEST_WINDOW),
         batch=4,
         rates={"network": 0.003},

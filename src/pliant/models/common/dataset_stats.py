@@ -22,6 +22,8 @@ from pliant.models.settings import ModelSettings
 _MIN_TIME_STEP, _MAX_TIME_STEP = 0.004, 0.034
 # Seconds. Frames that are closer than this have their time in another unit.
 _MIN_FRAME_INTERVAL = 2e-5
+# An object may touch a table while its lowest point that is seen is this share of its size above it.
+_UNSEEN_DEPTH = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class DatasetStats:
     Attributes:
         time_step: Seconds; a whole fraction or multiple of the usual frame interval.
         mass: Kilograms, or None if no episode gives it. A fit on measured wrenches fills it in afterwards.
-        table: Whether any episode has a table.
+        table: Whether the object `reaches_table` in any episode.
         obstacles: Whether any episode has obstacles.
-        self_contact: Whether it is on. None turns it on wherever there is a table or an obstacle.
+        self_contact: Whether it is on. None turns it on wherever there is a `table` or an obstacle.
         pushes: Whether any episode has a gripper that opens.
         grasps: Whether any has one that closes.
         few_grasps: Whether they are too few to fit where along the surface a gripper grasps.
@@ -102,7 +104,7 @@ def measure_stats(episodes: Sequence[Episode], settings: ModelSettings) -> Datas
     return DatasetStats(
         time_step=round(step, 9),
         mass=float(np.median(masses)) if masses else None,
-        table=any(episode.ground is not None for episode in episodes),
+        table=any(map(reaches_table, episodes)),
         obstacles=any(episode.has_obstacles for episode in episodes),
         self_contact=settings.self_contact,
         pushes=any(each.gripper_closed is not None and not each.gripper_closed.all() for each in episodes),
@@ -116,11 +118,23 @@ def measure_stats(episodes: Sequence[Episode], settings: ModelSettings) -> Datas
     )
 
 
+def reaches_table(episode: Episode) -> bool:
+    """Whether it has a `ground`, and the object does not hang clear of that throughout."""
+    if episode.ground is None:
+        return False
+    closed = episode.gripper_closed
+    is_held = episode.driven.size or (episode.gripper_count and (closed is None or closed.any(1).all()))
+    frames = episode.points[subsample_evenly(np.arange(episode.frame_count), 100)]
+    low, high = np.fmin.reduce(frames, 1), np.fmax.reduce(frames, 1)
+    gaps = low[:, 2] - episode.ground - _UNSEEN_DEPTH * np.fmax.reduce(np.linalg.norm(high - low, axis=-1))
+    return not (is_held and np.fmin.reduce(gaps) > 0)
+
+
 def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float | None:
-    """Metres from the table to the lowest layer of nodes, if any episode has a table below them."""
+    """Metres from the table to the lowest layer of nodes, if the object reaches one."""
     lowest, layer = [], 0.5 * np.median(edge_lengths(structure.rest, structure.edges))
     for episode in episodes:
-        if episode.ground is not None:
+        if episode.ground is not None and reaches_table(episode):
             nodes = nodes_from_points(
                 structure, episode.points[subsample_evenly(np.arange(episode.frame_count), 100)]
             )

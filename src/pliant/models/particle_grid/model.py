@@ -142,8 +142,9 @@ class ParticleGrid(Model):
         return replace(state, particles=positions, grasp=state.grasp.map(torch.zeros_like))
 
     def encoded(self, state: ParticleState, tools: Tools) -> EncodedCloud:
-        scales, inputs = self.scales, particle_features(state, tools, self.scales)
-        situation, axes = situation_features(state, tools, scales), inputs.axes
+        scales, shown = self.scales, replace(state, ground=self._shown(state.ground))
+        inputs = particle_features(shown, tools, scales)
+        situation, axes = situation_features(shown, tools, scales), inputs.axes
         with reduced_precision(state.particles, training=self.training):
             hidden = self.encoder(state, inputs, situation, scales.cell)
             hidden, codes = hidden.to(axes), self.encoder.code(hidden).to(axes)
@@ -182,10 +183,14 @@ class ParticleGrid(Model):
         scales, ground, positions = self.scales, ground[sample], self.scales.cell * nodes
         means = sums / (sums[:, -1:] + 1e-6)
         code, bases, centre, carried, _ = means.split([CODE_WIDTH, 3 * BASES, 3, 3, 1], -1)
-        height = heights(ground[:, None], positions[:, 2:]) / scales.cell
+        height = heights(self._shown(ground)[:, None], positions[:, 2:]) / scales.cell
         field = self.field(code, nodes - centre, height, bases.unflatten(-1, (BASES, 3)), speed_scale[sample])
         edited = self.editing(positions, carried + scales.speed * field, ground, tools.select(sample), scales)
         return torch.cat([edited, carried], -1)
+
+    def _shown(self, ground: Tensor) -> Tensor:
+        """The table's height as the network sees it. Contact has the true one."""
+        return torch.full_like(ground, math.nan) if self.scales.hangs_clear else ground
 
     @torch.no_grad()
     def clamp_parameters(self) -> None:

@@ -11,6 +11,7 @@ from pliant.data.episode import Episode
 from pliant.data.sampling import sample_points
 from pliant.errors import InputError
 from pliant.geometry.sampling import subsample_evenly, subsample_randomly
+from pliant.models.common.dataset_stats import reaches_table
 from pliant.models.common.delay import estimate_delay, find_grasps
 from pliant.solvers.springs.system import GRAVITY
 
@@ -35,6 +36,8 @@ class Scales:
         time_step: Seconds, in which that speed crosses about a cell.
         reach: Metres, the radius of the grasp's region that a fit starts from.
         delay: Seconds by which the points lag the grippers.
+        hangs_clear: Whether the episodes have a floor that the object never reaches. The network is then not
+            shown it, since in pretraining a floor always means an object on a table.
     """
 
     size: float
@@ -43,9 +46,10 @@ class Scales:
     time_step: float
     reach: float
     delay: float = 0.0
+    hangs_clear: bool = False
 
     def __post_init__(self) -> None:
-        *sizes, delay = vars(self).values()
+        *sizes, delay, _ = vars(self).values()
         if not (
             all(0 < value < math.inf for value in sizes)
             and abs(delay) < 10
@@ -74,11 +78,12 @@ def measure_scales(episodes: Sequence[Episode]) -> Scales:
         )
     speed = max(float(np.quantile(np.concatenate(speeds), 0.9)), 0.05 * size)
     # In the air, inertia rules, and a step must resolve a fall. On a table the motion is nearly quasi-static.
-    in_air = any(episode.ground is None for episode in episodes)
-    falling = math.sqrt(0.5 * cell / -GRAVITY[2]) if in_air else math.inf
+    on_table = [reaches_table(episode) for episode in episodes]
+    falling = math.inf if all(on_table) else math.sqrt(0.5 * cell / -GRAVITY[2])
     step = round(float(np.clip(min(cell / speed, falling), _MIN_TIME_STEP, _MAX_TIME_STEP)), 3)
     reach = min(1.3 * float(np.quantile(np.concatenate(gaps), 0.8)), _MAX_REACH * size) + cell
-    return Scales(size, cell, speed, step, reach, delay)
+    hangs_clear = not any(on_table) and any(episode.ground is not None for episode in episodes)
+    return Scales(size, cell, speed, step, reach, delay, hangs_clear)
 
 
 def _distances_from_centre(points: np.ndarray) -> np.ndarray:

@@ -31,12 +31,9 @@ from pliant.models.splat_graph.rotations import turned_axes
 from pliant.models.splat_graph.state import ClusterGraph, GraphLevel, SplatState
 
 # The entries of `ClusterDynamics.material` that are logarithms of factors on a typical object's values: their
-# keys, names and indices, and the largest factor.
-_FACTORS = (
-    ("stretch", "stretch stiffness", 4, 10),
-    ("bend", "bending stiffness", 3, 300),
-    ("friction", "table friction", 5, 3),
-)
+# keys, names and indices, and the largest factor. Pretraining varies one stiffness for each kind of object.
+_STRETCH, _BEND = ("stretch", "stretch stiffness", 4, 10), ("bend", "bending stiffness", 3, 300)
+_FRICTION = ("friction", "table friction", 5, 3)
 # From those to the code that pretraining gives the network, in which each is about one in size.
 _CODE_SCALES = (1, 1, 1, 1 / 3, 1, 2, 1, 1)
 
@@ -67,7 +64,7 @@ class ClusterDynamics(nn.Module):
         self.log_gripper_radius = nn.Parameter(torch.tensor(math.log(0.012)))
         self.margin = nn.Parameter(torch.zeros(()))
 
-    def constants(self) -> list[Constant]:
+    def constants(self, kind: Kind) -> list[Constant]:
         """Factors on a typical object's values. They are inputs of the network, and have no physical unit."""
 
         def constant(key: str, name: str, index: int, most: float) -> Constant:
@@ -76,7 +73,7 @@ class ClusterDynamics(nn.Module):
                 key, name, "", code, (index,), lambda: code[index].exp().item(), limits, prior=math.inf
             )
 
-        return [constant(*each) for each in _FACTORS]
+        return [constant(*(_STRETCH if kind == "solid" else _BEND)), constant(*_FRICTION)]
 
     def started(self, state: SplatState, hierarchy: Hierarchy, kind: Kind) -> SplatState:
         """The first `state` of an object of that `kind`, which the network is told."""

@@ -247,7 +247,7 @@ class SplatGraph(Model):
         )
 
     def log_constants(self) -> dict[str, Tensor]:
-        return {each.name: each.parameter.data[each.index] for each in self.dynamics.constants()}
+        return {each.name: each.parameter.data[each.index] for each in self.object.constants()}
 
     def clamp_parameters(self) -> None:
         self.dynamics.clamp_parameters()

@@ -43,7 +43,7 @@ class SplatObject(ObjectModel):
         return self._model.body.control_points
 
     def constants(self) -> list[Constant]:
-        return self._model.dynamics.constants()
+        return self._model.dynamics.constants(self._model.proxy.structure.kind)
 
     def posed(self, control_points: Tensor) -> Splats:
         return self._model.body.posed(control_points)

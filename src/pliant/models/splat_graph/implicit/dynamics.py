@@ -64,7 +64,7 @@ class ImplicitDynamics(nn.Module):
         )
         return replace(state, grasp=slipped(state, grippers, pads, holds))
 
-    def constants(self) -> list[Constant]:
+    def constants(self, kind: Kind) -> list[Constant]:
         """Its stiffnesses are weights of the step, and have no physical unit."""
 
         def constant(key: str, name: str, log: torch.Tensor, lowest: float, highest: float) -> Constant:
