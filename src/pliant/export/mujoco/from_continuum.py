@@ -200,8 +200,9 @@ class ContinuumConverter(FlexConverter):
         ]
 
     def _efforts(self, control: int, scaled: np.ndarray) -> np.ndarray:
-        """e = p exp(growth (|p| - 1)), for the responses p as shares of their range."""
-        return scaled * np.exp(self._model.actuation.growth[control].item() * (np.abs(scaled) - 1))
+        """(S,), for responses that are the shares `scaled` (S,) of the control's range."""
+        responses = torch.from_numpy(scaled)[:, None] * self._model.actuators.ranges
+        return as_float64(self._model.actuation.efforts(responses)[:, control])
 
     def _at_rest(self, link: int, places: np.ndarray) -> np.ndarray:
         """(..., 3) m in the world, of `places` (..., 3) m in a link's own axes."""

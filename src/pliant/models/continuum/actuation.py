@@ -76,14 +76,14 @@ class Actuation(nn.Module):
     def start(self, commands: Tensor) -> tuple[Tensor, ActuationState]:
         """As `forward` after the past `commands` (B, H, A), with only the last rest strains (B, n, 4)."""
         memory = self.actuators.settled(commands[:, 0], self._step)
-        held_back = self._efforts(last_responses(memory))[:, None].repeat(1, 2, 2)
+        held_back = self.efforts(last_responses(memory))[:, None].repeat(1, 2, 2)
         rest_strains, state = self(ActuationState(memory, held_back), commands)
         return rest_strains[:, -1], state
 
     def forward(self, state: ActuationState, commands: Tensor) -> tuple[Tensor, ActuationState]:
         """The rest strains (B, T, n, 4) under the `commands` (B, T, A) at the steps' ends."""
         responses, memory = self.actuators.respond(state.memory, commands, self._step)
-        efforts, zeros = self._efforts(responses), torch.zeros_like(self.creep)
+        efforts, zeros = self.efforts(responses), torch.zeros_like(self.creep)
         rates = torch.cat([self._step / (self._step + CREEP_TIME * self.log_creep_time.exp()), zeros + 1])
         plays = torch.cat([zeros, WIDE_PLAY * self.log_play.exp()])
         lagged, played = followed(efforts.repeat(1, 1, 2), state.held_back, rates, plays)
@@ -108,7 +108,7 @@ class Actuation(nn.Module):
         # Below the lower end, the effort would fall as the control rises.
         self.growth.clamp_(-1 / TRUSTED, 4)
 
-    def _efforts(self, responses: Tensor) -> Tensor:
-        """Beyond the trusted range, an effort grows no faster than its control."""
+    def efforts(self, responses: Tensor) -> Tensor:
+        """(..., A) e of the `responses` (..., A). Beyond the trusted range, it grows no faster than they."""
         scaled = responses / self.actuators.ranges
         return scaled * (self.growth * (scaled.abs().clamp(max=TRUSTED) - 1)).exp()
