@@ -14,10 +14,6 @@ from pliant.export.surfaces import orient_faces
 from pliant.geometry.measures import edge_lengths
 from pliant.models import SoftBody
 from pliant.models.softbody.state import SoftBodyState
-from pliant.solvers.projective.actuators import ActuatorValues
-from pliant.solvers.projective.chamber_shifts import with_shifted_chambers
-from pliant.solvers.projective.material import RANGES, SoftMaterial
-from pliant.solvers.projective.step_energy import StepEnergy
 
 # A node is driven if it has more than this weight in the interpolation of a driven point.
 _MIN_DRIVEN_WEIGHT = 0.1
@@ -30,19 +26,19 @@ class SoftBodyConverter(FlexConverter):
 
     def __init__(self, model: SoftBody, start: SoftBodyState, driven: tuple[int, ...]) -> None:
         self._model, self._assembly, self._driven = model, model.binding.assembly, list(driven)
-        self._values = model.values()
 
     def scene(self, state: SoftBodyState, mass: float | None) -> MujocoScene:
         if mass is not None:
             raise InputError("A `softbody` twin has a density of its own. Leave out --mass.")
         solver_state, constants = state.solver_state, self._model.constants
-        energy = self._energy(state)
-        assembly, masses = energy.assembly, as_float64(energy.coefficients.masses[: len(self._assembly.rest)])
+        simulator = self._model.simulator(state.added_mass[0])
+        # The energy's mesh is the one that the fitted chamber shifts give.
+        energy, assembly, masses = simulator.energy, simulator.energy.assembly, as_float64(simulator.masses)
         young, poisson, damping = (
             as_float64(constants.value(name)) for name in ("youngs", "poisson", "damping")
         )
         links = links_of(assembly, masses)
-        actuators = SoftActuators(energy, ActuatorValues.of(assembly, **self._values), links)
+        actuators = SoftActuators(energy, simulator.actuator_values, links)
         # Under actuation, the flesh's stiffness sets the size of every motion.
         is_matched = bool(assembly.control_names) and len(assembly.tetrahedra) > 0
         solid = (young, poisson.clip(max=MAX_POISSON))
@@ -93,15 +89,6 @@ class SoftBodyConverter(FlexConverter):
             + actuators.lost
             + lost_dynamics(self._model.actuators, "dead_band", "hysteresis"),
         )
-
-    def _energy(self, state: SoftBodyState) -> StepEnergy:
-        """The twin's masses and coefficients, on the mesh that its fitted chamber shifts give."""
-        scene, values = self._assembly, ActuatorValues.of(self._assembly, **self._values)
-        material = SoftMaterial.of(
-            scene, **{name: each for name, each in self._values.items() if name in RANGES}
-        )
-        shifted = with_shifted_chambers(scene, as_float64(values.chamber_shifts))
-        return StepEnergy(scene, shifted, material, values, state.added_mass[0])
 
     def mechanism_state(self, state: SoftBodyState) -> MechanismState:
         model, nodal = self._model, self.flex_state(state)

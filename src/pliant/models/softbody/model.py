@@ -206,7 +206,7 @@ class SoftBody(Model):
         """The fitted values, as the keyword arguments of a `Simulator`."""
         return self.constants.values() | self.adjustments.values() | self.actuators.dynamics()._asdict()
 
-    def _simulator(self, added_mass: Tensor | np.ndarray) -> Simulator:
+    def simulator(self, added_mass: Tensor | np.ndarray) -> Simulator:
         """For the fitted values and `added_mass` (N,) kg. Without gradients, each thread keeps its last."""
         if torch.is_grad_enabled():
             return Simulator(self.binding.assembly, added_mass=added_mass, **self.values())
@@ -251,7 +251,7 @@ class SoftBody(Model):
             added_mass += kilograms * mass_shares(positions, assembly.bodies, place)
         # A backward difference gives the velocity of half a frame ago.
         lag = -observation.time[index, -2] / 2 if observation.time.shape[1] > 1 else 0.0
-        state = self._simulator(added_mass).start(
+        state = self.simulator(added_mass).start(
             positions, start.velocities[index], lag=min(lag, self.time_step)
         )
         ground = observation.ground[index]
@@ -284,7 +284,7 @@ class SoftBody(Model):
     def _advance_one(self, index: int, rollout: _Rollouts) -> _Ended:
         start, actions = rollout.start, rollout.actions
         first = start.solver_state.first(len(self.binding.assembly.rest))
-        simulator = self._simulator(start.added_mass[0])
+        simulator = self.simulator(start.added_mass[0])
         state = replace(first, ground=first.ground + self.table_offset())
         radius = self.pusher_radii(start.grasp)
         pads = Pads.of(self.grippers, len(radius))
@@ -308,7 +308,7 @@ class SoftBody(Model):
         moves = binding.nodes_from_particles((positions - state.positions).numpy(force=True))
         for index, move in enumerate(torch.from_numpy(moves)):
             old = state.solver_state.select([index]).first(len(move))
-            new = self._simulator(state.added_mass[index]).start(old.positions + move, old.velocities)
+            new = self.simulator(state.added_mass[index]).start(old.positions + move, old.velocities)
             starts.append(
                 SolverState.of(
                     replace(new, ground=old.ground, obstacles=old.obstacles, actuators=old.actuators)

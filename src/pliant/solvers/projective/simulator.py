@@ -88,23 +88,23 @@ class Simulator:
             shifted = with_shifted_chambers(assembly, shifts)
             return StepEnergy(assembly, shifted, self.material, self.actuator_values, added)
 
-        self._energy, self._nudged = energy_with(shifts.numpy(force=True)), []
+        self.energy, self._nudged = energy_with(shifts.numpy(force=True)), []
         if shifts.requires_grad and torch.is_grad_enabled():
             nudges = self._nudge * np.eye(shifts.numel()).reshape(-1, *shifts.shape)
             with torch.no_grad():
                 self._nudged = [energy_with(shifts.numpy(force=True) + each) for each in nudges]
         self._workspace = SolveWorkspace(
-            self._energy, rule(self._world.integrator, self._world.time_step).weight
+            self.energy, rule(self._world.integrator, self._world.time_step).weight
         )
         self._detector, self._pinned = detector_of(assembly), assembly.pinned
-        self._mass = self._energy.coefficients.masses.sum().item()
+        self._mass = self.energy.coefficients.masses.sum().item()
         self._is_ideal = not any(each.requires_grad or each.any() for each in self.actuator_values.dynamics)
         self._adjoints: list[tuple[int, float]] = []
 
     @property
     def masses(self) -> Tensor:
         """(N,) kg."""
-        return self._energy.coefficients.masses[: len(self.assembly.rest)]
+        return self.energy.coefficients.masses[: len(self.assembly.rest)]
 
     @property
     def adjoints(self) -> Convergence:
@@ -113,7 +113,7 @@ class Simulator:
     @property
     def _nudge(self) -> float:
         """Metres, the step of the finite differences by a chamber's place."""
-        return 1e-6 * self._energy.elements.spacing
+        return 1e-6 * self.energy.elements.spacing
 
     def markers(self, positions: Tensor) -> Tensor:
         """(..., K, 3) m of the scene's markers, from the nodes' `positions` (..., N, 3) m."""
@@ -269,13 +269,13 @@ class Simulator:
 
     def _constants(self, *inputs: Any) -> tuple[EnergyConstants, list[np.ndarray]]:
         """`StepEnergy.constants`, and a list for the step's solution, which the chambers' gradient needs."""
-        constants: Any = self._energy.constants(*inputs)
+        constants: Any = self.energy.constants(*inputs)
         solution: list[np.ndarray] = []
 
         def slopes() -> np.ndarray:
             plain, *nudged = (
                 residual_at(self._workspace, each.elements.mesh, solution[0], each.constants(*inputs))
-                for each in (self._energy, *self._nudged)
+                for each in (self.energy, *self._nudged)
             )
             return (np.array(nudged) - plain) / self._nudge
 
