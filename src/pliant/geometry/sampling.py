@@ -1,4 +1,4 @@
-"""Deterministic subsampling of points, and summary statistics of points that may be unseen (NaN)."""
+"""Deterministic subsampling, interpolation, and summary statistics of points that may be unseen (NaN)."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,6 +19,12 @@ def subsample_randomly(rows: np.ndarray, limit: int) -> np.ndarray:
     if len(rows) <= limit:
         return rows
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False))]
+
+
+def interpolation_weights(places: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """(..., S), the linear weights at `places` (...,) of samples at `knots` (S,). The ends are held."""
+    indices = np.arange(len(knots))
+    return (1 - np.abs(np.interp(places, knots, indices)[..., None] - indices)).clip(min=0)
 
 
 def farthest_point_traversal(

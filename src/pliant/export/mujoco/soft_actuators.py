@@ -14,7 +14,7 @@ from pliant.geometry.measures import unit
 from pliant.models.common.actuators import ActuatorConstants
 from pliant.solvers.projective.actuators import ActuatorValues
 from pliant.solvers.projective.assembly import FLESH
-from pliant.solvers.projective.cables import cables_of
+from pliant.solvers.projective.cables import cables_of, length_gradient
 from pliant.solvers.projective.step_energy import StepEnergy
 
 # A smaller weight, as a share of the largest, is left out of a guide or a muscle.
@@ -89,8 +89,7 @@ class SoftActuators:
                 )
                 drive = replace(drive, gain=gain * stiffness, stiffness=stiffness, slack=slack)
             self._drives[control].append(drive)
-            segments = route[1:] - route[:-1]
-            self.loads.append(-(segments.T @ unit(segments @ assembly.rest)))
+            self.loads.append(-length_gradient(route, assembly.rest))
 
     def _add_chambers(self) -> None:
         """The pressure is p = K (u - dV / V) by volume, and u by pressure. It pushes with T = -p A."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from pliant.planning.following.predictor import interpolation
+from pliant.geometry.sampling import interpolation_weights
 
 # The most commands that a plan holds after the first, and the instants at which it is scored.
 _BLOCKS, _SAMPLES = 10, 30
@@ -50,7 +50,7 @@ class Horizon:
 
     def shifted(self, plan: np.ndarray, seconds: float) -> np.ndarray:
         """What is left of a `plan` after `seconds`."""
-        return interpolation(self._middles + seconds, self._middles) @ plan
+        return interpolation_weights(self._middles + seconds, self._middles) @ plan
 
     def improved(
         self, plan: np.ndarray, errors: np.ndarray, responses: np.ndarray, last: np.ndarray, elapsed: float
@@ -104,7 +104,7 @@ class Horizon:
     def _pulses(self) -> np.ndarray:
         """(K, T, T), from a step response to that to each command: a step up, and at its end one down."""
         ages = self.times - self.starts[:, None]
-        return -np.diff(interpolation(ages, self.times) * (ages > 0)[..., None], axis=0, append=0)
+        return -np.diff(interpolation_weights(ages, self.times) * (ages > 0)[..., None], axis=0, append=0)
 
 
 def probes(plan: np.ndarray, bounds: np.ndarray) -> np.ndarray:

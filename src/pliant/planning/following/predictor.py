@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
+from pliant.geometry.sampling import interpolation_weights
 from pliant.planning.motion import ToolMotion
 from pliant.planning.simulation import Simulation
 
@@ -72,7 +73,7 @@ class PointPredictor:
         particles, _ = self.simulation.branch(len(later.commands)).run(motion)
         point_map = scene.point_map.select(torch.tensor([self.point]), particles)
         path = scene.frame.mapped(point_map, particles)[:, :, 0].double().numpy()
-        return interpolation(times, clock) @ path
+        return interpolation_weights(times, clock) @ path
 
     def _motion(self, schedule: Schedule, steps: int) -> tuple[np.ndarray, ToolMotion]:
         """The times (T + 1,) s of the next `steps`, and the motion at them."""
@@ -80,9 +81,3 @@ class PointPredictor:
         clock = step * (self.steps + np.arange(steps + 1))
         controls = tools.controls.new_tensor(schedule.sampled(clock, step))
         return clock, replace(tools.select([0] * len(controls)).hold(steps), controls=controls)
-
-
-def interpolation(times: np.ndarray, clock: np.ndarray) -> np.ndarray:
-    """(..., S), the weights of samples at the `clock` (S,) at `times` (...,). Those at the ends are held."""
-    place = np.interp(times, clock, np.arange(len(clock)))
-    return (1 - np.abs(place[..., None] - np.arange(len(clock)))).clip(min=0)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from pliant.geometry.graphs import unique_edges
 from pliant.geometry.measures import edge_lengths, unit
+from pliant.geometry.sampling import interpolation_weights
 from pliant.solvers.projective.assembly import Assembly
 from pliant.solvers.projective.attachments import embedding_with_slopes
 
@@ -54,6 +55,7 @@ def cables_of(assembly: Assembly) -> Cables:
         for each in _rings(assembly, chamber, spacing)
     ]
     rings = [ring for _, ring, _ in wound]
+    gradients = [sparse.csr_array(length_gradient(each, rest).reshape(1, -1)) for each in rings]
     none = sparse.csr_array((0, len(rest)))
     return Cables(
         starts=np.cumsum([0, *(each.shape[0] for each in parts + rings)]),
@@ -62,9 +64,7 @@ def cables_of(assembly: Assembly) -> Cables:
         along_routes=np.vstack([np.empty((0, len(assembly.routes))), *guides]),
         ring_chambers=np.array([chamber for chamber, _, _ in wound], np.int64),
         ring_widths=np.array([width for _, _, width in wound]),
-        ring_lengthening=sparse.vstack(
-            [sparse.csr_array((0, rest.size)), *(_lengthening(each, rest) for each in rings)], "csr"
-        ),
+        ring_lengthening=sparse.vstack([sparse.csr_array((0, rest.size)), *gradients], "csr"),
     )
 
 
@@ -77,7 +77,7 @@ def _guides(assembly: Assembly, tendon: int, spacing: float) -> np.ndarray:
         [*(index + np.arange(count) / count for index, count in enumerate(counts)), [len(counts)]]
     )
     guides = np.zeros((len(places), len(assembly.routes)))
-    guides[:, waypoints] = (1 - np.abs(places[:, None] - np.arange(len(waypoints)))).clip(0)
+    guides[:, waypoints] = interpolation_weights(places, np.arange(len(waypoints)))
     return guides
 
 
@@ -112,7 +112,7 @@ def _rings(assembly: Assembly, chamber: int, spacing: float) -> list[tuple[spars
     return [(ring, float(high - low) / count) for ring in rings]
 
 
-def _lengthening(cable: sparse.csr_array, rest: np.ndarray) -> sparse.csr_array:
-    """(1, 3 N) the derivative of its length by the nodes."""
+def length_gradient(cable: sparse.csr_array, rest: np.ndarray) -> np.ndarray:
+    """(N, 3) by the nodes at `rest` (N, 3) m, of a `cable` (points, N) whose rows are weights on them."""
     segments = cable[1:] - cable[:-1]
-    return sparse.csr_array((segments.T @ unit(segments @ rest)).reshape(1, -1))
+    return segments.T @ unit(segments @ rest)
