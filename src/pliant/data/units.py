@@ -11,6 +11,7 @@ from pliant._util.text import plain
 from pliant.data.wrenches import WRENCH_KEYS, rotated_wrenches
 from pliant.errors import InputError
 
+GRAVITY = 9.81  # m/s^2
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _WORDS = {

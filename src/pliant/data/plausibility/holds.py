@@ -5,9 +5,9 @@ import numpy as np
 from pliant.data.episode import Episode
 from pliant.data.held_part import LONGEST_DELAY, held_parts
 from pliant.data.plausibility.motion import MotionSample
+from pliant.data.units import GRAVITY
 from pliant.geometry.sampling import is_seen
 
-_GRAVITY = 9.81  # m/s^2
 # Seconds. Anything has fallen by a metre by then.
 _FALLING_TIME = 0.5
 # Share of a gripper's travel. What it really holds keeps its distance to within a tenth, even on noisy cloth.
@@ -24,7 +24,7 @@ def unsupported(episode: Episode) -> str | None:
     if not is_seen(motion.holds).any():
         heights = np.nanmean(motion.points[..., 2], axis=1)
         # Thrown upwards, it covers a quarter of a free fall; air slows a cloth by far more.
-        if np.ptp(heights) > min(0.02 * _GRAVITY * motion.duration**2, 2 * motion.size):
+        if np.ptp(heights) > min(0.02 * GRAVITY * motion.duration**2, 2 * motion.size):
             return None
         return (
             "Nothing holds the object up, yet it does not fall. Give the points on its clamps as `driven`, "

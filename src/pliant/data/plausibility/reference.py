@@ -14,10 +14,9 @@ from pliant.data.plausibility.hanging import find_drape
 from pliant.data.plausibility.motion import MotionSample
 from pliant.data.plausibility.scale import TIME_UNIT_REMEDY
 from pliant.data.sampling import grippers_at
-from pliant.data.units import METRES, turn_up
+from pliant.data.units import GRAVITY, METRES, turn_up
 from pliant.geometry.sampling import is_seen, quantiles, subsample_evenly
 
-_GRAVITY = 9.81  # m/s^2
 # Share of the object's size by which a gripper may be farther from it than in the fit.
 _REACH_MARGIN = 0.1
 # Seconds by which the delay may differ from the fit's. The takes of the real cloth span 0.27 to 0.45 s.
@@ -29,7 +28,7 @@ _SLIP_FACTOR, _LEAST_SLIP = 1.5, 0.02
 _OTHER_RATE = 2.5
 # Factors beyond the fit's range, of the swing's gravity and of the acceleration. Both go with the square of
 # the error in time. The acceleration must also exceed the last, in m/s^2, since actions may truly be faster.
-_GRAVITY_FACTOR, _ACCELERATION_FACTOR, _HIGH_ACCELERATION = 4.0, 5.0, 2 * _GRAVITY
+_GRAVITY_FACTOR, _ACCELERATION_FACTOR, _HIGH_ACCELERATION = 4.0, 5.0, 2 * GRAVITY
 # Relative error within which distances match a unit of length.
 _UNIT_TOLERANCE = 0.15
 

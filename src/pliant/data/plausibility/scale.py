@@ -5,9 +5,8 @@ import numpy as np
 from pliant.data.plausibility.hanging import Drape, is_pulled_down
 from pliant.data.plausibility.motion import MotionSample
 from pliant.data.sampling import gripper_gaps, sample_points
-from pliant.data.units import METRES, SECONDS
+from pliant.data.units import GRAVITY, METRES, SECONDS
 
-_GRAVITY = 9.81  # m/s^2
 # Metres across. Nothing that can be tracked is smaller.
 _TINY = 0.005
 # Metres across. Above the first, the motion must be that of a large object. Above the second it must be slow
@@ -30,7 +29,7 @@ TIME_UNIT_REMEDY = (
 
 
 def wrong_length_unit(motion: MotionSample, drape: Drape | None) -> str | None:
-    size, swing = motion.size, drape.gravity / _GRAVITY if drape and drape.gravity else None
+    size, swing = motion.size, drape.gravity / GRAVITY if drape and drape.gravity else None
     if 0 < size < _TINY and motion.episode.point_count > 2:
         return (
             f"`points` is only {size:.2g} across, too small for metres. If it was scaled twice, give the "
@@ -40,8 +39,8 @@ def wrong_length_unit(motion: MotionSample, drape: Drape | None) -> str | None:
         return None
     if swing and (swing > _FASTEST_SWING or size <= _LARGE):
         reason = f"swings as if gravity were {swing:,.0f} times the Earth's"
-    elif motion.acceleration > _LARGE_ACCELERATION * _GRAVITY:
-        reason = f"accelerates at {motion.acceleration / _GRAVITY:,.0f} g"
+    elif motion.acceleration > _LARGE_ACCELERATION * GRAVITY:
+        reason = f"accelerates at {motion.acceleration / GRAVITY:,.0f} g"
     elif swing and swing > _SLOWEST_SWING:
         return None
     elif size > _HUGE and motion.speed > _WALKING_SPEED:
@@ -64,8 +63,8 @@ def _looks_like_feet(motion: MotionSample, drape: Drape | None) -> bool:
         drape
         and drape.is_between_holds
         and motion.size > _FEET_SIZE
-        and (drape.gravity or 0) > _FEET_SWING * _GRAVITY
-        and motion.acceleration > _FEET_ACCELERATION * _GRAVITY
+        and (drape.gravity or 0) > _FEET_SWING * GRAVITY
+        and motion.acceleration > _FEET_ACCELERATION * GRAVITY
     )
 
 
@@ -83,22 +82,16 @@ def wrong_time_unit(motion: MotionSample, drape: Drape | None) -> str | None:
             "--time-unit s if they are truly so far apart."
         )
     hangs = motion.episode.ground is None and motion.size > _TINY and drape and is_pulled_down(drape)
-    if (
-        hangs
-        and drape
-        and drape.swings_freely
-        and drape.gravity
-        and drape.gravity < _SLOWEST_SWING * _GRAVITY
-    ):
+    if hangs and drape and drape.swings_freely and drape.gravity and drape.gravity < _SLOWEST_SWING * GRAVITY:
         return (
             f"`time` runs too slowly for seconds: the object swings as if gravity were "
-            f"{drape.gravity / _GRAVITY:.2g} of the Earth's, as in slow motion or milliseconds. "
+            f"{drape.gravity / GRAVITY:.2g} of the Earth's, as in slow motion or milliseconds. "
             + TIME_UNIT_REMEDY
         )
-    if motion.size <= _LARGE and motion.acceleration > _ANY_ACCELERATION * _GRAVITY:
+    if motion.size <= _LARGE and motion.acceleration > _ANY_ACCELERATION * GRAVITY:
         return (
             f"`time` runs too fast for seconds: the object accelerates at "
-            f"{motion.acceleration / _GRAVITY:,.0f} g, as in minutes, hours or days. {TIME_UNIT_REMEDY}"
+            f"{motion.acceleration / GRAVITY:,.0f} g, as in minutes, hours or days. {TIME_UNIT_REMEDY}"
         )
     return None
 
