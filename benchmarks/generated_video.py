@@ -19,6 +19,7 @@ from pliant.synthetic.world import FRAME_RATE
 
 # A prediction observes this many frames, and is scored over this many seconds.
 OBSERVE, SECONDS = 2, 3.0
+_POINTS = 1000
 
 
 def training_truths(
@@ -30,21 +31,21 @@ def training_truths(
 
 
 def tracked(
-    options: Options, specimen: Specimen, seed: int, count: int, cameras: int, points: int = 1000
+    options: Options, specimen: Specimen, seed: int, count: int, cameras: int
 ) -> list[pliant.Episode]:
     """Episodes of 4 s, tracked with the true masks."""
     count, seconds = (min(count, 2), 0.5) if options.quick else (count, 4.0)
-    return tracked_captures(*generated(options, specimen, seed, count, seconds, cameras), points)
+    return tracked_captures(*generated(options, specimen, seed, count, seconds, cameras))
 
 
-def tracked_captures(folder: Path, truths: list[pliant.Episode], points: int = 1000) -> list[pliant.Episode]:
+def tracked_captures(folder: Path, truths: list[pliant.Episode]) -> list[pliant.Episode]:
     """The captures that `generated` made, tracked once and kept."""
     paths = [
-        folder / f"tracked-{points}-{code_version('perception')}" / f"{truth.name}.npz" for truth in truths
+        folder / f"tracked-{_POINTS}-{code_version('perception')}" / f"{truth.name}.npz" for truth in truths
     ]
     for path in paths:
         if not path.exists():
-            pliant.track(folder / "captures" / path.stem, points=points).save(path)
+            pliant.track(folder / "captures" / path.stem, points=_POINTS).save(path)
     return pliant.load_episodes(paths)
 
 

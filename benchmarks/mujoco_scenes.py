@@ -38,9 +38,9 @@ def rod_rate(seconds: float, step: float = 0.002) -> float:
     return _rate(_SCENE.format(step=step, solver="Newton", body=_ROD), seconds)
 
 
-def cloth_rate(seconds: float, step: float = 0.01) -> float:
+def cloth_rate(seconds: float) -> float:
     """Simulated seconds per wall second of a 32 x 32 elastic cloth, pinned at two corners."""
-    return _rate(_SCENE.format(step=step, solver="CG", body=_CLOTH), seconds)
+    return _rate(_SCENE.format(step=0.01, solver="CG", body=_CLOTH), seconds)
 
 
 def _rate(scene: str, seconds: float) -> float:

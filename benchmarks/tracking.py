@@ -89,12 +89,12 @@ def score(
     return 1e3 * float(np.concatenate(errors).mean()), float(np.concatenate(in_view).mean()), fps
 
 
-def plush(folder: Path, masks: str = "auto") -> Result:
+def plush(folder: Path) -> Result:
     """With no ground truth: the last frame's distance to its cloud, and its change of shape and colour."""
     capture, ground = place_cameras(pliant.load_capture(folder))
     marks = {OBJECT: PLUSH_CLICKS["object"], HAND: PLUSH_CLICKS["hand"]}
-    *_, (last,) = Masker(capture, ground, marks, masks, print)
-    start, *_, end = pliant.track(capture, **PLUSH_CLICKS, masks=masks).points
+    *_, (last,) = Masker(capture, ground, marks, "auto", print)
+    start, *_, end = pliant.track(capture, **PLUSH_CLICKS).points
     camera, seen = capture.cameras[0], ~np.isnan(end[:, 0])
     gaps = KDTree(end[seen]).query(camera.cloud(last.depth, last.mask))[0]
     start, end = (each[seen & ~np.isnan(start[:, 0])] for each in (start, end))

@@ -201,9 +201,9 @@ def table(path, rows, separator=","):
     return put(path, "".join(separator.join(row) + "\n" for row in rows))
 
 
-def c3d(path, units="mm"):
+def c3d(path):
     file = ezc3d.c3d()
-    for key, value in {"RATE": [100], "LABELS": ["base", "mid", "head", "tip"], "UNITS": [units]}.items():
+    for key, value in {"RATE": [100], "LABELS": ["base", "mid", "head", "tip"], "UNITS": ["mm"]}.items():
         file["parameters"]["POINT"][key]["value"] = value
     file["data"]["points"] = np.pad(1000 * POINTS, ((0, 0), (0, 0), (0, 1)), constant_values=1).T
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -20,8 +20,8 @@ TURN = Rotation.from_euler("z", 1.1).as_matrix()
 UNEVEN = np.array([0.02, 0.1, 0.1, 0.09, 0.11, 0.1, 0.1, 0.025])
 
 
-def random(*shape, seed=0):
-    return np.random.default_rng(seed).random(shape)
+def random(*shape):
+    return np.random.default_rng(0).random(shape)
 
 
 def grid(*counts):

@@ -49,14 +49,9 @@ def surface(count, seed=0):
     return projected(points[np.abs(distance(points)) < 0.002][:count])
 
 
-def filled(count, seed=0):
-    points = in_box(15 * count, seed)
-    return points[distance(points) < 0][:count]
-
-
-def seen_from(cameras, count=3000, seed=0):
+def seen_from(cameras, count=3000):
     """Those of `count` points of the surface that nothing hides from every camera."""
-    points, is_seen = surface(count, seed), False
+    points, is_seen = surface(count), False
     for eye in cameras:
         rays = points + np.linspace(0.003, 0.15, 30)[:, None, None] * unit(eye - points)
         is_seen |= (distance(rays.reshape(-1, 3)).reshape(30, -1) > 0).all(0)

@@ -27,9 +27,9 @@ from tests.scenes import (
 )
 
 
-def unevenly(model, seed=0):
+def unevenly(model):
     """Every parameter off its first value, as after a fit."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for name, value in model.named_parameters():
             size = 0.01 if name.startswith("rest.log") else 0.05 if name.startswith("rest") else 0.2

@@ -31,8 +31,8 @@ def gaps(block, points):
     return np.einsum("pfi,fi->pf", points[:, None] - planes.triangles_center, planes.face_normals).max(1)
 
 
-def pixels_along(start, end, count=20):
-    return CAMERA.project(np.linspace(start, end, count))[0]
+def pixels_along(start, end):
+    return CAMERA.project(np.linspace(start, end, 20))[0]
 
 
 def test_a_pinch_touches_the_surface_from_outside(block):

@@ -6,7 +6,7 @@ from pathlib import Path
 from pliant._util.text import read_json
 from pliant.data.camera import Camera
 from pliant.errors import InputError
-from pliant.importers.draft import DraftImage, image_files
+from pliant.importers.draft import DraftImage, color_images
 from pliant.importers.masks import InstanceMasks
 from pliant.importers.pickles import load_pickle
 from pliant.importers.request import WorldTransform
@@ -52,5 +52,5 @@ def _color_files(folder: Path, camera: str) -> list[Path]:
 def read_images(folder: Path, camera: Camera, masks: InstanceMasks) -> Iterator[DraftImage]:
     """Yield one camera's colour images and masks."""
     colors = _color_files(folder, camera.name)
-    yield from image_files(camera.name, "color", colors)
+    yield from color_images(camera.name, colors)
     yield from masks.images(camera, len(colors))

@@ -84,10 +84,10 @@ def camera_names(suggestions: Iterable[str]) -> list[str]:
     return names
 
 
-def image_files(camera: str, kind: str, paths: Iterable[Path]) -> Iterator[DraftImage]:
-    """Yield the files as the consecutive frames of one camera."""
+def color_images(camera: str, paths: Iterable[Path]) -> Iterator[DraftImage]:
+    """Yield the files as the consecutive colour frames of one camera."""
     for frame, path in enumerate(paths):
-        yield DraftImage(camera, kind, frame, read_bytes(path, MAX_IMAGE_BYTES))
+        yield DraftImage(camera, "color", frame, read_bytes(path, MAX_IMAGE_BYTES))
 
 
 def open_image(label: object, content: bytes) -> Image.Image:

@@ -12,7 +12,7 @@ from pliant.data.camera import Camera
 from pliant.data.episode import Episode
 from pliant.errors import InputError
 from pliant.importers.camera_folders import frame_files
-from pliant.importers.draft import MAX_IMAGE_BYTES, CaptureDraft, DraftImage, image_files, image_size
+from pliant.importers.draft import MAX_IMAGE_BYTES, CaptureDraft, DraftImage, color_images, image_size
 from pliant.importers.request import Z_DOWN, ImportOptions
 from pliant.importers.sources import (
     checked_array,
@@ -164,7 +164,7 @@ def _draft(folder: Path, options: ImportOptions) -> CaptureDraft:
 
 
 def _camera_images(folder: Path, camera: str, colors: list[Path], frames: list[int]) -> Iterator[DraftImage]:
-    yield from image_files(camera, "color", (colors[frame] for frame in frames))
+    yield from color_images(camera, (colors[frame] for frame in frames))
     for kind in ("depth", "mask"):
         paths = numbered_entries(folder / camera / kind, ".png")
         for index, frame in enumerate(frames):

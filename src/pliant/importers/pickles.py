@@ -70,7 +70,7 @@ class _RestrictedUnpickler:
                 self._apply(code.name, argument)
         return self._pop(1)[0]
 
-    def _pop(self, count: int | None = None) -> list[Any]:
+    def _pop(self, count: int | None) -> list[Any]:
         """Pop `count` items from the stack, or all since the last mark."""
         start = self._marks.pop() if count is None else len(self._stack) - count
         if start < 0:

@@ -21,7 +21,7 @@ from pliant.models.common.registration import PointRegistration  # noqa: F401
 from pliant.models.constants import Quantity  # noqa: F401
 from pliant.models.continuum.model import Continuum
 from pliant.models.device_workloads import workload_of
-from pliant.models.interface import GaussianObject, Model, ObjectModel, copy_of, set_device  # noqa: F401
+from pliant.models.interface import GaussianObject, Model, copy_of, set_device  # noqa: F401
 from pliant.models.particle_grid.model import ParticleGrid
 from pliant.models.residual.model import Residual
 from pliant.models.settings import ModelSettings  # noqa: F401

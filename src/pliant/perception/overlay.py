@@ -48,7 +48,7 @@ def write_overlay(
 
 
 def _frames(
-    capture: Capture, episode: Episode | None = None, masked: Callable[[int], list[View]] | None = None
+    capture: Capture, episode: Episode | None, masked: Callable[[int], list[View]] | None
 ) -> Iterator[np.ndarray]:
     """The frames of `write_overlay`, in RGB bytes. The cameras have poses."""
     capture = capture.with_cameras(capture.cameras[:_MAX_CAMERAS])

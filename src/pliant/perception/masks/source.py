@@ -101,10 +101,6 @@ class Masker:
         notify(f"Making masks with {name}.")
         self._segmenters = {index: create() for index in lacking}
 
-    @property
-    def makes_masks(self) -> bool:
-        return bool(self._segmenters)
-
     def __iter__(self) -> Iterator[list[View]]:
         for frame, views in enumerate(self._capture):
             masked: list[View] = []

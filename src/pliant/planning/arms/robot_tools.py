@@ -206,7 +206,7 @@ class _Move:
         planned: Course,
     ) -> None:
         start, motion, objective = generator.simulation, planned.motion, generator.objective
-        self._rig, self._home, self._start, self._generator = rig, home, start, generator
+        self._rig, self._home, self._start = rig, home, start
         self._particles = planned.path[0].double().numpy()
         # (T + 1, H, 4, 4) m, the twin's tools.
         self._tools = pose_matrices(motion.position[0].double().numpy(), motion.rotation[0].double().numpy())

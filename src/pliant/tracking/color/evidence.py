@@ -29,7 +29,7 @@ class ImageEvidence:
     def __init__(
         self, views: Sequence[View], hands: Sequence[Sequence[float]] | None, pixel_width: float
     ) -> None:
-        self._first, self._pixel_width = views, pixel_width
+        self._first = views
         self.cameras = [view.camera for view in views]
         self.tracks = [FlowTracker() for _ in views]
         self._masks: list[list[PackedMasks]] = []
