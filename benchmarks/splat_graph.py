@@ -10,13 +10,12 @@ import numpy as np
 import torch
 
 import pliant
-from benchmarks import videos
+from benchmarks import videos, without_network
 from benchmarks.colour_videos import CAMERAS, ColourVideo, colour_videos
-from benchmarks.common import Options, cached_fit, code_version, generated, on_two_cores
+from benchmarks.common import ROOT, Options, cached_fit, code_version, generated, on_two_cores
 from benchmarks.generated_video import OBSERVE, first_frames, with_true_future
 from benchmarks.predictors import LaggedCarry, Ridge
 from benchmarks.result import Cell, Result, table
-from benchmarks.without_network import RecipeWithoutNetwork
 from pliant.errors import DivergenceError
 from pliant.evaluation.metrics import mean_action_position
 from pliant.fitting.dataset import Dataset
@@ -163,7 +162,7 @@ def twin_for(options: Options, kind: str, row: str) -> pliant.Twin:
         settings = ModelSettings(leave_out=(ABLATIONS[row],) if row in ABLATIONS else ())
         checkpoint, steps = path.with_suffix(".resume"), 2 if options.quick else None
         fit_model(
-            RecipeWithoutNetwork(options) if row == "no network" else SplatGraphRecipe(),
+            without_network.RecipeWithoutNetwork(options) if row == "no network" else SplatGraphRecipe(),
             Dataset.of_videos(initials),
             FitRequest(MINUTES, steps, options.seed, settings, checkpoint, checkpoint.exists(), None),
         ).save(path)
@@ -172,6 +171,11 @@ def twin_for(options: Options, kind: str, row: str) -> pliant.Twin:
 
 
 def _cached(options: Options, kind: str, row: str, *more: str) -> Path:
+    if row == "no network":
+        more += tuple(
+            path.read_text()
+            for path in (Path(without_network.__file__), *sorted(ROOT.glob("pretraining/*.py")))
+        )
     inputs = code_version(*_CODE), options.quick, options.seed, EPISODES, SECONDS, CAMERAS, MINUTES, *more
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
     return options.cache / f"{kind}-{row.replace(' ', '-')}-{digest}"

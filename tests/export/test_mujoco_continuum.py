@@ -32,6 +32,14 @@ def test_the_file_alone_follows_the_commands_as_the_twin_does(tmp_path):
     assert model.body_mass.sum() == pytest.approx(0.2, rel=1e-3)
 
 
+@pytest.mark.parametrize("gap", [0.01, 0.025])
+def test_an_arm_slides_on_the_table_as_in_the_twin(tmp_path, gap):
+    arm = hanging_arm(axes=np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]]))
+    arm.slip.data[0] = -20
+    episode = recording(arm, 0, 1.0, ground=BASE[2] - gap)
+    assert write_mujoco(tmp_path / "a.xml", pliant.Twin(arm), episode).drift < 0.25 * motion(episode)
+
+
 @pytest.mark.parametrize("part", ["growth", "creep", "friction", "hysteresis", "rest", "neutral", "load"])
 def test_each_part_of_the_model_is_kept(tmp_path, part):
     arm, keys = hanging_arm(), {}

@@ -91,9 +91,10 @@ def test_it_comes_to_rest_on_a_table_in_its_way(gap):
     assert heights[-1, -1] == pytest.approx(lowest, abs=0.002)
 
 
-def test_an_arm_that_stands_on_the_table_moves_as_without_it():
-    arm = hanging_arm(axes=np.eye(3))
-    np.testing.assert_allclose(recording(arm, 0, ground=BASE[2] + 0.01).points, recording(arm, 0).points)
+@pytest.mark.parametrize(("axes", "height"), [(np.eye(3), 0.04), (HANGING, -LENGTH - 0.005)])
+def test_a_table_that_an_arm_stands_on_or_hangs_close_over_changes_nothing(axes, height):
+    arm = hanging_arm(axes=axes)
+    np.testing.assert_allclose(recording(arm, 0, ground=BASE[2] + height).points, recording(arm, 0).points)
 
 
 def test_it_rings_at_the_frequency_that_its_stiffness_was_taken_from():
@@ -209,16 +210,20 @@ def test_markers_that_are_not_on_one_arm_get_a_warning_and_unequal_controls_an_e
         find_body([takes[0], dataclasses.replace(takes[1], controls=takes[1].controls[:, :1])])
 
 
-def test_a_robot_that_crawls_is_refused_and_one_that_slowly_bends_is_not(takes):
-    def crawling(take):
-        return take.points + 0.002 * np.abs(take.controls[:, 0]).cumsum()[:, None, None] * [1, 0, 0]
-
-    with pytest.raises(InputError, match="all its markers drift"):
-        pliant.fit([dataclasses.replace(each, points=crawling(each)) for each in takes], steps=1)
+def test_a_robot_that_crawls_is_refused_and_a_slow_one_on_a_fixed_base_is_not():
     arm = hanging_arm()
-    ramp = dataclasses.replace(held(arm), controls=np.linspace([0, 0], [1, 0], 300))
-    bent = dataclasses.replace(ramp, points=pliant.Twin(arm).predict(ramp).points)
-    assert np.linalg.norm(find_body([bent])[0].base - BASE) < 0.15 * LENGTH
+    time = held(arm).time
+
+    def tip_under(commands):
+        episode = dataclasses.replace(held(arm), controls=commands)
+        return dataclasses.replace(episode, points=pliant.Twin(arm).predict(episode).points[:, -1:])
+
+    gait = tip_under(0.1 * np.column_stack([np.sin(14 * time), np.cos(14 * time)]))
+    with pytest.raises(InputError, match="has no fixed base"):
+        pliant.fit([gait.with_points(gait.points + np.outer(time, [0.08, 0, 0])[:, None])], steps=1)
+    arm.actuators.initialise(np.ones(2), np.tile([DELAY, 1.0, 0, 0], (2, 1)))
+    for commands in (gait.controls, np.outer(time > 0.1, [1.0, 0]), np.outer(time / 3, [1, 0])):
+        assert find_body([tip_under(commands)])[0].length > 0
 
 
 @pytest.mark.parametrize(
@@ -227,7 +232,7 @@ def test_a_robot_that_crawls_is_refused_and_one_that_slowly_bends_is_not(takes):
         (lambda each: {"controls": each.controls[:, :1]}, "1 `controls`, and the twin 2"),
         (lambda each: {"controls": None}, "tracked markers with `controls`"),
         (lambda each: {"points": each.points + 1}, "farther from the twin's base"),
-        (lambda each: {"ground": BASE[2] - LENGTH}, "nearer to the table"),
+        (lambda each: {"ground": BASE[2] - 0.9 * LENGTH}, "nearer to the table"),
         (lambda each: {"spheres": [[0, 0, 0, 0.1]]}, "obstacles"),
     ],
 )

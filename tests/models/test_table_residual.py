@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import pliant
 from benchmarks.common import fit_even_if_poor
 from pliant.fitting.point_objective import PointObjective
+from pliant.fitting.recipes.particle_grid import ParticleRecipe
 from pliant.fitting.recipes.residual import ResidualRecipe
 from pliant.fitting.replay_objective import ReplayObjective
 from pliant.fitting.request import FitRequest
@@ -171,6 +172,20 @@ def test_an_object_reaches_the_table_if_it_comes_near_or_if_nothing_holds_it():
     assert reaches_table(dragged())
     assert not reaches_table(dataclasses.replace(dragged(), ground=-0.1))
     assert reaches_table(dataclasses.replace(dragged(closed=np.arange(FRAMES) > 2), ground=-0.1))
+
+
+def test_a_block_that_is_seen_from_above_reaches_the_table():
+    top = np.tile([[x, y, 0.06] for x in (0, 0.06, 0.12) for y in (0, 0.08)], (FRAMES, 1, 1))
+    assert reaches_table(dataclasses.replace(dragged(), points=top))
+
+
+def test_a_twin_of_a_hanging_object_warns_of_the_table_and_can_learn_it(recordings):
+    hanging = dataclasses.replace(recordings[0], ground=recordings[0].points[..., 2].min() - 0.5)
+    twin = fit_even_if_poor([hanging], model="particle-grid", steps=1)
+    with pytest.warns(pliant.PliantWarning, match="never saw the object on a table"):
+        twin.predict(dragged())
+    assert twin.model.scales.hangs_clear
+    assert not ParticleRecipe().continued(twin.model, [dragged()]).scales.hangs_clear
 
 
 def test_a_long_fit_gives_the_backbone_the_time_that_the_network_cannot_use(backbone):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pliant.data.actions import ActionTrack
 from pliant.data.episode import Episode
+from pliant.models.common.dataset_stats import reaches_table
 
 # Speeds are taken over this many seconds, so that noise and single jumps don't count.
 _SPEED_INTERVAL = 0.1
@@ -35,7 +36,7 @@ class ActionRange:
         load: Kilograms, of all loads together.
         grippers: How many are ever closed.
         driven: How many points are driven.
-        on_table: Whether there ever is a table, and `in_air` whether there ever is none.
+        on_table: Whether the object ever reaches a table, and `in_air` whether there ever is none.
         controls: The lowest and the highest value of each control.
     """
 
@@ -77,7 +78,7 @@ class ActionRange:
             load=0.0 if episode.load_mass is None else float(episode.load_mass.sum()),
             grippers=int(closed.any(0).sum()),
             driven=driven.shape[1],
-            on_table=episode.ground is not None,
+            on_table=reaches_table(episode),
             in_air=episode.ground is None,
             controls=tuple((float(each.min()), float(each.max())) for each in controls.T),
         )
@@ -123,7 +124,7 @@ class ActionRange:
         if new.in_air > self.in_air:
             found.append("it has no `ground`, so the object can fall, and the fit always had a table")
         if new.on_table > self.on_table:
-            found.append("it has a `ground`, and the fit never saw the object on a table")
+            found.append("it reaches its `ground`, and the fit never saw the object on a table")
         return found
 
     def _control_excesses(self, new: "ActionRange") -> list[float]:

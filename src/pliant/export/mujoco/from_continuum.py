@@ -39,8 +39,8 @@ from pliant.solvers.actuation import last_responses
 _JOINTS = np.array(
     [[f"{kind}{link}" for kind in ("stretch", "bend_x", "bend_y", "twist")] for link in range(LINKS)]
 )
-# Markers do not show it, so this is MuJoCo's default.
-_FRICTION = 1.0
+# The twin has none. MuJoCo takes the larger of two surfaces' values, so a user's own objects keep theirs.
+_FRICTION = 1e-5
 # The tube only collides and is drawn, but MuJoCo warns of a flex with no elasticity at all.
 _SKIN = {"young": 1e-6, "damping": 0.0}
 # A smaller share of an effort that is held back is not worth a joint.
@@ -69,6 +69,8 @@ class ContinuumConverter(FlexConverter):
             size=body.length,
             stiffness=softest,
         )
+        # As in the twin, the table is never so high that it would lift the rod above its base.
+        ground = state.ground.item()
         return MujocoScene(
             rest=rest,
             masses=np.full(len(rest), mass / len(rest)),
@@ -77,7 +79,7 @@ class ContinuumConverter(FlexConverter):
             drag=np.zeros((len(rest), 2)),
             gravity=np.array([0, 0, -GRAVITY]),
             friction=_FRICTION,
-            ground=state.ground.item() if state.ground.isfinite() else None,
+            ground=min(ground, self._base[2] - body.clearance) if np.isfinite(ground) else None,
             pinned=np.arange(CORNERS),
             driven=np.empty(0, np.int64),
             gripper_radii=np.empty(0),

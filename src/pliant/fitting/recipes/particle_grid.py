@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pliant.fitting.recipes.recipe import PointRecipe
 from pliant.fitting.request import FitRequest
 from pliant.fitting.stages import GradientStage, on_all_data
 from pliant.models import ModelSettings, ParticleGrid, copy_of
+from pliant.models.common.dataset_stats import reaches_table
 from pliant.models.common.material_code import MATERIAL_WIDTH, material_code
 
 # The few numbers of the material and the contacts may change much, and the pretrained weights little.
@@ -52,7 +54,10 @@ class ParticleRecipe(PointRecipe):
         if (earlier.momentum.gates.bias < _SWITCHED_OFF).all():
             message = "The twin to start from has no momentum or lengths. Fit without `start` to get those."
             warnings.warn(message, PliantWarning, stacklevel=2)
-        return copy_of(earlier)
+        model = copy_of(earlier)
+        if any(map(reaches_table, episodes)):
+            model.scales = replace(model.scales, hangs_clear=False)
+        return model
 
     @torch.no_grad()
     def try_first_guesses(self, model: ParticleGrid, objective: Objective) -> None:

@@ -22,8 +22,8 @@ from pliant.models.settings import ModelSettings
 _MIN_TIME_STEP, _MAX_TIME_STEP = 0.004, 0.034
 # Seconds. Frames that are closer than this have their time in another unit.
 _MIN_FRAME_INTERVAL = 2e-5
-# An object may touch a table while its lowest point that is seen is this share of its size above it.
-_UNSEEN_DEPTH = 0.2
+# Within this share of its size, an object is taken to touch a table.
+_NEAR_TABLE = 0.2
 
 
 @dataclass(frozen=True)
@@ -119,15 +119,23 @@ def measure_stats(episodes: Sequence[Episode], settings: ModelSettings) -> Datas
 
 
 def reaches_table(episode: Episode) -> bool:
-    """Whether it has a `ground`, and the object does not hang clear of that throughout."""
+    """Whether it has a `ground`, and the object does not hang clear of that throughout.
+
+    An object that is seen from above may reach as far below its lowest point as it is wide.
+    """
     if episode.ground is None:
         return False
     closed = episode.gripper_closed
-    is_held = episode.driven.size or (episode.gripper_count and (closed is None or closed.any(1).all()))
+    if not (episode.driven.size or (episode.gripper_count and (closed is None or closed.any(1).all()))):
+        return True
     frames = episode.points[subsample_evenly(np.arange(episode.frame_count), 100)]
-    low, high = np.fmin.reduce(frames, 1), np.fmax.reduce(frames, 1)
-    gaps = low[:, 2] - episode.ground - _UNSEEN_DEPTH * np.fmax.reduce(np.linalg.norm(high - low, axis=-1))
-    return not (is_held and np.fmin.reduce(gaps) > 0)
+    fullest = frames[is_seen(frames).sum(1).argmax()]
+    if len(pose := fullest[is_seen(fullest)]) < 3:
+        return True
+    size = np.linalg.norm(np.ptp(pose, axis=0))
+    # A uniform strip is sqrt(12) standard deviations wide.
+    width = np.sqrt(12 * np.linalg.eigvalsh(np.cov(pose[:, :2].T, bias=True))[0].clip(0))
+    return bool(np.nanmin(frames[..., 2]) - episode.ground < max(_NEAR_TABLE * size, width))
 
 
 def find_clearance(episodes: Sequence[Episode], structure: Structure) -> float | None:

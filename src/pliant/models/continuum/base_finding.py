@@ -35,8 +35,8 @@ _GAUSS_NEWTON_STEPS = 4
 _STILL, _NOISE_MULTIPLE = 0.02, 2.0
 # A misfit of over this share of how far the markers move is not that of one arm.
 _MAX_MISFIT = 0.13
-# The most `drift`, over how far the markers move. Real arms have about 0.1 or less, and a steady crawl 0.87.
-_MAX_DRIFT = 0.33
+# The most `drift`, over how far the markers move. A steady crawl has about 1.1.
+_MAX_DRIFT = 0.7
 
 
 def control_scales(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
@@ -67,11 +67,10 @@ def find_body(episodes: Sequence[Episode]) -> tuple[Body, float]:
     markers = moving[
         farthest_samples(rest[moving], np.where(travel[moving] < most, 1e9, np.inf), most=_MARKERS)
     ]
-    if (distance := drift(episodes, markers)) > _MAX_DRIFT * most:
+    if drift(episodes, markers) > _MAX_DRIFT * most:
         raise InputError(
-            f"{episodes[0].label}: all its markers drift by about {2 * distance:.2g} m in an episode, which "
-            "the `controls` of an arm on a fixed base do not explain. Describe a robot that moves about with "
-            "a `scene`."
+            f"{episodes[0].label}: its markers travel on while the `controls` repeat, so it has no "
+            "fixed base. Describe a robot that moves about with a `scene`."
         )
     poses, tip = _varied_poses(frames[:, markers], rest[markers]), rest[travel > 0.7 * most].mean(0)
     reach = float(np.nanmax(np.abs(poses - rest[markers])))

@@ -52,6 +52,11 @@ class Body:
     def radius(self) -> float:
         return self.length / _SLENDERNESS
 
+    @property
+    def clearance(self) -> float:
+        """Metres from the axis down to the tube's surface at rest. A rod that hangs touches with its tip."""
+        return self.radius * float(np.linalg.norm(self.axes[2, :2]))
+
     def particles(self, strains: Tensor, base: Tensor) -> Tensor:
         """(..., P, 3) m in the world, for `strains` (..., n, 4) and the `base` (3,) m."""
         ends, axes = link_frames(strains, self.link_length)

@@ -223,12 +223,12 @@ class Continuum(Model):
     def _floors(self, table: np.ndarray) -> np.ndarray:
         """(B, 1 + n) m over the base, where the tip and the links' middles touch a `table` (B, 1) m over it.
 
-        The tube's radius and its base are estimates. So a part that would touch at rest, as on an arm that
+        The tube's radius and its base are estimates. So a part that nearly touches at rest, as on an arm that
         lies or stands on the table, may sink to the base's height.
         """
-        touching = table + self.body.radius
+        touching = table + self.body.clearance
         at_rest = np.r_[LINKS, 0.5:LINKS] * self.body.link_length * self.body.axes[2, 2]
-        return np.where(at_rest < touching, np.minimum(touching, 0), touching)
+        return np.where(at_rest < touching + 2 * self.body.link_length, np.minimum(touching, 0), touching)
 
     @checked
     def advance(self, state: ContinuumState, actions: Actions) -> tuple[Tensor, ContinuumState]:

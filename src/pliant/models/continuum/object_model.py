@@ -70,7 +70,7 @@ class ContinuumObject(ObjectModel):
             )
         if (
             episode.ground is not None
-            and np.nanmin(points[..., 2]) < episode.ground + body.radius / 2 < body.base[2] - body.radius / 2
+            and np.nanmin(points[..., 2]) < episode.ground + body.clearance / 2 < body.base[2] - body.radius
         ):
             return (
                 f"a marker is nearer to the table than an arm of {2 * body.radius:.2g} m across could come; "
