@@ -125,6 +125,14 @@ TARGETS = {
         samples.table(folder / "a.csv", samples.vicon_rows()),
         gripper=samples.table(folder / "b.csv", samples.rostopic_rows()),
     ),
+    "controls": table(samples.with_commands(samples.long_rows(), 4), controls=samples.VALVES, **STATED),
+    "control log": lambda folder: imports(
+        "csv",
+        samples.table(folder / "a.csv", samples.vicon_rows()),
+        controls=samples.table(
+            folder / "b.csv", samples.with_commands([row[:1] for row in samples.wide_rows()])
+        ),
+    ),
     "c3d": lambda folder: imports("c3d", samples.c3d(folder / "a.c3d"), up="z"),
     **{
         kind: lambda folder, kind=kind: imports("rosbag", samples.bag(folder, kind), closed="pan>0.4")

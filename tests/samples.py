@@ -26,6 +26,8 @@ POINTS = (
     np.linspace([0.3, -0.2, 1.25], [0.5, 0.1, 0.85], 4) + TIME[:, None, None] * [1.13, -0.47, 0.29]
 ).round(4)
 POINTS[2, 1] = np.nan
+VALVES = ["valve 1", "valve 2"]
+COMMANDS = np.random.default_rng(0).uniform(0, 80, (len(TIME), 2)).round(2)
 CAMERAS, FRAMES = rig(2, size=(64, 48)), 4
 FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
 URDF = """<robot name="arm"><link name="base_link"/><link name="upper"/><link name="tool0"/>
@@ -93,6 +95,11 @@ def long_rows():
 def wide_rows():
     rows = [[f"{now:g}", *cells(own)] for now, own in zip(TIME, POINTS, strict=True)]
     return [["time", *(f"{name}_{axis}" for name in NAMES for axis in "xyz")], *rows]
+
+
+def with_commands(rows, rows_per_frame=1, names=VALVES):
+    more = [names, *map(cells, COMMANDS.repeat(rows_per_frame, 0))]
+    return [[*row, *own] for row, own in zip(rows, more, strict=True)]
 
 
 def motive_rows():

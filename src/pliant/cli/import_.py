@@ -31,6 +31,8 @@ def import_data(
     ground: Number = None,
     gripper: NameList = [],  # noqa: B006
     gripper_start: Number = None,
+    controls: NameList = [],  # noqa: B006
+    controls_start: Number = None,
     closed: NameList = [],  # noqa: B006
     joints: NameList = [],  # noqa: B006
     color: NameList = [],  # noqa: B006
@@ -62,6 +64,9 @@ def import_data(
         gripper: Where each gripper's pose comes from. With markers: a table of poses, a marker or a rigid
             body. In a bag: a topic of poses, a tf frame, or none. With --urdf: a link.
         gripper_start: The time of a table's first pose on the markers' clock, in seconds.
+        controls: A soft robot's commands: columns of the markers' table, or a log with a column of times.
+            Names after the log select and order its columns.
+        controls_start: The time of that log's first row on the markers' clock, in seconds.
         closed: When each gripper is closed: a joint and a threshold like 'finger>0.4', or a bag's topic of
             booleans, or of numbers with a threshold.
         joints: The topics of joint states to read, if a bag has those of several robots.

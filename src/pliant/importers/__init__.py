@@ -21,16 +21,18 @@ from pliant.data.capture.manifest import NAME
 from pliant.data.capture.reader import ACTIONS
 from pliant.data.episode import Episode
 from pliant.errors import InputError
+from pliant.importers.controls import with_logged_controls
 from pliant.importers.draft import CaptureDraft
 from pliant.importers.markers import log_to_actions
 from pliant.importers.request import ImportOptions, flag
 from pliant.importers.tables import read_table
+from pliant.importers.tables.control_log import read_control_log
 
 _MARKER_OPTIONS = "units up rate driven markers mass ground gripper gripper_start time_unit"
 # By format, its module and the options that it accepts.
 FORMATS = {
-    "csv": ("tables", _MARKER_OPTIONS),
-    "c3d": ("c3d", _MARKER_OPTIONS),
+    "csv": ("tables", f"{_MARKER_OPTIONS} controls controls_start"),
+    "c3d": ("c3d", f"{_MARKER_OPTIONS} controls controls_start"),
     "rosbag": ("ros", "up mass color depth depth_scale world gripper closed joints urdf calibration"),
     "lerobot": ("lerobot", "mass urdf calibration angles episodes gripper closed depth depth_scale"),
     "colmap": ("colmap", "units up images"),
@@ -82,6 +84,10 @@ def import_data(
         paths = _write_actions(path, target, checked)
     else:
         recordings = _with_read_errors(module.read(path, checked), path)
+        for log in map(Path, checked.control_logs):
+            if log.exists() and log.samefile(path) and not checked.control_names:
+                raise InputError(f"{log}: holds the markers too. Give --controls the commands' columns.")
+            recordings = with_logged_controls(recordings, read_control_log(log, checked), checked)
         paths = _write_one(recordings, path, target) if is_file else _write_all(recordings, target, checked)
     return Imported(paths, list(dict.fromkeys(checked.notes)))
 
@@ -114,7 +120,7 @@ def _write_actions(source: Path, target: Path, options: ImportOptions) -> list[P
     """Convert a table of gripper poses to a capture's `actions.npz`."""
     if target.exists():
         raise InputError(f"{target}: is there already, and would be lost. Move it away first.")
-    for option in ("driven", "markers", "mass", "ground"):
+    for option in ("driven", "markers", "mass", "ground", "controls"):
         options.refuse(option, target, "holds only a gripper's poses")
     actions = log_to_actions(read_table(source, options), options)
     # Building an episode validates the actions.

@@ -14,6 +14,7 @@ from pliant.data.plausibility.scale import LONGEST_STEP
 from pliant.data.units import SECONDS, unit_named
 from pliant.data.validation import QUATERNION_TOLERANCE
 from pliant.errors import InputError
+from pliant.importers.controls import with_controls
 from pliant.importers.request import ImportOptions, WorldTransform, warn_overridden
 
 # If a larger fraction of timestamps repeat the one before, they were rounded or belong to several markers.
@@ -31,6 +32,7 @@ class Markers:
         bodies: By rigid body, poses (T, 7) as a position and a quaternion with w first, or positions (T, 3).
         unread_rotations: The bodies whose rotation is in the file, in a convention that it does not state.
         auxiliary: The markers that are unlabelled, or computed from others.
+        controls: (T, A) the actuators' commands.
         time: (T,) timestamps, in units of `seconds`.
         frames: (T,) increasing frame numbers, at `rate` frames per second.
         scale: Metres per unit.
@@ -45,6 +47,7 @@ class Markers:
     bodies: dict[str, np.ndarray] = field(default_factory=dict)
     unread_rotations: frozenset[str] = frozenset()
     auxiliary: frozenset[str] = frozenset()
+    controls: np.ndarray | None = None
     time: np.ndarray | None = None
     seconds: float | None = None
     frames: np.ndarray | None = None
@@ -122,7 +125,7 @@ def markers_to_episode(
     if names != [str(index) for index in range(len(names))]:
         options.notes.append(f"The points are, from 0: {listing(names, 24)}.")
     driven = select_markers(markers.label, names, options.driven, "--driven") or markers.driven * keeps_all
-    return Episode(
+    episode = Episode(
         time=time,
         points=transform.points(markers.points[:, kept]).astype(markers.points.dtype),
         driven=np.array(driven, np.int64),
@@ -132,12 +135,18 @@ def markers_to_episode(
         source=markers.label,
         **_merge_gripper_logs(logs),
     )
+    return episode if markers.controls is None else with_controls(episode, time, markers.controls)
 
 
 def _require_options_used(options: ImportOptions, tables: Sequence[Markers], *, has_log: bool) -> None:
     if options.gripper_start is not None and not has_log:
         raise InputError(f"{tables[0].label}: --gripper-start needs a file of poses as --gripper.")
-    if options.time_unit and all(table.time is None for table in tables):
+    if options.controls and not options.control_logs and tables[0].controls is None:
+        raise InputError(
+            f"{tables[0].label}: --controls {options.controls[0]!r} is no file, and only a long or a wide "
+            "table with a heading has columns of commands. Give them as a log with a column of times."
+        )
+    if options.time_unit and not options.control_logs and all(table.time is None for table in tables):
         raise InputError(f"{tables[0].label}: has no times for --time-unit to apply to. Leave it out.")
 
 

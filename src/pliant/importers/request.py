@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,11 @@ import numpy as np
 from pliant.data.units import SECONDS, metres_per_unit, turn_up, unit_named
 from pliant.errors import InputError, PliantWarning
 
-_LIST_OPTIONS = ("driven", "markers", "gripper", "color", "depth", "closed", "joints", "episodes", "label")
+_LIST_OPTIONS = (
+    *("driven", "markers", "gripper", "controls"),
+    *("color", "depth", "closed", "joints", "episodes", "label"),
+)
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 # A value of `--closed` such as "finger>0.4": a name, a comparison and a number.
 CLOSED_THRESHOLD = re.compile(r"(.+?)\s*([<>])\s*([-+]?\d*\.?\d+)")
 _ANGLE_UNITS = ("rad", "deg", "normalized")
@@ -59,6 +64,8 @@ class ImportOptions:
     ground: float | None = None
     gripper: tuple[str, ...] = ()
     gripper_start: float | None = None
+    controls: tuple[str, ...] = ()
+    controls_start: float | None = None
     closed: tuple[str, ...] = ()
     joints: tuple[str, ...] = ()
     color: tuple[str, ...] = ()
@@ -83,7 +90,8 @@ class ImportOptions:
         for name in ("urdf", "calibration", "images"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, os.fspath(path))
-        lowest = {"rate": 1e-6, "mass": 1e-12, "depth_scale": 1e-12, "ground": -1e12, "gripper_start": -1e12}
+        lowest = {"rate": 1e-6, "mass": 1e-12, "depth_scale": 1e-12}
+        lowest |= dict.fromkeys(("ground", "gripper_start", "controls_start"), -1e12)
         for name, least in lowest.items():
             value = getattr(self, name)
             if value is not None and not (
@@ -96,8 +104,26 @@ class ImportOptions:
             raise InputError(f"--time-unit is {self.time_unit!r}. Choose from: {', '.join(SECONDS)}.")
         if self.angles not in (None, *_ANGLE_UNITS):
             raise InputError(f"--angles is {self.angles!r}. Choose from: {', '.join(_ANGLE_UNITS)}.")
+        if len(self.control_logs) > 1:
+            raise InputError("--controls names several files. Give one log, with a column for each actuator.")
+        if self.controls_start is not None and not self.control_logs:
+            raise InputError("--controls-start needs a log of commands as --controls.")
         # Validates `units` and `up`.
         self.world_transform("", 1.0 if self.units is None else None, "z" if self.up is None else None)
+
+    @property
+    def control_logs(self) -> list[str]:
+        """The files among `controls`. A column's name may have a dot or a slash too."""
+        return [
+            name
+            for name in self.controls
+            if (suffix := Path(name).suffix.lower()) in TABLE_SUFFIXES or (suffix and os.path.isfile(name))  # noqa: PTH113
+        ]
+
+    @property
+    def control_names(self) -> list[str]:
+        """The columns among `controls`."""
+        return [name for name in self.controls if name not in self.control_logs]
 
     def world_transform(
         self, label: str, scale: float | None = None, up: str | None = None

@@ -18,6 +18,8 @@ from pliant.data.schema import check_bytes
 from pliant.errors import InputError
 
 MAX_BYTES = 2**28
+# Rows in which the header is looked for. Loggers may write many lines of settings above it.
+HEADER_ROWS = 200
 _SEPARATORS = "\t;|, "
 # The separator is chosen on this many lines from each end of the file, since the start may be all header.
 _SAMPLED_LINES = 60
@@ -69,7 +71,7 @@ def is_number(cell: str) -> bool:
 class Table:
     """A text table. Unless it is given, the `separator` is the one that yields the most numeric cells."""
 
-    def __init__(self, path: Path, separator: str | None = None) -> None:
+    def __init__(self, path: Path, separator: str | None = None, *, min_columns: int = 3) -> None:
         self.label, text = str(path), read_text(path, MAX_BYTES)
         if "\0" in text[:4096]:
             raise InputError(
@@ -79,7 +81,7 @@ class Table:
         self._text = text
         sample = text[:100_000].split("\n")[:_SAMPLED_LINES] + text[-100_000:].split("\n")[-_SAMPLED_LINES:]
         self.separator = separator or max(
-            _SEPARATORS, key=lambda candidate: _separator_score(sample, candidate)
+            _SEPARATORS, key=lambda candidate: _separator_score(sample, candidate, min_columns)
         )
 
     def rows(self, after: int = 0) -> Iterator[Row]:
@@ -155,8 +157,8 @@ def _split(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _separator_score(lines: list[str], separator: str) -> int:
-    """Count the numeric cells that a `separator` yields, in rows of at least three cells.
+def _separator_score(lines: list[str], separator: str, min_columns: int) -> int:
+    """Count the numeric cells that a `separator` yields, in rows of at least `min_columns` cells.
 
     General sniffers are not used. `csv.Sniffer` fails on the ragged headers of Motive, Vicon and Qualisys,
     and on title rows. CleverCSV takes padding for the separator, and decimal commas too if spaces separate
@@ -168,10 +170,9 @@ def _separator_score(lines: list[str], separator: str) -> int:
         rows = [_split(line[:_SAMPLED_LENGTH], separator) for line in lines if separator in line]
     except csv.Error:
         return 0
-    if separator in "\t;|":
-        # Where one of these stands in most rows, the commas are decimal marks.
-        return 10 * sum(is_number(cell) for cells in rows if len(cells) > 2 for cell in cells)
-    return sum(is_number(cell) for cells in rows if len(cells) > 2 for cell in cells)
+    count = sum(is_number(cell) for cells in rows if len(cells) >= min_columns for cell in cells)
+    # Where one of these stands in most rows, the commas are decimal marks.
+    return 10 * count if separator in "\t;|" else count
 
 
 class _NumberParser:
@@ -217,7 +218,7 @@ class _NumberParser:
             if plain(cell) in MISSING:
                 return math.nan
         if (seconds := _parse_time(cell)) is None:
-            raise InputError(f"{where}: {cell[:40]!r} is not a number. Leave a hidden marker's cells blank.")
+            raise InputError(f"{where}: {cell[:40]!r} is not a number. Leave a missing value's cell blank.")
         return seconds
 
     def _is_thousands_mark(self, mark: str, cell: str, where: str) -> bool:

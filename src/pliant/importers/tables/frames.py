@@ -85,7 +85,7 @@ def by_clock(
     is_clash = np.zeros(len(order), bool)
     is_clash[index] = ((now != before) & ~(np.isnan(now) & np.isnan(before))).any(1)
     distinct = np.sort(order[is_clash | ~is_repeat])
-    _require_no_restart(label, clock[distinct], marker_of[distinct], lines[distinct])
+    require_no_restart(label, clock[distinct], marker_of[distinct], lines[distinct])
     if is_clash.sum() > MAX_REPEAT_FRACTION * len(distinct):
         if is_wide and (np.diff(clock) >= 0).all():
             return np.arange(len(clock))
@@ -101,7 +101,7 @@ def by_clock(
     return np.unique(rank * (repeat.max() + 1) + repeat, return_inverse=True)[1]
 
 
-def _require_no_restart(label: str, clock: np.ndarray, marker_of: np.ndarray, lines: np.ndarray) -> None:
+def require_no_restart(label: str, clock: np.ndarray, marker_of: np.ndarray, lines: np.ndarray) -> None:
     """Refuse a clock that starts again. Sorting by it would interleave two takes, or put the end first."""
     if len(clock) < 2 * _RESTART_ROWS:
         return

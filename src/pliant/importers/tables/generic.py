@@ -11,8 +11,8 @@ from pliant.importers.tables.cells import BLANK_ROW, Row, Table, is_number
 from pliant.importers.tables.layout import TableLayout
 
 _UNIT = re.compile(r"(.*[^ _/])(?:[ _/]*[(\[](?:in )?(\w+)[)\]]|[ _/]+([^\W_]+))")
-_TIME = re.compile(r"t|secs?|seconds|(elapsed )?time ?(stamp)?s?|(field header )?stamp")
-_FRAME = re.compile(r"(frame|sample|step)s?( ?(no|nr|num|number|id|idx|index))?")
+TIME = re.compile(r"t|secs?|seconds|(elapsed )?time ?(stamp)?s?|(field header )?stamp")
+FRAME = re.compile(r"(frame|sample|step)s?( ?(no|nr|num|number|id|idx|index))?")
 _NAME = re.compile(r"(marker|point|node|vertex|particle|keypoint)s?( ?(id|name|label|no|idx|index))?")
 _VAGUE_NAME = re.compile(r"name|label|id")
 _NOT_A_POSITION = re.compile(
@@ -25,13 +25,19 @@ _ANGLE = re.compile(
 )
 # Letters before an axis, as in `vx`: velocity, acceleration, rotation, force and angular velocity.
 _DERIVED_PREFIXES = "varfw"
+_BRACKETED_UNIT = re.compile(r" ?[(\[][^()[\]]*[)\]]$")
 _MAX_HEADING_LENGTH = 100
 _MAX_COLUMNS = 100_000
 NamedColumns = tuple[str, list[int]]
 
 
-def detect_layout(table: Table, rows: Sequence[Row], notes: list[str]) -> TableLayout | None:
-    """The layout of the first row that names an x, a y and a z, or None if no row does."""
+def detect_layout(
+    table: Table, rows: Sequence[Row], notes: list[str], controls: Sequence[str] = ()
+) -> TableLayout | None:
+    """The layout of the first row that names an x, a y and a z, or None if no row does.
+
+    The columns named in `controls` are commands, whatever else their names suggest.
+    """
     for above, row, below in zip([BLANK_ROW, *rows], rows, [*rows[1:], BLANK_ROW], strict=False):
         if len(row.cells) > _MAX_COLUMNS:
             raise InputError(
@@ -39,25 +45,30 @@ def detect_layout(table: Table, rows: Sequence[Row], notes: list[str]) -> TableL
             )
         if sum(map(is_number, row.cells)) > len(row.cells) / 2:
             continue
-        names, units = zip(*map(_split_unit, row.cells), strict=True)
+        names, units = zip(*map(split_unit, row.cells), strict=True)
+        if not _axis_groups(names)[0]:
+            continue
+        commands = control_columns(table.label, row, controls)
+        names = tuple("-" if index in commands else name for index, name in enumerate(names))
         positions, rotations = _axis_groups(names)
         if not positions:
-            continue
+            raise InputError(f"{table.label}: has no markers besides the columns that --controls names.")
         if len(positions) > 1:
             # Above a heading that is x, y, z over and over, each marker's name stands once.
             positions = [
                 (name or above.at(columns[0]) or str(index), columns)
                 for index, (name, columns) in enumerate(positions)
             ]
-        words = [_words(name or above.at(index)) for index, name in enumerate(names)]
+        words = [words_of(name or above.at(index)) for index, name in enumerate(names)]
         later = [other for other in rows if other.line > row.line]
         layout = _layout(table.label, row, words, positions, rotations, later)
+        layout.controls = commands
         _add_units(
             table.label,
             layout,
             [unit or unit_named(below.at(index).strip("()[]")) for index, unit in enumerate(units)],
         )
-        used = {layout.time, layout.frame, layout.name}.union(
+        used = {layout.time, layout.frame, layout.name, *commands}.union(
             *dict(layout.markers).values(), *layout.bodies.values()
         )
         unused = [index for index, cell in enumerate(row.cells) if cell and index not in used]
@@ -66,6 +77,27 @@ def detect_layout(table: Table, rows: Sequence[Row], notes: list[str]) -> TableL
         layout.unread_rotations = _unread_rotations(layout, [words[index] for index in unused])
         return layout
     return None
+
+
+def control_columns(label: str, heading: Row, selection: Sequence[str]) -> list[int]:
+    """The columns that `selection` names, perhaps with commas between, or without a unit in brackets."""
+    cells = [plain(cell) for cell in heading.cells]
+    bare = [_BRACKETED_UNIT.sub("", cell) for cell in cells]
+    columns: list[int] = []
+    for text in map(plain, selection):
+        for word in [text] if text in cells else map(plain, text.strip(",").split(",")):
+            found = [index for index, cell in enumerate(cells if word in cells else bare) if cell == word]
+            if not (word and found):
+                raise InputError(
+                    f"{label}: --controls {word!r} is no file, nor one of its columns: "
+                    f"{listing(filter(None, heading.cells), 60)}."
+                )
+            if len(found) > 1:
+                raise InputError(f"{label}: has {len(found)} columns called {word!r}. Rename all but one.")
+            if found[0] in columns:
+                raise InputError(f"{label}: --controls names {word!r} twice. List each once.")
+            columns += found
+    return columns
 
 
 def _layout(
@@ -88,7 +120,7 @@ def _layout(
         )
 
     layout = TableLayout(
-        header_line=heading.line, markers=positions, time=find(_TIME), frame=find(_FRAME), width=len(words)
+        header_line=heading.line, markers=positions, time=find(TIME), frame=find(FRAME), width=len(words)
     )
     # In ROS a frame is a name.
     if layout.frame is not None and not any(is_number(row.at(layout.frame)) for row in later):
@@ -136,13 +168,13 @@ def _unread_rotations(layout: TableLayout, unused: Sequence[str]) -> frozenset[s
     )
 
 
-def _words(heading: str) -> str:
+def words_of(heading: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", plain(heading)))
 
 
 def _body_name(name: str) -> str:
     """A column group's name without its role, so that a body's position and rotation match."""
-    return _words(_ROLE.sub("", _words(name)))
+    return words_of(_ROLE.sub("", words_of(name)))
 
 
 def _add_units(label: str, layout: TableLayout, units: Sequence[str]) -> None:
@@ -157,7 +189,7 @@ def _add_units(label: str, layout: TableLayout, units: Sequence[str]) -> None:
     layout.seconds = layout.seconds or (None if layout.time is None else SECONDS.get(units[layout.time]))
 
 
-def _split_unit(cell: str) -> tuple[str, str]:
+def split_unit(cell: str) -> tuple[str, str]:
     """Split a heading such as "x (mm)" or "time_s" into its name and its unit, which may be ""."""
     name = cell.lstrip("#% ")[-_MAX_HEADING_LENGTH:]
     parts = _UNIT.fullmatch(name)
@@ -190,6 +222,6 @@ def _axis_groups(names: Sequence[str]) -> tuple[list[NamedColumns], list[NamedCo
         )
         if "w" in columns:
             rotations.append((name, [columns[axis] for axis in "wxyz"]))
-        elif not (is_derived or _NOT_A_POSITION.search(_words(name))):
+        elif not (is_derived or _NOT_A_POSITION.search(words_of(name))):
             positions.append((name, [columns[axis] for axis in "xyz"]))
     return sorted(positions, key=lambda place: place[1]), rotations

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from pliant._util.text import in_natural_order, plain
 from pliant.data.schema import check_bytes
 from pliant.errors import InputError
+from pliant.importers.controls import without_blanks
 from pliant.importers.markers import Markers
 from pliant.importers.tables import frames
 from pliant.importers.tables.cells import MISSING, Row, Table, is_number
@@ -19,6 +20,7 @@ _MAX_VALUE = 1e30
 _MIN_FRAMES_FOR_STRAYS = 5
 # A comment starts with #, but so do a spreadsheet's errors, such as #DIV/0!.
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")
+_SWITCH_STATES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 
 
 @dataclass(kw_only=True)
@@ -32,6 +34,7 @@ class TableLayout:
         markers: Each marker's name and its x, y and z columns. A long table has just one entry.
         bodies: By name, the columns of x, y, z and perhaps a quaternion with w first or three Euler angles.
         euler: The axes of those angles, which are intrinsic and in degrees, such as "XYZ".
+        controls: The columns of the actuators' commands.
         name: The column of the markers' names in a long table.
         time: The column of timestamps.
         frame: The column of frame numbers.
@@ -48,6 +51,7 @@ class TableLayout:
     euler: str | None = None
     unread_rotations: frozenset[str] = frozenset()
     auxiliary: frozenset[str] = frozenset()
+    controls: list[int] = field(default_factory=list)
     name: int | None = None
     time: int | None = None
     frame: int | None = None
@@ -64,22 +68,12 @@ def read_markers(table: Table, layout: TableLayout, notes: list[str]) -> Markers
     """Read the markers. Rows may be in any order, unless they have neither times nor frame numbers."""
     clocks = [column for column in (layout.frame, layout.time) if column is not None]
     groups = [group for _, group in layout.markers] + list(layout.bodies.values())
-    columns, row_names = [*clocks, *(column for group in groups for column in group)], []
-
-    def rows() -> Iterator[Row]:
-        for row in _data_rows(table, layout, columns):
-            if row.line == table.truncated_line:
-                notes.append(f"Left out line {row.line} of {table.label}, which breaks off.")
-                return
-            row_names.append("" if layout.name is None else row.at(layout.name))
-            yield row
-
-    values, lines = table.numbers(rows(), columns)
-    _require_valid(table.label, values, lines, len(clocks))
+    columns = [column for group in groups for column in group]
+    values, lines, row_names = read_values(table, layout, clocks, columns, notes)
     names, marker_of = (
         _marker_indices(table.label, row_names, lines) if layout.name is not None else ([""], 0 * lines)
     )
-    stamps, values = values[:, : len(clocks)], values[:, len(clocks) :]
+    stamps, values, commands = np.split(values, [len(clocks), len(clocks) + len(columns)], axis=1)
     if clocks:
         clock, is_time = stamps[:, 0], layout.frame is None
         if is_time and len(names) > 1:
@@ -116,10 +110,53 @@ def read_markers(table: Table, layout: TableLayout, notes: list[str]) -> Markers
         points=grid,
         auxiliary=auxiliary,
         bodies=dict(zip(layout.bodies, poses, strict=True)),
+        controls=_frame_controls(table, layout, commands, frame_of, lines, notes) if commands.size else None,
         time=None if layout.time is None else stamp_of[:, -1],
         frames=None if layout.frame is None else stamp_of[:, 0],
         **{key: getattr(layout, key) for key in ("unread_rotations", "seconds", "rate", "scale", "up")},
     )
+
+
+def read_values(
+    table: Table, layout: TableLayout, clocks: list[int], coordinates: list[int], notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The values (R, C) of those columns and then of the controls, and each row's line (R,) and marker."""
+    columns, row_names = [*clocks, *coordinates, *layout.controls], []
+
+    def rows() -> Iterator[Row]:
+        for row in _data_rows(table, layout, columns):
+            if row.line == table.truncated_line:
+                notes.append(f"Left out line {row.line} of {table.label}, which breaks off.")
+                return
+            row_names.append("" if layout.name is None else row.at(layout.name))
+            for column in layout.controls:
+                if state := _SWITCH_STATES.get(row.at(column).lower()):
+                    row.cells[column] = state
+            yield row
+
+    values, lines = table.numbers(rows(), columns)
+    _require_valid(table.label, values, lines, len(clocks))
+    return values, lines, row_names
+
+
+def _frame_controls(
+    table: Table,
+    layout: TableLayout,
+    commands: np.ndarray,
+    frame_of: np.ndarray,
+    lines: np.ndarray,
+    notes: list[str],
+) -> np.ndarray:
+    """(T, A) from the `commands` (R, A) of rows with those frames (R,) and `lines` (R,)."""
+    controls = np.full((frame_of.max() + 1, commands.shape[1]), np.nan)
+    np.fmax.at(controls, frame_of, commands)
+    if (differs := (commands < controls[frame_of]).any(1)).any():
+        raise InputError(
+            f"{table.label}, line {lines[differs.argmax()]}: its commands differ from those in another row "
+            "of its frame. Give a frame one value of each, or save them as a log of their own."
+        )
+    heading = next(table.rows(layout.header_line - 1))
+    return without_blanks(table.label, [heading.at(column) for column in layout.controls], controls, notes)
 
 
 def _with_quaternion(poses: np.ndarray, euler: str | None) -> np.ndarray:
@@ -160,7 +197,7 @@ def _data_rows(table: Table, layout: TableLayout, columns: list[int]) -> Iterato
 def _require_valid(label: str, values: np.ndarray, lines: np.ndarray, clocks: int) -> None:
     problems = {
         "has no time or frame number. Give it one": np.isnan(values[:, :clocks]),
-        "has an infinite or a huge number. Leave a hidden marker's cells blank": np.abs(values) > _MAX_VALUE,
+        "has an infinite or a huge number. Leave a missing value's cell blank": np.abs(values) > _MAX_VALUE,
     }
     for text, is_bad in problems.items():
         if is_bad.any():

@@ -12,11 +12,9 @@ from pliant.data.plausibility.scale import LONGEST_STEP
 from pliant.data.units import SECONDS, seconds_per_unit
 from pliant.errors import InputError
 from pliant.importers.markers import Markers
-from pliant.importers.request import ImportOptions
+from pliant.importers.request import TABLE_SUFFIXES, ImportOptions
 from pliant.importers.tables import read_table
 from pliant.planning.following.reference import ReferenceTrajectory
-
-_TABLES = (".csv", ".tsv", ".txt")
 
 
 def load_trajectory(
@@ -42,7 +40,7 @@ def load_trajectory(
         if not episode.tracked:
             raise InputError(f"{path}: is not tracked, so its points have no trajectories.")
         time, points = episode.time, episode.points
-    elif suffix in _TABLES:
+    elif suffix in TABLE_SUFFIXES:
         options = ImportOptions(units=units, up=up)
         table = read_table(Path(path), options)
         transform = options.world_transform(
@@ -50,7 +48,9 @@ def load_trajectory(
         )
         time, points = _seconds(table, time_unit), transform.points(_points(table))
     else:
-        raise InputError(f"{path}: is no trajectory. Give a file that ends in {listing(('.npz', *_TABLES))}.")
+        raise InputError(
+            f"{path}: is no trajectory. Give a file that ends in {listing(('.npz', *TABLE_SUFFIXES))}."
+        )
     with error_prefix(str(path)):
         if (count := points.shape[1]) == 1:
             return ReferenceTrajectory(time, points[:, 0])
