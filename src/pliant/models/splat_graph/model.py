@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pliant._util.array_groups import section
 from pliant.data.episode import Episode
 from pliant.data.scans import scan_of
 from pliant.errors import InputError
@@ -139,19 +140,15 @@ class SplatGraph(Model):
 
     @classmethod
     def from_config(cls, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        def part(name: str) -> dict[str, Any]:
-            return {
-                key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{name}/")
-            }
-
-        splats = Splats(**{name: torch.from_numpy(array).float() for name, array in part("splats").items()})
+        stored = section(arrays, "splats")
+        splats = Splats(**{name: torch.from_numpy(array).float() for name, array in stored.items()})
         if not (len(splats) and splats.finite().all()):
             raise ValueError("its splats are not finite")
-        proxy = ProxyMesh(Structure(values["kind"], **part("structure")), arrays["pose"])
+        proxy = ProxyMesh(Structure(values["kind"], **section(arrays, "structure")), arrays["pose"])
         options = SplatGraphConfig(
             values["time_step"], values["ground"], values["leave_out"], bool(values["is_implicit"])
         )
-        return cls(ClusteredSplats(splats, Hierarchy(**part("hierarchy"))), proxy, options)
+        return cls(ClusteredSplats(splats, Hierarchy(**section(arrays, "hierarchy"))), proxy, options)
 
     @property
     def object(self) -> SplatObject:
