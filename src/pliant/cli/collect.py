@@ -35,13 +35,14 @@ def collect(
     Args:
         task: A TOML file, or rope-clip, fold-cloth or toy-box.
         output: The data set's folder. Episodes that it already has are kept, so a stopped run goes on.
-        policy: Who demonstrates: expert (a script), planner, viewer (you, in the browser), or as for `score`.
+        policy: Who demonstrates: expert (a script), planner, viewer (you, in the browser), FILE.py:NAME or
+            MODULE:NAME of a function or a class, or the folder of a LeRobot checkpoint.
         episodes: How many successes the data set is to hold. Failures are left out.
         twin: A twin in place of the task's.
         robot: A robot in place of the task's.
-        seed: That of the first start.
-        python: As for `score`.
-        port: The viewer's, on this machine alone.
+        seed: The random seed of the first start. Each later start adds one to it.
+        python: For a LeRobot checkpoint, the interpreter that has `lerobot`. By default Pliant's own.
+        port: The port for --policy viewer, which only this computer can reach.
     """
     if not output:
         raise InputError("The output folder's name is empty. Give the folder to write in.")

@@ -81,7 +81,8 @@ def plan(
     Args:
         twin: A .twin file.
         output: The plan as an episode. Its video goes to OUT.mp4, and the goal's picture to OUT.goal.png.
-        start: An episode or a capture, whose first two frames are read. By default the twin at rest.
+        start: An episode or a capture, whose first two frames are read, or 10 ms if that is more. By
+            default the twin at rest.
         say: The goal in words, such as "fold the cloth in half".
         goal: An episode or a capture whose last frame is the goal.
         keypoint: Where one of the start's points should go, in metres. It can be repeated.

@@ -32,10 +32,10 @@ def score(
         policy: FILE.py:NAME or MODULE:NAME of a function or a class, the folder of a LeRobot
             checkpoint, expert or planner.
         output: The HTML page to write.
-        starts: How many.
+        starts: The number of starts to run the policy from.
         twin: A twin in place of the task's.
         robot: A robot in place of the task's.
-        seed: That of the first start. The default is far from those of `collect`.
+        seed: The random seed of the first start. The default is far from the seeds that `collect` uses.
         python: For a LeRobot checkpoint, the interpreter that has `lerobot`. By default Pliant's own.
         json: Print the result as one JSON object.
     """

@@ -26,6 +26,8 @@ MAX_LINKS = 200
 class Arm:
     """A robot with a fixed base, and one gripper or more.
 
+    `pliant.planning.Arm` and `pliant.tasks.Arm` are the same class.
+
     Args:
         path: A URDF or an MJCF file, with its meshes. By default a plain six-axis arm of 0.8 m reach.
         position: (3,) m, where its base is in the world.

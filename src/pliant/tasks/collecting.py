@@ -74,9 +74,9 @@ def collect(
     Args:
         task: The task.
         policy: A function from an observation to an action. Its `reset`, if it has one, begins each episode.
-        folder: The data set's.
+        folder: The data set's folder.
         episodes: How many successes it is to hold.
-        seed: That of the first start. The next start has the next.
+        seed: The random seed of the first start. Each later start adds one to it.
         seconds: An episode's time limit in place of the task's, for a slow demonstrator.
         demonstrator: The name that is recorded with each episode. By default "expert", "planner", or that of
             the policy's function or class.

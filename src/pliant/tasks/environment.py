@@ -76,7 +76,7 @@ class TaskVectorEnv(gymnasium.vector.VectorEnv):
     """`num_envs` copies of `TaskEnv`, simulated in batches. `reset` also takes a `reset_mask` (num_envs,).
 
     Args:
-        num_envs: How many.
+        num_envs: The number of copies.
         task: As for `TaskEnv`.
         materials: The number of batches, each of one material. A batch draws another when all its episodes
             start at once.

@@ -85,8 +85,8 @@ def score(
     Args:
         task: The task.
         policy: As for `collect`. An action of the wrong shape, or one with a NaN, is an `InputError`.
-        starts: How many.
-        seed: That of the first. The default is far from those of `collect`.
+        starts: The number of starts to run the policy from.
+        seed: The random seed of the first start. The default is far from the seeds that `collect` uses.
         videos: Whether to keep videos.
         progress: Called with the fraction of the starts that is done.
     """

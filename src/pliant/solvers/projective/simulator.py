@@ -55,7 +55,13 @@ class Simulator:
     Args:
         scene: A `Scene`, or what it assembles.
         added_mass: (N,) kg, on the nodes.
-        values: Any fields of `SoftMaterial` and `ActuatorValues`, in place of the scene's.
+        values: Numbers or tensors in place of the scene's, which may need gradients.
+            For all elements, or for each tetrahedron and then each triangle: `youngs` (Pa), `poisson`,
+            `density` (kg/m^3), `damping` (s) and `stiffening`. For contact: `friction`, as one number or
+            three, against the table, obstacles and soft bodies. For each control: `strengths`, `delay` (s),
+            `lag` (s), `dead_band` and `hysteresis`. For each tendon: `tendon_stiffness` (N/m) and `slack`
+            (m), with `routes` (Q, 3) m for the waypoints of all. For each chamber: `reinforcement` (N/m),
+            and `chamber_shifts` (C, 3) m, which move it through its body.
 
     Attributes:
         rest: (N, 3) m, the nodes at rest, which follow the `chamber_shifts`.
