@@ -119,6 +119,7 @@ def test_takes_share_a_log_unless_they_overlap(tmp_path):
         ("time,p\n0,1\n4,2", [], "no stated unit"),
         ("time_s,p\n0,1\n1,2", [], "--controls-start"),
         ("time_s,p,q\n0,1,\n4,2,2", [], "'q' has no value at the start"),
+        ("time_s,p,remark\n0,1,ok\n4,2,", [], "'remark' has no numbers"),
         ("time_s,p\n0,1\n4,high", [], "line 3: 'high' is not a number"),
         ("time_s,p\n0,1\n0,2\n4,3\n4,1", [], "different commands at one time"),
         ("time_s,motor,angle\n0,1,30\n4,2,50", [], "which actuator"),

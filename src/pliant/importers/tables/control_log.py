@@ -15,9 +15,9 @@ from pliant.importers.controls import ControlLog, without_blanks
 from pliant.importers.markers import MAX_REPEAT_FRACTION
 from pliant.importers.request import ImportOptions
 from pliant.importers.tables import frames
-from pliant.importers.tables.cells import BLANK_ROW, HEADER_ROWS, Row, Table
+from pliant.importers.tables.cells import BLANK_ROW, HEADER_ROWS, Row, Table, is_number
 from pliant.importers.tables.generic import FRAME, TIME, control_columns, split_unit, words_of
-from pliant.importers.tables.layout import TableLayout, read_values
+from pliant.importers.tables.layout import SWITCH_STATES, TableLayout, read_values
 
 # In a log with a row for each actuator, the column that says which.
 _SELECTOR = re.compile(r"(actuator|chamber|channel|motor|servo|valve)( ?(id|no|number|index))?|id|pin")
@@ -64,8 +64,14 @@ def _detect_layout(table: Table, options: ImportOptions) -> tuple[Row, TableLayo
         )
     if unused := [heading.at(index) for index in words if index != time and index not in controls]:
         options.notes.append(f"Left out the columns {listing(unused)} of {table.label}.")
-    below = next((row for row in rows if row.line > heading.line), BLANK_ROW)
-    unit = split_unit(heading.at(time))[1] or unit_named(below.at(time).strip("()[]"))
+    later = [row for row in rows if row.line > heading.line] or [BLANK_ROW]
+    for column in controls:
+        if not any(is_number(row.at(column)) or row.at(column).lower() in SWITCH_STATES for row in later):
+            raise InputError(
+                f"{table.label}: the column {heading.at(column)!r} has no numbers. Name the commands' "
+                "columns after the file."
+            )
+    unit = split_unit(heading.at(time))[1] or unit_named(later[0].at(time).strip("()[]"))
     seconds = SECONDS.get("ns" if heading.words[0] == "%time" else unit)
     width = len(heading.cells)
     return heading, TableLayout(

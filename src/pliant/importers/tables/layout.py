@@ -20,7 +20,7 @@ _MAX_VALUE = 1e30
 _MIN_FRAMES_FOR_STRAYS = 5
 # A comment starts with #, but so do a spreadsheet's errors, such as #DIV/0!.
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")
-_SWITCH_STATES = {"true": "1", "false": "0", "on": "1", "off": "0"}
+SWITCH_STATES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 
 
 @dataclass(kw_only=True)
@@ -130,7 +130,7 @@ def read_values(
                 return
             row_names.append("" if layout.name is None else row.at(layout.name))
             for column in layout.controls:
-                if state := _SWITCH_STATES.get(row.at(column).lower()):
+                if state := SWITCH_STATES.get(row.at(column).lower()):
                     row.cells[column] = state
             yield row
 
