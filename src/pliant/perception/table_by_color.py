@@ -32,14 +32,14 @@ _MIN_OVERLAP = 200
 _INITIAL_TILT = 0.03
 
 
-class TablePlane(NamedTuple):
+class SeenTable(NamedTuple):
     """The table's plane: a `point` (3,) m under the object, and the upward unit `normal` (3,)."""
 
     point: np.ndarray
     normal: np.ndarray
 
 
-def find_table(views: Sequence[View]) -> TablePlane | None:
+def find_table(views: Sequence[View]) -> SeenTable | None:
     """Find a roughly level table around the masks, or mid-image; None if it has too little texture."""
     views = views[:_MAX_VIEWS]
     cameras = [view.camera for view in views]
@@ -70,7 +70,7 @@ def find_table(views: Sequence[View]) -> TablePlane | None:
     )
     if -best.fun < max(_MIN_CORRELATION, np.median(scores) + _MIN_MARGIN):
         return None
-    return TablePlane(centre + np.array([0, 0, best.x[0]]), unit(np.append(-best.x[1:], 1)))
+    return SeenTable(centre + np.array([0, 0, best.x[0]]), unit(np.append(-best.x[1:], 1)))
 
 
 def _background(view: View, blur: float) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from pliant.kernels.devices import HOST
 from pliant.perception.images import reduced
 from pliant.perception.stereo import with_stereo
 from pliant.perception.table import place_cameras, slope_problem
-from pliant.perception.table_by_color import TablePlane, find_table
+from pliant.perception.table_by_color import SeenTable, find_table
 from pliant.splats.gaussians import Splats
 from pliant.splats.reconstruction import reconstruct
 from pliant.splats.target import cut_to_mask
@@ -151,7 +151,7 @@ def _require_z_up(capture: Capture) -> None:
         )
 
 
-def _height_of(table: TablePlane) -> float:
+def _height_of(table: SeenTable) -> float:
     if problem := slope_problem(table.normal[2]):
         raise InputError(problem)
     return float(table.point[2])
