@@ -35,8 +35,8 @@ _GAUSS_NEWTON_STEPS = 4
 _STILL, _NOISE_MULTIPLE = 0.02, 2.0
 # A misfit of over this share of how far the markers move is not that of one arm.
 _MAX_MISFIT = 0.13
-# The most `drift`, over how far the markers move. A steady crawl has about 1.1.
-_MAX_DRIFT = 0.7
+# The most `drift`, over how far the markers move. A steady crawl has about 0.58.
+_MAX_DRIFT = 0.4
 
 
 def control_scales(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:

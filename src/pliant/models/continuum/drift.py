@@ -24,15 +24,16 @@ def drift(episodes: Sequence[Episode], markers: np.ndarray) -> float:
 
 
 def _drift_in(episode: Episode, markers: np.ndarray) -> float:
-    """The least that a marker's median place moves, in metres, from the first third to the last."""
+    """Metres, the least that a marker moves from one third to the next. Creep dies away; a crawl does not."""
     frames = subsample_evenly(np.arange(episode.frame_count), _MAX_FRAMES)
     commands = ActionTrack(episode).controls_at(episode.time[frames])
     ranges, parts = np.ptp(commands, axis=0), np.array_split(commands, _SWEEPS)
     if not ranges.any() or any(len(part) < 2 or (np.ptp(part, axis=0) < ranges / 2).any() for part in parts):
         return 0.0
-    gaps = []
+    moves = []
     for path in episode.points[frames][:, markers].swapaxes(0, 1):
-        early, _, late = (third[is_seen(third)] for third in np.array_split(path, 3))
-        if len(early) and len(late):
-            gaps.append(np.linalg.norm(np.median(late, 0) - np.median(early, 0)))
-    return float(min(gaps, default=0))
+        thirds = [third[is_seen(third)] for third in np.array_split(path, 3)]
+        if all(map(len, thirds)):
+            places = np.array([np.median(third, 0) for third in thirds])
+            moves.append(np.linalg.norm(np.diff(places, axis=0), axis=1).min())
+    return float(min(moves, default=0))
