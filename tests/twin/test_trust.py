@@ -95,7 +95,9 @@ def test_actions_far_outside_the_fit_get_a_warning(twin, recordings):
             )[:, None],
         ),
         "1 closed grippers": dataclasses.replace(episode, gripper_position=episode.points[:, 4:5]),
-        "never saw the object on a table": dataclasses.replace(episode, ground=-1.0),
+        "never saw the object on a table": dataclasses.replace(
+            episode, ground=episode.points[..., 2].min() - 0.02
+        ),
     }
     for message, other in cases.items():
         with pytest.warns(pliant.PliantWarning, match=f"far outside.*{message}"):
