@@ -86,8 +86,8 @@ def strains_through(
     They minimise |x - target|^2 + |(q - prior) / spreads|^2, with `spreads` (4,) in strain per metre.
     """
     strains = np.array(prior, order="C")
+    no_table = TablePlane(np.zeros(3), np.full(targets.shape[1], -np.inf), 0.0)
     for index, own in enumerate(strains):
-        no_table = TablePlane(np.zeros(3), np.full(targets.shape[1], -np.inf), 0.0)
         objective = _objective(points, index, len(own), link_length, no_table)
         objective.weights[:] = ~np.isnan(targets[index, :, 0])
         objective.pulls[:] = np.nan_to_num(targets[index])

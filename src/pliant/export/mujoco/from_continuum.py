@@ -13,6 +13,7 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from pliant.data.units import GRAVITY
 from pliant.export.mujoco.elements import TIME_STEP
 from pliant.export.mujoco.mechanism import (
     Control,
@@ -31,7 +32,6 @@ from pliant.models import Continuum
 from pliant.models.common.actuators import TRUSTED
 from pliant.models.continuum.actuation import CREEP_TIME, HATS, WIDE_PLAY
 from pliant.models.continuum.body import CORNERS, LINKS
-from pliant.models.continuum.material import GRAVITY
 from pliant.models.continuum.model import ContinuumState
 from pliant.solvers.actuation import last_responses
 
@@ -70,7 +70,7 @@ class ContinuumConverter(FlexConverter):
             stiffness=softest,
         )
         # As in the twin, the table is never so high that it would lift the rod above its base.
-        ground = state.ground.item()
+        ground = min(state.ground.item(), self._base[2] - body.clearance)
         return MujocoScene(
             rest=rest,
             masses=np.full(len(rest), mass / len(rest)),
@@ -79,7 +79,7 @@ class ContinuumConverter(FlexConverter):
             drag=np.zeros((len(rest), 2)),
             gravity=np.array([0, 0, -GRAVITY]),
             friction=_FRICTION,
-            ground=min(ground, self._base[2] - body.clearance) if np.isfinite(ground) else None,
+            ground=ground if np.isfinite(ground) else None,
             pinned=np.arange(CORNERS),
             driven=np.empty(0, np.int64),
             gripper_radii=np.empty(0),

@@ -3,9 +3,8 @@
     J^T (m (a - g) - f) + K (q - q_rest) + D dq/dt = 0
 
 for the strains q, where f is the table's force, and dq/dt and the points' accelerations a are backward
-differences. That is the gradient
-of an objective of `newton`. With its Hessian H, the adjoint of a step is z = H^-1 dl/dq, and the gradient by
-anything else in the equation is -z times the equation's derivative by that.
+differences. That is the gradient of an objective of `newton`. With its Hessian H, the adjoint of a step is
+z = H^-1 dl/dq, and the gradient by anything else in the equation is -z times the equation's derivative by it.
 """
 
 from typing import NamedTuple

@@ -57,9 +57,8 @@ def control_scales(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]
 def find_body(episodes: Sequence[Episode]) -> tuple[Body, float]:
     """The body, and the farthest in metres that its markers typically move from rest."""
     frames, rest = _frames_and_rest(episodes)
-    travel = np.sqrt(np.square(np.ma.masked_invalid(np.linalg.norm(frames - rest, axis=-1))).mean(0)).filled(
-        0
-    )
+    moves = np.ma.masked_invalid(np.linalg.norm(frames - rest, axis=-1))
+    travel = np.sqrt(np.square(moves).mean(0)).filled(0)
     if not (most := travel.max()) > 1e-6:
         raise InputError(f"{episodes[0].label}: no point moves, so nothing shows what the `controls` do.")
     is_fixed = (travel < np.maximum(_STILL * most, _NOISE_MULTIPLE * _noise(episodes))) & (travel < most)

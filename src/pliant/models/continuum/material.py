@@ -11,10 +11,10 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from pliant.data.units import GRAVITY
 from pliant.models.constants import Constant
 from pliant.models.continuum.body import LINKS, Body
 
-GRAVITY = 9.81
 # kg/m^3, of silicone. A tube that is filled with it gives the mass where nothing else does.
 _DENSITY = 1100.0
 # The first bending mode as a fit starts: its damping ratio, and if no ringing shows it, its frequency in Hz

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from pliant.data.episode import Episode
+from pliant.data.units import GRAVITY
 from pliant.errors import PliantWarning
 from pliant.geometry.sampling import is_seen, subsample_evenly
 from pliant.kernels.continuum.stepping import HISTORY
@@ -24,7 +25,7 @@ from pliant.models.constants import Quantity
 from pliant.models.continuum.actuation import Actuation, ActuationState
 from pliant.models.continuum.base_finding import control_scales, find_body
 from pliant.models.continuum.body import CORNERS, LINKS, Body
-from pliant.models.continuum.material import GRAVITY, RodFacts, RodMaterial
+from pliant.models.continuum.material import RodFacts, RodMaterial
 from pliant.models.continuum.object_model import ContinuumObject
 from pliant.models.continuum.resonance import ringing_frequency
 from pliant.models.interface import Model
