@@ -53,7 +53,7 @@ def _pretrained(options: Options, kind: Kind) -> nn.Module:
 
 
 class RecipeWithoutNetwork(SplatGraphRecipe):
-    """Fits those constants, the grasp and the contacts."""
+    """Fits those constants, the grasp, the contacts and a rope's two gains of rolling."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -73,9 +73,8 @@ def _on_biases(stage: Stage) -> Stage:
     """The material's code is left out too, since it is only an input of the network."""
 
     def others(values: dict[str, float]) -> dict[str, float]:
-        return {
-            key: each for key, each in values.items() if not key.endswith(("network", "robot", "material"))
-        }
+        left_out = "network", "robot", "rolling.gains.weight", "material"
+        return {key: each for key, each in values.items() if not key.endswith(left_out)}
 
     if isinstance(stage, SearchStage):
         return dataclasses.replace(stage, spreads=others(stage.spreads))

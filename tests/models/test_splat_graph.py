@@ -92,6 +92,34 @@ def test_a_pusher_moves_what_it_meets_and_a_far_gripper_nothing(rope):
     np.testing.assert_allclose(as_reconstructed(rope, ignored).predict(ignored).points[-1], ROPE, atol=1e-3)
 
 
+def rope_with_rolling(keep, drive):
+    twin = twin_of(ROPE)
+    twin.model.dynamics.rolling.gains.bias.data = torch.tensor([keep, drive])
+    return twin
+
+
+def test_a_push_near_one_end_moves_the_other_only_if_the_rope_rolls():
+    episode = moved(ROPE, [0.42, -0.03, 0.007], [0, 0.08, 0], closed=False)
+    rolled, slid = (
+        (as_reconstructed(twin, episode).predict(episode).points[-1] - ROPE)[ROPE[:, 0] < 0.05, 1].mean()
+        for twin in (rope_with_rolling(1.0, 3.0), rope_with_rolling(1.0, -20.0))
+    )
+    assert rolled > 0.025 and abs(slid) < 0.005
+
+
+def test_a_rope_that_is_held_in_many_places_does_not_rock():
+    episode = moved(ROPE, [0, 0, 0.015], [0, 0.05, 0], frames=90)
+    places = np.outer(np.linspace(0.02, 0.48, 6), [1, 0, 0])
+    episode = dataclasses.replace(
+        episode,
+        gripper_position=episode.gripper_position + places,
+        gripper_closed=episode.gripper_closed.repeat(6, 1),
+        gripper_radius=episode.gripper_radius.repeat(6),
+    )
+    points = as_reconstructed(rope_with_rolling(5.0, 5.0), episode).predict(episode).points
+    assert np.ptp(points[-10:], axis=0).max() < 0.002
+
+
 def test_a_fold_lies_on_the_layer_under_it():
     angles = np.pi * np.sin(np.linspace(0, np.pi / 2, 30))[np.minimum(np.arange(45), 29)] ** 2
     episode = moved(SHEET, [0, 0, 0], [0, 0, 0], np.arange(45) < 32, frames=45)

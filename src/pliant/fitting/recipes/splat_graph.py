@@ -34,6 +34,7 @@ _SPREADS = {
     "grasp.swing": 0.25,
     "grasp.grippers.log_size": 0.15,
 }
+_ROPE_SPREADS = {"rolling.gains.bias": 1.0}
 
 
 class SplatGraphRecipe(Recipe):
@@ -94,12 +95,15 @@ def _stages(model: SplatGraph) -> list[Stage]:
     """The search, Adam with long steps, and Adam with single steps that start anywhere in a clip."""
     leave_out, step = model.options.leave_out, model.options.time_step
     stride = 1 if "coarse" in leave_out else max(2, round(_LONG_STEP / step))
+    spreads = _SPREADS | (_ROPE_SPREADS if model.proxy.structure.kind == "rope" else {})
     consistency = 0.0 if "consistency" in leave_out else _CONSISTENCY_WEIGHT
 
     def rates(factor: float) -> dict[str, float]:
         base = {
             "network": 0.001,
             "robot": 0.001,
+            "rolling.gains.weight": 0.003,
+            "rolling.gains.bias": 0.05,
             "material": 0.03,
             "margin": 0.02,
             "log_thickness": 0.03,
@@ -117,7 +121,7 @@ def _stages(model: SplatGraph) -> list[Stage]:
         stride=stride,
         ramp=20,
         most_steps=100,
-        spreads={f"dynamics.{name}": spread for name, spread in _SPREADS.items()},
+        spreads={f"dynamics.{name}": spread for name, spread in spreads.items()},
     )
     coarse = ImageStage(
         name="coarse",

@@ -14,6 +14,7 @@ One step of dt seconds, given the grippers' motion:
 3. The decoder moves the parents in rounds of messages, which keep to the table, the pushers and the grasp.
 4. The children inherit their parents' moves and codes, and steps 2 and 3 run again on the fine level.
 5. The rotations follow the near edges. Each Gaussian blends the rigid motions of its 4 nearest clusters.
+6. What slipped sideways on the table sets a rope rolling, which moves its clusters in the next step.
 
 Files:
     model.py         `SplatGraph`: creation, storage, the start of a rollout and its loop
@@ -24,6 +25,7 @@ Files:
     outputs.py       step 2: what the outputs mean
     decoder.py       step 3
     rotations.py     step 5
+    rolling.py       step 6
     grasping.py      the grasp
     state.py         the state, and the graph that stays fixed in a rollout
     hierarchy.py     clustering, neighbours and geodesics

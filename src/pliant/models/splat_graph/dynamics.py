@@ -27,6 +27,7 @@ from pliant.models.splat_graph.grasping import ClusterGrasp, ClusterHolds, slipp
 from pliant.models.splat_graph.hierarchy import Hierarchy
 from pliant.models.splat_graph.network import GraphNetwork, NodeOutputs
 from pliant.models.splat_graph.outputs import decoder_inputs
+from pliant.models.splat_graph.rolling import Rolling, Wheels
 from pliant.models.splat_graph.rotations import turned_axes
 from pliant.models.splat_graph.state import ClusterGraph, GraphLevel, SplatState
 
@@ -59,6 +60,7 @@ class ClusterDynamics(nn.Module):
     def __init__(self, spacing: float) -> None:
         super().__init__()
         self.network, self.robot, self.grasp = GraphNetwork(), RobotForce(), ClusterGrasp(spacing)
+        self.rolling = Rolling()
         self.material = nn.Parameter(torch.zeros(MATERIAL_WIDTH))
         self.log_thickness = nn.Parameter(torch.tensor(math.log(0.005)))
         self.log_gripper_radius = nn.Parameter(torch.tensor(math.log(0.012)))
@@ -77,7 +79,10 @@ class ClusterDynamics(nn.Module):
 
     def started(self, state: SplatState, hierarchy: Hierarchy, kind: Kind) -> SplatState:
         """The first `state` of an object of that `kind`, which the network is told."""
-        return replace(state, material=torch.eye(MATERIAL_WIDTH).to(state.material)[[[*KINDS].index(kind)]])
+        code = torch.eye(MATERIAL_WIDTH).to(state.material)[[[*KINDS].index(kind)]]
+        return replace(
+            state, material=code, rolling_speed=code.new_zeros(1, 1, 1) if kind == "rope" else None
+        )
 
     @torch.no_grad()
     def clamp_parameters(self) -> None:
@@ -94,13 +99,15 @@ class ClusterDynamics(nn.Module):
         radius = state.radii(self.log_gripper_radius.exp())
         grippers = GripperMotion.during(actions, step, radius + self.margin * graph.fine.spacing[:, 0])
         holds, anchors = self.grasp.holds(state, grippers, pads)
-        children, context = self.loaded(state, dt * state.velocities, grippers, holds)
+        wheels = Wheels.of(state)
+        rolled = dt * wheels.velocities if wheels else torch.zeros_like(state.centres)
+        children, context = self.loaded(state, dt * state.velocities, rolled, grippers, holds)
 
         parents = _parents_of(graph, children)
         coarse = self.predicted(graph.coarse, parents, grippers, fall, graph.children @ context, None)
         coarse_moves = decoded(coarse.decoder) - parents.centres
 
-        children = children._replace(inherited=graph.inheritance @ coarse_moves)
+        children = children._replace(inherited=graph.inheritance @ coarse_moves - rolled)
         fine = self.predicted(
             graph.fine, children, grippers, fall, context, graph.membership.mT @ coarse.codes
         )
@@ -114,12 +121,13 @@ class ClusterDynamics(nn.Module):
             centres=centres,
             velocities=moves / dt,
             rotations=turned_axes(state, centres, fine.roll),
+            rolling_speed=self.rolling(wheels, fine.codes, moves / dt) if wheels else None,
             consistency_loss=state.consistency_loss + dt * mismatch.mean((1, 2)),
         )
         return replace(state, grasp=slipped(state, grippers, pads, holds))
 
     def loaded(
-        self, state: SplatState, moves: Tensor, grippers: GripperMotion, holds: ClusterHolds
+        self, state: SplatState, moves: Tensor, rolled: Tensor, grippers: GripperMotion, holds: ClusterHolds
     ) -> tuple[Clusters, Tensor]:
         """The fine clusters with their forces, and codes (B, K, C) of their contact and their material."""
         centres, spacing = state.centres, state.graph.fine.spacing
@@ -128,14 +136,13 @@ class ClusterDynamics(nn.Module):
             (self.material * centres.new_tensor(_CODE_SCALES) + state.material)[:, None],
         )
         clusters = Clusters(
-            centres, moves, moves, 0 * moves, floors, holds.weights, holds.moves_from(centres)
+            centres, rolled, moves, moves, 0 * moves, floors, holds.weights, holds.moves_from(centres)
         )
         seen = self._as_input(clusters)
         force, contact = self.robot(seen.centres, seen.moves, spacing, grippers, seen.holds, material)
         force = force + environment_force(seen.centres[..., 2:] - seen.floors, spacing)
-        return clusters._replace(force=force), torch.cat(
-            [contact, material.expand(-1, contact.shape[1], -1)], -1
-        )
+        context = torch.cat([contact, material.expand(-1, contact.shape[1], -1)], -1)
+        return clusters._replace(moves=moves - rolled, force=force), context
 
     def predicted(
         self,
@@ -163,12 +170,12 @@ class ClusterDynamics(nn.Module):
 def _parents_of(graph: ClusterGraph, children: Clusters) -> Clusters:
     """Mass-weighted means over each parent's children. The parents inherit the whole object's mean move."""
     means = graph.children @ torch.cat(
-        [children.centres, children.moves, children.force, children.floors], -1
+        [children.centres, children.rolled, children.moves, children.force, children.floors], -1
     )
-    centres, moves, force, floors = means.split([3, 3, 3, 1], -1)
+    centres, rolled, moves, force, floors = means.split([3, 3, 3, 3, 1], -1)
     membership, held = graph.membership, children.holds.sum(-1, keepdim=True)
     held_moves = membership @ (held * children.held_moves) / (membership @ held + 1e-6)
     holds = (membership @ children.holds).clamp(max=1)
     return Clusters(
-        centres, moves, moves.mean(1, keepdim=True).expand_as(moves), force, floors, holds, held_moves
+        centres, rolled, moves, moves.mean(1, keepdim=True).expand_as(moves), force, floors, holds, held_moves
     )

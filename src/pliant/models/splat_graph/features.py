@@ -25,6 +25,7 @@ class Clusters(NamedTuple):
 
     Attributes:
         centres: (B, n, 3) m.
+        rolled: (B, n, 3) m, how far a rope's will roll. The next two are without this.
         moves: (B, n, 3) m, at their present velocities.
         inherited: (B, n, 3) m, the moves that the level above has predicted for them.
         force: (B, n, 3) in weights, the sum of the environment's and the robot's.
@@ -34,6 +35,7 @@ class Clusters(NamedTuple):
     """
 
     centres: Tensor
+    rolled: Tensor
     moves: Tensor
     inherited: Tensor
     force: Tensor

@@ -79,13 +79,14 @@ def floor_heights(state: SplatState, thickness: Tensor) -> Tensor:
     return graph.floor.maximum(heights[:, None].where(supports, -1e3).amax(-1) + thickness)[..., None]
 
 
-def environment_force(heights: Tensor, spacing: Tensor) -> Tensor:
-    """(B, K, 3) gravity plus the support, in weights: a vertical exp(-(h / h_0)^2) - 1.
+def ground_contact(heights: Tensor, spacing: Tensor) -> Tensor:
+    """(B, K, 1) exp(-(h / h_0)^2), for the `heights` h (B, K, 1) m and a share h_0 of the `spacing`."""
+    return (-(heights / (_SUPPORT_HEIGHT * spacing)).square().clamp(max=20)).exp()
 
-    The `heights` h (B, K, 1) m are over the floors, and h_0 is a share of the `spacing` (B, 1, 1) m.
-    """
-    supported = (-(heights / (_SUPPORT_HEIGHT * spacing)).square().clamp(max=20)).exp()
-    return pad(supported - 1, (2, 0))
+
+def environment_force(heights: Tensor, spacing: Tensor) -> Tensor:
+    """(B, K, 3) gravity plus the support, in weights, at these `heights` (B, K, 1) m over the floors."""
+    return pad(ground_contact(heights, spacing) - 1, (2, 0))
 
 
 class RobotForce(nn.Module):

@@ -2,11 +2,11 @@
 
 With the sigmoid s, a cluster at x that would go on by the move m has the free prediction
 
-    y = x + lerp(s(keep) m, inherited move, s(follow)) + g dt^2 s(force) f,
+    y = x + rolled + lerp(s(keep) m, inherited move, s(follow)) + g dt^2 s(force) f,
 
-where f is its force in weights. One softmax shares a fixed sum among the gains of its
-edges, its anchor and idling. An edge's first knot is its geodesic. Its second lies between its chord at rest
-and its present length, so that the network can let a shape creep.
+where f is its force in weights. Friction acts only on the move beyond `rolled`. One softmax shares a fixed
+sum among the gains of its edges, its anchor and idling. An edge's first knot is its geodesic. Its second lies
+between its chord at rest and its present length, so that the network can let a shape creep.
 """
 
 import torch
@@ -32,11 +32,11 @@ _MAX_MARGIN, _EXPULSION = 1.5, 0.1
 def decoder_inputs(step: LevelStep, out: NodeOutputs, of_edges: Tensor) -> DecoderInputs:
     """From the outputs of the nodes, and those of the edges (B, n, E, 6): five logits, and the creep's."""
     level, clusters, edges, grippers, fall = step
-    centres = clusters.centres
+    centres, start = clusters.centres, clusters.centres + clusters.rolled
     # Full momentum must be within reach of a finite logit.
     keep = 1.05 * torch.cat([out.keep_across, out.keep_across, out.keep_vertical], -1).sigmoid()
     force = out.force.sigmoid() * clusters.force
-    free = centres + (keep * clusters.moves).lerp(clusters.inherited, out.follow.sigmoid()) + fall * force
+    free = start + (keep * clusters.moves).lerp(clusters.inherited, out.follow.sigmoid()) + fall * force
 
     logits = of_edges[..., :5] + (edges.on_edges(edges.activity, 1.0)[..., None] + 1e-9).log()
     gains = _GAIN * torch.cat([logits.flatten(2), out.anchor, out.idle], -1).softmax(-1)
@@ -52,7 +52,7 @@ def decoder_inputs(step: LevelStep, out: NodeOutputs, of_edges: Tensor) -> Decod
         # A power leaves a full hold as it is.
         hold=(held > 0) * held.clamp(min=1e-9) ** _factor(out.sharpness, 2),
         floor=clusters.floors,
-        start=centres,
+        start=start,
         target=torch.cat([target[..., :2], target[..., 2:].maximum(clusters.floors)], -1),
     )
 

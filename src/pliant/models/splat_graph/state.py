@@ -95,6 +95,7 @@ class SplatState(State):
         centres: (B, K, 3) m.
         velocities: (B, K, 3) m/s.
         rotations: (B, K, 3, 3) whose rows are each cluster's axes.
+        rolling_speed: (B, 1, 1) m/s at which a rope rolls sideways, or None for what does not roll.
         consistency_loss: (B,) s, the time integral of the mismatch between the levels' moves, in spacings.
         material: (B, MATERIAL_WIDTH) added to the model's own code: the kind, and more in pretraining.
         grasp: The clusters' anchors, as `grasping.anchor_values` gives them.
@@ -107,6 +108,7 @@ class SplatState(State):
     centres: Tensor
     velocities: Tensor
     rotations: Tensor
+    rolling_speed: Tensor | None
     consistency_loss: Tensor
     material: Tensor
     grasp: Anchors
@@ -187,6 +189,7 @@ def initial_state(
         centres=tensor(centres),
         velocities=tensor(velocities),
         rotations=tensor(rotations),
+        rolling_speed=None,
         material=tensor(np.zeros(MATERIAL_WIDTH)),
         consistency_loss=torch.zeros(1, dtype=dtype),
         grasp=Anchors.empty((1, len(gripper_radius), len(rest), 9), dtype),
