@@ -47,7 +47,7 @@ def new_model() -> ClusterDynamics:
     model = ClusterDynamics(SIZE / 16)
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name.startswith(("network", "robot", "grasp.swing")))
-    # The simulated takes do not show how a cluster turns, so only a fit teaches it to roll.
+    # The simulated takes do not show how a cluster turns, so only a fit teaches its Gaussians to.
     model.network.node_head.weight.data[NodeOutputs._fields.index("roll")] = 0
     return model
 

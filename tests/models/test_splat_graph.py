@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 import pliant
 from pliant.models import ModelSettings, SplatGraph
 from pliant.models.splat_graph.body import ClusteredSplats
-from pliant.models.splat_graph.hierarchy import Hierarchy
+from pliant.models.splat_graph.hierarchy import Hierarchy, tangent_weights
 from tests.twin.test_appearance import painted
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -105,6 +105,18 @@ def test_a_push_near_one_end_moves_the_other_only_if_the_rope_rolls():
         for twin in (rope_with_rolling(1.0, 3.0), rope_with_rolling(1.0, -20.0))
     )
     assert rolled > 0.025 and abs(slid) < 0.005
+
+
+@pytest.mark.parametrize(("degrees", "thickness"), [(0, 0.004), (330, 0.004), (200, 0.015)])
+def test_the_tangents_of_a_curled_or_thick_rope_all_point_one_way(degrees, thickness):
+    rng, headings = np.random.default_rng(1), np.radians(np.linspace(0, degrees, 2000))
+    along = np.column_stack([np.cos(headings), np.sin(headings), 0 * headings])
+    line = along.cumsum(0) * 0.5 / len(along)
+    hierarchy = Hierarchy.over(line + rng.uniform(-thickness, thickness, line.shape), np.ones(2000), "rope")
+    tangents = tangent_weights(hierarchy.centres, hierarchy.spacing) @ hierarchy.centres
+    true = along[KDTree(line).query(hierarchy.centres)[1]]
+    cosines = (tangents * true).sum(1) / np.linalg.norm(tangents, axis=1)
+    assert (cosines * np.sign(cosines[0])).min() > 0.7
 
 
 def test_a_rope_that_is_held_in_many_places_does_not_rock():

@@ -25,7 +25,7 @@ class Clusters(NamedTuple):
 
     Attributes:
         centres: (B, n, 3) m.
-        rolled: (B, n, 3) m, how far a rope's will roll. The next two are without this.
+        rolled: (B, n, 3) m, a rope's coming move from rolling. The network's `moves` and `inherited` lack it.
         moves: (B, n, 3) m, at their present velocities.
         inherited: (B, n, 3) m, the moves that the level above has predicted for them.
         force: (B, n, 3) in weights, the sum of the environment's and the robot's.

@@ -20,6 +20,8 @@ NEAR_NEIGHBOURS = 8
 _FAR_RANKS = (0.13, 0.17, 0.22, 0.35, 0.6, 0.9)
 # Clusters that move each Gaussian. More give a smoother and less local deformation.
 _BLENDED_CLUSTERS = 4
+# In spacings. Clusters that are closer than this are adjacent along a rope.
+_ARC_LINK = 2.0
 # The seeds are already spread evenly, so a few iterations are enough.
 _KMEANS_ITERATIONS = 8
 # The parents of a rope or a cloth do not determine an affine map across it.
@@ -99,6 +101,24 @@ def geodesic_distances(centres: np.ndarray) -> np.ndarray:
     np.put_along_axis(links, near, np.take_along_axis(chords, near, 1), 1)
     paths = csgraph.shortest_path(links, directed=False)
     return np.where(np.isfinite(paths), paths, chords)
+
+
+def tangent_weights(centres: np.ndarray, spacing: float) -> np.ndarray:
+    """(n, n) W, so that W x points along a rope at each cluster, and away from the same end at all of them.
+
+    A row is the slope over the arc length s, up to a factor: sum_j (s_j - s_i) (x_j - x_i), for near j.
+
+    Args:
+        centres: (n, 3) m at rest.
+        spacing: Metres between adjacent clusters.
+    """
+    chords = cdist(centres, centres)
+    # The near neighbours would cut across a tight curl. The tree only bridges gaps.
+    is_link = (chords < _ARC_LINK * spacing) | (csgraph.minimum_spanning_tree(chords).toarray() > 0)
+    arcs = csgraph.shortest_path(chords * is_link, directed=False)
+    from_end, near = arcs[arcs.max(1).argmax()], arcs.argsort(1).argsort(1) <= NEAR_NEIGHBOURS
+    weights = near * (from_end - from_end[:, None])
+    return weights - np.diag(weights.sum(1))
 
 
 def inheritance_weights(children: np.ndarray, parents: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -2,22 +2,20 @@
 
 Friction on clusters that only slide would pin the far end. So a rope has one more state, its rolling speed v.
 A cluster with the ground contact c and the horizontal normal n to the rope rolls by c v n dt, and the decoder
-gives only the rest of its move. That slip s is what turns the rope:
+gives only the rest of its move. That slip, at the velocity s, is what turns the rope:
 
-    v <- mean_i [keep_i v + drive_i c_i (s_i . n_i) / dt],
+    v <- mean_i [keep_i v + drive_i c_i (s_i . n_i)],    up to the fastest cluster's sideways speed,
 
-where the network gives `keep` and `drive`. With no drive the rope only slides, as a flat one does.
+where the network gives `keep` and `drive`. With no drive the rope only slides, as a flat one does. This moves
+the clusters' centres. How their Gaussians turn is learned apart from it, in `rotations.py`.
 """
 
 from typing import NamedTuple, Self
 
-import torch
 from torch import Tensor, nn
 
-from pliant.geometry.neighbour_lists import at_neighbours
 from pliant.models.common.vectors import length, perpendicular
 from pliant.models.splat_graph.forces import ground_contact
-from pliant.models.splat_graph.hierarchy import NEAR_NEIGHBOURS
 from pliant.models.splat_graph.network import NODE_WIDTH
 from pliant.models.splat_graph.state import SplatState
 
@@ -43,14 +41,9 @@ class Wheels(NamedTuple):
         """None for an object that does not roll."""
         if state.rolling_speed is None:
             return None
-        level, centres = state.graph.fine, state.centres.detach()
-        # The tangent is the slope of the position along the arc from one end, so it never flips.
-        end = level.geodesics.amax(2, keepdim=True).argmax(1, keepdim=True)
-        arc_lengths = level.geodesics.take_along_dim(end, 2)
-        own = torch.cat([arc_lengths, centres], -1)
-        to_near = at_neighbours(own, level.neighbours[..., :NEAR_NEIGHBOURS]) - own[:, :, None]
-        tangents = (to_near[..., :1] * to_near[..., 1:]).sum(2)
-        contact = ground_contact(centres[..., 2:] - state.graph.floor[..., None], level.spacing)
+        graph, centres = state.graph, state.centres.detach()
+        tangents = graph.tangents @ centres
+        contact = ground_contact(centres[..., 2:] - graph.floor[..., None], graph.fine.spacing)
         return cls(state.rolling_speed, contact, perpendicular(tangents / length(tangents)))
 
     @property
@@ -69,6 +62,7 @@ class Rolling(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.gains = nn.Linear(NODE_WIDTH, 2)
+        # Halfway between sliding and rolling freely, from where a fit can go either way.
         self.gains.weight.data.zero_()
         self.gains.bias.data.zero_()
 
@@ -77,6 +71,6 @@ class Rolling(nn.Module):
         keep, drive = self.gains(codes).sigmoid().split(1, -1)
         slip = wheels.sideways(velocities - wheels.velocities)
         speed = (keep * wheels.speed + _MAX_DRIVE * drive * slip).mean(1, keepdim=True)
-        # No faster than what drives it. A rope that is held taut would otherwise rock ever harder.
+        # Without this bound, a rope that is held in many places would rock ever harder.
         fastest = wheels.sideways(velocities).abs().amax(1, keepdim=True)
         return speed.clamp(-fastest, fastest)

@@ -19,6 +19,7 @@ from pliant.models.splat_graph.hierarchy import (
     geodesic_distances,
     inheritance_weights,
     neighbour_indices,
+    tangent_weights,
 )
 
 # In cluster spacings, the highest that a centre can lie over the table and still rest on it.
@@ -67,6 +68,7 @@ class ClusterGraph(Batched):
         spans: (B, K, NEAR_NEIGHBOURS, 3) m, the near edges at the start, in each cluster's axes.
         children: (B, C, K) the mass-weighted mean over each parent's children, as a matrix.
         inheritance: (B, K, C) as `inheritance_weights` gives them.
+        tangents: (B, K, K) as `tangent_weights` gives them. Only a rope uses them.
         floor: (B, K) m, the height of each centre when it rests on the table.
         apart: (B, K, K) whether two clusters are far enough apart at rest to form different layers.
     """
@@ -77,6 +79,7 @@ class ClusterGraph(Batched):
     spans: Tensor
     children: Tensor
     inheritance: Tensor
+    tangents: Tensor
     floor: Tensor
     apart: Tensor
 
@@ -179,6 +182,7 @@ def initial_state(
         spans=tensor((centres[fine.neighbours[0, :, :NEAR_NEIGHBOURS]] - centres[:, None]) @ rotations.mT),
         children=tensor(children),
         inheritance=tensor(inheritance_weights(rest, children @ rest, geodesics[:, middles])),
+        tangents=tensor(tangent_weights(rest, spacing)),
         floor=tensor(np.nan_to_num(floor, nan=_NO_TABLE)),
         apart=torch.from_numpy(geodesics > _LAYER_SEPARATION * spacing)[None],
     )
