@@ -11,6 +11,7 @@ import pliant
 from pliant.models import ModelSettings, SplatGraph
 from pliant.models.splat_graph.body import ClusteredSplats
 from pliant.models.splat_graph.hierarchy import Hierarchy, tangent_weights
+from pliant.models.splat_graph.rolling import not_yet_rolling
 from tests.twin.test_appearance import painted
 
 pytestmark = pytest.mark.filterwarnings("ignore::pliant.PliantWarning")
@@ -117,6 +118,13 @@ def test_the_tangents_of_a_curled_or_thick_rope_all_point_one_way(degrees, thick
     true = along[KDTree(line).query(hierarchy.centres)[1]]
     cosines = (tangents * true).sum(1) / np.linalg.norm(tangents, axis=1)
     assert (cosines * np.sign(cosines[0])).min() > 0.7
+    assert not_yet_rolling(hierarchy, torch.zeros(())) is not None
+
+
+def test_a_ring_does_not_roll():
+    angles = np.linspace(0, 2 * np.pi, 2000, endpoint=False)
+    ring = 0.08 * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
+    assert not_yet_rolling(Hierarchy.over(ring, np.ones(2000), "rope"), torch.zeros(())) is None
 
 
 def test_a_rope_that_is_held_in_many_places_does_not_rock():

@@ -27,7 +27,7 @@ from pliant.models.splat_graph.grasping import ClusterGrasp, ClusterHolds, slipp
 from pliant.models.splat_graph.hierarchy import Hierarchy
 from pliant.models.splat_graph.network import GraphNetwork, NodeOutputs
 from pliant.models.splat_graph.outputs import decoder_inputs
-from pliant.models.splat_graph.rolling import Rolling, Wheels
+from pliant.models.splat_graph.rolling import Rolling, Wheels, not_yet_rolling
 from pliant.models.splat_graph.rotations import turned_axes
 from pliant.models.splat_graph.state import ClusterGraph, GraphLevel, SplatState
 
@@ -81,7 +81,7 @@ class ClusterDynamics(nn.Module):
         """The first `state` of an object of that `kind`, which the network is told."""
         code = torch.eye(MATERIAL_WIDTH).to(state.material)[[[*KINDS].index(kind)]]
         return replace(
-            state, material=code, rolling_speed=code.new_zeros(1, 1, 1) if kind == "rope" else None
+            state, material=code, rolling=not_yet_rolling(hierarchy, code) if kind == "rope" else None
         )
 
     @torch.no_grad()
@@ -121,7 +121,7 @@ class ClusterDynamics(nn.Module):
             centres=centres,
             velocities=moves / dt,
             rotations=turned_axes(state, centres, fine.roll),
-            rolling_speed=self.rolling(wheels, fine.codes, moves / dt) if wheels else None,
+            rolling=self.rolling(wheels, fine.codes, moves / dt) if wheels else None,
             consistency_loss=state.consistency_loss + dt * mismatch.mean((1, 2)),
         )
         return replace(state, grasp=slipped(state, grippers, pads, holds))

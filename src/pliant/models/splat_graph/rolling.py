@@ -10,46 +10,59 @@ where the network gives `keep` and `drive`. With no drive the rope only slides, 
 the clusters' centres. How their Gaussians turn is learned apart from it, in `rotations.py`.
 """
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from torch import Tensor, nn
 
 from pliant.models.common.vectors import length, perpendicular
 from pliant.models.splat_graph.forces import ground_contact
+from pliant.models.splat_graph.hierarchy import Hierarchy, tangent_weights
 from pliant.models.splat_graph.network import NODE_WIDTH
-from pliant.models.splat_graph.state import SplatState
+from pliant.models.splat_graph.state import RollingState, SplatState
 
 # A push makes only a few clusters slip, so their mean needs a gain of more than one.
 _MAX_DRIVE = 4.0
+
+
+def not_yet_rolling(hierarchy: Hierarchy, like: Tensor) -> RollingState | None:
+    """A batch of one, with the type and device of `like`. None for a loop, which only slides."""
+    centres = hierarchy.centres
+    weights = tangent_weights(centres, hierarchy.spacing)
+    tangents = weights @ centres
+    # The two ways round a loop meet head on, so it has no one side to roll to.
+    if (tangents @ tangents.T)[weights != 0].min() < 0:
+        return None
+    return RollingState(like.new_zeros(1, 1, 1), like.new_tensor(weights)[None])
 
 
 class Wheels(NamedTuple):
     """The K clusters of a rope at the start of a step.
 
     Attributes:
-        speed: (B, 1, 1) m/s, v.
+        rolling: With the speed v.
         contact: (B, K, 1) c, from one on the table to zero in the air.
         normals: (B, K, 3) n, all to the same side of the rope.
     """
 
-    speed: Tensor
+    rolling: RollingState
     contact: Tensor
     normals: Tensor
 
     @classmethod
     def of(cls, state: SplatState) -> Self | None:
         """None for an object that does not roll."""
-        if state.rolling_speed is None:
+        if state.rolling is None:
             return None
         graph, centres = state.graph, state.centres.detach()
-        tangents = graph.tangents @ centres
+        tangents = state.rolling.tangent_weights @ centres
         contact = ground_contact(centres[..., 2:] - graph.floor[..., None], graph.fine.spacing)
-        return cls(state.rolling_speed, contact, perpendicular(tangents / length(tangents)))
+        return cls(state.rolling, contact, perpendicular(tangents / length(tangents)))
 
     @property
     def velocities(self) -> Tensor:
         """(B, K, 3) m/s, from rolling alone."""
-        return self.speed * self.contact * self.normals
+        return self.rolling.speed * self.contact * self.normals
 
     def sideways(self, velocities: Tensor) -> Tensor:
         """(B, K, 1) c (velocities . n)."""
@@ -66,11 +79,11 @@ class Rolling(nn.Module):
         self.gains.weight.data.zero_()
         self.gains.bias.data.zero_()
 
-    def forward(self, wheels: Wheels, codes: Tensor, velocities: Tensor) -> Tensor:
-        """(B, 1, 1) m/s after a step in which the clusters had these `velocities` (B, K, 3) m/s."""
+    def forward(self, wheels: Wheels, codes: Tensor, velocities: Tensor) -> RollingState:
+        """The state after a step in which the clusters had these `velocities` (B, K, 3) m/s."""
         keep, drive = self.gains(codes).sigmoid().split(1, -1)
         slip = wheels.sideways(velocities - wheels.velocities)
-        speed = (keep * wheels.speed + _MAX_DRIVE * drive * slip).mean(1, keepdim=True)
+        speed = (keep * wheels.rolling.speed + _MAX_DRIVE * drive * slip).mean(1, keepdim=True)
         # Without this bound, a rope that is held in many places would rock ever harder.
         fastest = wheels.sideways(velocities).abs().amax(1, keepdim=True)
-        return speed.clamp(-fastest, fastest)
+        return replace(wheels.rolling, speed=speed.clamp(-fastest, fastest))

@@ -19,7 +19,6 @@ from pliant.models.splat_graph.hierarchy import (
     geodesic_distances,
     inheritance_weights,
     neighbour_indices,
-    tangent_weights,
 )
 
 # In cluster spacings, the highest that a centre can lie over the table and still rest on it.
@@ -68,7 +67,6 @@ class ClusterGraph(Batched):
         spans: (B, K, NEAR_NEIGHBOURS, 3) m, the near edges at the start, in each cluster's axes.
         children: (B, C, K) the mass-weighted mean over each parent's children, as a matrix.
         inheritance: (B, K, C) as `inheritance_weights` gives them.
-        tangents: (B, K, K) as `tangent_weights` gives them. Only a rope uses them.
         floor: (B, K) m, the height of each centre when it rests on the table.
         apart: (B, K, K) whether two clusters are far enough apart at rest to form different layers.
     """
@@ -79,7 +77,6 @@ class ClusterGraph(Batched):
     spans: Tensor
     children: Tensor
     inheritance: Tensor
-    tangents: Tensor
     floor: Tensor
     apart: Tensor
 
@@ -87,6 +84,14 @@ class ClusterGraph(Batched):
     def membership(self) -> Tensor:
         """(B, C, K) one for each parent's children."""
         return (self.children > 0).to(self.children)
+
+
+@dataclass(frozen=True)
+class RollingState(Batched):
+    """A rope's sideways `speed` (B, 1, 1) m/s, and its fixed `tangent_weights` (B, K, K)."""
+
+    speed: Tensor
+    tangent_weights: Tensor
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,7 @@ class SplatState(State):
         centres: (B, K, 3) m.
         velocities: (B, K, 3) m/s.
         rotations: (B, K, 3, 3) whose rows are each cluster's axes.
-        rolling_speed: (B, 1, 1) m/s at which a rope rolls sideways, or None for what does not roll.
+        rolling: None for an object that does not roll.
         consistency_loss: (B,) s, the time integral of the mismatch between the levels' moves, in spacings.
         material: (B, MATERIAL_WIDTH) added to the model's own code: the kind, and more in pretraining.
         grasp: The clusters' anchors, as `grasping.anchor_values` gives them.
@@ -111,7 +116,7 @@ class SplatState(State):
     centres: Tensor
     velocities: Tensor
     rotations: Tensor
-    rolling_speed: Tensor | None
+    rolling: RollingState | None
     consistency_loss: Tensor
     material: Tensor
     grasp: Anchors
@@ -182,7 +187,6 @@ def initial_state(
         spans=tensor((centres[fine.neighbours[0, :, :NEAR_NEIGHBOURS]] - centres[:, None]) @ rotations.mT),
         children=tensor(children),
         inheritance=tensor(inheritance_weights(rest, children @ rest, geodesics[:, middles])),
-        tangents=tensor(tangent_weights(rest, spacing)),
         floor=tensor(np.nan_to_num(floor, nan=_NO_TABLE)),
         apart=torch.from_numpy(geodesics > _LAYER_SEPARATION * spacing)[None],
     )
@@ -193,7 +197,7 @@ def initial_state(
         centres=tensor(centres),
         velocities=tensor(velocities),
         rotations=tensor(rotations),
-        rolling_speed=None,
+        rolling=None,
         material=tensor(np.zeros(MATERIAL_WIDTH)),
         consistency_loss=torch.zeros(1, dtype=dtype),
         grasp=Anchors.empty((1, len(gripper_radius), len(rest), 9), dtype),
