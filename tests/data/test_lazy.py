@@ -3,8 +3,10 @@
 import copy
 import dataclasses
 import gc
+import itertools
 import json
 import pickle
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -44,6 +46,13 @@ def most_held(work):
     gc.set_threshold(700)
     tracemalloc.start()
     try:
+        # Paths intern their parts, and now and then Python rebuilds its table of those, which takes
+        # megabytes. So make it do that first.
+        for number in itertools.count():
+            sys.intern(f"part {number}")
+            if tracemalloc.get_traced_memory()[1] > 1e6:
+                break
+        tracemalloc.clear_traces()
         work()
         return tracemalloc.get_traced_memory()[1]
     finally:
